@@ -1,0 +1,1 @@
+"""The command: arguments in, calls to the public API, text out."""

@@ -1,0 +1,126 @@
+"""Cells that NumPy cannot hold: text, categories, dates, and anything with nulls."""
+
+from datetime import date as Date
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from likelier.arrays import Array
+from likelier.data.cells import MISSING, Cells, Kind, Labels, Where, level_text
+from likelier.errors import DataError
+
+_TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+
+
+def to_cells(values: Any, column: str) -> Cells:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if hasattr(values, "to_arrow"):
+        return values.to_arrow()
+    if getattr(getattr(values, "dtype", None), "kind", None) == "c":
+        raise DataError(f"Complex data not supported: give {column!r} as two real columns.")
+    try:
+        cells = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return _mixed_as_text(values, column)
+    # Intervals and periods, as pandas's own binning makes them, are labels.
+    stored = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    return _as_text(values) if isinstance(stored, pa.BaseExtensionType) else cells
+
+
+def _mixed_as_text(values: Any, column: str) -> pa.Array:
+    import pandas as pd
+
+    for row, value in enumerate(values):
+        if not (pd.api.types.is_scalar(value) or isinstance(value, Real | Decimal | Date)):
+            raise TypeError(
+                f"Column {column!r} holds a {type(value).__name__} in row {row:,}, but each cell "
+                "of this argument must be a string, a number or a date."
+            )
+    return _as_text(values)
+
+
+def _as_text(values: Any) -> pa.Array:
+    import pandas as pd
+
+    return pa.array([None if pd.isna(v) else level_text(v) for v in values], pa.string())
+
+
+def kind_of(stored: pa.DataType) -> Kind:
+    types = pa.types
+    if types.is_dictionary(stored) or types.is_boolean(stored):
+        return Kind.CATEGORY
+    if types.is_timestamp(stored) or types.is_date(stored):
+        return Kind.DATE
+    tests = types.is_integer, types.is_floating, types.is_decimal, types.is_null, types.is_temporal
+    return Kind.NUMBER if any(test(stored) for test in tests) else Kind.TEXT
+
+
+def _whole(cells: Cells) -> pa.Array:
+    if isinstance(cells, pa.ChunkedArray):
+        return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    return cells
+
+
+def as_numbers(cells: Cells, column: str, where: Where, *, date: bool) -> Array:
+    cells = _whole(cells)
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if kind_of(cells.type) is Kind.TEXT:
+        cells = _parse(cells, pa.timestamp("us") if date else pa.float64(), column, where)
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("ms"))
+    if pa.types.is_time(cells.type):
+        cells = cells.cast(pa.time64("ns"))
+    if pa.types.is_temporal(cells.type):
+        ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return ticks.to_numpy(zero_copy_only=False) / _TICKS_A_DAY[cells.type.unit]
+    if cells.type != pa.float64():
+        cells = cells.cast(pa.float64(), safe=False)
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def _parse(cells: pa.Array, wanted: pa.DataType, column: str, where: Where) -> pa.Array:
+    text = pc.utf8_trim_whitespace(_strings(cells))
+    text = pc.if_else(pc.equal(text, ""), None, text)
+    try:
+        return text.cast(wanted)
+    except pa.ArrowInvalid:
+        good, bad = 0, len(text)
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        try:
+            text[good:middle].cast(wanted)
+            good = middle
+        except pa.ArrowInvalid:
+            bad = middle
+    expected = "a number" if wanted == pa.float64() else "a date such as 2024-12-31"
+    raise DataError(
+        f"Column {column!r} has {text[good].as_py()!r} in {where(good)}, where {expected} is "
+        "needed. Correct it, or leave it empty if it stands for a missing value."
+    )
+
+
+def _strings(cells: pa.Array) -> pa.Array:
+    if pa.types.is_nested(cells.type):
+        raise DataError(f"A column of {cells.type} cannot be modelled. Flatten it, or drop it.")
+    return cells if pa.types.is_string(cells.type) else cells.cast(pa.large_string())
+
+
+def as_labels(cells: Cells) -> Labels:
+    cells = _whole(cells)
+    if not pa.types.is_dictionary(cells.type):
+        cells = (_strings(cells) if kind_of(cells.type) is Kind.TEXT else cells).dictionary_encode()
+    codes = cells.indices.cast(pa.int32())
+    codes = (codes.fill_null(MISSING) if codes.null_count else codes).to_numpy()
+    levels = cells.dictionary.to_pylist()
+    if levels and not isinstance(levels[0], str | int | float):
+        levels = [None if level is None else str(level) for level in levels]
+    absent = [at for at, level in enumerate(levels) if level is None or level != level]
+    if absent:
+        codes = np.where(np.isin(codes, absent), MISSING, codes).astype(np.int32)
+    return Labels(codes, levels)

@@ -1,0 +1,96 @@
+"""A stretch of one column, read as numbers or as labels.
+
+Cells are a NumPy array of real numbers or truth values, or else an Arrow array.
+"""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+
+Cells: TypeAlias = Any
+Level: TypeAlias = str | int | float | bool
+Where: TypeAlias = Callable[[int], str]
+"""Names a cell's row as the user would find it, given its position among the cells."""
+
+MISSING = -1
+UNSEEN = -2
+
+
+class Kind(Enum):
+    NUMBER = "number"
+    DATE = "date"
+    TEXT = "text"
+    CATEGORY = "category"
+
+
+class Labels(NamedTuple):
+    codes: Index
+    """Each cell's position in `levels`, or `MISSING`."""
+    levels: list[Level]
+    """In no order. Some may have no cell."""
+
+
+def to_cells(values: Any, column: str) -> Cells:
+    """A NumPy array, list, or pandas, Polars or Arrow column, as cells."""
+    if isinstance(values, list | tuple) or not hasattr(values, "null_count"):
+        dtype = getattr(values, "dtype", None)
+        if dtype is None or isinstance(dtype, np.dtype):
+            array = np.asarray(values)
+            if array.dtype.kind in "biuf" and not np.ma.is_masked(values):
+                return read_only(array)
+    from likelier.data import arrow
+
+    return arrow.to_cells(values, column)
+
+
+def read_only(array: Array) -> Array:
+    """A view that guards the user's array, and that the engine does not count as its own."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def kind_of(cells: Cells) -> Kind:
+    if isinstance(cells, np.ndarray):
+        return Kind.CATEGORY if cells.dtype.kind == "b" else Kind.NUMBER
+    from likelier.data import arrow
+
+    return arrow.kind_of(cells.type)
+
+
+def as_numbers(cells: Cells, column: str, where: Where, *, date: bool = False) -> Array:
+    """float64, with NaN for a missing cell. A date becomes days since 1970."""
+    if isinstance(cells, np.ndarray):
+        return np.ascontiguousarray(cells, dtype=np.float64)
+    from likelier.data import arrow
+
+    return arrow.as_numbers(cells, column, where, date=date)
+
+
+def as_labels(cells: Cells) -> Labels:
+    if not isinstance(cells, np.ndarray):
+        from likelier.data import arrow
+
+        return arrow.as_labels(cells)
+    low, high = cells.min().item(), cells.max().item()
+    if -(2**15) < low <= high < min(low + 256, 2**15):
+        # A few whole numbers, as class labels usually are, need no sorting.
+        codes = cells.astype(np.int32)
+        if cells.dtype.kind != "f" or (codes == cells).all():
+            codes -= int(low)
+            return Labels(codes, np.arange(int(low), int(high) + 1).astype(cells.dtype).tolist())
+    levels, places = np.unique(cells, return_inverse=True)
+    codes = places.astype(np.int32)
+    if levels[-1] != levels[-1]:
+        codes[codes == len(levels) - 1] = MISSING
+        levels = levels[:-1]
+    return Labels(codes, levels.tolist())
+
+
+def level_text(level: object) -> str:
+    """How a level is written: 2.0 and 2 are one level, however a table stores them."""
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)

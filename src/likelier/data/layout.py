@@ -1,0 +1,172 @@
+"""Which of a table's columns play which part, and how a chunk of them becomes a block."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.exceptions import DataConversionWarning
+
+from likelier.arrays import Array, Mask
+from likelier.data.block import Block
+from likelier.data.cells import MISSING, Cells, as_labels, as_numbers, to_cells
+from likelier.data.names import find_columns
+from likelier.data.table import Chunk, Table
+from likelier.engine.source import Source
+from likelier.errors import DataError, counted, warn
+
+_POSITIVE = {
+    "exposure": "an exposure must be positive. Correct it, or drop the row.",
+    "precision_weight": "a precision must be positive. To leave a row out, use sample_weight.",
+    "trials": "there must be at least one trial. Correct it, or drop the row.",
+}
+_NOT_FINITE = "infinity cannot be modelled. Correct it, or leave it empty if it is unknown."
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """Columns by the table's own spelling."""
+
+    numeric: tuple[str, ...]
+    dates: tuple[str, ...]
+    categorical: tuple[str, ...]
+    roles: Mapping[str, str | None]
+    """Each role's column, or `None` where an array came beside the table."""
+    labelled: bool = False
+    """Whether the target holds classes."""
+
+    def title(self, role: str) -> str:
+        return self.roles.get(role) or role
+
+    def blocks(self, table: Table, given: Mapping[str, Cells]) -> Source[Block]:
+        others = (*self.categorical, *filter(None, self.roles.values()))
+        return table.chunks(self.numeric, others, given).derive(self._read)
+
+    def _read(self, chunk: Chunk) -> Block:
+        codes = np.empty((len(chunk), len(self.categorical)), np.int32, order="F")
+        levels, roles = [], {}
+        for j, name in enumerate(self.categorical):
+            codes[:, j], found = as_labels(chunk.cells(name))
+            levels.append(found)
+        for role, column in self.roles.items():
+            cells = chunk.given[role] if column is None else chunk.cells(column)
+            if role == "y" and self.labelled:
+                roles[role], found = as_labels(cells)
+                levels.append(found)
+            else:
+                roles[role] = as_numbers(cells, self.title(role), chunk.where)
+        numbers = chunk.numbers(self.numeric, self.dates)
+        return Block(chunk.rows, roles, chunk.name_row, numbers, codes, tuple(levels))
+
+    def weighted_rows(self, block: Block) -> Block:
+        """Check the weights, and leave out the rows that have none."""
+        if "sample_weight" not in block.roles:
+            return block
+        w = block.weight
+        if 0 < w.min() <= w.max() < np.inf:
+            return block
+        problem = "a weight must be a finite number, zero or more. Zero leaves the row out."
+        block.refuse(~((w >= 0) & (w < np.inf)), w, self.title("sample_weight"), problem)
+        return block.take(np.flatnonzero(w))
+
+    def usable_rows(self, block: Block, missing: str) -> Block:
+        """Leave out the rows with no weight or no target, and apply the rule for missing cells."""
+        block = self.weighted_rows(block)
+        if "y" in block.roles:
+            absent = block.target == MISSING if self.labelled else np.isnan(block.target)
+            block = block.take(np.flatnonzero(~absent)) if absent.any() else block
+        if missing == "error":
+            self.refuse_missing(block)
+        if missing == "drop" and (absent := missing_cells(block).any(axis=1)).any():
+            block = block.take(np.flatnonzero(~absent))
+        return block
+
+    def check_roles(self, block: Block) -> None:
+        for role, values in block.roles.items():
+            if role == "sample_weight" or (role == "y" and self.labelled):
+                continue
+            low, high = values.min(), values.max()
+            if not -np.inf < low <= high < np.inf:
+                block.refuse(np.isinf(values), values, self.title(role), _NOT_FINITE)
+                if role != "y":
+                    problem = f"every row needs its {role}. Fill it in, or drop the row."
+                    block.refuse(np.isnan(values), values, self.title(role), problem)
+            if role in _POSITIVE and low <= 0:
+                block.refuse(values <= 0, values, self.title(role), _POSITIVE[role])
+
+    def check_numbers(self, block: Block) -> bool:
+        """Refuse infinity, and say whether every number is there."""
+        if scipy.sparse.issparse(block.numbers):
+            return self._check_sparse(block)
+        if np.isfinite(block.numbers).all():
+            return True
+        infinite = np.isinf(block.numbers)
+        j = int(infinite.any(axis=0).argmax())
+        block.refuse(infinite[:, j], block.numbers[:, j], self.numeric[j], _NOT_FINITE)
+        return False
+
+    def _check_sparse(self, block: Block) -> bool:
+        finite = np.isfinite(block.numbers.data)
+        if not finite.all():
+            j = block.numbers.indices[finite.argmin()]
+            values = block.numbers[:, [j]].toarray()[:, 0]
+            problem = "a sparse matrix cannot hold NaN or infinity. Correct it, or pass it dense."
+            block.refuse(~np.isfinite(values), values, self.numeric[j], problem)
+        return True
+
+    def refuse_missing(self, block: Block) -> None:
+        absent = missing_cells(block)
+        if absent.any():
+            at, j = np.argwhere(absent)[0]
+            raise DataError(
+                f"Column {(*self.numeric, *self.categorical)[j]!r} has no value (NaN) in "
+                f"{block.where(at)}, and missing='error'. Fill it in, or leave `missing` at its "
+                "default."
+            )
+
+
+def missing_cells(block: Block) -> Mask:
+    """Rows × columns: the numeric ones, and then the categorical."""
+    if scipy.sparse.issparse(block.numbers):
+        return block.codes == MISSING
+    return np.hstack([np.isnan(block.numbers), block.codes == MISSING])
+
+
+def locate_roles(
+    table: Table, arguments: Mapping[str, Any]
+) -> tuple[dict[str, str | None], dict[str, Cells]]:
+    """Each role's column in the table, and the cells of those that came as arrays."""
+    columns: dict[str, str | None] = {}
+    given = {}
+    for role, value in arguments.items():
+        if isinstance(value, str):
+            (columns[role],) = find_columns([value], table.names, f"was given as {role}")
+        elif value is not None:
+            columns[role], given[role] = None, _one_for_each_row(value, role, table.n_rows)
+    return columns, given
+
+
+def _one_for_each_row(value: Any, role: str, n_rows: int) -> Cells:
+    if np.isscalar(value):
+        return np.broadcast_to(np.array(value, dtype=float), n_rows)
+    if not hasattr(value, "__len__"):
+        value = np.asarray(value)
+    shape = getattr(value, "shape", None) or (len(value), *np.shape(value[0] if len(value) else 0))
+    if role == "y" and shape[1:] == (1,):
+        message = "A column-vector y was passed when a 1d array was expected; it was flattened."
+        warn(message, DataConversionWarning)
+        value, shape = np.asarray(value)[:, 0], shape[:1]
+    if shape != (n_rows,):
+        raise DataError(
+            f"{role} has shape {shape}, but the table has {counted(n_rows, 'row')}. Give one value "
+            "for each row, or the name of a column."
+        )
+    return to_cells(value, role)
+
+
+def recode(codes: Array, places: list[int]) -> Array:
+    """Replace each code by its place, and leave `MISSING` as it is."""
+    if places == list(range(len(places))):
+        return codes
+    return np.array([*places, MISSING], np.int32).take(codes)

@@ -1,0 +1,172 @@
+"""Tables that are already in memory."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from likelier.data.cells import Cells, Kind, kind_of, read_only, to_cells
+from likelier.data.table import Chunk, RowNamer, name_by_position
+from likelier.engine.blocks import rows_per_block
+from likelier.engine.local import Allowance, LocalSource
+from likelier.errors import DataError, listing
+
+
+@lru_cache(maxsize=8)
+def positional_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{j}" for j in range(count))
+
+
+def _cut(
+    n_rows: int,
+    size: int,
+    allowance: Allowance,
+    column: Callable[[str, slice], Cells],
+    matrix: Callable[[slice], Any],
+    given: Mapping[str, Cells],
+    name_row: RowNamer = name_by_position,
+) -> LocalSource[Chunk]:
+    bounds = [*range(0, n_rows, size), n_rows]
+
+    def load(number: int) -> Chunk:
+        part = slice(bounds[number], bounds[number + 1])
+        beside = {role: cells[part] for role, cells in given.items()}
+        rows = range(part.start, part.stop)
+        return Chunk(rows, lambda name: column(name, part), beside, matrix(part), name_row)
+
+    return LocalSource(load, bounds, allowance)
+
+
+class MatrixTable:
+    """A NumPy array of numbers, or a SciPy sparse matrix. It is never copied whole."""
+
+    named = False
+
+    def __init__(self, matrix: Any) -> None:
+        self.sparse = not isinstance(matrix, np.ndarray)
+        self._matrix = _canonical(matrix) if self.sparse else read_only(matrix)
+        self.n_rows = matrix.shape[0]
+        self.names = positional_names(matrix.shape[1])
+
+    def kind(self, name: str) -> Kind:
+        return Kind.NUMBER
+
+    def chunks(
+        self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]
+    ) -> LocalSource[Chunk]:
+        whole: Any = self._matrix
+        picked = None if numeric == self.names else [int(name[1:]) for name in numeric]
+
+        def matrix(part: slice) -> Any:
+            rows = _sparse_rows(whole, part) if self.sparse else whole[part]
+            rows = rows if picked is None else rows[:, picked]
+            return rows if rows.dtype.char in "fd" and rows.dtype.isnative else rows.astype(float)
+
+        def column(name: str, part: slice) -> Cells:
+            at = int(name[1:])
+            return whole[part, [at]].toarray()[:, 0] if self.sparse else whole[part, at]
+
+        if self.sparse:
+            size, allowance = rows_per_block(whole.nnz // self.n_rows), Allowance()
+        else:
+            size = rows_per_block(len(numeric) + len(others))
+            allowance = Allowance(max(whole.nbytes // 10, 2**23))
+        return _cut(self.n_rows, size, allowance, column, matrix, given)
+
+
+def _canonical(matrix: Any) -> scipy.sparse.csr_array:
+    rows = scipy.sparse.csr_array(matrix, dtype=np.float64)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def _sparse_rows(whole: scipy.sparse.csr_array, part: slice) -> scipy.sparse.csr_array:
+    """A view: slicing copies, and so does the constructor when given a part of a larger array."""
+    starts = whole.indptr[part.start : part.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    rows = scipy.sparse.csr_array((len(starts) - 1, whole.shape[1]))
+    rows.data, rows.indices = whole.data[entries], whole.indices[entries]
+    rows.indptr = starts - starts[0]
+    return rows
+
+
+class FrameTable:
+    """Named columns of any kind. Only those that are asked for are converted."""
+
+    sparse = False
+
+    def __init__(
+        self,
+        names: Sequence[Any],
+        n_rows: int,
+        column: Callable[[int], Any],
+        name_row: RowNamer = name_by_position,
+    ) -> None:
+        self.named = list(names) != list(range(len(names)))
+        self.names = tuple(map(str, names)) if self.named else positional_names(len(names))
+        self.n_rows = n_rows
+        self._column = column
+        self._name_row = name_row
+        self._cells: dict[str, Cells] = {}
+        self._position = {name: at for at, name in enumerate(self.names)}
+        if len(self._position) < len(self.names):
+            twice = {name for at, name in enumerate(self.names) if self._position[name] != at}
+            raise DataError(f"More than one column is named {listing(sorted(twice))}. Rename them.")
+
+    def cells(self, name: str) -> Cells:
+        if name not in self._cells:
+            cells = to_cells(self._column(self._position[name]), name)
+            if len(cells) != self.n_rows or getattr(cells, "ndim", 1) != 1:
+                raise DataError(f"Column {name!r} must hold one value for each of the rows.")
+            self._cells[name] = cells
+        return self._cells[name]
+
+    def kind(self, name: str) -> Kind:
+        return kind_of(self.cells(name))
+
+    def matrix(self, numeric: Sequence[str]) -> Any:
+        """The columns as one array, if that takes no conversion."""
+        return None
+
+    def chunks(
+        self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]
+    ) -> LocalSource[Chunk]:
+        whole = self.matrix(numeric)
+        for name in others if whole is not None else (*numeric, *others):
+            self.cells(name)
+        return _cut(
+            self.n_rows,
+            rows_per_block(len(numeric) + len(others)),
+            Allowance(),
+            lambda name, part: self.cells(name)[part],
+            lambda part: None if whole is None else whole[part],
+            given,
+            self._name_row,
+        )
+
+
+class PandasTable(FrameTable):
+    """pandas is slow to hand out columns one by one, and often holds floats as one array."""
+
+    def __init__(self, frame: Any) -> None:
+        labels = frame.columns.tolist()
+        super().__init__(labels, len(frame), lambda at: frame[labels[at]])
+        self._frame = frame
+        self._dtypes = dict(zip(self.names, frame.dtypes.tolist()))
+
+    def _is_float(self, name: str) -> bool:
+        return isinstance(self._dtypes[name], np.dtype) and self._dtypes[name].char in "fd"
+
+    def kind(self, name: str) -> Kind:
+        return Kind.NUMBER if self._is_float(name) else super().kind(name)
+
+    def matrix(self, numeric: Sequence[str]) -> Any:
+        if not numeric or not all(map(self._is_float, numeric)):
+            return None
+        if tuple(numeric) == self.names:
+            return read_only(self._frame.to_numpy())
+        return read_only(self._frame.iloc[:, [self._position[name] for name in numeric]].to_numpy())

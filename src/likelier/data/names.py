@@ -1,0 +1,56 @@
+"""Matching of column names and levels, which forgives padding and letter case."""
+
+from collections.abc import Iterable
+from decimal import Decimal, InvalidOperation
+from difflib import get_close_matches
+from functools import cached_property
+
+from likelier.data.cells import level_text
+from likelier.errors import DataError, listing
+
+
+def fold(text: str) -> object:
+    """What is left of a name without its padding and case. '2.0' and '2' fold alike."""
+    text = text.strip().casefold()
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return text
+    return number if number.is_finite() else text
+
+
+class Matcher:
+    """Finds a name among known ones: exactly, or else as the only one that folds alike."""
+
+    def __init__(self, known: Iterable[object]) -> None:
+        self._exact = {level_text(name): at for at, name in enumerate(known)}
+
+    @cached_property
+    def _folded(self) -> dict[object, int | None]:
+        folded: dict[object, int | None] = {}
+        for text, at in self._exact.items():
+            key = fold(text)
+            folded[key] = None if key in folded else at
+        return folded
+
+    def find(self, name: object) -> int | None:
+        text = level_text(name)
+        return self._exact[text] if text in self._exact else self._folded.get(fold(text))
+
+
+def find_columns(wanted: Iterable[str], names: tuple[str, ...], purpose: str) -> tuple[str, ...]:
+    """The table's own spelling of each wanted name. `purpose` ends the phrase 'which ...'."""
+    wanted, matcher = tuple(wanted), Matcher(names)
+    found = [matcher.find(name) for name in wanted]
+    # A column that is wanted under its exact name cannot also stand in for another.
+    exact = set(wanted)
+    absent = [
+        name
+        for name, at in zip(wanted, found)
+        if at is None or (names[at] != name and names[at] in exact)
+    ]
+    if absent:
+        near = get_close_matches(absent[0], [name for name in names if name not in exact], n=1)
+        hint = f"Did you mean {near[0]!r}?" if near else f"Its columns are {listing(names, 20)}."
+        raise DataError(f"The table has no column {listing(absent)}, which {purpose}. {hint}")
+    return tuple(names[at] for at in found if at is not None)

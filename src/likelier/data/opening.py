@@ -1,0 +1,72 @@
+"""Whatever a user passes as `X` becomes a `Table`."""
+
+import os
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from likelier.data.memory import FrameTable, MatrixTable, PandasTable
+from likelier.data.table import Table
+from likelier.errors import DataError
+
+
+def open_table(X: Any, *, text: Collection[str] = ()) -> Table:
+    """`text` names the columns of a file that are known to hold labels, whatever they look like."""
+    table = _as_table(X, text)
+    if not table.n_rows:
+        raise DataError("The table has no rows. Check the file, or the filter that made it.")
+    if not table.names:
+        raise DataError(
+            f"The table has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is "
+            "required. Give it a column."
+        )
+    return table
+
+
+def _as_table(X: Any, text: Collection[str]) -> Table:
+    if type(X) is np.ndarray:
+        return _from_array(X)
+    if hasattr(X, "chunks") and hasattr(X, "kind"):
+        return X
+    if isinstance(X, str | os.PathLike):
+        from likelier.data.files import open_file
+
+        return open_file(X, text=text)
+    if scipy.sparse.issparse(X):
+        _require_two_axes(X)
+        return MatrixTable(X)
+    if isinstance(X, Mapping):
+        columns = [[cell] if np.isscalar(cell) or cell is None else cell for cell in X.values()]
+        return FrameTable(list(X), len(columns[0]) if columns else 0, columns.__getitem__)
+    if hasattr(X, "iloc") and hasattr(X, "columns"):
+        return PandasTable(X)
+    if hasattr(X, "column_names"):
+        return FrameTable(X.column_names, X.num_rows, X.column)
+    if hasattr(X, "to_series"):
+        return FrameTable(X.columns, X.height, X.to_series)
+    if hasattr(X, "collect_schema"):
+        return _as_table(X.collect(), text)
+    if np.ma.is_masked(X):
+        return _from_array(X.astype(float).filled(np.nan))
+    array = np.asarray(X)
+    if array.dtype.names:
+        return _as_table({name: array[name] for name in array.dtype.names}, text)
+    # NumPy would write the numbers of a mixed list as text.
+    return _from_array(np.asarray(X, dtype=object) if array.dtype.kind == "U" else array)
+
+
+def _from_array(array: np.ndarray) -> Table:
+    _require_two_axes(array)
+    if array.dtype.kind in "biuf":
+        return MatrixTable(array)
+    return FrameTable(range(array.shape[1]), len(array), lambda at: array[:, at])
+
+
+def _require_two_axes(array: Any) -> None:
+    if array.ndim != 2:
+        raise DataError(
+            f"X must be a table of rows and columns, but its shape is {array.shape}. Reshape your "
+            "data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )

@@ -1,0 +1,162 @@
+"""What a model remembers of its training table, and how new tables are matched to it."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from likelier.arrays import Array
+from likelier.data.block import Block
+from likelier.data.cells import MISSING, UNSEEN, Kind, Level
+from likelier.data.layout import Layout, locate_roles, recode
+from likelier.data.names import Matcher, find_columns
+from likelier.data.opening import open_table
+from likelier.data.table import Table
+from likelier.engine.source import Source
+from likelier.errors import DataError, counted, listing, warn
+
+Unseen = list[tuple[str, Level, int]]
+"""Column, level and rows, for each level of each block that training never saw."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[str, ...]
+    """In the table's order, with any that were left out as identifiers."""
+    named: bool
+    sparse: bool
+    numeric: tuple[str, ...]
+    dates: tuple[str, ...]
+    categorical: tuple[str, ...]
+    levels: tuple[tuple[Level, ...], ...]
+    """Each categorical column's, sorted."""
+    roles: dict[str, str | None]
+    """The column that held the target, the exposure and so on, or `None` if an array did."""
+    classes: tuple[Level, ...] | None
+    missing: str
+
+    @cached_property
+    def _matchers(self) -> tuple[Matcher, ...]:
+        every = self.levels if self.classes is None else (*self.levels, self.classes)
+        return tuple(map(Matcher, every))
+
+    def title(self, role: str) -> str:
+        """What to call the target, the exposure and so on in a message."""
+        return self.roles.get(role) or role
+
+    def open(self, X: Any) -> Table:
+        return open_table(X, text=self.categorical)
+
+    def apply(
+        self, function: Callable[[Block], Array], X: Any, model: str, **arguments: Any
+    ) -> Array:
+        """A result for every row of a new table. `arguments` are roles, such as its exposure."""
+        unseen: Unseen = []
+        result = self.blocks(X, model, arguments, unseen).gather(function)
+        warn_of_unseen(unseen)
+        return result
+
+    def blocks(
+        self, X: Any, model: str, arguments: Mapping[str, Any], unseen: Unseen | None = None
+    ) -> Source[Block]:
+        """A new table, coded as the training rows were.
+
+        Every row is there, unless `arguments` has a target: then rows count as they do in a fit.
+        """
+        table = self.open(X)
+        roles, given = locate_roles(table, arguments)
+        layout = self.match(table, roles, model)
+
+        def conform(block: Block) -> Block:
+            if "y" in roles and not len(block := layout.usable_rows(block, self.missing)):
+                return block
+            complete = layout.check_numbers(block)
+            if block.roles:
+                layout.check_roles(block)
+            if self.missing == "error" and not (complete and (block.codes != MISSING).all()):
+                layout.refuse_missing(block)
+            return self.recoded(block, complete, unseen)
+
+        return layout.blocks(table, given).derive(conform)
+
+    def match(self, table: Table, roles: dict[str, str | None], model: str) -> Layout:
+        """Where a new table keeps the columns that the model was fitted on."""
+        labelled = self.classes is not None
+        if table.names == self.features:
+            numeric, dates, categorical = self.numeric, self.dates, self.categorical
+        else:
+            spelling = self._spelling(table, roles, model)
+            numeric, dates, categorical = (
+                tuple(spelling[name] for name in names)
+                for names in (self.numeric, self.dates, self.categorical)
+            )
+        if table.named:
+            for name in numeric:
+                if table.kind(name) is Kind.DATE and name not in dates:
+                    raise DataError(
+                        f"Column {name!r} holds dates, but it held numbers when the model was "
+                        "fitted. Convert it as the training table's was."
+                    )
+        return Layout(numeric, dates, categorical, roles, labelled)
+
+    def _spelling(self, table: Table, roles: dict[str, str | None], model: str) -> dict[str, str]:
+        if self.named and table.named:
+            used = self.numeric + self.categorical
+            return dict(zip(used, find_columns(used, table.names, "the model was fitted on")))
+        names = [name for name in table.names if name not in roles.values()]
+        if len(names) != len(self.features):
+            raise DataError(
+                f"X has {len(names)} features, but {model} is expecting {len(self.features)} "
+                f"features as input. Give {listing(self.features)}, in that order."
+            )
+        return dict(zip(self.features, names))
+
+    def recoded(self, block: Block, complete: bool, unseen: Unseen | None = None) -> Block:
+        """Turn a block's own codes into the schema's, and its numbers dense if training's were."""
+        numbers = block.numbers
+        if self.sparse == isinstance(numbers, np.ndarray):
+            numbers = _as_sparse(block, self.numeric) if self.sparse else numbers.toarray()
+        codes, roles = np.empty_like(block.codes), block.roles
+        for j, (levels, matcher) in enumerate(zip(block.own_levels, self._matchers)):
+            places = [UNSEEN if (at := matcher.find(level)) is None else at for level in levels]
+            if j == len(self.categorical):
+                roles = roles | {"y": recode(block.target, places)}
+                continue
+            codes[:, j] = recode(block.codes[:, j], places)
+            if unseen is not None and UNSEEN in places:
+                self._note_unseen(block, j, codes[:, j] == UNSEEN, unseen)
+        return Block(block.rows, roles, block.name_row, numbers, codes, (), complete)
+
+    def _note_unseen(self, block: Block, j: int, strange: Array, unseen: Unseen) -> None:
+        column, levels = self.categorical[j], block.own_levels[j]
+        if self.missing == "error" and strange.any():
+            at = int(strange.argmax())
+            raise DataError(
+                f"Column {column!r} has {levels[block.codes[at, j]]!r} in {block.where(at)}, which "
+                f"the model never saw, and missing='error'. Use one of {listing(self.levels[j])}."
+            )
+        codes, counts = np.unique(block.codes[strange, j], return_counts=True)
+        unseen.extend((column, levels[code], int(count)) for code, count in zip(codes, counts))
+
+
+def _as_sparse(block: Block, names: tuple[str, ...]) -> scipy.sparse.csr_array:
+    absent = np.isnan(block.numbers)
+    j = int(absent.any(axis=0).argmax())
+    problem = "a model fitted on a sparse matrix cannot fill in a NaN. Give the value."
+    block.refuse(absent[:, j], block.numbers[:, j], names[j], problem)
+    return scipy.sparse.csr_array(block.numbers, dtype=np.float64)
+
+
+def warn_of_unseen(unseen: Unseen) -> None:
+    for column in sorted({column for column, _, _ in unseen}):
+        rows: Counter[str] = Counter()
+        for _, level, count in (entry for entry in unseen if entry[0] == column):
+            rows[str(level)] += count
+        warn(
+            f"Column {column!r} has {listing(sorted(rows))} in {counted(rows.total(), 'row')}, "
+            "which the model never saw. Those rows were treated as having no particular level."
+        )

@@ -1,0 +1,61 @@
+"""What the package needs from any kind of table: its columns' names, and chunks of its rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from likelier.data.cells import Cells, Kind, as_numbers
+from likelier.engine.source import Source
+
+RowNamer = Callable[[int], str]
+"""Names a row as the user would find it, given its position in the table."""
+
+
+def name_by_position(row: int) -> str:
+    return f"row {row:,}"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Chunk:
+    """Consecutive rows of a table, as they are stored."""
+
+    rows: range
+    cells: Callable[[str], Cells]
+    """A column's cells, by its name."""
+    given: Mapping[str, Cells]
+    """Arrays that came beside the table, by their role."""
+    matrix: Any = None
+    """The numeric columns that were asked for, where the table already has them as one matrix."""
+    name_row: RowNamer = name_by_position
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def where(self, at: int) -> str:
+        return self.name_row(self.rows[at])
+
+    def numbers(self, names: Sequence[str], dates: Sequence[str] = ()) -> Any:
+        """The columns side by side: a float array, or a CSR matrix if the table is sparse."""
+        if self.matrix is not None:
+            return self.matrix
+        stacked = np.empty((len(self), len(names)), order="F")
+        for j, name in enumerate(names):
+            stacked[:, j] = as_numbers(self.cells(name), name, self.where, date=name in dates)
+        return stacked
+
+
+class Table(Protocol):
+    names: tuple[str, ...]
+    named: bool
+    """False where the names are ours (x0, x1, ...), so that columns are matched by position."""
+    n_rows: int
+    sparse: bool
+
+    def kind(self, name: str) -> Kind: ...
+
+    def chunks(
+        self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]
+    ) -> Source[Chunk]:
+        """Chunks that can serve `numbers(numeric)`, the cells of `others`, and `given`."""

@@ -1,0 +1,263 @@
+"""A training table is checked, counted and coded in one pass."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.block import Block
+from likelier.data.cells import Cells, Kind, Level, kind_of
+from likelier.data.census import MAX_LEVELS, Census, Tally
+from likelier.data.layout import Layout, locate_roles
+from likelier.data.names import find_columns
+from likelier.data.opening import open_table
+from likelier.data.schema import Schema
+from likelier.data.spread import Spread
+from likelier.data.table import Table
+from likelier.engine.source import Source
+from likelier.errors import DataError, DataWarning, counted, listing
+
+TargetKind = Literal["labels", "numbers", "either", "none"]
+
+# Squares and their inverses must stay well inside float64.
+LARGEST_SCALE = 1e100
+_AGGREGATING_ROLES = {"sample_weight", "exposure", "trials"}
+_MANY_ROWS, _NEARLY_ALL = 50, 0.95
+
+
+class Note(NamedTuple):
+    """Something that a fit noticed. One with a category is also raised as a warning."""
+
+    text: str
+    category: type[Warning] | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Training:
+    schema: Schema
+    blocks: Source[Block]
+    """The rows that count. Call `kept()` on these, or on what you derive, for repeated passes."""
+    n_rows: int
+    weight: float
+    spread: Spread
+    level_weights: tuple[Array, ...]
+    """For each categorical column: the weight of each level, and last that of its missing cells."""
+    class_weights: Array | None
+    incomplete_rows: int
+    notes: tuple[Note, ...]
+
+
+def read_training(
+    X: Any,
+    arguments: Mapping[str, Any],
+    *,
+    target: TargetKind,
+    features: Sequence[str] | None = None,
+    categorical: Iterable[str | int] | None = None,
+    missing: str = "keep",
+) -> Training:
+    """Read a table for fitting.
+
+    `arguments` are the roles: `y`, `sample_weight` and so on, each an array, a column's name or
+    `None`. `features` defaults to every other column. Rows with missing cells stay, unless
+    `missing` is "drop" or "error".
+    """
+    table = open_table(X)
+    roles, given = locate_roles(table, arguments)
+    offered = _features(table, roles, features)
+    marked = _marked(table, categorical)
+    layout = _lay_out(table, offered, marked, roles, given, target)
+    notes = []
+
+    blocks, census = _count(table, layout, given, missing)
+    if features is None and not _AGGREGATING_ROLES & roles.keys():
+        identifiers = [
+            name
+            for name, tally in zip(layout.categorical, census.tallies)
+            if name not in marked
+            and table.kind(name) is Kind.TEXT
+            and _is_identifier(tally, census)
+        ]
+        if identifiers:
+            notes.append(_identifier_note(identifiers))
+            others = tuple(name for name in layout.categorical if name not in identifiers)
+            layout = replace(layout, categorical=others)
+            blocks, census = _count(table, layout, given, missing)
+    schema = Schema(
+        offered,
+        table.named,
+        table.sparse,
+        layout.numeric,
+        layout.dates,
+        layout.categorical,
+        levels=(),
+        roles=roles,
+        classes=None,
+        missing=missing,
+    )
+    notes += _left_out_notes(table, layout, given, missing, census)
+    return _with_levels(schema, blocks, census, notes)
+
+
+def read_more(
+    schema: Schema, known: Sequence[Array], X: Any, arguments: Mapping[str, Any], model: str
+) -> Training:
+    """Read a further batch of training rows, whose levels and classes may be new.
+
+    `known` holds the level weights so far, and then any class weights. In the result, those
+    weights and the schema cover every batch, and all else this batch alone.
+    """
+    table = schema.open(X)
+    roles, given = locate_roles(table, arguments)
+    layout = schema.match(table, roles, model)
+    blocks, census = _count(table, layout, given, schema.missing)
+    every = schema.levels if schema.classes is None else (*schema.levels, schema.classes)
+    tallies = tuple(map(Tally.after, census.tallies, every, known))
+    notes = _left_out_notes(table, layout, given, schema.missing, census)
+    return _with_levels(schema, blocks, census._replace(tallies=tallies), notes)
+
+
+def _with_levels(
+    schema: Schema, blocks: Source[Block], census: Census, notes: list[Note]
+) -> Training:
+    check_scales(census.spread, schema.numeric)
+    found = list(map(_sorted, census.tallies, (*schema.categorical, schema.title("y"))))
+    classes = class_weights = None
+    if len(found) > len(schema.categorical):
+        classes, with_absent = found.pop()
+        class_weights = with_absent[:-1]
+        _require_classes(classes, schema.title("y"))
+    schema = replace(schema, levels=tuple(levels for levels, _ in found), classes=classes)
+    return Training(
+        schema,
+        blocks.derive(partial(schema.recoded, complete=not census.spread.absent.any())),
+        census.rows,
+        census.weight,
+        census.spread,
+        tuple(weights for _, weights in found),
+        class_weights,
+        census.incomplete_rows,
+        tuple(notes),
+    )
+
+
+def _features(
+    table: Table, roles: Mapping[str, str | None], wanted: Sequence[str] | None
+) -> tuple[str, ...]:
+    if wanted is not None:
+        return find_columns(wanted, table.names, "the formula uses")
+    taken = set(roles.values())
+    return tuple(name for name in table.names if name not in taken) if any(taken) else table.names
+
+
+def _marked(table: Table, categorical: Iterable[str | int] | None) -> tuple[str, ...]:
+    if categorical is None:
+        return ()
+    names = []
+    for column in [categorical] if isinstance(categorical, str) else categorical:
+        by_position = not isinstance(column, str) and 0 <= column < len(table.names)
+        names.append(table.names[int(column)] if by_position else str(column))
+    return find_columns(names, table.names, "was marked as categorical")
+
+
+def _lay_out(
+    table: Table,
+    features: tuple[str, ...],
+    marked: tuple[str, ...],
+    roles: Mapping[str, str | None],
+    given: Mapping[str, Cells],
+    target: TargetKind,
+) -> Layout:
+    kinds = {name: Kind.CATEGORY if name in marked else table.kind(name) for name in features}
+    labels = (Kind.TEXT, Kind.CATEGORY)
+    labelled = target == "labels"
+    if target == "either":
+        column = roles["y"]
+        labelled = (kind_of(given["y"]) if column is None else table.kind(column)) in labels
+    return Layout(
+        tuple(name for name, kind in kinds.items() if kind not in labels),
+        tuple(name for name, kind in kinds.items() if kind is Kind.DATE),
+        tuple(name for name, kind in kinds.items() if kind in labels),
+        roles,
+        labelled and "y" in roles,
+    )
+
+
+def _count(
+    table: Table, layout: Layout, given: Mapping[str, Cells], missing: str
+) -> tuple[Source[Block], Census]:
+    def admit(block: Block) -> Block:
+        block = layout.usable_rows(block, missing)
+        if len(block):
+            layout.check_roles(block)
+        return block
+
+    blocks = layout.blocks(table, given).derive(admit).kept()
+    census = blocks.reduce(lambda block: Census.of(block, layout))
+    if census is None:
+        reasons = " ".join(n.text for n in _left_out_notes(table, layout, given, missing, None))
+        raise DataError(f"No row is left to fit. {reasons or 'Every weight is zero.'}")
+    return blocks, census
+
+
+def _left_out_notes(
+    table: Table, layout: Layout, given: Mapping[str, Cells], missing: str, census: Census | None
+) -> list[Note]:
+    if census and census.rows == table.n_rows:
+        return []
+
+    def count(block: Block) -> tuple[int, int]:
+        weighted, aimed = layout.weighted_rows(block), layout.usable_rows(block, "keep")
+        return len(weighted) - len(aimed), len(aimed) - len(layout.usable_rows(aimed, missing))
+
+    reasons = f"no value for {layout.title('y')!r}", "missing cells"
+    return [
+        Note(f"Left out {counted(rows, 'row')} with {reason}.")
+        for rows, reason in zip(layout.blocks(table, given).reduce(count), reasons)
+        if rows
+    ]
+
+
+def _is_identifier(tally: Tally, census: Census) -> bool:
+    filled = census.rows - tally.absent
+    return filled >= _MANY_ROWS and tally.distinct >= _NEARLY_ALL * filled
+
+
+def _identifier_note(names: list[str]) -> Note:
+    return Note(
+        f"Left out {listing(names)}: text that differs on nearly every row is an identifier. To "
+        "keep such a column, mark it as categorical.",
+        DataWarning,
+    )
+
+
+def check_scales(spread: Spread, names: Sequence[str]) -> None:
+    size = np.maximum(np.abs(spread.mean), spread.sd)
+    extreme = ~(size <= LARGEST_SCALE) | ((size > 0) & (size < 1 / LARGEST_SCALE))
+    if extreme.any():
+        raise DataError(
+            f"Column {names[min(int(extreme.argmax()), len(names) - 1)]!r} has values beyond 1e100 "
+            "or all within 1e-100 of zero, whose squares cannot be computed. Rescale it."
+        )
+
+
+def _sorted(tally: Tally, column: str) -> tuple[tuple[Level, ...], Array]:
+    if tally.weights is None:
+        raise DataError(
+            f"Column {column!r} has more than {MAX_LEVELS:,} levels. Group rare ones, or drop it."
+        )
+    levels = tuple(sorted(tally.weights, key=lambda level: (isinstance(level, str), level)))
+    return levels, np.array([*(tally.weights[level] for level in levels), tally.absent])
+
+
+def _require_classes(classes: tuple[Level, ...], column: str) -> None:
+    fractions = [value for value in classes if isinstance(value, float) and not value.is_integer()]
+    if fractions:
+        raise DataError(
+            f"Unknown label type: the target {column!r} is continuous, with values such as "
+            f"{fractions[0]:g}, but a classifier needs classes. Use a regression, or cut the "
+            "values into classes."
+        )

@@ -1,0 +1,1 @@
+"""Losses, risk, capacity and cost reports."""

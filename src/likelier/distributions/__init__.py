@@ -1,0 +1,1 @@
+"""Families, links, priors and covariance structures."""

@@ -1,0 +1,129 @@
+"""What every distribution of one number offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from likelier.arrays import Array, Index
+
+
+class Distribution(ABC):
+    """A dataclass whose array fields broadcast, so that one object serves many rows."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @abstractmethod
+    def var(self) -> Array: ...
+
+    @abstractmethod
+    def log_prob(self, y: ArrayLike) -> Array:
+        """The log density, or for counts the log probability."""
+
+    @abstractmethod
+    def cdf(self, y: ArrayLike) -> Array: ...
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
+
+    @property
+    def discrete(self) -> bool:
+        return False
+
+    @property
+    def support(self) -> tuple[ArrayLike, ArrayLike]:
+        return 0.0, np.inf
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*(value.shape for value in self._arrays().values()))
+
+    def sample(self, n: int = 1, random_state: Any = None) -> Array:
+        """`n` draws along a new first axis. Rows are drawn independently of each other."""
+        return self.draw(np.random.default_rng(random_state), (n, *self.shape))
+
+    def interval(self, level: float = 0.9) -> tuple[Array, Array]:
+        """The central interval, ends included. For counts it holds at least `level`."""
+        if not 0 < level < 1:
+            raise ValueError(f"An interval's level lies between 0 and 1, such as 0.9, not {level}.")
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def quantile(self, q: ArrayLike) -> Array:
+        """The least value whose `cdf` reaches `q`, which broadcasts against the rows."""
+        q = np.asarray(q, dtype=float)
+        if not ((q >= 0) & (q <= 1)).all():
+            raise ValueError("A quantile's probability lies between 0 and 1.")
+        return self._quantile(q)
+
+    def _quantile(self, q: Array) -> Array:
+        shape = np.broadcast_shapes(q.shape, self.shape)
+        flat, q = self.flattened(shape), np.broadcast_to(q, shape).ravel()
+        values = np.where(q == 0, *flat.support).astype(float)
+        inside = np.flatnonzero((q > 0) & (q < 1))
+        search = _search_counts if self.discrete else _search_reals
+        values[inside] = search(flat.take(inside), q[inside])
+        return values.reshape(shape)[()]
+
+    def flattened(self, shape: tuple[int, ...]) -> Self:
+        return replace(
+            self, **{k: np.broadcast_to(v, shape).ravel() for k, v in self._arrays().items()}
+        )
+
+    def take(self, rows: Index) -> Self:
+        """Some rows of a flattened distribution."""
+        return replace(self, **{name: value[rows] for name, value in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Array]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        numeric = int, float, list, np.ndarray, np.number
+        return {k: np.asarray(v) for k, v in values.items() if isinstance(v, numeric)}
+
+
+def _search_counts(flat: Distribution, q: Array) -> Array:
+    """Stride out from the normal approximation until the answer is bracketed, and then bisect."""
+    mean, largest = flat.mean(), np.minimum(flat.support[1], 2.0**53)
+    sd = np.minimum(np.sqrt(flat.var()), 1 + 3 * mean)
+    probe = np.clip(np.nan_to_num(np.floor(mean + ndtri(q) * sd + 0.4)), 0, largest)
+    short, enough = np.full(len(q), -1.0), np.broadcast_to(largest, len(q)).astype(float)
+    stride, rows = np.nan_to_num(np.ceil(sd / 16), nan=1.0), np.arange(len(q))
+    while rows.size:
+        at = probe[rows]
+        reached = flat.take(rows).cdf(at) >= q[rows] * (1 - 1e-14)
+        enough[rows[reached]], short[rows[~reached]] = at[reached], at[~reached]
+        step = np.maximum(np.minimum(stride[rows], (enough[rows] - short[rows]) // 2), 1)
+        probe[rows] = np.where(reached, at - step, at + step)
+        stride[rows] = 2 * step
+        rows = rows[enough[rows] - short[rows] > 1]
+    return enough
+
+
+def _search_reals(flat: Distribution, q: Array) -> Array:
+    from scipy.optimize.elementwise import bracket_root, find_root
+
+    least = np.broadcast_to(flat.support[0], len(q)).astype(float)
+    # A distribution that starts at zero may have an atom there, and is searched in logs.
+    positive, values = bool((least == 0).all()), least.copy()
+    rows = np.flatnonzero(flat.cdf(least) < q) if positive else np.arange(len(q))
+    mean, sd = flat.take(rows).mean(), np.sqrt(flat.take(rows).var())
+    if positive:
+        sd = np.sqrt(np.log1p(np.nan_to_num(sd / mean, nan=1.0, posinf=1.0) ** 2))
+        mean = np.log(np.clip(mean, 1e-300, 1e300)) - sd**2 / 2
+    sd = np.maximum(np.nan_to_num(sd, nan=1.0, posinf=1.0), 1e-15 * np.abs(mean) + 1e-300)
+    unwarp = np.exp if positive else np.asarray
+
+    def excess(z: Array, at: Index) -> Array:
+        at = at.astype(np.intp)
+        return flat.take(rows[at]).cdf(unwarp(mean[at] + z * sd[at])) - q[rows[at]]
+
+    guess, args = ndtri(q[rows]), (np.arange(len(rows)),)
+    with np.errstate(over="ignore"):
+        bracket = bracket_root(excess, guess - 0.2, guess + 0.2, args=args).bracket
+        root = find_root(excess, bracket, args=args, tolerances={"xatol": 1e-10}).x
+        values[rows] = unwarp(mean + root * sd)
+    return values

@@ -1,0 +1,162 @@
+"""Links: how a linear score `eta` gives a mean `mu`."""
+
+from dataclasses import dataclass
+from typing import Protocol, final, runtime_checkable
+
+import numpy as np
+from scipy import special
+
+from likelier.arrays import Array
+from likelier.distributions.continuous import LOG_2PI
+
+
+class Link(Protocol):
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The finite means that a score tends to at -inf and +inf, or NaN where there is none."""
+
+    def score(self, mu: Array) -> Array: ...
+
+    def mean(self, eta: Array) -> Array:
+        """NaN where a score has no mean."""
+
+    def slopes(self, eta: Array, mu: Array) -> tuple[Array, Array]:
+        """The mean's derivative in the score, and the ratio of its second derivative to that."""
+
+
+@runtime_checkable
+class TailLink(Link, Protocol):
+    """A link whose mean is a probability, and which knows both tails in logs."""
+
+    def log_tails(self, eta: Array) -> tuple[Array, Array]:
+        """log mu and log(1 - mu)."""
+
+    def log_density(self, eta: Array) -> Array: ...
+
+
+@final
+class Identity:
+    ends = (np.nan, np.nan)
+
+    def score(self, mu: Array) -> Array:
+        return mu
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def slopes(self, eta: Array, mu: Array) -> tuple[Array, Array]:
+        return np.ones_like(eta), np.zeros_like(eta)
+
+
+@final
+class Log:
+    ends = (0.0, np.nan)
+
+    def score(self, mu: Array) -> Array:
+        return np.log(mu)
+
+    def mean(self, eta: Array) -> Array:
+        # A mean of exactly zero is outside most families.
+        return np.exp(np.maximum(eta, -700))
+
+    def slopes(self, eta: Array, mu: Array) -> tuple[Array, Array]:
+        return mu, np.ones(())
+
+
+@final
+@dataclass(frozen=True, slots=True)
+class Power:
+    """eta = mu ** exponent, for positive means."""
+
+    exponent: float
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return np.nan, 0.0 if self.exponent < 0 else np.nan
+
+    def score(self, mu: Array) -> Array:
+        return np.power(mu, self.exponent)
+
+    def mean(self, eta: Array) -> Array:
+        return np.where(eta > 0, eta, np.nan) ** (1 / self.exponent)
+
+    def slopes(self, eta: Array, mu: Array) -> tuple[Array, Array]:
+        return mu / (self.exponent * eta), (1 / self.exponent - 1) / eta
+
+
+@final
+class Logit:
+    ends = (0.0, 1.0)
+
+    def score(self, mu: Array) -> Array:
+        return special.logit(mu)
+
+    def mean(self, eta: Array) -> Array:
+        return special.expit(eta)
+
+    def slopes(self, eta: Array, mu: Array) -> tuple[Array, Array]:
+        return mu * special.expit(-eta), 1 - 2 * mu
+
+    def log_tails(self, eta: Array) -> tuple[Array, Array]:
+        shared = np.log1p(np.exp(-np.abs(eta)))
+        return np.minimum(eta, 0) - shared, -np.maximum(eta, 0) - shared
+
+    def log_density(self, eta: Array) -> Array:
+        return np.add(*self.log_tails(eta))
+
+
+@final
+class Probit:
+    ends = (0.0, 1.0)
+
+    def score(self, mu: Array) -> Array:
+        return special.ndtri(mu)
+
+    def mean(self, eta: Array) -> Array:
+        return special.ndtr(eta)
+
+    def slopes(self, eta: Array, mu: Array) -> tuple[Array, Array]:
+        return np.exp(self.log_density(eta)), -eta
+
+    def log_tails(self, eta: Array) -> tuple[Array, Array]:
+        far = special.log_ndtr(-np.abs(eta))
+        near = np.log1p(-np.exp(far))
+        return np.where(eta < 0, far, near), np.where(eta < 0, near, far)
+
+    def log_density(self, eta: Array) -> Array:
+        return -0.5 * (eta**2 + LOG_2PI)
+
+
+@final
+class ComplementaryLogLog:
+    ends = (0.0, 1.0)
+
+    def score(self, mu: Array) -> Array:
+        return np.log(-np.log1p(-mu))
+
+    def mean(self, eta: Array) -> Array:
+        return -np.expm1(-self._hazard(eta))
+
+    def slopes(self, eta: Array, mu: Array) -> tuple[Array, Array]:
+        return np.exp(self.log_density(eta)), 1 - self._hazard(eta)
+
+    def log_tails(self, eta: Array) -> tuple[Array, Array]:
+        return np.log(self.mean(np.maximum(eta, -40))) + np.minimum(eta + 40, 0), -self._hazard(eta)
+
+    def log_density(self, eta: Array) -> Array:
+        return np.minimum(eta, 300) - self._hazard(eta)
+
+    def _hazard(self, eta: Array) -> Array:
+        return np.exp(np.minimum(eta, 300))
+
+
+LINKS: dict[str, Link] = {
+    "identity": Identity(),
+    "log": Log(),
+    "logit": Logit(),
+    "probit": Probit(),
+    "cloglog": ComplementaryLogLog(),
+    "inverse": Power(-1.0),
+    "inverse_squared": Power(-2.0),
+    "sqrt": Power(0.5),
+}

@@ -1,0 +1,92 @@
+"""Rules for averaging over a normal distribution, with as many nodes as each row needs."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from likelier.arrays import Array, Index
+
+_HERMITE_NODES = {0.02: 3, 0.15: 6, 0.6: 20}
+_GRID_SHARPNESS = (1.5, 3.0, 6.0, 12.0, 24.0, 64.0)
+_VALUES_AT_ONCE = 2**17
+
+
+class Rule(NamedTuple):
+    nodes: Array
+    """In sds: a column for one dimension, and otherwise nodes × dimensions."""
+    weights: Array
+
+
+@cache
+def _rule(tier: int, reach: float) -> Rule:
+    if tier < len(_HERMITE_NODES):
+        nodes, weights = special.roots_hermitenorm(list(_HERMITE_NODES.values())[tier])
+    else:
+        # An even grid beats Gauss's rule on a function that is sharper than the normal itself.
+        half = int(reach * _GRID_SHARPNESS[tier - len(_HERMITE_NODES)] / 0.75)
+        nodes = np.linspace(-reach, reach, 2 * half + 1)
+        weights = np.exp(-0.5 * nodes**2)
+    return Rule(nodes[:, None], weights / weights.sum())
+
+
+def _in_pieces(rows: Index, values_a_row: int) -> Iterator[Index]:
+    size = max(_VALUES_AT_ONCE // values_a_row, 1)
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def normal_rules(sharpness: Array, reach: float = 8.0) -> Iterator[tuple[Index, Rule]]:
+    """Rows and their rule. `sharpness` is the normal's sd over the function's own scale.
+
+    A row's rule depends on that row alone, and is good to about 1e-7.
+    """
+    tiers = np.searchsorted([*_HERMITE_NODES, *_GRID_SHARPNESS[:-1]], sharpness)
+    for tier in np.flatnonzero(np.bincount(tiers)):
+        rule = _rule(int(tier), reach)
+        for rows in _in_pieces(np.flatnonzero(tiers == tier), len(rule.weights)):
+            yield rows, rule
+
+
+@cache
+def _points(dimensions: int, count: int) -> Array:
+    """Evenly spread points in opposite pairs, with exactly the normal's first three moments."""
+    if count <= 2 * dimensions:
+        half = np.eye(dimensions)
+    else:
+        from scipy.stats import qmc
+
+        half = special.ndtri(qmc.Sobol(dimensions, rng=0).random(count // 2))
+    spread, axes = np.linalg.eigh(half.T @ half / len(half))
+    half = half @ (axes / np.sqrt(spread)) @ axes.T
+    return np.vstack([half, -half])
+
+
+def score_clouds(
+    eta: Array, covariance: Array, rough: bool = False
+) -> Iterator[tuple[Index, Array, Array]]:
+    """Rows, scores that stand for their normal distribution, and the weights of those scores.
+
+    `eta` is outputs × rows and `covariance` rows × outputs × outputs. The scores are outputs ×
+    nodes × rows. The function to be averaged should vary over about one unit of score.
+    """
+    outputs = len(eta)
+    sd = np.sqrt(np.maximum(np.einsum("ikk->ik", covariance), 0).max(axis=1))
+    if outputs == 1:
+        for rows, rule in normal_rules(sd / 4, 5.0) if rough else normal_rules(sd):
+            yield rows, (eta[0, rows] + rule.nodes * sd[rows])[None], rule.weights
+        return
+    many = max(64 if rough else 1024, 1 << (4 * outputs).bit_length())
+    for count, chosen in ((2 * outputs, sd <= 0.25), (many, sd > 0.25)):
+        for rows in _in_pieces(np.flatnonzero(chosen), count * outputs):
+            jitter = (1e-12 * sd[rows, None, None] ** 2 + 1e-300) * np.eye(outputs)
+            spread = np.linalg.cholesky(covariance[rows] + jitter) @ _points(outputs, count).T
+            yield rows, eta[:, None, rows] + spread.transpose(1, 2, 0), np.full(count, 1 / count)
+
+
+def log_average(log_values: Array, weights: Array) -> Array:
+    """The log of a weighted mean over the second-to-last axis."""
+    top = np.maximum(log_values.max(axis=-2, keepdims=True), -1e308)
+    with np.errstate(divide="ignore"):
+        return np.log(weights @ np.exp(log_values - top)) + top[..., 0, :]

@@ -1,0 +1,1 @@
+"""Blocks of rows, and the sources that run over them."""

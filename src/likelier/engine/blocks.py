@@ -1,0 +1,69 @@
+"""What every kind of block has in common: numbered rows that can be picked and joined."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+from likelier.arrays import Index
+
+SHARED = {"shared": True}
+"""Field metadata for a value that belongs to the whole block, and has no entry a row."""
+
+
+def rows_per_block(columns: int) -> int:
+    """Enough rows to dwarf a call's overhead, and few enough to stay in the processor's cache."""
+    cached = 2**20 // max(columns, 1)
+    # A wide block's summary is large, so it should stand for many rows, while memory allows.
+    rows = max(cached, min(2048, 8 * cached), 16)
+    return min(1 << (rows.bit_length() - 1), 32_768)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rows:
+    """Base of blocks. A field is an array or sparse matrix by row, a dict of those, or `None`."""
+
+    rows: range | Index
+    """Each row's rising position in the user's table, which is the same on every source."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, picked: Index) -> Self:
+        return replace(self, **{name: _take(part, picked) for name, part in self._by_row()})
+
+    def take_numbered(self, wanted: Index) -> Self:
+        """The rows whose position in the table is among the sorted `wanted`."""
+        first, stop = np.searchsorted(wanted, [self.rows[0], self.rows[-1] + 1])
+        if isinstance(self.rows, range):
+            return self.take(wanted[first:stop] - self.rows.start)
+        return self.take(np.flatnonzero(np.isin(self.rows, wanted[first:stop])))
+
+    @classmethod
+    def join(cls, blocks: Sequence[Self]) -> Self:
+        names = [name for name, _ in blocks[0]._by_row()]
+        parts = {name: _join([getattr(block, name) for block in blocks]) for name in names}
+        return replace(blocks[0], **parts)
+
+    def _by_row(self) -> Iterator[tuple[str, Any]]:
+        for field in fields(self):
+            if field.metadata != SHARED:
+                yield field.name, getattr(self, field.name)
+
+
+def _take(part: Any, picked: Index) -> Any:
+    if isinstance(part, range):
+        return picked + part.start
+    if isinstance(part, dict):
+        return {name: values[picked] for name, values in part.items()}
+    return None if part is None else part[picked]
+
+
+def _join(parts: list[Any]) -> Any:
+    if isinstance(parts[0], dict):
+        return {name: _join([part[name] for part in parts]) for name in parts[0]}
+    if scipy.sparse.issparse(parts[0]):
+        return scipy.sparse.vstack(parts, format="csr")
+    return None if parts[0] is None else np.concatenate(parts)

@@ -1,0 +1,91 @@
+"""The threads that work on blocks, and the limit that keeps BLAS from competing with them."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+
+# numba calls SciPy's copy of BLAS, and a limit only reaches the copies that are already loaded.
+import scipy.linalg  # noqa: F401
+from threadpoolctl import LibController, ThreadpoolController
+
+from likelier.settings import thread_count
+
+
+@cache
+def _blas_libraries() -> list[LibController]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread. The setting is the process's, so the last user out restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._before: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before = [library.get_num_threads() for library in _blas_libraries()]
+                for library in _blas_libraries():
+                    library.set_num_threads(1)
+            self._users += 1
+
+    def __exit__(self, *_error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                for library, threads in zip(_blas_libraries(), self._before):
+                    library.set_num_threads(threads)
+
+    def forget_threads(self) -> None:
+        self._lock = threading.Lock()
+
+
+one_blas_thread = _BlasLimit()
+
+
+@cache
+def _helpers(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, thread_name_prefix="likelier")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
+    os.register_at_fork(after_in_child=one_blas_thread.forget_threads)
+
+
+def run_tasks(task: Callable[[int], object], count: int) -> None:
+    """Call `task` on each number below `count`, in parallel. The lowest task's error is raised.
+
+    The calling thread works too, so a task may itself run tasks, and Ctrl-C arrives promptly.
+    """
+    if count == 1:
+        task(0)
+        return
+    numbers = itertools.count()
+    errors: dict[int, BaseException] = {}
+
+    def work() -> None:
+        number = -1
+        try:
+            while not errors and (number := next(numbers)) < count:
+                task(number)
+        except BaseException as error:
+            errors[number if isinstance(error, Exception) else -1] = error
+
+    threads = thread_count()
+    with one_blas_thread:
+        extra = range(min(threads, count) - 1)
+        helping = [_helpers(threads - 1).submit(copy_context().run, work) for _ in extra]
+        work()
+        for helper in helping:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        raise errors[min(errors)]

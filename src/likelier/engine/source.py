@@ -1,0 +1,65 @@
+"""The contract between models and rows: a model says what to do to a block, a source where."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sized
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.engine.blocks import Rows
+from likelier.engine.merge import Summary, merge_summaries
+
+B = TypeVar("B", bound=Sized)
+C = TypeVar("C", bound=Sized)
+R = TypeVar("R", bound=Rows)
+Result = TypeVar("Result")
+
+
+class Source(ABC, Generic[B]):
+    """Numbered blocks of rows.
+
+    Functions given to a source may run in other threads or processes, and more than once, so they
+    must have no side effects. They never see an empty block.
+    """
+
+    n_rows: int
+    """Rows in the user's table, of which the blocks may have left some out."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        summarize: Callable[[B], Summary],
+        merge: Callable[[Summary, Summary], Summary] = merge_summaries,
+    ) -> Summary:
+        """One pass: summarize each block, and merge the summaries in the fixed tree."""
+
+    @abstractmethod
+    def map(self, function: Callable[[B], Result]) -> Iterator[Result]:
+        """Each block's result, in order and a few at a time."""
+
+    @abstractmethod
+    def gather(self, function: Callable[[B], Array]) -> Array:
+        """One array of the results, each of which has an entry for every row of its block."""
+
+    @abstractmethod
+    def derive(self, convert: Callable[[B], C]) -> "Source[C]":
+        """A source of converted blocks. They are converted afresh on each pass, unless `kept`."""
+
+    @abstractmethod
+    def kept(self) -> "Source[B]":
+        """The same blocks, held between passes as far as memory allows.
+
+        A held block may carry scratch that a pass updates, provided that losing it costs only time.
+        """
+
+    def sample(self: "Source[R]", size: int, seed: Any = 0) -> R | None:
+        """One block of at most `size` rows, chosen by seed and row number alone.
+
+        It has fewer where rows were left out, and is `None` if all that were chosen were.
+        """
+        rng = np.random.default_rng(seed)
+        wanted = np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
+        parts = self.reduce(lambda block: [block.take_numbered(wanted)])
+        joined = type(parts[0]).join(parts)
+        return joined if len(joined) else None

@@ -1,0 +1,29 @@
+"""Coordinate descent on a quadratic with an L1 penalty."""
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.kernels.compile import kernel
+
+
+@kernel
+def sweep(hessian: Array, slope: Array, penalty: Array, point: Array, most: int) -> bool:
+    """Move `point`, and keep its `slope` current, until a sweep changes no sign.
+
+    Returns whether the first sweep was already such a one.
+    """
+    for done in range(most):
+        changed = False
+        for j in range(len(point)):
+            if hessian[j, j] <= 0:
+                continue
+            pull = hessian[j, j] * point[j] - slope[j]
+            value = np.sign(pull) * max(abs(pull) - penalty[j], 0.0) / hessian[j, j]
+            if value != point[j]:
+                changed |= penalty[j] > 0 and np.sign(value) != np.sign(point[j])
+                move, point[j] = value - point[j], value
+                for i in range(len(point)):
+                    slope[i] += move * hessian[j, i]
+        if not changed:
+            return done == 0
+    return False

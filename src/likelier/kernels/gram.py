@@ -1,0 +1,123 @@
+"""Weighted cross-products of dense columns: the cost of every Hessian and covariance.
+
+Rows are copied a tile at a time, centred and transposed, while the next tile is fetched from
+memory. At a few dozen columns this is about twice as fast as BLAS's own routine.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from likelier.arrays import Array
+from likelier.kernels.compile import kernel
+
+TILE = 160
+CACHE_LINE = 64
+
+
+def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None = None) -> Array:
+    """Z' diag(w) Z for each row w of `weights`, where Z is [1, X - centre] and then `last`.
+
+    Weights may be negative. `X` may have any layout, and be float32.
+    """
+    extra = np.empty((0, len(X))) if last is None else last[None]
+    width = 1 + X.shape[1] + len(extra)
+    padded = -(-width // 4) * 4
+    grams = np.zeros((len(weights), padded, padded))
+    _accumulate(X, centre, extra, weights, grams)
+    return grams[:, :width, :width]
+
+
+@intrinsic
+def _prefetch(_context: Any, address: Any) -> Any:
+    """Ask the processor to start loading an address. It has no effect on any result."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
+
+    return numba.void(address), generate
+
+
+@kernel
+def _aligned_zeros(rows: int) -> Array:
+    """A vector load that straddles two cache lines costs double."""
+    room = np.zeros(rows * TILE + 8)
+    skip = -np.int64(room.ctypes.data) % CACHE_LINE // 8
+    return room[skip : skip + rows * TILE].reshape(rows, TILE)
+
+
+@kernel
+def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Array) -> None:
+    (n, p), padded = X.shape, grams.shape[1]
+    room = _aligned_zeros(padded + 5)
+    tile, scaled, w = room[:padded], room[padded:-1], room[-1]
+    # The next tile lies in memory as one strip a row, or one a column.
+    by_rows = X.strides[0] >= X.strides[1]
+    gap, length = (X.strides[0], p) if by_rows else (X.strides[1], TILE)
+    for start in range(0, n, TILE):
+        m = min(TILE, n - start)
+        for i in range(m):
+            tile[0, i] = 1.0
+        rows = X[start : start + m]
+        for j in range(p):
+            middle = centre[j]
+            for i in range(m):
+                tile[1 + j, i] = rows[i, j] - middle
+        for j in range(len(extra)):
+            for i in range(m):
+                tile[1 + p + j, i] = extra[j, start + i]
+        ahead: Any = np.int64(X.ctypes.data) + (start + TILE) * X.strides[0]
+        strips = TILE if by_rows else p
+        for k in range(len(weights)):
+            for i in range(TILE):
+                w[i] = weights[k, start + i] if i < m else 0.0
+            _add_tile(tile, w, scaled, grams[k], ahead, strips, gap, length * X.itemsize)
+            strips = 0
+    for k in range(len(weights)):
+        for a in range(padded):
+            for b in range(a):
+                grams[k, b, a] = grams[k, a, b]
+
+
+@kernel
+def _add_tile(
+    tile: Array, w: Array, scaled: Array, gram: Array, ahead: int, strips: int, gap: int, size: int
+) -> None:
+    """Add the lower triangle, four columns by four, so that each load serves four products."""
+    padded, m = tile.shape
+    squares = (padded // 4) * (padded // 4 + 1) // 2
+    fetched, each = 0, -(-strips // squares)
+    for a in range(0, padded, 4):
+        for r in range(4):
+            for i in range(m):
+                scaled[r, i] = tile[a + r, i] * w[i]
+        for b in range(0, a + 1, 4):
+            for strip in range(fetched, min(fetched + each, strips)):
+                for line in range(0, size, CACHE_LINE):
+                    _prefetch(ahead + strip * gap + line)  # type: ignore[call-arg]
+            fetched += each
+            s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
+            for i in range(m):
+                x = (tile[b, i], tile[b + 1, i], tile[b + 2, i], tile[b + 3, i])
+                s0, s1 = _add_times(s0, scaled[0, i], x), _add_times(s1, scaled[1, i], x)
+                s2, s3 = _add_times(s2, scaled[2, i], x), _add_times(s3, scaled[3, i], x)
+            for c in range(4):
+                gram[a, b + c] += s0[c]
+                gram[a + 1, b + c] += s1[c]
+                gram[a + 2, b + c] += s2[c]
+                gram[a + 3, b + c] += s3[c]
+
+
+Four = tuple[float, float, float, float]
+
+
+@kernel
+def _add_times(s: Four, factor: float, x: Four) -> Four:
+    return s[0] + factor * x[0], s[1] + factor * x[1], s[2] + factor * x[2], s[3] + factor * x[3]

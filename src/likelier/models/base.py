@@ -1,0 +1,142 @@
+"""What every estimator shares: the schema, the notes, and scikit-learn's protocol."""
+
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from likelier.arrays import Array
+from likelier.data.block import Block
+from likelier.data.schema import Schema, Unseen, warn_of_unseen
+from likelier.data.training import Note, Training
+from likelier.engine.source import Source
+from likelier.errors import DataError, listing, warn
+
+
+class Estimator(BaseEstimator):
+    """A fit sets its attributes only once it has succeeded, so a failure changes nothing."""
+
+    schema_: Schema
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "schema_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = getattr(self, "missing", None) != "error"
+        return tags
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
+
+    @property
+    def _schema(self) -> Schema:
+        self._require_fit()
+        return self.schema_
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._schema.features)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self._schema.named:
+            raise AttributeError("The model was fitted on columns that have no names.")
+        return np.array(self.schema_.features, dtype=object)
+
+    def _forget_fit(self) -> None:
+        """Drop what an earlier fit set, where this one may not set it again."""
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+
+    def _remember(self, training: Training, notes: Iterable[Note] = ()) -> None:
+        """The last step of a fit. Notes that have a category are raised as warnings."""
+        every = [*training.notes, *notes]
+        self.schema_, self.n_rows_ = training.schema, training.n_rows
+        self.notes_ = [note.text for note in every]
+        for text, category in every:
+            if category:
+                warn(text, category)
+
+    def _apply(self, function: Callable[[Block], Array], X: Any, **roles: Any) -> Array:
+        return self._schema.apply(function, X, type(self).__name__, **roles)
+
+    def _observed(
+        self, X: Any, y: Any, unseen: Unseen | None = None, **roles: Any
+    ) -> Source[Block]:
+        """New rows with their target, which by default is the column that it was at the fit."""
+        y = self._schema.roles.get("y") if y is None else y
+        require_target(y, self)
+        return self._schema.blocks(X, type(self).__name__, {"y": y, **roles}, unseen)
+
+    def _total(self, summarize: Callable[[Block], Any], X: Any, y: Any, **roles: Any) -> Any:
+        unseen: Unseen = []
+        total = self._observed(X, y, unseen, **roles).reduce(summarize)
+        warn_of_unseen(unseen)
+        if total is None:
+            raise DataError("No row has both a target and a weight, so there is nothing to score.")
+        return total
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """A subclass says how a block's rows score for each class. The largest score wins."""
+
+    def _class_scores(self, block: Block) -> Array:
+        """classes × rows"""
+        raise NotImplementedError
+
+    @property
+    def classes_(self) -> Array:
+        return np.array(self._schema.classes)
+
+    def _winners(self, block: Block) -> Array:
+        scores = self._class_scores(block)
+        return (
+            (scores[1] > scores[0]).astype(np.intp) if len(scores) == 2 else scores.argmax(axis=0)
+        )
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
+        classes = self.classes_
+        return self._apply(lambda block: classes.take(self._winners(block)), X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted. `y` and the weights may name columns."""
+
+        def count(block: Block) -> tuple[float, float]:
+            return block.weight @ (self._winners(block) == block.target), block.weight.sum()
+
+        right, weight = self._total(count, X, y, sample_weight=sample_weight)
+        return float(right / weight)
+
+
+def require_target(y: Any, model: object) -> None:
+    if y is None:
+        raise DataError(
+            f"{type(model).__name__} requires y to be passed, but the target y is None. Give an "
+            "array, or the name of a column."
+        )
+
+
+def require_two_classes(schema: Schema) -> None:
+    if schema.classes is not None and len(schema.classes) < 2:
+        raise DataError(
+            f"The target {schema.title('y')!r} has one class, {listing(schema.classes)}, among the "
+            "rows that count. A classifier needs at least two."
+        )
+
+
+def require_choice(name: str, value: Any, choices: Iterable[Any]) -> None:
+    if not (isinstance(value, str | None) and value in choices):
+        raise ValueError(f"{name} must be one of {listing(choices, 30)}, not {value!r}.")
+
+
+def require_stopping_rule(tol: Any, max_iter: Any) -> None:
+    if not isinstance(max_iter, Integral) or int(max_iter) < 1:
+        raise ValueError(f"max_iter must be a whole number of at least 1, not {max_iter!r}.")
+    if isinstance(tol, str) or tol is None or not 0 <= tol < np.inf:
+        raise ValueError(f"tol must be a number that is zero or more, not {tol!r}.")

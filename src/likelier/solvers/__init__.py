@@ -1,0 +1,1 @@
+"""Solvers. They see summaries of rows, and never know where the rows live."""

@@ -1,0 +1,142 @@
+"""Newton's method with a line search. Where Hessians are dear, BFGS steps stand in between them."""
+
+import math
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.solvers.lasso import lasso_step
+from likelier.solvers.triangles import damped_cholesky, solve_with
+
+
+class Quadratic(NamedTuple):
+    """A summary whose fields add."""
+
+    loss: float
+    gradient: Array
+    hessian: Array | None
+
+
+class Outcome(Enum):
+    CONVERGED = "converged"
+    SEPARATED = "the likelihood has no finite maximum"
+    OUT_OF_PASSES = "it had not settled; raise max_iter"
+    STALLED = (
+        "no step improves it, so the best fit may lie at the edge of the family's range; try "
+        "the family's default link"
+    )
+
+
+class Solution(NamedTuple):
+    point: Array
+    outcome: Outcome
+    last: Quadratic
+    """Evaluated one negligible step before `point`, if the outcome is convergence."""
+    history: list[float]
+    """The objective after each step."""
+
+
+class Objective(Protocol):
+    @property
+    def lasso(self) -> Array | None:
+        """The weights of an L1 penalty, which the smooth part leaves out."""
+
+    def __call__(self, point: Array, hessian: bool) -> Quadratic:
+        """The smooth part, whose loss is not finite outside the model."""
+
+
+Watch = Callable[[Array, Array, float, float], Outcome | None]
+"""Gives the verdict on an exact step, from the point, the step, its gain and the tolerance."""
+
+
+def settled(point: Array, step: Array, gain: float, tolerance: float) -> Outcome | None:
+    return Outcome.CONVERGED if gain <= tolerance else None
+
+
+def newton(
+    objective: Objective,
+    point: Array,
+    *,
+    tolerance: Callable[[float], float],
+    max_iter: int,
+    hessian_cost: float = 0.0,
+    guess: Array | None = None,
+    watch: Watch = settled,
+) -> Solution:
+    """Minimise until a step's gain, gradient' Hessian⁻¹ gradient, is within `tolerance(loss)`.
+
+    Unlike the gradient's norm, the gain ignores the columns' units. Only an exact Hessian can end
+    the search. `hessian_cost` counts one in gradient passes, and `guess` stands in for the first.
+    """
+    lasso = objective.lasso
+
+    def kink(at: Array) -> float:
+        return 0.0 if lasso is None else float(lasso @ np.abs(at))
+
+    here = objective(point, guess is None)
+    hessian = guess if here.hessian is None else here.hessian
+    assert hessian is not None
+    history, previous_gain = [here.loss + kink(point)], math.inf
+    if not math.isfinite(here.loss):
+        return Solution(point, Outcome.STALLED, here, history)
+    for _ in range(max_iter):
+        if lasso is None:
+            step = -solve_with(damped_cholesky(hessian), here.gradient)
+            gain = -float(step @ here.gradient)
+        else:
+            step = lasso_step(hessian, here.gradient, lasso, point)
+            gain = -float(step @ here.gradient + lasso @ (np.abs(point + step) - np.abs(point)))
+        exact, enough = here.hessian is not None, tolerance(history[-1])
+        if exact and (outcome := watch(point, step, gain, enough)):
+            if outcome is Outcome.CONVERGED:
+                point, history = point + step, [*history, history[-1] - max(gain, 0) / 2]
+            return Solution(point, outcome, here, history)
+        refresh = _wants_hessian(gain, math.inf if exact else previous_gain, enough, hessian_cost)
+        # Near the optimum a true gain is smaller than the rounding of the loss.
+        slack, length = 1e-12 * abs(history[-1]) + 1e3 * enough * (gain < 1e3 * enough), 1.0
+        while True:
+            trial = point + length * step
+            there = objective(trial, refresh)
+            if there.loss + kink(trial) <= history[-1] - 1e-4 * length * gain + slack:
+                break
+            length *= 0.5 if length > 0.2 else 0.1
+            refresh = True
+            if length < 1e-30:
+                return _unfinished(objective, point, Outcome.STALLED, history)
+        if there.hessian is None:
+            hessian = _bfgs(hessian, trial - point, there.gradient - here.gradient)
+        else:
+            hessian = there.hessian
+        point, here, previous_gain = trial, there, gain
+        history.append(here.loss + kink(point))
+    return _unfinished(objective, point, Outcome.OUT_OF_PASSES, history)
+
+
+def _unfinished(objective: Objective, point: Array, why: Outcome, history: list[float]) -> Solution:
+    return Solution(point, why, objective(point, True), history)
+
+
+def _wants_hessian(gain: float, previous_gain: float, enough: float, cost: float) -> bool:
+    """Yes if the next point should be the last, or if BFGS would take longer than Newton."""
+    if not cost or gain <= enough:
+        return True
+    if previous_gain == math.inf:
+        return gain <= 1e4 * enough
+    rate = gain / previous_gain if previous_gain > 0 else 1.0
+    if gain * rate <= 0.5 * enough:
+        return True
+    if rate >= 1:
+        return cost < 10
+    return math.log(max(enough, 1e-300) / gain) / math.log(rate) > 4 + 3 * cost
+
+
+def _bfgs(hessian: Array, move: Array, change: Array) -> Array:
+    pushed = hessian @ move
+    met, expected = change @ move, pushed @ move
+    if not met > 1e-8 * expected > 0:
+        return hessian
+    pair = np.array([change, pushed])
+    return hessian + pair.T @ (pair / [[met], [-expected]])

@@ -1,0 +1,55 @@
+"""Triangular factors, by direct calls to LAPACK: SciPy's wrappers would dominate a small fit."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from likelier.arrays import Array
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """The upper factor, if the matrix is positive definite."""
+    factor, failed = lapack.dpotrf(matrix)
+    return None if failed or not np.isfinite(factor[-1, -1]) else factor
+
+
+def damped_cholesky(matrix: Array) -> Array:
+    """The upper factor, with the diagonal raised as little as will make one exist."""
+    factor, damping = cholesky(matrix), 1e-14
+    while factor is None:
+        size = np.abs(matrix.diagonal())
+        if damping > 1e6:
+            raise np.linalg.LinAlgError("The curvature is not finite.")
+        factor = cholesky(matrix + np.diag(np.where(size > 0, damping * size, 1.0)))
+        damping *= 100
+    return factor
+
+
+def solve_with(factor: Array, right: Array) -> Array:
+    """The x for which factor' factor x = right."""
+    return lapack.dpotrs(factor, right)[0]
+
+
+def invert(factor: Array) -> Array:
+    return lapack.dtrtri(factor)[0]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Triangle:
+    """The R of a QR factorisation: the root of a Gram matrix that was never squared."""
+
+    upper: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> Self:
+        # Stretches that stay in cache factorise several times faster than the whole.
+        size = max(8 * rows.shape[1], 2**16 // rows.shape[1])
+        if len(rows) > size:
+            parts = [cls.of(rows[at : at + size]).upper for at in range(0, len(rows), size)]
+            return cls.of(np.vstack(parts))
+        return cls(np.asarray(np.linalg.qr(rows, mode="r")))
+
+    def merge(self, other: Self) -> Self:
+        return self.of(np.vstack([self.upper, other.upper]))
