@@ -2,7 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
-from estimators import every, make_table
+from entries import make_table
+from estimators import every
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline

@@ -64,7 +64,7 @@ class Layout:
         if "sample_weight" not in block.roles:
             return block
         w = block.weight
-        if 0 < w.min() <= w.max() < np.inf:
+        if not len(w) or 0 < w.min() <= w.max() < np.inf:
             return block
         problem = "a weight must be a finite number, zero or more. Zero leaves the row out."
         block.refuse(~((w >= 0) & (w < np.inf)), w, self.title("sample_weight"), problem)

@@ -6,41 +6,47 @@ format version and a migration.
 
 from importlib import import_module
 
-HOMES = {
-    # Estimators
-    "GLM": "models.glm:GLM",
-    "LinearRegression": "models.regression:LinearRegression",
-    "LogisticRegression": "models.logistic:LogisticRegression",
-    # Tables and terms
-    "Schema": "data.schema:Schema",
-    "Spread": "data.spread:Spread",
-    "Filler": "data.filling:Filler",
-    "Terms": "data.terms:Terms",
-    "Formula": "data.formula:Formula",
-    "Variable": "data.formula:Variable",
-    "Standardized": "data.bases:Standardized",
-    "Polynomial": "data.bases:Polynomial",
-    "Spline": "data.bases:Spline",
-    # Families and priors
-    "GaussianFamily": "distributions.families:Gaussian",
-    "BinomialFamily": "distributions.families:Binomial",
-    "PoissonFamily": "distributions.families:Poisson",
-    "NegativeBinomialFamily": "distributions.families:NegativeBinomial",
-    "GammaFamily": "distributions.families:Gamma",
-    "InverseGaussianFamily": "distributions.families:InverseGaussian",
-    "Tweedie": "distributions.families:Tweedie",
-    "NormalPrior": "distributions.priors:NormalPrior",
-    "LaplacePrior": "distributions.priors:LaplacePrior",
-    "ElasticNetPrior": "distributions.priors:ElasticNetPrior",
-    # Fits of linear models
-    "Coefficients": "solvers.estimate:Coefficients",
-    "Estimate": "solvers.estimate:Estimate",
-    "Target": "solvers.task:Target",
-    "Extremes": "solvers.scales:Extremes",
-    "Reduced": "solvers.least_squares:Reduced",
-    "Quality": "models.inference:Quality",
-    "Scorer": "models.scored:Scorer",
-}
+from likelier.store import tags_generative, tags_geometric
+
+HOMES = (
+    {
+        # Estimators
+        "GLM": "models.glm:GLM",
+        "LinearRegression": "models.regression:LinearRegression",
+        "LogisticRegression": "models.logistic:LogisticRegression",
+        # Tables and terms
+        "Schema": "data.schema:Schema",
+        "Spread": "data.spread:Spread",
+        "Filler": "data.filling:Filler",
+        "Terms": "data.terms:Terms",
+        "Formula": "data.formula:Formula",
+        "Variable": "data.formula:Variable",
+        "Standardized": "data.bases:Standardized",
+        "Polynomial": "data.bases:Polynomial",
+        "Spline": "data.bases:Spline",
+        # Families and priors
+        "GaussianFamily": "distributions.families:Gaussian",
+        "BinomialFamily": "distributions.families:Binomial",
+        "PoissonFamily": "distributions.families:Poisson",
+        "NegativeBinomialFamily": "distributions.families:NegativeBinomial",
+        "GammaFamily": "distributions.families:Gamma",
+        "InverseGaussianFamily": "distributions.families:InverseGaussian",
+        "Tweedie": "distributions.families:Tweedie",
+        "NormalPrior": "distributions.priors:NormalPrior",
+        "LaplacePrior": "distributions.priors:LaplacePrior",
+        "ElasticNetPrior": "distributions.priors:ElasticNetPrior",
+        # Fits of linear models
+        "Coefficients": "solvers.estimate:Coefficients",
+        "Estimate": "solvers.estimate:Estimate",
+        "Target": "solvers.task:Target",
+        "Extremes": "solvers.scales:Extremes",
+        "Reduced": "solvers.least_squares:Reduced",
+        "Quality": "models.inference:Quality",
+        "Scorer": "models.scored:Scorer",
+    }
+    | tags_generative.HOMES
+    | tags_geometric.HOMES
+)
 _TAGS = {f"likelier.{home}": tag for tag, home in HOMES.items()}
 
 
