@@ -22,6 +22,7 @@ from likelier.errors import DataError
 from likelier.models.base import Classifier, require_two_classes
 from likelier.models.bayesian import BayesianLinearModel
 from likelier.models.inference import Quality, laplace_evidence
+from likelier.models.planes import signed_distance
 from likelier.solvers.glm import Baseline, Fitter
 from likelier.solvers.task import Target, Task
 
@@ -106,6 +107,7 @@ class LogisticRegression(Classifier, BayesianLinearModel):
         marginal = laplace_evidence(estimate, log_likelihood, 1.0)
         rows = training.weight
         quality = Quality(rows, 1.0, rows - count, np.inf, log_likelihood, count, marginal)
+        self.class_prior_ = shares / shares.sum()
         self._remember(training, self._adopt(training, terms, estimate, fitter.findings, quality))
         return self
 
@@ -114,6 +116,10 @@ class LogisticRegression(Classifier, BayesianLinearModel):
         if len(self._schema.classes or ()) == 2:
             return self._apply(lambda block: self._scores(block)[0], X)
         return self._apply(lambda block: self._class_scores(block).T, X)
+
+    def signed_distance(self, X: Any) -> Array:
+        """Each row's distance to the boundary, in the terms' units, shaped as its scores are."""
+        return signed_distance(self.decision_function(X), self.coef_)
 
     def predict_proba(self, X: Any) -> Array:
         """Rows × `classes_`, at the point estimate."""
