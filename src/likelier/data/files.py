@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,11 +11,21 @@ import pyarrow.parquet
 
 from likelier.data.memory import FrameTable
 from likelier.data.names import fold
-from likelier.data.table import Table, name_by_position
+from likelier.data.table import RowNamer, name_by_position
 from likelier.errors import DataError
 
 
-def open_file(path: str | os.PathLike[str], *, text: Collection[str] = ()) -> Table:
+class FileTable(FrameTable):
+    def __init__(self, table: pa.Table, name_row: RowNamer) -> None:
+        super().__init__(table.column_names, table.num_rows, table.column, name_row)
+        self._table = table
+
+    def records(self) -> Iterator[pa.RecordBatch]:
+        """Every column, in row order."""
+        return iter(self._table.to_batches())
+
+
+def open_file(path: str | os.PathLike[str], *, text: Collection[str] = ()) -> FileTable:
     name = os.fspath(path)
     paths = [name] if Path(name).exists() else sorted(glob.glob(name))  # noqa: PTH207
     if not paths:
@@ -31,7 +41,7 @@ def open_file(path: str | os.PathLike[str], *, text: Collection[str] = ()) -> Ta
         return f"row {row + 2:,} of {name} (the header is row 1)"
 
     namer = name_by_position if parquet or len(paths) > 1 else name_by_line
-    return FrameTable(table.column_names, table.num_rows, table.column, namer)
+    return FileTable(table, namer)
 
 
 def _read_csv(path: str, text: Collection[str]) -> pa.Table:

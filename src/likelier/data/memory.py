@@ -1,14 +1,14 @@
 """Tables that are already in memory."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from likelier.data.cells import Cells, Kind, kind_of, read_only, to_cells
-from likelier.data.table import Chunk, RowNamer, name_by_position
+from likelier.data.table import Chunk, RowNamer, Table, name_by_position
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import Allowance, LocalSource
 from likelier.errors import DataError, listing
@@ -25,8 +25,9 @@ def _cut(
     allowance: Allowance,
     column: Callable[[str, slice], Cells],
     matrix: Callable[[slice], Any],
+    table_of: Callable[[slice, RowNamer], Table],
     given: Mapping[str, Cells],
-    name_row: RowNamer = name_by_position,
+    name_row: RowNamer,
 ) -> LocalSource[Chunk]:
     bounds = [*range(0, n_rows, size), n_rows]
 
@@ -34,7 +35,8 @@ def _cut(
         part = slice(bounds[number], bounds[number + 1])
         beside = {role: cells[part] for role, cells in given.items()}
         rows = range(part.start, part.stop)
-        return Chunk(rows, lambda name: column(name, part), beside, matrix(part), name_row)
+        table = partial(table_of, part, lambda at: name_row(rows[at]))
+        return Chunk(rows, lambda name: column(name, part), table, beside, matrix(part), name_row)
 
     return LocalSource(load, bounds, allowance)
 
@@ -44,7 +46,8 @@ class MatrixTable:
 
     named = False
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Any, name_row: RowNamer = name_by_position) -> None:
+        self._name_row = name_row
         self.sparse = not isinstance(matrix, np.ndarray)
         self._matrix = _canonical(matrix) if self.sparse else read_only(matrix)
         self.n_rows = matrix.shape[0]
@@ -73,7 +76,10 @@ class MatrixTable:
         else:
             size = rows_per_block(len(numeric) + len(others))
             allowance = Allowance(max(whole.nbytes // 10, 2**23))
-        return _cut(self.n_rows, size, allowance, column, matrix, given)
+        return _cut(self.n_rows, size, allowance, column, matrix, self._part, given, self._name_row)
+
+    def _part(self, part: slice, name_row: RowNamer) -> Table:
+        return MatrixTable(self._matrix[part], name_row)
 
 
 def _canonical(matrix: Any) -> scipy.sparse.csr_array:
@@ -144,9 +150,15 @@ class FrameTable:
             Allowance(),
             lambda name, part: self.cells(name)[part],
             lambda part: None if whole is None else whole[part],
+            self._part,
             given,
             self._name_row,
         )
+
+    def _part(self, part: slice, name_row: RowNamer) -> Table:
+        names = self.names if self.named else range(len(self.names))
+        count = part.stop - part.start
+        return FrameTable(names, count, lambda at: self.cells(self.names[at])[part], name_row)
 
 
 class PandasTable(FrameTable):

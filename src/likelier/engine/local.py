@@ -1,7 +1,7 @@
 """A source whose blocks this process can load by number, worked on by the thread pool."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from itertools import pairwise
 from typing import Any, cast
@@ -13,7 +13,7 @@ from likelier.arrays import Array
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.merge import MergeTree, Summary, merge_summaries
 from likelier.engine.pool import run_tasks
-from likelier.engine.source import B, C, R, Result, Source
+from likelier.engine.source import B, C, R, Result, Source, State
 from likelier.settings import thread_count
 
 
@@ -58,12 +58,16 @@ class LocalSource(Source[B]):
     """Block k is `load(k)`, and covers the table's rows from `bounds[k]` up to `bounds[k + 1]`."""
 
     def __init__(
-        self, load: Callable[[int], B], bounds: Sequence[int], allowance: Allowance
+        self,
+        load: Callable[[int], B],
+        bounds: Sequence[int],
+        allowance: Allowance,
+        *,
+        in_memory: bool = True,
     ) -> None:
-        self.n_rows = bounds[-1]
+        self.n_rows, self.n_blocks, self.in_memory = bounds[-1], len(bounds) - 1, in_memory
         self._load = load
         self._bounds = bounds
-        self._count = len(bounds) - 1
         self._allowance = allowance
 
     @staticmethod
@@ -78,15 +82,15 @@ class LocalSource(Source[B]):
         summarize: Callable[[B], Summary],
         merge: Callable[[Summary, Summary], Summary] = merge_summaries,
     ) -> Summary:
-        if self._count == 1 and len(only := self._load(0)):
+        if self.n_blocks == 1 and len(only := self._load(0)):
             return summarize(only)
-        tree = MergeTree(self._count, merge)
+        tree = MergeTree(self.n_blocks, merge)
 
         def add(number: int) -> None:
             block = self._load(number)
             tree.add(number, summarize(block) if len(block) else None)
 
-        run_tasks(add, self._count)
+        run_tasks(add, self.n_blocks)
         return cast(Summary, tree.root)
 
     def map(self, function: Callable[[B], Result]) -> Iterator[Result]:
@@ -101,11 +105,11 @@ class LocalSource(Source[B]):
             return [results[at] for at in sorted(results)]
 
         size = 2 * thread_count()
-        for first in range(0, self._count, size):
-            yield from batch(range(first, min(first + size, self._count)))
+        for first in range(0, self.n_blocks, size):
+            yield from batch(range(first, min(first + size, self.n_blocks)))
 
     def gather(self, function: Callable[[B], Array]) -> Array:
-        if self._count == 1:
+        if self.n_blocks == 1:
             return function(self._load(0))
         whole: list[Array] = []
         lock = threading.Lock()
@@ -117,15 +121,23 @@ class LocalSource(Source[B]):
                     whole.append(np.empty_like(part, shape=(self.n_rows, *part.shape[1:])))
             whole[0][self._bounds[number] : self._bounds[number + 1]] = part
 
-        run_tasks(place, self._count)
+        run_tasks(place, self.n_blocks)
         return whole[0]
+
+    def fold(
+        self, step: Callable[[State, B], State], state: State, order: Iterable[int] | None = None
+    ) -> State:
+        for number in range(self.n_blocks) if order is None else order:
+            if len(block := self._load(int(number))):
+                state = step(state, block)
+        return state
 
     def derive(self, convert: Callable[[B], C]) -> "LocalSource[C]":
         def load(number: int) -> C:
             block = self._load(number)
             return convert(block) if len(block) else cast(C, block)
 
-        return LocalSource(load, self._bounds, self._allowance)
+        return LocalSource(load, self._bounds, self._allowance, in_memory=self.in_memory)
 
     def kept(self) -> "LocalSource[B]":
         held: dict[int, B] = {}
@@ -134,8 +146,8 @@ class LocalSource(Source[B]):
             if number in held:
                 return held[number]
             block = self._load(number)
-            if self._count == 1 or self._allowance.admits(block):
+            if self.n_blocks == 1 or self._allowance.admits(block):
                 held[number] = block
             return block
 
-        return LocalSource(load, self._bounds, self._allowance)
+        return LocalSource(load, self._bounds, self._allowance, in_memory=self.in_memory)

@@ -1,7 +1,7 @@
 """The contract between models and rows: a model says what to do to a block, a source where."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ B = TypeVar("B", bound=Sized)
 C = TypeVar("C", bound=Sized)
 R = TypeVar("R", bound=Rows)
 Result = TypeVar("Result")
+State = TypeVar("State")
 
 
 class Source(ABC, Generic[B]):
@@ -25,6 +26,10 @@ class Source(ABC, Generic[B]):
 
     n_rows: int
     """Rows in the user's table, of which the blocks may have left some out."""
+    n_blocks: int
+    """With any that are empty."""
+    in_memory: bool
+    """Whether all the rows are in this process's memory, so that a value for each is affordable."""
 
     @abstractmethod
     def reduce(
@@ -41,6 +46,12 @@ class Source(ABC, Generic[B]):
     @abstractmethod
     def gather(self, function: Callable[[B], Array]) -> Array:
         """One array of the results, each of which has an entry for every row of its block."""
+
+    @abstractmethod
+    def fold(
+        self, step: Callable[[State, B], State], state: State, order: Iterable[int] | None = None
+    ) -> State:
+        """`state = step(state, block)`, one block at a time, by rising number or in `order`."""
 
     @abstractmethod
     def derive(self, convert: Callable[[B], C]) -> "Source[C]":

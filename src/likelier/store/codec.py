@@ -57,7 +57,11 @@ class Packer:
 def _state(value: Any) -> dict[str, Any]:
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
-    return value._asdict() if hasattr(value, "_asdict") else vars(value)
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    # A model file holds nothing that has an entry for each training row.
+    per_row = getattr(value, "_per_row", ())
+    return {name: part for name, part in vars(value).items() if name not in per_row}
 
 
 def unpack(root: Any, listed: list[dict[str, Any]], arrays: list[Array]) -> Any:
