@@ -20,8 +20,9 @@ def assert_same(entry, found, expected, slack=1):
 
 
 @every(lambda entry: entry.unit_free)
-def test_units(entry):
-    X, y = entry.data()
+@pytest.mark.parametrize("plain", [False, True], ids=["untidy", "plain"])
+def test_units(entry, plain):
+    X, y = entry.data(numbers_only=plain, complete=plain)
     rescaled = X.assign(a=X.a * 1e9, b=X.b * 1e-7, c=X.c * 3)
     assert_same(entry, outputs(entry, rescaled, y), outputs(entry, X, y))
 

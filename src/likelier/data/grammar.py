@@ -40,7 +40,7 @@ def split_formula(text: str, available: Sequence[str]) -> Sides:
     except (FormulaicError, SyntaxError, ValueError, LookupError, TypeError, RecursionError,
             AttributeError, StopIteration, MemoryError) as error:  # fmt: skip
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0]
-        raise DataError(f"Cannot read the formula {text!r}. {reason}") from None
+        raise DataError(f"Cannot read the formula {text!r}. {reason.rstrip('. ')}.") from None
     left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
     targets = [_factors(term) for term in left] if isinstance(left, SimpleFormula) else []
     if not isinstance(right, SimpleFormula) or (

@@ -133,7 +133,7 @@ class Terms:
         return self.in_term_order(self._dense_centre, 0.0)
 
     def in_term_order(self, of_numbers: Array, otherwise: float) -> Array:
-        by_column = np.full(self.width, otherwise)
+        by_column = np.full(self.width, float(otherwise))
         by_column[1 : 1 + len(of_numbers)] = of_numbers
         return by_column[self.columns]
 

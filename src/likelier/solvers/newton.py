@@ -82,6 +82,7 @@ def newton(
     history, previous_gain = [here.loss + kink(point)], math.inf
     if not math.isfinite(here.loss):
         return Solution(point, Outcome.STALLED, here, history)
+    blocked = False
     for _ in range(max_iter):
         if lasso is None:
             step = -solve_with(damped_cholesky(hessian), here.gradient)
@@ -97,13 +98,14 @@ def newton(
         refresh = _wants_hessian(gain, math.inf if exact else previous_gain, enough, hessian_cost)
         # Near the optimum a true gain is smaller than the rounding of the loss.
         slack, length = 1e-12 * abs(history[-1]) + 1e3 * enough * (gain < 1e3 * enough), 1.0
+        blocked = False
         while True:
             trial = point + length * step
             there = objective(trial, refresh)
             if there.loss + kink(trial) <= history[-1] - 1e-4 * length * gain + slack:
                 break
             length *= 0.5 if length > 0.2 else 0.1
-            refresh = True
+            refresh, blocked = True, blocked or not math.isfinite(there.loss)
             if length < 1e-30:
                 return _unfinished(objective, point, Outcome.STALLED, history)
         if there.hessian is None:
@@ -112,7 +114,9 @@ def newton(
             hessian = there.hessian
         point, here, previous_gain = trial, there, gain
         history.append(here.loss + kink(point))
-    return _unfinished(objective, point, Outcome.OUT_OF_PASSES, history)
+    return _unfinished(
+        objective, point, Outcome.STALLED if blocked else Outcome.OUT_OF_PASSES, history
+    )
 
 
 def _unfinished(objective: Objective, point: Array, why: Outcome, history: list[float]) -> Solution:

@@ -1,0 +1,96 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from joblib import Parallel, delayed
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info
+
+import likelier as lk
+from likelier.data.moments import Moments
+from likelier.data.spread import Spread
+from likelier.engine.merge import MergeTree
+from likelier.kernels.gram import weighted_grams
+
+
+@given(order=st.permutations(range(7)))
+def test_the_merge_tree_ignores_the_order_of_arrival(order):
+    tree = MergeTree(7, lambda left, right: f"({left}{right})")
+    for number in order:
+        tree.add(number, None if number == 2 else str(number))
+    assert tree.root == "(((01)3)((45)6))"
+
+
+@given(seed=st.integers(0), cut=st.integers(1, 39), shift=st.floats(0, 1e8))
+def test_any_split_gives_the_whole_covariance(seed, cut, shift):
+    rng = np.random.default_rng(seed)
+    X, w = rng.normal(size=(40, 9)), rng.integers(1, 4, size=40)
+    expected = np.cov(X.T, fweights=w, bias=True)
+    parts = [(X[rows] + shift, w[rows] * 1.0) for rows in (slice(cut), slice(cut, None))]
+    # Adding 1e8 rounds each value by about 1e-8.
+    assert_allclose(
+        Moments.of(*parts[0]).merge(Moments.of(*parts[1])).covariance, expected, atol=1e-6
+    )
+    assert_allclose(
+        Spread.of(*parts[0]).merge(Spread.of(*parts[1])).sd ** 2, expected.diagonal(), atol=1e-6
+    )
+
+
+@given(rows=st.integers(1, 400), columns=st.integers(0, 13), order=st.sampled_from("CF"))
+def test_gram_matrices_of_any_shape(rows, columns, order):
+    rng = np.random.default_rng(0)
+    X, weights = (
+        np.asarray(rng.normal(size=(rows, columns)), order=order),
+        rng.normal(size=(2, rows)),
+    )
+    Z = np.c_[np.ones(rows), X - 3]
+    expected = np.einsum("ki,ia,ib->kab", weights, Z, Z)
+    assert_allclose(weighted_grams(X, np.full(columns, 3.0), weights), expected, atol=1e-9)
+
+
+def fit_several_blocks(_=None):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70_000, 3))
+    with lk.config(threads=2):
+        return lk.LogisticRegression().fit(X, X[:, 0] > rng.logistic(size=len(X))).coef_
+
+
+def test_fits_from_several_threads_leave_blas_as_it_was():
+    expected, before = fit_several_blocks(), threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(fit_several_blocks, range(8))), [expected] * 8)
+    assert threadpool_info() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fit_after_a_fork():
+    expected = fit_several_blocks()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fit_several_blocks).get(60), expected)
+
+
+def test_a_fit_in_joblib_workers():
+    X = np.random.default_rng(0).normal(size=(70_000, 2))
+    fits = Parallel(2)(delayed(lk.LinearRegression().fit)(X, X[:, j]) for j in range(2))
+    assert_allclose([model.coef_ for model in fits], np.eye(2), atol=1e-12)
+
+
+def test_kernels_compile_where_no_cache_can_be_written():
+    code = """
+from likelier.kernels.compile import kernel
+exec("def double(x): return 2 * x")  # A function with no file has nowhere to cache.
+assert kernel(double)(2) == 4
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_importing_the_package_loads_no_numerical_library():
+    code = "import sys, likelier.cli.main; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

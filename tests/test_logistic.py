@@ -1,0 +1,139 @@
+import warnings
+
+import numpy as np
+import pytest
+import scipy.sparse
+from entries import make_table
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import integrate, special, stats
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+
+import likelier as lk
+
+X6, Y6 = np.arange(6.0)[:, None], [0, 0, 1, 0, 1, 1]
+TABLE = make_table(300)
+X = TABLE[["a", "b", "c"]].to_numpy()
+
+
+def test_log_probabilities_stay_exact_in_the_tail():
+    model = lk.LogisticRegression().fit(X6, Y6)
+    assert_allclose([*model.intercept_, *model.coef_[0]], [-3.035068965, 1.214027586])
+    expected = [-57.66631033, -1210.992517]
+    assert_allclose(model.predict_log_proba([[50], [1000]])[:, 0], expected)
+    assert_allclose(model.predict_dist([[50], [1000]], plug_in=True).log_prob(0), expected)
+    assert np.isfinite(model.predict_dist([[1e9]]).log_prob(0))
+
+
+@pytest.mark.parametrize("x", [2.5, 4, 9, 40])
+def test_the_predictive_integrates_over_the_posterior(x):
+    model, z = lk.LogisticRegression().fit(X6, Y6), np.array([1, x])
+    score = stats.norm(z @ model.posterior_.mean, np.sqrt(z @ model.posterior_.covariance @ z))
+    ends = score.ppf([1e-12, 1 - 1e-12])
+    exact = integrate.quad(lambda s: special.expit(s) * score.pdf(s), *ends, points=[0])[0]
+    assert_allclose(model.predict_dist([[x]]).probs[0, 1], exact, atol=1e-6)
+
+
+def test_the_softmax_predictive_averages_posterior_draws():
+    model = lk.LogisticRegression().fit(X[:60], TABLE.classes[:60])
+    draws = model.posterior_.sample(100_000, random_state=0).reshape(-1, 2, 4)
+    scores = np.pad(draws @ np.c_[np.ones(20), X[:20]].T, [(0, 0), (1, 0), (0, 0)])
+    exact = special.softmax(scores, axis=1).mean(axis=0).T
+    assert_allclose(model.predict_dist(X[:20]).probs, exact, atol=3e-3)
+
+
+@pytest.mark.parametrize("target", ["binary", "classes"])
+@pytest.mark.parametrize(
+    ("prior", "options"),
+    [
+        (lk.NormalPrior(0.3, standardize=False), {"C": 0.09, "l1_ratio": 0}),
+        (lk.LaplacePrior(0.02, standardize=False), {"C": 0.02, "l1_ratio": 1}),
+        (lk.ElasticNetPrior(0.2, 0.04, standardize=False), {"C": 0.02, "l1_ratio": 0.5}),
+    ],
+)
+def test_priors_are_the_usual_penalties(target, prior, options):
+    centred, y = X - X.mean(axis=0), TABLE[target]
+    peer = linear_model.LogisticRegression(
+        solver="saga", penalty="elasticnet", tol=1e-11, max_iter=10_000, **options
+    )
+    with warnings.catch_warnings(action="ignore"):
+        expected = peer.fit(centred, y).predict_proba(centred)
+    model = lk.LogisticRegression(prior).fit(centred, y)
+    assert model.converged_
+    assert_allclose(model.predict_proba(centred), expected, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
+@pytest.mark.parametrize("target", ["binary", "classes"])
+def test_a_start_from_a_sample_reaches_the_same_optimum(target):
+    table = make_table(80_000).sort_values(target)
+    X = table[["a", "b", "c"]]
+    model = lk.LogisticRegression().fit(X, table[target])
+    peer = linear_model.LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-12)
+    assert_allclose(model.predict_proba(X), peer.fit(X, table[target]).predict_proba(X), atol=1e-7)
+    assert (np.diff(model.history_) <= 1e-9).all()
+
+
+def test_the_largest_score_wins():
+    model = lk.LogisticRegression().fit(X, TABLE.classes)
+    assert_allclose(model.decision_function(X), X @ model.coef_.T + model.intercept_, atol=1e-12)
+    assert_array_equal(model.predict(X), model.decision_function(X).argmax(axis=1))
+    assert_array_equal(model.signed_distance(X) > 0, np.eye(3)[model.predict(X)])
+
+
+def test_stepping_back_by_the_signed_distance_reaches_the_boundary():
+    model = lk.LogisticRegression().fit(X, TABLE.binary)
+    normal = model.coef_ / np.linalg.norm(model.coef_)
+    assert_allclose(model.predict_proba(X - model.signed_distance(X)[:, None] * normal), 0.5)
+
+
+def test_an_unfinished_fit_says_so():
+    with pytest.warns(ConvergenceWarning, match="raise max_iter"):
+        assert not lk.LogisticRegression(max_iter=2).fit(X, TABLE.binary).converged_
+
+
+def test_one_class_is_refused():
+    with pytest.raises(lk.DataError, match="one class, 'yes'"):
+        lk.LogisticRegression().fit(X6, ["yes"] * 6)
+
+
+def test_a_sparse_matrix_gives_the_dense_fit():
+    thin = X * (np.abs(X) > 1)
+    sparse = lk.LogisticRegression().fit(scipy.sparse.coo_array(thin), TABLE.classes)
+    dense = lk.LogisticRegression().fit(thin, TABLE.classes)
+    assert_allclose(sparse.coef_se_, dense.coef_se_)
+    expected = dense.predict_dist(thin).probs
+    assert_allclose(sparse.predict_dist(thin).probs, expected)
+    assert_allclose(dense.predict_dist(scipy.sparse.csr_matrix(thin)).probs, expected)
+
+
+def wide(classes):
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((1500, 3000), density=0.01, rng=rng, format="csr")
+    return X, (X @ rng.normal(0, 2, (3000, classes)) + rng.gumbel(size=(1500, classes))).argmax(1)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("kind", [lk.NormalPrior, lk.LaplacePrior])
+def test_a_wide_fit_meets_the_conditions_for_an_optimum(kind, classes):
+    X, y = wide(classes)
+    model = lk.LogisticRegression(kind(2, standardize=False)).fit(X, y)
+    pull = (np.eye(classes)[y] - model.predict_proba(X)).T @ X
+    if kind is lk.NormalPrior:
+        contrast = pull[1:] if classes == 2 else pull - pull[0]
+        assert_allclose(contrast, model.coef_ / 4, atol=1e-3)
+    else:
+        assert_allclose(np.abs(pull).max(axis=0)[model.coef_.any(axis=0)], 0.5, atol=2e-3)
+        assert np.abs(pull).max() < 0.502 and (model.coef_ == 0).mean() > 0.3
+    assert model.converged_
+
+
+def test_a_wide_fit_says_what_it_cannot_report():
+    X, y = wide(2)
+    with pytest.warns(lk.SeparationWarning, match="more terms than rows"):
+        model = lk.LogisticRegression().fit(X[:, X.sum(axis=0) > 0], y)
+    assert np.isnan(model.coef_se_).all() and "no standard errors" in " ".join(model.notes_)
+    with pytest.warns(lk.DataWarning, match="leave out the uncertainty"):
+        model.predict_dist(X[:5])
+    with pytest.raises(lk.DataError, match="only its mean"):
+        model.posterior_.sample(3)
