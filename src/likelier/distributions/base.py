@@ -11,10 +11,41 @@ from scipy.special import ndtri
 from likelier.arrays import Array, Index
 
 
-class Distribution(ABC):
+class Parameters:
     """A dataclass whose array fields broadcast, so that one object serves many rows."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    _positive: ClassVar[tuple[str, ...]] = ()
+    _unsigned: ClassVar[tuple[str, ...]] = ()
+    """The fields that must be above zero, and those that may also be zero."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, np.generic):
+                object.__setattr__(self, field.name, value.item())
+            elif isinstance(value, list | tuple) or hasattr(value, "__array__"):
+                object.__setattr__(self, field.name, np.asarray(value, dtype=float))
+        for name in self._positive:
+            if np.any(getattr(self, name) <= 0):
+                raise ValueError(f"{name} must be above zero.")
+        for name in self._unsigned:
+            if np.any(getattr(self, name) < 0):
+                raise ValueError(f"{name} cannot be negative.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*(value.shape for value in self._arrays().values()))
+
+    def _arrays(self) -> dict[str, Array]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            k: np.asarray(v) for k, v in values.items() if isinstance(v, float | int | np.ndarray)
+        }
+
+
+class Distribution(Parameters, ABC):
+    """Of one number, for each row."""
 
     @abstractmethod
     def mean(self) -> Array: ...
@@ -39,10 +70,6 @@ class Distribution(ABC):
     @property
     def support(self) -> tuple[ArrayLike, ArrayLike]:
         return 0.0, np.inf
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(*(value.shape for value in self._arrays().values()))
 
     def sample(self, n: int = 1, random_state: Any = None) -> Array:
         """`n` draws along a new first axis. Rows are drawn independently of each other."""
@@ -78,11 +105,6 @@ class Distribution(ABC):
     def take(self, rows: Index) -> Self:
         """Some rows of a flattened distribution."""
         return replace(self, **{name: value[rows] for name, value in self._arrays().items()})
-
-    def _arrays(self) -> dict[str, Array]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        numeric = int, float, list, np.ndarray, np.number
-        return {k: np.asarray(v) for k, v in values.items() if isinstance(v, numeric)}
 
 
 def _search_counts(flat: Distribution, q: Array) -> Array:

@@ -1,7 +1,7 @@
 """Distributions of a real number."""
 
 from dataclasses import dataclass
-from typing import Any, final
+from typing import Any, ClassVar, Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,15 +9,54 @@ from scipy import special
 
 from likelier.arrays import Array
 from likelier.distributions.base import Distribution
+from likelier.distributions.exponential import ExponentialFamily, stacked, unstacked
+from likelier.distributions.observed import Observed, require_rows
+from likelier.errors import DataError
 
 LOG_2PI = float(np.log(2 * np.pi))
 
 
 @final
 @dataclass(frozen=True, eq=False)
-class Normal(Distribution):
+class Normal(Distribution, ExponentialFamily):
+    """Its mean is `loc`, and its sd `scale`. T(y) is (y, y²).
+
+    Examples
+    --------
+    >>> Normal.fit([1, 5])
+    Normal(loc=3.0, scale=2.0)
+    """
+
     loc: Any = 0.0
     scale: Any = 1.0
+    _unsigned = ("scale",)
+
+    @classmethod
+    def fit(cls, x: Any, sample_weight: Any = None) -> Self:
+        """The mean, and the variance with divisor n, down the first axis. NaN is left out."""
+        observed = Observed.of(x, sample_weight)
+        mean, scatter = _varying(observed)
+        return cls(mean, np.sqrt(scatter / observed.weight))
+
+    @classmethod
+    def from_natural(cls, eta: Any) -> Self:
+        linear, square = unstacked(eta)
+        return cls(-linear / (2 * square), np.sqrt(-0.5 / square))
+
+    @property
+    def natural_parameters(self) -> Array:
+        return stacked(self.loc / self.var(), -0.5 / self.var())
+
+    @staticmethod
+    def log_partition(eta: Any) -> Array:
+        linear, square = unstacked(eta)
+        return -(linear**2) / (4 * square) - 0.5 * np.log(-2 * square)
+
+    def sufficient_statistics(self, y: Any) -> Array:
+        return stacked(y, np.square(y, dtype=float))
+
+    def log_base_measure(self, y: Any) -> Array:
+        return np.full(np.shape(y), -0.5 * LOG_2PI)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -51,6 +90,7 @@ class StudentT(Distribution):
     df: Any
     loc: Any = 0.0
     scale: Any = 1.0
+    _unsigned = ("df", "scale")
 
     @property
     def support(self) -> tuple[float, float]:
@@ -83,12 +123,18 @@ class StudentT(Distribution):
         return (np.asarray(y, dtype=float) - self.loc) / self.scale
 
 
-@final
 @dataclass(frozen=True, eq=False)
-class Gamma(Distribution):
+class GammaShaped(Distribution):
+    """The gamma density, which also serves the exponential and the priors on a rate."""
+
     concentration: Any
     """Also called the shape."""
     rate: Any = 1.0
+    _unsigned = ("concentration", "rate")
+
+    def log_mass(self) -> Array:
+        """The log of the integral that the density is divided by."""
+        return special.gammaln(self.concentration) - self.concentration * np.log(self.rate)
 
     def mean(self) -> Array:
         return np.divide(self.concentration, self.rate)
@@ -109,6 +155,107 @@ class Gamma(Distribution):
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.standard_gamma(self.concentration, shape) / self.rate
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Gamma(GammaShaped, ExponentialFamily):
+    """Its mean is `concentration` / `rate`. T(y) is (log y, y)."""
+
+    @classmethod
+    def fit(cls, x: Any, sample_weight: Any = None) -> Self:
+        """Maximum likelihood, down the first axis. NaN is left out."""
+        observed = Observed.of(x, sample_weight)
+        mean = _varying(observed.refusing(observed.values <= 0, "a gamma value is above zero"))[0]
+        ratio = observed.values / mean
+        # log(mean) - mean(log), in terms that are each positive and so cannot cancel.
+        gap = observed.average(ratio - 1 - np.log(ratio))
+        a = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+        for _ in range(5):
+            # Newton's method in 1 / a (Minka, 2002). For a huge a the start is exact already.
+            held = np.minimum(a, 1e5)
+            slope = held - held**2 * special.polygamma(1, held)
+            step = (np.log(held) - special.digamma(held) - gap) / slope
+            a = 1 / (1 / a + np.where(a < 1e5, step, 0.0))
+        return cls(a, a / mean)
+
+    @classmethod
+    def from_natural(cls, eta: Any) -> Self:
+        power, linear = unstacked(eta)
+        return cls(power + 1, -linear)
+
+    @property
+    def natural_parameters(self) -> Array:
+        return stacked(self.concentration - 1.0, -self.rate)
+
+    @classmethod
+    def log_partition(cls, eta: Any) -> Array:
+        return cls.from_natural(eta).log_mass()
+
+    def sufficient_statistics(self, y: Any) -> Array:
+        return stacked(np.log(y), y)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Exponential(GammaShaped, ExponentialFamily):
+    """A wait whose mean is 1 / `rate`."""
+
+    concentration: ClassVar[float] = 1.0  # type: ignore[misc]
+
+    @classmethod
+    def fit(cls, x: Any, sample_weight: Any = None) -> Self:
+        """One over the mean, down the first axis. NaN is left out."""
+        mean = Observed.of(x, sample_weight).unsigned("a wait").average()
+        if not np.all(mean):
+            raise DataError("Every wait is zero, so the rate is infinite. Use GammaExponential.")
+        return cls(1 / mean)
+
+    @classmethod
+    def from_natural(cls, eta: Any) -> Self:
+        return cls(np.negative(eta))
+
+    @property
+    def natural_parameters(self) -> Array:
+        return -1.0 * self.rate
+
+    @staticmethod
+    def log_partition(eta: Any) -> Array:
+        return -np.log(np.negative(eta))
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Lomax(Distribution):
+    """An exponential wait whose rate is Gamma(`concentration`, `scale`)."""
+
+    concentration: Any
+    scale: Any = 1.0
+    _positive = ("concentration", "scale")
+
+    def mean(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return self.scale / np.maximum(self.concentration - 1, 0.0)
+
+    def var(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return self.mean() ** 2 * self.concentration / np.maximum(self.concentration - 2, 0.0)
+
+    def log_prob(self, y: ArrayLike) -> Array:
+        inside = np.log(self.concentration / self.scale) - (self.concentration + 1) * self._log(y)
+        return np.where(np.less(y, 0), -np.inf, inside)[()]
+
+    def cdf(self, y: ArrayLike) -> Array:
+        return -np.expm1(-self.concentration * self._log(y))
+
+    def _quantile(self, q: Array) -> Array:
+        return self.scale * np.expm1(-special.log1p(-q) / self.concentration)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return self.scale * rng.pareto(self.concentration, shape)
+
+    def _log(self, y: ArrayLike) -> Array:
+        return np.log1p(np.maximum(y, 0) / self.scale)
 
 
 @final
@@ -187,3 +334,15 @@ class CompoundPoisson(Distribution):
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.standard_gamma(rng.poisson(self.count, shape) * self.concentration) / self.rate
+
+
+def _varying(observed: Observed) -> tuple[Array, Array]:
+    require_rows(observed.weight)
+    mean, scatter = observed.mean_and_scatter()
+    if not np.all(scatter):
+        column = f" in column {scatter.argmin()}" if scatter.ndim else ""
+        raise DataError(
+            f"Every value{column} is the same, so the spread cannot be estimated. Give more rows, "
+            "or update a conjugate prior."
+        )
+    return mean, scatter

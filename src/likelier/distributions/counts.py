@@ -1,7 +1,7 @@
 """Distributions of a count."""
 
 from dataclasses import dataclass
-from typing import Any, final
+from typing import Any, ClassVar, Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,8 @@ from scipy import special
 
 from likelier.arrays import Array
 from likelier.distributions.base import Distribution
+from likelier.distributions.exponential import ExponentialFamily
+from likelier.distributions.observed import Observed, require_rows
 
 
 class Count(Distribution):
@@ -26,8 +28,37 @@ class Count(Distribution):
 
 @final
 @dataclass(frozen=True, eq=False)
-class Poisson(Count):
+class Poisson(Count, ExponentialFamily):
+    """A count whose mean and variance are both `rate`.
+
+    Examples
+    --------
+    >>> Poisson.fit([0, 2, 7])
+    Poisson(rate=3.0)
+    """
+
     rate: Any
+    _unsigned = ("rate",)
+
+    @classmethod
+    def fit(cls, counts: Any, sample_weight: Any = None) -> Self:
+        """The mean, down the first axis. NaN is left out."""
+        return cls(Observed.of(counts, sample_weight).unsigned("a count").average())
+
+    @classmethod
+    def from_natural(cls, eta: Any) -> Self:
+        return cls(np.exp(eta))
+
+    @property
+    def natural_parameters(self) -> Array:
+        return special.xlogy(1, self.rate)
+
+    @staticmethod
+    def log_partition(eta: Any) -> Array:
+        return np.exp(eta)
+
+    def log_base_measure(self, y: Any) -> Array:
+        return -special.gammaln(np.add(y, 1))
 
     def mean(self) -> Array:
         return self.rate + np.zeros(self.shape)
@@ -53,6 +84,7 @@ class NegativeBinomial(Count):
 
     loc: Any
     theta: Any
+    _unsigned = ("loc", "theta")
 
     def mean(self) -> Array:
         return self.loc + np.zeros(self.shape)
@@ -75,12 +107,26 @@ class NegativeBinomial(Count):
         return Poisson(rng.gamma(self.theta, self.loc / self.theta, shape)).draw(rng, shape)
 
 
-@final
-@dataclass(frozen=True, eq=False)
-class Binomial(Count):
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Successes(Count, ExponentialFamily):
     trials: Any
     log_odds: Any
     """Held in place of the chance, which rounds to 1 long before the tail ends."""
+
+    def __init__(self, p: Any, log_odds: Any) -> None:
+        if (p is None) == (log_odds is None):
+            raise TypeError("Give either p or log_odds.")
+        if p is not None and np.any(np.less(p, 0) | np.greater(p, 1)):
+            raise ValueError("p must lie between 0 and 1.")
+        object.__setattr__(self, "log_odds", log_odds if p is None else special.logit(p))
+        self.__post_init__()
+
+    @property
+    def natural_parameters(self) -> Array:
+        return self.log_odds
+
+    def log_base_measure(self, y: Any) -> Array:
+        return log_choose(self.trials, np.asarray(y))
 
     @property
     def p(self) -> Array:
@@ -110,6 +156,104 @@ class Binomial(Count):
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.binomial(np.rint(self.trials).astype(np.int64), self.p, shape)
+
+
+@final
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Binomial(Successes):
+    """The successes in some `trials`, each of which has the chance `p`.
+
+    Examples
+    --------
+    >>> Binomial.fit([1, 4], trials=5)
+    Binomial(trials=5, p=0.5)
+    """
+
+    _unsigned = ("trials",)
+
+    def __init__(self, trials: Any, p: Any = None, *, log_odds: Any = None) -> None:
+        object.__setattr__(self, "trials", trials)
+        Successes.__init__(self, p, log_odds)
+
+    def __repr__(self) -> str:
+        return f"Binomial(trials={self.trials}, p={self.p})"
+
+    @classmethod
+    def fit(cls, successes: Any, sample_weight: Any = None, *, trials: Any) -> Self:
+        """The share of successes. `trials` is one number, or one for each row."""
+        observed = Observed.of(successes, sample_weight).out_of(trials)
+        require_rows(observed.total(trials))
+        return cls(trials, observed.total() / observed.total(trials))
+
+    @classmethod
+    def from_natural(cls, eta: Any, trials: Any) -> Self:
+        return cls(trials, log_odds=eta)
+
+    def log_partition(self, eta: Any) -> Array:
+        return self.trials * Bernoulli.log_partition(eta)
+
+
+@final
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Bernoulli(Successes):
+    """1 with the chance `p`, and otherwise 0."""
+
+    trials: ClassVar[int] = 1  # type: ignore[misc]
+
+    def __init__(self, p: Any = None, *, log_odds: Any = None) -> None:
+        Successes.__init__(self, p, log_odds)
+
+    def __repr__(self) -> str:
+        return f"Bernoulli(p={self.p})"
+
+    @classmethod
+    def fit(cls, x: Any, sample_weight: Any = None) -> Self:
+        """The share of ones, down the first axis. NaN is left out."""
+        return cls(log_odds=Binomial.fit(x, sample_weight, trials=1).log_odds)
+
+    @classmethod
+    def from_natural(cls, eta: Any) -> Self:
+        return cls(log_odds=eta)
+
+    @staticmethod
+    def log_partition(eta: Any) -> Array:
+        return np.logaddexp(0, eta)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class BetaBinomial(Count):
+    """The successes in some `trials`, whose one chance is Beta(`a`, `b`)."""
+
+    trials: Any
+    a: Any
+    b: Any
+    _positive = ("a", "b")
+    _unsigned = ("trials",)
+
+    @property
+    def support(self) -> tuple[ArrayLike, ArrayLike]:
+        return 0.0, self.trials
+
+    def mean(self) -> Array:
+        return self.trials * np.divide(self.a, self.a + self.b)
+
+    def var(self) -> Array:
+        total = self.a + self.b
+        return self.mean() * self.b * (total + self.trials) / (total * (total + 1))
+
+    def log_prob(self, y: ArrayLike) -> Array:
+        y, outside = self._within(y)
+        after = special.betaln(self.a + y, self.b + self.trials - y)
+        return log_choose(self.trials, y) + after - special.betaln(self.a, self.b) + outside
+
+    def cdf(self, y: ArrayLike) -> Array:
+        from scipy.stats import betabinom
+
+        return betabinom.cdf(y, self.trials, self.a, self.b)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return Binomial(self.trials, rng.beta(self.a, self.b, shape)).draw(rng, shape)
 
 
 def log_choose(n: Array, k: Array) -> Array:

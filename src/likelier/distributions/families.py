@@ -92,7 +92,7 @@ class Binomial:
         return 2 * (special.rel_entr(y, mu) + special.rel_entr(1 - y, 1 - mu))
 
     def outcome(self, mu: Array, dispersion: Any) -> Distribution:
-        return counts.Binomial(np.rint(1 / dispersion), special.logit(mu))
+        return counts.Binomial(np.rint(1 / dispersion), log_odds=special.logit(mu))
 
 
 @final

@@ -35,7 +35,8 @@ class Response:
 
     def at(self, eta: Array, dispersion: Any) -> Distribution:
         if isinstance(self.family, Binomial) and isinstance(self.link, TailLink):
-            return counts.Binomial(np.rint(1 / dispersion), np.subtract(*self.link.log_tails(eta)))
+            log_odds = np.subtract(*self.link.log_tails(eta))
+            return counts.Binomial(np.rint(1 / dispersion), log_odds=log_odds)
         if isinstance(self.family, Gaussian) and self.df < np.inf:
             return continuous.StudentT(self.df, self.link.mean(eta), np.sqrt(dispersion))
         return self.family.outcome(self.link.mean(eta), dispersion)

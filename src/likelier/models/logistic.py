@@ -132,7 +132,8 @@ class LogisticRegression(Classifier, BayesianLinearModel):
     def predict_dist(self, X: Any, plug_in: bool = False) -> Categorical:
         """Class probabilities averaged over the posterior, in `probs`."""
         plug_in = plug_in or not self._reports_uncertainty()
-        return Categorical(self._apply(partial(self._log_probs, plug_in=plug_in), X), self.classes_)
+        log_probs = self._apply(partial(self._log_probs, plug_in=plug_in), X)
+        return Categorical(classes=self.classes_, log_probs=log_probs)
 
     def _scores(self, block: Block) -> Array:
         return self.terms_.design(block).scores(self._point.placed)
