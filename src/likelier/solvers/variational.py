@@ -56,9 +56,18 @@ def nearest_normal(
         gain = best.divergence - trial.divergence
         if gain > 0:
             best = trial
-        if abs(gain) < 0.02 * rate or rate < 0.02:
+        if abs(gain) < 1e-3 * len(mode) * rate or rate < 0.02:
             break
         rate = min(1.0, 1.25 * rate) if gain > 0 else rate / 2
+    # Predictions depend most on the mean suiting the covariance, which the last step changed.
+    for _ in range(3):
+        step = solve_with(damped_cholesky(best.target), best.gradient)
+        if step @ best.gradient < 1e-4 * dispersion:
+            break
+        trial = assess(best.mean - step, best.precision)
+        if not trial.divergence < best.divergence:
+            break
+        best = trial
     return best.mean, best.root
 
 

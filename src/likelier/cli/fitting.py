@@ -1,0 +1,120 @@
+"""`likelier fit`, `cluster` and `show`."""
+
+import inspect
+import warnings
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import likelier as lk
+from likelier.cli import choices, console
+from likelier.cli.costs import policy_over, read_costs
+from likelier.cli.output import check_outputs
+from likelier.cli.reading import table_from
+from likelier.data.cells import Kind, as_numbers
+from likelier.data.formula import Formula
+from likelier.data.names import find_columns
+from likelier.data.opening import open_table
+from likelier.data.selection import Without
+from likelier.data.table import Chunk, Table
+
+_LABELS = (Kind.TEXT, Kind.CATEGORY)
+
+
+def fit(args: Namespace) -> None:
+    check_outputs([args.output, args.report], [args.data, args.costs])
+    costs = read_costs(args.costs) if args.costs else None
+    table = open_table(table_from(args, args.data))
+    response = Formula.read(args.formula, table.names).response if args.formula else None
+    if not (args.target or response):
+        raise ValueError("Say what to predict, with --target COLUMN or --formula 'COLUMN ~ ...'.")
+    settings = {"formula": args.formula, "link": args.link, "family": _family(args)}
+    if args.model:
+        model = choices.model_named(args.model, choices.PREDICTORS)
+    elif settings["family"] or args.link:
+        model = lk.GLM()
+    elif response and not response.is_column:
+        model = lk.LinearRegression()
+    else:
+        model = _suited_to_target(table, response.text if response else args.target)
+    roles = {"exposure": args.exposure, "offset": args.offset, "trials": args.trials}
+    _fit_and_show(args, table, model, settings, {"y": args.target, **roles}, costs)
+
+
+def cluster(args: Namespace) -> None:
+    check_outputs([args.output, args.report], [args.data])
+    count, table = choices.read_count(args.k), open_table(table_from(args, args.data))
+    if args.model:
+        model = choices.model_named(args.model, choices.CLUSTERINGS)
+    else:
+        features = Without(table, args.ignore)
+        mixed = args.categorical or any(features.kind(name) in _LABELS for name in features.names)
+        model = lk.Mixture() if mixed else lk.GaussianMixture()
+    parameter = "n_clusters" if "n_clusters" in model.get_params() else "n_components"
+    _fit_and_show(args, table, model, {parameter: count}, {}, None)
+
+
+def show(args: Namespace) -> None:
+    _describe(lk.load(args.model), args.json, with_notes=True)
+
+
+def _family(args: Namespace) -> Any:
+    if args.family:
+        return choices.read_value(args.family.replace("-", "_"))
+    return "binomial" if args.trials else "poisson" if args.exposure else None
+
+
+def _suited_to_target(table: Table, target: str) -> Any:
+    (name,) = find_columns([target], table.names, "was given as the target")
+
+    def few_values(chunk: Chunk) -> set[float]:
+        values = as_numbers(chunk.cells(name), name, chunk.where)
+        return set(np.unique(values[values == values])[:3].tolist())
+
+    if table.kind(name) in _LABELS:
+        return lk.LogisticRegression()
+    values = table.chunks((), [name], {}).reduce(few_values, lambda a, b: set(sorted(a | b)[:3]))
+    two_labels = len(values) == 2 and all(value.is_integer() for value in values)
+    return lk.LogisticRegression() if two_labels else lk.LinearRegression()
+
+
+def _fit_and_show(
+    args: Namespace, table: Table, model: Any, settings: dict[str, Any], roles: dict[str, Any], costs: dict[str, Any] | None
+) -> None:
+    settings = settings | {"categorical": args.categorical or None}
+    choices.configure(model, {k: v for k, v in settings.items() if v is not None}, args.set)
+    roles = {k: v for k, v in (roles | {"sample_weight": args.weight}).items() if v is not None}
+    for role in roles.keys() - inspect.signature(model.fit).parameters.keys():
+        raise ValueError(f"{type(model).__name__} takes no --{role}. Use --model glm.")
+    console.tell(f"Fitting {' '.join(repr(model).split())}" + ("." if args.model else "; --model chooses another."))
+    fitted = policy_over(model, costs) if costs else model
+    with warnings.catch_warnings(record=True) as raised:
+        fitted.fit(Without(table, args.ignore) if args.ignore else table, **roles)
+    warned = [str(warning.message) for warning in raised]
+    summary = getattr(fitted, "model_", fitted).summary()
+    for note in dict.fromkeys([*warned, *summary.notes]):
+        console.tell(note, "warning" if note in warned else "note")
+    cost = fitted.evaluate(table, sample_weight=args.weight) if costs else None
+    if args.output:
+        lk.save(fitted, args.output)
+    if args.report:
+        lk.report(fitted, table, args.report)
+    _describe(fitted, args.json, with_notes=False, training_cost=cost)
+
+
+def _describe(fitted: Any, as_json: bool, *, with_notes: bool, training_cost: Any = None) -> None:
+    model = getattr(fitted, "model_", fitted)
+    summary, more = model.summary(), {}
+    if model is not fitted:
+        more["policy"] = fitted.summary()
+    if training_cost:
+        title = "Cost for one row, on the training rows, which flatter it (--report holds rows out)"
+        more["training_cost"] = replace(training_cost.summary(), title=title)
+    if as_json:
+        parts = {name: part.to_dict() for name, part in more.items()}
+        console.show_json({"model": type(model).__name__, **summary.to_dict(), **parts})
+    else:
+        shown = [summary if with_notes else replace(summary, notes=[]), *more.values()]
+        console.show("\n\n".join(map(repr, shown)))

@@ -1,0 +1,98 @@
+"""The rows to be decided: what a model believes of each, and the columns that their costs use."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from likelier.data.block import Block
+from likelier.data.layout import Layout, locate_roles
+from likelier.data.memory import FrameTable
+from likelier.data.names import find_columns
+from likelier.data.opening import open_table
+from likelier.data.table import Chunk, Table
+from likelier.engine.source import Source
+from likelier.errors import DataError
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cases:
+    block: Block
+    """Its numbers are the columns that the costs use."""
+    belief: Any
+    """Probabilities, rows × states, or a distribution of the outcome."""
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+
+def cost_layout(
+    table: Table, columns: tuple[str, ...], roles: Mapping[str, Any], labelled: bool
+) -> tuple[Layout, dict[str, Any]]:
+    if columns and not table.named:
+        raise DataError(
+            f"The costs use the column {columns[0]!r}, but these rows have no named columns. "
+            "Pass a table that has it as data=."
+        )
+    found, given = locate_roles(table, roles)
+    spelling = find_columns(columns, table.names, "the costs use") if columns else ()
+    return Layout(spelling, (), (), found, labelled), given
+
+
+def known_cases(
+    belief: Any,
+    rows: int,
+    table: Any,
+    columns: tuple[str, ...],
+    roles: Mapping[str, Any],
+    labelled: bool,
+) -> Source[Cases]:
+    """From beliefs about every row. `table` is opened only if costs or roles need its columns."""
+    needed = table is not None and (columns or any(isinstance(v, str) for v in roles.values()))
+    table = open_table(table) if needed else FrameTable([], rows, [].__getitem__)
+    if table.n_rows != rows:
+        raise DataError(f"`data` has {table.n_rows:,} rows, but {rows:,} are to be decided.")
+    layout, given = cost_layout(table, columns, roles, labelled)
+    whole = belief if isinstance(belief, np.ndarray) else belief.flattened((rows,))
+
+    def attach(block: Block) -> Cases:
+        part = slice(block.rows[0], block.rows[-1] + 1)
+        return _usable(block, whole[part] if whole is belief else whole.take(part), layout)
+
+    return layout.blocks(table, given).derive(attach)
+
+
+def streamed_cases(
+    believe: Callable[[Table], Any],
+    table: Table,
+    used: tuple[str, ...],
+    columns: tuple[str, ...],
+    roles: Mapping[str, Any],
+    labelled: bool,
+) -> Source[Cases]:
+    """From a model that is asked chunk by chunk. `used` are the columns that it reads."""
+    layout, given = cost_layout(table, columns, roles, labelled)
+
+    def attach(chunk: Chunk) -> Cases:
+        belief = believe(chunk.as_table())
+        flat = belief if isinstance(belief, np.ndarray) else belief.flattened((len(chunk),))
+        return _usable(layout.read(chunk), flat, layout)
+
+    others = dict.fromkeys([*used, *filter(None, layout.roles.values())])
+    return table.chunks(
+        layout.numeric, [c for c in others if c not in layout.numeric], given
+    ).derive(attach)
+
+
+def _usable(block: Block, belief: Any, layout: Layout) -> Cases:
+    """Rows with no target or no weight are absent from an evaluation, as they are from a fit."""
+    if "y" not in block.roles:
+        return Cases(block, belief)
+    kept = layout.usable_rows(block, "keep")
+    if len(kept):
+        layout.check_roles(kept)
+    if len(kept) < len(block):
+        at = np.asarray(kept.rows) - block.rows[0]
+        belief = belief[at] if isinstance(belief, np.ndarray) else belief.take(at)
+    return Cases(kept, belief)

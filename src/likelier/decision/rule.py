@@ -1,0 +1,165 @@
+"""The Bayes rule: each row takes the action with the least expected cost that the limits allow."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.data.cells import Level
+from likelier.decision.capacity import Allocation, Claims, read_limits, room_for
+from likelier.decision.cases import Cases, known_cases
+from likelier.decision.loss import LossTable, by_name, read_cost
+from likelier.engine.source import Source
+from likelier.errors import DataError, listing
+from likelier.kernels.risk import choose
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Decisions:
+    cases: Cases
+    choice: Index
+    risk: Array
+    """actions × rows"""
+    varying: Array
+    """The costs that depend on the row."""
+    claims: Claims | None = None
+
+    def __len__(self) -> int:
+        return len(self.choice)
+
+    @property
+    def first_row(self) -> int:
+        return int(self.cases.block.rows[0])
+
+    @property
+    def expected_cost(self) -> Array:
+        return self.risk[self.choice, np.arange(len(self))]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    loss: LossTable
+    limits: dict[int, int | float]
+    prices: Array
+    """A surcharge on each action, which steers the choice and is no part of its cost."""
+
+    @classmethod
+    def read(cls, loss: LossTable, capacity: Any = None, prices: Any = None) -> Self:
+        charges = np.zeros(len(loss.actions))
+        for at, price in by_name(prices or {}, loss.actions, "The prices", "action").items():
+            charges[at] = read_cost(float(price), f"The price of {loss.actions[at]!r}")
+        if capacity and prices:
+            raise DataError("Prices stand in for a capacity. Give one or the other.")
+        return cls(loss, read_limits(capacity, loss), charges)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.loss.columns
+
+    def unlimited(self, cases: Cases) -> Decisions:
+        loss, probs, varying = self.loss, cases.belief, self.loss.varying(cases.block)
+        risk = np.empty((len(loss.actions), len(cases)))
+        choice = np.empty(len(cases), np.int8 if len(risk) < 128 else np.int32)
+        # The reference row that sets a price gains exactly that much, and did not get a place.
+        prices = self.prices * (1 + 1e-9)
+        bad = choose(probs, loss.constants, loss.slots, varying, prices, risk, choice)
+        if bad >= 0:
+            raise DataError(
+                f"The probabilities in {cases.block.where(bad)} are "
+                f"{listing(probs[bad].tolist())}. They must be zero or more, and sum to 1."
+            )
+        return Decisions(cases, choice, risk, varying)
+
+    def decide(
+        self, cases: Source[Cases], *, lean: bool = False
+    ) -> tuple[Source[Decisions], dict[Level, float]]:
+        """The decisions, and each limit's shadow price. `lean` ones may lack all but the choice."""
+        if not self.limits:
+            return cases.derive(self.unlimited), {}
+        limited = np.array(list(self.limits))
+        claimed = cases.derive(partial(self._claim, limited, lean)).kept()
+        found = claimed.reduce(_savings)
+        if found is None:
+            return claimed, {}
+        rows, savings = found
+        room = room_for(self.limits, self.loss, rows)
+        allocation = Allocation.solve(savings, limited, room, len(self.loss.actions))
+        prices = {
+            self.loss.actions[at]: float(price) for at, price in zip(limited, allocation.prices)
+        }
+        return claimed.derive(partial(_allocated, allocation)), prices
+
+    def _claim(self, limited: Index, lean: bool, cases: Cases) -> Decisions:
+        free = self.unlimited(cases)
+        claimed = replace(free, claims=Claims.of(free.risk, free.choice, limited))
+        return replace(claimed, risk=np.empty(0), varying=np.empty(0)) if lean else claimed
+
+    def actions(self, cases: Source[Cases]) -> Array:
+        labels = self.loss.labels
+        return self.decide(cases, lean=True)[0].gather(lambda decided: labels.take(decided.choice))
+
+
+def _savings(decisions: Decisions) -> tuple[int, list[tuple[int, Array]]]:
+    assert decisions.claims is not None
+    return len(decisions), [(decisions.first_row, decisions.claims.saving)]
+
+
+def _allocated(allocation: Allocation, decisions: Decisions) -> Decisions:
+    assert decisions.claims is not None
+    choice = allocation.applied(decisions.first_row, decisions.choice, decisions.claims)
+    return replace(decisions, choice=choice)
+
+
+def decide(
+    probs: Any,
+    loss: Any = None,
+    classes: Any = None,
+    data: Any = None,
+    capacity: Any = None,
+    *,
+    abstain: Any = None,
+) -> Array:
+    """The action with the least expected cost for each row, from bare probabilities.
+
+    Parameters
+    ----------
+    probs : array or frame
+        Rows × classes.
+    loss, capacity, abstain
+        As in `Policy`.
+    classes : sequence
+        The name of each column of `probs`, such as a classifier's `classes_`. A frame's own column
+        names are the default.
+    data : table, optional
+        The columns that the costs use, with a row for each row of `probs`.
+
+    Examples
+    --------
+    >>> loss = {"umbrella": 1, "none": {"rain": 5, "dry": 0}}
+    >>> decide([[0.9, 0.1], [0.7, 0.3]], loss, classes=["dry", "rain"]).tolist()
+    ['none', 'umbrella']
+    """
+    names = (
+        list(getattr(probs, "columns", ()))
+        if not hasattr(probs, "column_names")
+        else probs.column_names
+    )
+    classes = names if classes is None else np.asarray(classes, dtype=object).tolist()
+    if names != classes and len(names) == len(classes) and set(names) == set(classes):
+        classes = names
+    table = np.asarray(probs)
+    table = table if table.dtype.char in "fd" else table.astype(float)
+    if (
+        table.ndim != 2
+        or not len(table)
+        or table.shape[1] != len(set(classes))
+        or len(classes) != table.shape[1]
+    ):
+        raise DataError(
+            f"probs has shape {table.shape}, and `classes` is {classes}. Give a row for each case "
+            "and a column for each class, and name the columns in order with classes=[...]."
+        )
+    rule = Rule.read(LossTable.read(loss, classes, abstain), capacity)
+    return rule.actions(known_cases(table, len(table), data, rule.loss.columns, {}, labelled=True))
