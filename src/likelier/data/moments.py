@@ -8,6 +8,8 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.kernels.gram import weighted_grams
 
+_TINY = 1e-300
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Moments:
@@ -47,3 +49,44 @@ class Moments:
     def covariance(self) -> Array:
         """The maximum-likelihood estimate, with divisor n."""
         return self.scatter / self.weight
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GroupMoments:
+    """The moments of each class or component, with as much of the scatter as its model needs."""
+
+    weight: Array  # (groups,)
+    mean: Array  # (groups, p)
+    scatter: Array
+    """groups × p × p; or its diagonals, groups × p; or its sum over the groups, 1 × p × p."""
+
+    @classmethod
+    def from_sums(cls, weight: Array, total: Array, squares: Array, shift: Array) -> Self:
+        gap = total / np.maximum(weight, _TINY)[:, None]
+        scatter = squares - _products(total, gap, squares)
+        # What cancellation leaves of a very tight group is rounding, which must not be negative.
+        diagonals(scatter)[:] += 2e-15 * diagonals(squares)
+        return cls(weight, shift + gap, scatter)
+
+    def merge(self, other: Self) -> Self:
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        step = (other.weight / np.maximum(weight, _TINY))[:, None] * gap
+        between = _products(self.weight[:, None] * step, gap, self.scatter)
+        mean = np.where(self.weight[:, None] > 0, self.mean + step, other.mean)
+        return type(self)(weight, mean, self.scatter + other.scatter + between)
+
+    def about(self, means: Array) -> Array:
+        """The scatter about other means."""
+        gap = self.mean - means
+        return self.scatter + _products(self.weight[:, None] * gap, gap, self.scatter)
+
+
+def diagonals(matrices: Array) -> Array:
+    """A view of each matrix's diagonal. A stack with two axes holds nothing else."""
+    return matrices if matrices.ndim == 2 else np.einsum("kii->ki", matrices)
+
+
+def _products(left: Array, right: Array, like: Array) -> Array:
+    if like.ndim == 2:
+        return left * right
+    return left[:, :, None] * right[:, None] if len(like) == len(left) else (left.T @ right)[None]

@@ -169,7 +169,11 @@ class Gamma(GammaShaped, ExponentialFamily):
         mean = _varying(observed.refusing(observed.values <= 0, "a gamma value is above zero"))[0]
         ratio = observed.values / mean
         # log(mean) - mean(log), in terms that are each positive and so cannot cancel.
-        gap = observed.average(ratio - 1 - np.log(ratio))
+        return cls.from_averages(mean, observed.average(ratio - 1 - np.log(ratio)))
+
+    @classmethod
+    def from_averages(cls, mean: Array, gap: Array) -> Self:
+        """Maximum likelihood, where `gap` is the log of the mean less the mean of the logs."""
         a = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
         for _ in range(5):
             # Newton's method in 1 / a (Minka, 2002). For a huge a the start is exact already.

@@ -1,0 +1,142 @@
+"""Which group each row of a block belongs to: for certain, as with classes, or by shares."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, TypeAlias, final
+
+import numpy as np
+import scipy.sparse
+
+from likelier.arrays import Array, Index
+from likelier.data.block import Block
+from likelier.data.spread import Spread
+from likelier.engine.merge import Summary, merge_summaries
+from likelier.kernels import grouped
+
+CELLS = 2**18
+"""In the largest scratch array that a thread makes of a block."""
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Known:
+    groups: Index
+    w: Array
+    count: int
+
+    @cached_property
+    def weight(self) -> Array:
+        return np.bincount(self.groups, self.w, self.count)
+
+    def each(self, X: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Each group that has rows, with those rows of `X` and their weights."""
+        # NumPy sorts short integers by counting.
+        order = self.groups.astype(np.min_scalar_type(self.count)).argsort(kind="stable")
+        first = 0
+        for k, size in enumerate(np.bincount(self.groups).tolist()):
+            if size:
+                rows, first = order[first : first + size], first + size
+                yield k, rows_of(X, rows), self.w[rows]
+
+    def total(self, matrix: Any) -> Array:
+        """Groups × columns: the weighted sums of a dense or CSR matrix."""
+        if isinstance(matrix, np.ndarray):
+            entries = self.w, self.groups, np.arange(len(self.w) + 1)
+            return scipy.sparse.csc_array(entries, (self.count, len(self.w))) @ matrix
+        sums, stored = np.zeros((self.count, matrix.shape[1])), (matrix.indptr, matrix.indices)
+        grouped.sum_sparse_by_group(*stored, matrix.data, self.groups, self.w, sums)
+        return sums
+
+    def tally(self, codes: Index, firsts: Index) -> Array:
+        """Groups × levels, where column j's levels run from `firsts[j]` up to `firsts[j + 1]`."""
+        counts = np.zeros((self.count, firsts[-1]))
+        grouped.count_levels_by_group(codes, firsts, self.groups, self.w, counts)
+        return counts
+
+    def spread(self, X: Array) -> Spread:
+        """Groups × columns. A column that is constant in a group has a scatter of exactly zero."""
+        shift, sums = (
+            np.full((self.count, X.shape[1]), np.nan),
+            np.zeros((self.count, 4, X.shape[1])),
+        )
+        grouped.sum_columns_by_group(X, self.groups, self.w, shift, sums)
+        seen, absent, total, squares = sums.transpose(1, 0, 2)
+        gap = total / np.where(seen > 0, seen, 1)
+        mean = np.where(seen > 0, shift + gap, 0)
+        return Spread(seen, mean, np.maximum(squares - gap * total, 0), absent)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """The methods are those of `Known`."""
+
+    shares: Array
+    """Groups × rows, which sum to each row's weight."""
+
+    @property
+    def count(self) -> int:
+        return len(self.shares)
+
+    @property
+    def weight(self) -> Array:
+        return self.shares.sum(axis=1)
+
+    def each(self, X: Array) -> Iterator[tuple[int, Array, Array]]:
+        for k, w in enumerate(self.shares):
+            rows = w.nonzero()[0]
+            if 2 * len(rows) > len(w):
+                yield k, X, w
+            elif len(rows):
+                yield k, rows_of(X, rows), w[rows]
+
+    def total(self, matrix: Any) -> Array:
+        return self.shares @ matrix
+
+    def tally(self, codes: Index, firsts: Index) -> Array:
+        counts = np.zeros((firsts[-1], self.count))
+        grouped.count_levels_by_share(codes, firsts, self.shares, counts)
+        return counts.T
+
+    def spread(self, X: Array) -> Spread:
+        fields = np.zeros((4, self.count, X.shape[1]))
+        for k, w in enumerate(self.shares):
+            # Sums are about the first row, so that must be one near the group.
+            if len(rows := w.nonzero()[0]):
+                own = Known(np.zeros(len(rows), np.int32), w[rows], 1).spread(rows_of(X, rows))
+                fields[:, k] = own.weight[0], own.mean[0], own.scatter[0], own.absent[0]
+        return Spread(*fields)
+
+
+Memberships: TypeAlias = Known | Shared
+
+
+def rows_of(X: Array, rows: Index) -> Array:
+    """A float64 copy, laid out as `X` is."""
+    out = np.empty((len(rows), X.shape[1]), order="C" if X.strides[0] >= X.strides[1] else "F")
+    grouped.copy_rows(X, rows, out)
+    return out
+
+
+def pieces(block: Block, width: int) -> Iterator[Block]:
+    """Views of a block, so short that scratch of `width` cells a row stays in cache."""
+    size = max(CELLS // width // 128, 4) * 128
+    if len(block) <= size:
+        yield block
+        return
+    for start in range(0, len(block), size):
+        part = slice(start, start + size)
+        roles = {role: values[part] for role, values in block.roles.items()}
+        rows, numbers, codes = block.rows[part], block.numbers[part], block.codes[part]
+        yield replace(block, rows=rows, roles=roles, numbers=numbers, codes=codes)
+
+
+def piecewise(summarize: Callable[[Block], Summary], width: int, block: Block) -> Summary:
+    return reduce(merge_summaries, map(summarize, pieces(block, width)))
+
+
+def by_pieces(function: Callable[[Block], Array], width: int, block: Block) -> Array:
+    """A result with an entry a row, worked out a piece at a time."""
+    results = [function(piece) for piece in pieces(block, width)]
+    return results[0] if len(results) == 1 else np.concatenate(results)

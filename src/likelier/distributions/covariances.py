@@ -1,0 +1,195 @@
+"""The fourteen covariance structures of Celeux and Govaert (1995), under mclust's names.
+
+A covariance is volume × axes · shape · axes'. A name's three letters say whether the volume, the
+shape and the axes are Equal across groups, Vary, or are the Identity. Each estimate is a rule that
+turns weights and scatter into covariances, applied along some choice of axes.
+
+Scatter and covariances are stacks of matrices, or of diagonals where the axes are the columns. A
+stack of one is shared by every group.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.moments import diagonals
+from likelier.errors import listing
+from likelier.kernels.rotation import rotate_pairs
+
+Rule = Callable[[Array, Array], Array]
+
+
+def each(values: Array, stack: Array) -> Array:
+    """One value a group, shaped to broadcast against a stack."""
+    return values[:, None] if stack.ndim == 2 else values[:, None, None]
+
+
+def _own(weight: Array, scatter: Array) -> Array:
+    return scatter / each(weight, scatter)
+
+
+def _shared(weight: Array, scatter: Array) -> Array:
+    return scatter.sum(axis=0, keepdims=True) / weight.sum()
+
+
+def _own_sphere(weight: Array, scatter: Array) -> Array:
+    return _own(weight, scatter).mean(axis=1, keepdims=True).repeat(scatter.shape[1], axis=1)
+
+
+def _shared_sphere(weight: Array, scatter: Array) -> Array:
+    return np.full((1, scatter.shape[1]), _shared(weight, scatter).mean())
+
+
+def _equal_volumes(weight: Array, scatter: Array) -> Array:
+    log_det = np.log(scatter).sum(axis=1) if scatter.ndim == 2 else np.linalg.slogdet(scatter)[1]
+    volume = np.exp(log_det / scatter.shape[1])
+    return scatter * each(volume.sum() / weight.sum() / volume, scatter)
+
+
+def _proportional(weight: Array, scatter: Array) -> Array:
+    """Alternates between the shape and the volumes. The likelihood has one maximum."""
+    unit = diagonals(scatter).sum(axis=0)
+    unit = unit if scatter.ndim == 2 else np.outer(unit**0.5, unit**0.5)
+    flat, d = (scatter / unit).reshape(len(scatter), -1), scatter.shape[1]
+    volume = np.ones(len(weight))
+    for _ in range(200):
+        shape = (1 / (volume * weight.sum()) @ flat).reshape(unit.shape)
+        inverse = 1 / shape if scatter.ndim == 2 else np.linalg.inv(shape)
+        before, volume = volume, flat @ inverse.ravel() / (d * weight)
+        if not np.abs(volume / before - 1).max() > 1e-12:
+            break
+    return each(volume, scatter) * (shape * unit)
+
+
+def _as_given(rule: Rule, weight: Array, scatter: Array, near: Array | None) -> Array:
+    return rule(weight, scatter)
+
+
+def _own_axes(rule: Rule, weight: Array, scatter: Array, near: Array | None) -> Array:
+    lengths, axes = np.linalg.eigh(scatter)
+    return (axes * rule(weight, lengths)[:, None]) @ axes.mT
+
+
+def _common_axes(rule: Rule, weight: Array, scatter: Array, near: Array | None) -> Array:
+    """From `near`, a few sweeps improve the likelihood, which is all that EM needs."""
+    guide = scatter if near is None else near
+    axes = np.linalg.eigh((guide / each(np.arange(len(guide)) + np.pi, guide)).sum(axis=0))[1]
+    turned = axes.T @ scatter @ axes
+    for _ in range(500 if near is None else 3):
+        if not rotate_pairs(turned, rule(weight, diagonals(turned)), axes) > 1e-10:
+            break
+    return (axes * rule(weight, diagonals(turned))[:, None]) @ axes.T
+
+
+@dataclass(frozen=True, slots=True)
+class Structure:
+    code: str
+    rule: Rule
+    along: Callable[[Rule, Array, Array, Array | None], Array] = _as_given
+
+    @property
+    def diagonal(self) -> bool:
+        return self.code[2] == "I"
+
+    @property
+    def spherical(self) -> bool:
+        return self.code[1] == "I"
+
+    @property
+    def shared(self) -> bool:
+        """Whether every group has the same covariance, so that boundaries are planes."""
+        return "V" not in self.code
+
+    @property
+    def affine(self) -> bool:
+        """Whether a fit is the same after any linear change of axes."""
+        return not self.diagonal and self.along is _as_given
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether a blend of two sets of its covariances is another."""
+        return self.along is _as_given and self.rule not in (_proportional, _equal_volumes)
+
+    @property
+    def on_columns(self) -> "Structure":
+        """The same rule, with the columns for axes."""
+        return STRUCTURES[self.code[:2] + "I"]
+
+    def n_parameters(self, groups: int, columns: int) -> int:
+        """Of the covariances and the means."""
+        copies, sizes = (
+            {"I": 0, "E": 1, "V": groups},
+            (1, columns - 1, columns * (columns - 1) // 2),
+        )
+        return groups * columns + sum(copies[c] * size for c, size in zip(self.code, sizes))
+
+    def estimate(self, weight: Array, scatter: Array, near: Array | None = None) -> Array:
+        """The likeliest covariances. Where the scatter is singular, they may be so too, or NaN."""
+        if self.is_linear:
+            return self.rule(weight, scatter)
+        try:
+            with np.errstate(all="ignore"):
+                found = self.along(self.rule, weight, scatter, near)
+        except np.linalg.LinAlgError:
+            return np.full_like(scatter, np.nan)
+        return found if np.isfinite(found).all() else np.full_like(scatter, np.nan)
+
+
+STRUCTURES = {
+    structure.code: structure
+    for structure in (
+        Structure("EII", _shared_sphere),
+        Structure("VII", _own_sphere),
+        Structure("EEI", _shared),
+        Structure("VEI", _proportional),
+        Structure("EVI", _equal_volumes),
+        Structure("VVI", _own),
+        Structure("EEE", _shared),
+        Structure("VEE", _proportional),
+        Structure("EVE", _equal_volumes, _common_axes),
+        Structure("VVE", _own, _common_axes),
+        Structure("EEV", _shared, _own_axes),
+        Structure("VEV", _proportional, _own_axes),
+        Structure("EVV", _equal_volumes),
+        Structure("VVV", _own),
+    )
+}
+ALIASES = {
+    "full": "VVV",
+    "tied": "EEE",
+    "diag": "VVI",
+    "spherical": "VII",
+    "tied-diag": "EEI",
+    "tied-spherical": "EII",
+}
+
+
+def structures_named(name: Any) -> list[Structure]:
+    """What a `covariance_type` stands for: one structure, a list of them, or "auto" for all."""
+    names = list(STRUCTURES) if name == "auto" else name if isinstance(name, list) else [name]
+    known = [*ALIASES, *STRUCTURES]
+    if not names or not all(isinstance(one, str) and one in known for one in names):
+        raise ValueError(
+            f"covariance_type must be 'auto', one of {listing(known, 30)}, or a list of those, "
+            f"not {name!r}."
+        )
+    return [STRUCTURES[ALIASES.get(one, one)] for one in names]
+
+
+def name_chosen(asked: Any, code: str) -> str:
+    """The user's own name for a structure, unless it was chosen among several."""
+    return asked if isinstance(asked, str) and asked != "auto" else code
+
+
+def distinct(structures: list[Structure], groups: int, columns: int) -> list[Structure]:
+    """With one group or one column, many structures are the same model. Keep the first of each."""
+
+    def model(structure: Structure) -> str:
+        code = structure.code.replace("V", "E") if groups == 1 else structure.code
+        return code[0] if columns == 1 else code if columns else ""
+
+    first = {model(structure): structure for structure in reversed(structures)}
+    return [structure for structure in structures if structure in first.values()]

@@ -1,0 +1,307 @@
+"""A normal distribution for each class or component, with missing cells integrated out."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple, Self, final
+
+import numpy as np
+from scipy.linalg import lapack
+
+from likelier.arrays import Array, Index, Mask
+from likelier.data.block import ones
+from likelier.data.filling import expected_moments
+from likelier.data.memberships import Known, Memberships, Shared, rows_of
+from likelier.data.moments import GroupMoments, Moments, diagonals
+from likelier.data.spread import Spread
+from likelier.distributions.continuous import LOG_2PI
+from likelier.distributions.covariances import Structure
+from likelier.kernels import quadratic
+from likelier.kernels.conditional import fill_missing
+from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HOLES
+
+COLLINEAR = 1e-11
+"""A column that has less than this share of its variance to itself repeats the others."""
+_ROUNDING = 4e-15
+_MOST_CANCELLED = 3e4
+"""The factor by which the expanded form may magnify rounding."""
+
+
+class Factors(NamedTuple):
+    roots: Array
+    """Each turns a centred row into independent standard normals. NaN for a singular one."""
+    precisions: Array
+    log_peaks: Array
+    """The log density at the mean."""
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    means: Array  # (groups, d)
+    covariances: Array
+    """A stack of matrices or of diagonals: one a group, or one for all."""
+
+    @property
+    def diagonal(self) -> bool:
+        return self.covariances.ndim == 2
+
+    @property
+    def variances(self) -> Array:
+        return np.broadcast_to(diagonals(self.covariances), self.means.shape)
+
+    @property
+    def matrices(self) -> Array:
+        """Groups × d × d."""
+        count, d = self.means.shape
+        stack = self.covariances[:, None] * np.eye(d) if self.diagonal else self.covariances
+        return stack.repeat(count // len(stack), axis=0)
+
+    @cached_property
+    def factors(self) -> Factors:
+        if self.diagonal:
+            precisions = 1 / np.where(self.covariances > 1e-300, self.covariances, np.nan)
+            roots = np.sqrt(precisions)
+        else:
+            roots = np.empty(self.covariances.shape)
+            for k, covariance in enumerate(self.covariances):
+                factor, failed = lapack.dpotrf(covariance, 1)
+                roots[k] = np.nan if failed else lapack.dtrtri(factor, 1)[0]
+            with np.errstate(over="ignore", invalid="ignore"):
+                precisions = roots.mT @ roots
+        log_peaks = np.log(diagonals(roots)).sum(axis=1) - self.means.shape[1] / 2 * LOG_2PI
+        return Factors(roots, precisions, log_peaks)
+
+    def degenerate(self, size: Array | float = 0.0) -> Mask:
+        """Groups × columns: where what is left of a column's variance, given the others, is only
+        rounding. `size` is that of the values, if it may exceed that of the means."""
+        least = (_ROUNDING * (np.abs(self.means) + size)) ** 2
+        least = np.maximum(least, COLLINEAR * diagonals(self.covariances))
+        return ~(diagonals(self.factors.precisions) * least < 1)
+
+    def take(self, groups: Index | slice) -> Self:
+        shared = len(self.covariances) == 1
+        covariances = self.covariances if shared else self.covariances[groups]
+        return type(self)(self.means[groups], covariances)
+
+    def shaped_for(self, structure: Structure) -> Self:
+        """The same distributions, stacked as the structure's estimates are."""
+        stack = self.variances if structure.diagonal else self.matrices
+        return type(self)(self.means, np.array(stack[:1] if structure.shared else stack))
+
+    @cached_property
+    def centre(self) -> Array:
+        return self.means.sum(axis=0) / len(self.means)
+
+    @cached_property
+    def is_compact(self) -> bool:
+        """Whether the groups lie so near their centre that the expanded form keeps its digits."""
+        reach = (self.means - self.centre) ** 2 + diagonals(self.covariances)
+        return bool(np.vecdot(reach, diagonals(self.factors.precisions)).max() < _MOST_CANCELLED)
+
+    @cached_property
+    def _expands(self) -> bool:
+        # Writing out the products pays only if enough groups share them, and they stay in cache.
+        count, d = self.means.shape
+        return (self.diagonal or d <= min(8 * count, 48)) and self.is_compact
+
+    @cached_property
+    def planes(self) -> Array:
+        """Groups × (1 + d): the part of each log density that is linear in x - `centre`."""
+        offsets, precisions = self.means - self.centre, self.factors.precisions
+        planes = np.empty((len(offsets), 1 + offsets.shape[1]))
+        planes[:, 1:] = (
+            offsets * precisions if self.diagonal else (offsets[:, None] @ precisions)[:, 0]
+        )
+        planes[:, 0] = -0.5 * np.vecdot(planes[:, 1:], offsets)
+        return planes
+
+    @cached_property
+    def _natural(self) -> Array:
+        (count, d), (_, precisions, log_peaks) = self.means.shape, self.factors
+        natural = np.empty((count, quadratic.feature_count(d, self._form(True))))
+        natural[:, : 1 + d] = self.planes
+        natural[:, 0] += log_peaks
+        if self.diagonal:
+            natural[:, 1 + d :] = -0.5 * precisions
+        else:
+            places, factors, _ = _triangle(d)
+            natural[:, 1 + d :] = precisions.reshape(-1, d * d).take(places, axis=1) * factors
+        return natural
+
+    @cached_property
+    def _natural_with_holes(self) -> Array:
+        """A missing cell counts as one at the centre, and its flag takes that cell's term back."""
+        return np.hstack([self._natural, -self._cell_terms(self.centre - self.means, slice(None))])
+
+    def _cell_terms(self, gaps: Array, k: int | slice) -> Array:
+        root = np.broadcast_to(self.factors.roots, self.means.shape)[k]
+        return np.log(root) - 0.5 * (LOG_2PI + (gaps * root) ** 2)
+
+    def _form(self, complete: bool) -> int:
+        return PRODUCTS if not self.diagonal else SQUARES if complete else SQUARES_AND_HOLES
+
+    def add_planes(self, X: Array, scores: Array) -> None:
+        """Under a shared covariance, add each log density less that of a group at `centre`."""
+        quadratic.add_scores(X, self.centre, LINEAR, self.planes, scores)
+
+    def add_log_density(self, X: Array, complete: bool, scores: Array) -> None:
+        """Add that of each row's observed cells to `scores`, which is groups × rows."""
+        if self._expands and (complete or self.diagonal):
+            natural = self._natural if complete else self._natural_with_holes
+            quadratic.add_scores(X, self.centre, self._form(complete), natural, scores)
+        elif self.diagonal:
+            for k, mean in enumerate(self.means):
+                with np.errstate(over="ignore"):
+                    scores[k] += np.nansum(self._cell_terms(X - mean, k), axis=1)
+        elif complete:
+            quadratic.add_distances(X, self.means, self.factors.roots, -0.5, scores)
+            scores += self.factors.log_peaks[:, None]
+        else:
+            whole, holed = _split(X)
+            part = np.zeros((len(scores), len(whole)))
+            self.add_log_density(rows_of(X, whole), True, part)
+            scores[:, whole] += part
+            squared, log_peaks = self.distances(rows_of(X, holed), False)
+            scores[:, holed] += log_peaks - 0.5 * squared
+
+    def distances(self, X: Array, complete: bool) -> tuple[Array, Array]:
+        """Groups × rows, over a row's observed cells: the squared Mahalanobis distance, and the
+        log density at the mean. The covariances must be matrices."""
+        squared, (roots, _, log_peaks) = np.zeros((len(self.means), len(X))), self.factors
+        if complete:
+            quadratic.add_distances(X, self.means, roots, 1.0, squared)
+            return squared, log_peaks[:, None]
+        peaks = log_peaks[:, None] + np.isnan(X).sum(axis=1) * (LOG_2PI / 2) + squared
+        for k in range(len(self.means)):
+            filled, half_log_det = self._filled(X, k)
+            root = roots[k % len(roots), None]
+            quadratic.add_distances(filled, self.means[k, None], root, 1.0, squared[k, None])
+            peaks[k] -= half_log_det
+        return squared, peaks
+
+    def _precision(self, k: int) -> Array:
+        return self.factors.precisions[k % len(self.covariances)]
+
+    def _filled(self, X: Array, k: int) -> tuple[Array, Array]:
+        filled, half_log_det = np.array(X, np.float64, order="C"), np.empty(len(X))
+        doubt = np.zeros_like(self._precision(k))
+        fill_missing(filled, ones(len(X)), self.means[k], self._precision(k), doubt, half_log_det)
+        return filled, half_log_det
+
+    def conditional_mean(self, X: Array, shares: Array) -> Array:
+        """Each cell's expected value given its row, where `shares` are the row's memberships."""
+        if self.diagonal:
+            return shares.T @ self.means
+        return np.asarray(sum(w[:, None] * self._filled(X, k)[0] for k, w in enumerate(shares)))
+
+    def moments(self, X: Array, complete: bool, members: Memberships) -> GroupMoments:
+        """EM's E step: the moments that each group's rows would have, were they complete."""
+        if isinstance(members, Shared) and self._expands:
+            if complete or self.diagonal:
+                return self._expanded_moments(X, complete, members.shares)
+            whole, holed = _split(X)
+            known = self._expanded_moments(rows_of(X, whole), True, members.shares.take(whole, 1))
+            others = Shared(members.shares.take(holed, 1))
+            return known.merge(self._own_moments(rows_of(X, holed), False, others))
+        if self.diagonal:
+            return self._completed(members.spread(X))
+        return self._own_moments(X, complete, members)
+
+    def _own_moments(self, X: Array, complete: bool, members: Memberships) -> GroupMoments:
+        if complete:
+            return observed_moments(X, members, pooled=False)
+        found = {
+            k: expected_moments(rows, w, self.means[k], self._precision(k))
+            for k, rows, w in members.each(X)
+        }
+        return _stacked(found, *self.means.shape)
+
+    def _expanded_moments(self, X: Array, complete: bool, shares: Array) -> GroupMoments:
+        d, form = X.shape[1], self._form(complete)
+        sums = np.zeros((len(shares), quadratic.feature_count(d, form)))
+        quadratic.add_sums(X, self.centre, form, shares, sums)
+        total, squares = sums[:, 1 : 1 + d], sums[:, 1 + d :]
+        if form == PRODUCTS:
+            squares = squares.take(_triangle(d)[2], axis=1)
+        elif form == SQUARES_AND_HOLES:
+            offsets, absent = self.means - self.centre, squares[:, d:]
+            total = total + absent * offsets
+            squares = squares[:, :d] + absent * (offsets**2 + self.covariances)
+        return GroupMoments.from_sums(sums[:, 0], total, squares, self.centre)
+
+    def _completed(self, seen: Spread) -> GroupMoments:
+        unseen = Spread(seen.absent, self.means, seen.absent * self.covariances, seen.absent)
+        whole = seen.merge(unseen)
+        return GroupMoments(whole.weight[:, 0], whole.mean, whole.scatter)
+
+    def expected_log_density(self, moments: GroupMoments) -> float:
+        """The total over rows that have these moments."""
+        _, precisions, log_peaks = self.factors
+        misfit = (moments.about(self.means) * precisions).sum()
+        return float((moments.weight * log_peaks).sum() - misfit / 2)
+
+    def coordinates(self, anchor: Self) -> Array:
+        """The parameters as one vector, in the units of another set's covariances."""
+        roots, gaps = anchor.factors.roots, self.means - anchor.means
+        if self.diagonal:
+            return np.concatenate([gaps * roots, self.covariances * roots**2], axis=None)
+        white = roots @ self.covariances @ roots.mT
+        return np.concatenate([roots @ gaps[:, :, None], white], axis=None)
+
+    def at(self, coordinates: Array) -> Self:
+        """The set that has these coordinates, with this one as the anchor."""
+        gaps = coordinates[: self.means.size].reshape(self.means.shape)
+        white = coordinates[self.means.size :].reshape(self.covariances.shape)
+        colour = self._colours
+        if self.diagonal:
+            return type(self)(self.means + gaps * colour, white * self.covariances)
+        means = self.means + (colour @ gaps[:, :, None])[:, :, 0]
+        # Extrapolation magnifies whatever asymmetry rounding has left.
+        return type(self)(means, colour @ ((white + white.mT) / 2) @ colour.mT)
+
+    @cached_property
+    def _colours(self) -> Array:
+        return np.sqrt(self.covariances) if self.diagonal else np.linalg.cholesky(self.covariances)
+
+    def draw(self, rng: np.random.Generator, groups: Index) -> Array:
+        """A row from each of the groups listed."""
+        noise = rng.standard_normal((len(groups), self.means.shape[1]))
+        for k, colour in enumerate(self._colours):
+            rows = slice(None) if len(self._colours) == 1 else groups == k
+            noise[rows] = noise[rows] * colour if self.diagonal else noise[rows] @ colour.T
+        return self.means[groups] + noise
+
+
+def observed_moments(X: Array, members: Memberships, pooled: bool) -> GroupMoments:
+    """Of complete rows, with each group's scatter matrix, or only their sum."""
+    if not pooled:
+        found = {k: Moments.of(rows, w) for k, rows, w in members.each(X)}
+        return _stacked(found, members.count, X.shape[1])
+    assert isinstance(members, Known)
+    spread = members.spread(X)
+    residuals = spread.mean.take(members.groups, axis=0)
+    within = Moments.of(np.subtract(X, residuals, out=residuals), members.w)
+    return GroupMoments(members.weight, spread.mean, within.scatter[None])
+
+
+def _stacked(found: dict[int, Moments], count: int, d: int) -> GroupMoments:
+    weight, mean, scatter = np.zeros(count), np.zeros((count, d)), np.zeros((count, d, d))
+    for k, moments in found.items():
+        weight[k], mean[k], scatter[k] = moments.weight, moments.mean, moments.scatter
+    return GroupMoments(weight, mean, scatter)
+
+
+def _split(X: Array) -> tuple[Index, Index]:
+    """The complete rows, and the others."""
+    holed = np.isnan(X @ np.ones(X.shape[1], X.dtype))
+    return (~holed).nonzero()[0], holed.nonzero()[0]
+
+
+@cache
+def _triangle(d: int) -> tuple[Index, Array, Index]:
+    """For each product of two columns: its place in a flat matrix, and its factor in the log
+    density. Last, the product at each place of a matrix."""
+    rows, columns = np.tril_indices(d)
+    products = np.empty((d, d), np.intp)
+    products[rows, columns] = products[columns, rows] = np.arange(len(rows))
+    return rows * d + columns, np.where(rows == columns, -0.5, -1.0), products

@@ -1,0 +1,110 @@
+"""Scores and sums for many normal distributions at once, a tile of rows at a time.
+
+A normal's log density is linear in the features (1, z, zz'), where z is a row less one common
+centre. So all the scores are one matrix product, and all the sums another. That form cancels for a
+group that lies far from the centre for its width, where `add_distances` keeps every digit.
+"""
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.kernels.compile import kernel
+
+TILE = 128
+
+# The features that follow 1 and z: none; z²; z² and a flag for each missing cell; each z_a z_b.
+LINEAR, SQUARES, SQUARES_AND_HOLES, PRODUCTS = range(4)
+
+
+def feature_count(columns: int, form: int) -> int:
+    return 1 + columns + (columns * (columns + 1) // 2 if form == PRODUCTS else form * columns)
+
+
+@kernel
+def _aligned(rows: int) -> Array:
+    room = np.zeros(rows * TILE + 8)
+    skip = -np.int64(room.ctypes.data) % 64 // 8
+    return room[skip : skip + rows * TILE].reshape(rows, TILE)
+
+
+@kernel
+def _load(rows: Array, centre: Array, tile: Array) -> None:
+    """Centre and transpose. Past the last row, the tile keeps finite values that do not count."""
+    for j in range(rows.shape[1]):
+        middle = centre[j]
+        for i in range(len(rows)):
+            tile[j, i] = rows[i, j] - middle
+
+
+@kernel
+def _expand(features: Array, d: int, form: int) -> None:
+    for i in range(TILE):
+        features[0, i] = 1.0
+    at = 1 + d
+    for a in range(1, 1 + d if form != LINEAR else 0):
+        left = features[a]
+        if form == SQUARES_AND_HOLES:
+            flag = features[a + 2 * d]
+            for i in range(TILE):
+                z = left[i]
+                flag[i] = 0.0 if z == z else 1.0
+                left[i] = z if z == z else 0.0
+        for b in range(1 if form == PRODUCTS else a, a + 1):
+            right, product = features[b], features[at]
+            for i in range(TILE):
+                product[i] = left[i] * right[i]
+            at += 1
+
+
+@kernel
+def add_scores(X: Array, centre: Array, form: int, natural: Array, scores: Array) -> None:
+    """Add `natural` (groups × features) times each row's features to `scores` (groups × rows)."""
+    features, product = _aligned(natural.shape[1]), _aligned(len(natural))
+    for start in range(0, len(X), TILE):
+        _load(X[start : start + TILE], centre, features[1:])
+        _expand(features, X.shape[1], form)
+        np.dot(natural, features, product)
+        for k in range(len(natural)):
+            target, source = scores[k, start : start + TILE], product[k]
+            for i in range(len(target)):
+                target[i] += source[i]
+
+
+@kernel
+def add_sums(X: Array, centre: Array, form: int, shares: Array, sums: Array) -> None:
+    """Add `shares` (groups × rows) times the rows' features to `sums` (groups × features)."""
+    features, weights = _aligned(sums.shape[1]), _aligned(len(sums))
+    product = np.empty(sums.shape)
+    for start in range(0, len(X), TILE):
+        _load(X[start : start + TILE], centre, features[1:])
+        _expand(features, X.shape[1], form)
+        for k in range(len(sums)):
+            target, source = weights[k], shares[k, start : start + TILE]
+            for i in range(len(source)):
+                target[i] = source[i]
+            for i in range(len(source), TILE):
+                target[i] = 0.0
+        np.dot(weights, features.T, product)
+        for k in range(len(sums)):
+            for f in range(sums.shape[1]):
+                sums[k, f] += product[k, f]
+
+
+@kernel
+def add_distances(X: Array, means: Array, roots: Array, factor: float, scores: Array) -> None:
+    """Add `factor` times |root (x - mean)|² to each group's scores. One root may serve them all."""
+    d = X.shape[1]
+    tile, centred, white, zero = _aligned(d), _aligned(d), _aligned(d), np.zeros(d)
+    for start in range(0, len(X), TILE):
+        _load(X[start : start + TILE], zero, tile)
+        for k in range(len(means)):
+            for j in range(d):
+                source, target, middle = tile[j], centred[j], means[k, j]
+                for i in range(TILE):
+                    target[i] = source[i] - middle
+            np.dot(roots[k % len(roots)], centred, white)
+            target = scores[k, start : start + TILE]
+            for j in range(d):
+                source = white[j]
+                for i in range(len(target)):
+                    target[i] += factor * source[i] * source[i]

@@ -1,0 +1,234 @@
+"""Expectation-maximisation for any model: safeguarded acceleration, and a stop that looks ahead."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.engine.source import Source
+
+P = TypeVar("P")
+
+DEFAULT_TOL = 1e-8
+WINDOW = 10
+"""The steps over which progress is judged, and that the accelerator remembers."""
+
+
+class Chart(NamedTuple, Generic[P]):
+    """Parameters as a vector that carries no units, so that it can be measured and extrapolated."""
+
+    flatten: Callable[[P], Array]
+    restore: Callable[[Array, P], P | None] | None
+    """Valid parameters at or about a vector, given some that are near; `None` if there are none.
+    Without this function, every step is plain EM's."""
+
+
+class Model(Protocol[P]):
+    def expect(self, rows: Source[Any], parameters: P) -> tuple[float, Any]:
+        """One pass: the objective, and the expected statistics."""
+
+    def solve(self, statistics: Any, parameters: P) -> P | None:
+        """Parameters that raise the expected log-likelihood, or `None` if the fit collapses."""
+
+    def gain(self, statistics: Any, before: P, after: P) -> float:
+        """The rise in the expected log-likelihood, and so in Jensen's bound. NaN if unknown."""
+
+    def chart(self, anchor: P) -> Chart[P]: ...
+
+
+class Outcome(Enum):
+    CONVERGED = "converged"
+    OUT_OF_PASSES = "it had not settled; raise max_iter"
+    ABANDONED = "it was too far behind to win"
+    COLLAPSED = "a component collapsed"
+
+
+class Stopping(NamedTuple):
+    max_iter: int
+    tol: float = 0.0
+    """The distance still to go, in the model's chart. Zero asks for plain steps, and no stop."""
+    negligible: float = 0.0
+    """After `patience` steps, a window that gains less than this also ends the climb."""
+    patience: int = 0
+    goal: float = -math.inf
+    """The objective below which the result is of no use."""
+
+    @classmethod
+    def for_table(cls, n_rows: int, max_iter: int, tol: float) -> Self:
+        """Where the likelihood is flat, its peak is far off and hardly higher. A small table can
+        afford to look for it for longer than a large one."""
+        negligible = max(1e-4, 1e-6 * n_rows) * min(tol / DEFAULT_TOL, 1)
+        return cls(max_iter, tol, negligible, min(max(3_000_000 // n_rows, 20), 300))
+
+
+@dataclass(frozen=True, eq=False)
+class Climb(Generic[P]):
+    parameters: P
+    outcome: Outcome
+    objectives: list[float]
+    """At the start, and after each step."""
+    bounds: list[float]
+    """Jensen's bound after each M step, which lies between the objectives on either side."""
+
+    @property
+    def objective(self) -> float:
+        return self.objectives[-1]
+
+    @property
+    def history(self) -> dict[str, Array]:
+        return {"objective": np.array(self.objectives), "bound": np.array(self.bounds)}
+
+
+class _Point(NamedTuple):
+    parameters: Any
+    objective: float
+    following: Any
+    """Where a plain step leads, or `None`."""
+    bound: float
+    """What the objective there is sure to reach."""
+    place: Array = np.empty(0)
+    step: Array = np.empty(0)
+
+
+def climb(
+    model: Model[P], rows: Source[Any], start: P, stop: Stopping, *, bounds: bool = True
+) -> Climb[P]:
+    """Run EM from a start. Without `bounds`, the work of finding Jensen's bound is saved."""
+    chart = model.chart(start) if stop.tol else None
+
+    def visit(parameters: P) -> _Point:
+        objective, statistics = model.expect(rows, parameters)
+        following = model.solve(statistics, parameters) if math.isfinite(objective) else None
+        if following is None:
+            return _Point(parameters, objective, None, math.nan)
+        bound = objective + (model.gain(statistics, parameters, following) if bounds else math.nan)
+        if chart is None:
+            return _Point(parameters, objective, following, bound)
+        place = chart.flatten(parameters)
+        step = chart.flatten(following) - place
+        return _Point(parameters, objective, following, bound, place, step)
+
+    here = visit(start)
+    objectives, jensen, trail = [here.objective], [here.objective], _Trail()
+    if chart and chart.restore:
+        path = _accelerated(here, visit, chart.restore, trail)
+    else:
+        path = _plain(here, visit)
+    while True:
+        if here.following is None:
+            outcome: Outcome | None = Outcome.COLLAPSED
+        else:
+            outcome = _verdict(objectives, trail.add(here) if chart else math.inf, stop)
+        if outcome:
+            return Climb(here.parameters, outcome, objectives, jensen)
+        before, here = here, next(path)
+        objectives.append(_at_least(here.objective, objectives[-1]))
+        jensen.append(-_at_least(-_at_least(before.bound, objectives[-2]), -objectives[-1]))
+
+
+def rounding(objective: float) -> float:
+    return 1e-12 * (abs(objective) + 100)
+
+
+def _at_least(value: float, least: float) -> float:
+    """A shortfall that is only rounding is not one."""
+    return least if least - rounding(least) <= value < least else value
+
+
+def _verdict(objectives: list[float], distance: float, stop: Stopping) -> Outcome | None:
+    steps = len(objectives) - 1
+    # A variance on its way to zero also takes short steps, but the objective keeps rising.
+    level = steps and objectives[-1] - objectives[-2] <= 1e3 * stop.tol + rounding(objectives[-1])
+    if distance <= stop.tol and level:
+        return Outcome.CONVERGED
+    if stop.tol and steps >= WINDOW:
+        gained = abs(objectives[-1] - objectives[-1 - WINDOW])
+        negligible = stop.negligible if steps >= stop.patience else 0.0
+        if gained <= max(negligible, 0.01 * rounding(objectives[-1])):
+            return Outcome.CONVERGED
+    # Gains shrink, so a climb that twenty more like its last few would not save is lost.
+    if steps >= 4 and objectives[-1] + 20 * (objectives[-1] - objectives[-4]) < stop.goal:
+        return Outcome.ABANDONED
+    return Outcome.OUT_OF_PASSES if steps >= stop.max_iter else None
+
+
+class _Trail:
+    """How the plain step has changed from each recent point to the next."""
+
+    def __init__(self) -> None:
+        self._last: _Point | None = None
+        self._changes: deque[Array] = deque(maxlen=WINDOW)
+        self._advances: deque[Array] = deque(maxlen=WINDOW)
+        self._slowness: deque[float] = deque(maxlen=2 * WINDOW)
+
+    def add(self, point: _Point) -> float:
+        """Returns the distance to go. Steps that shrink at the rate r add up to step / (1 - r)."""
+        last, self._last, length = self._last, point, _norm(point.step)
+        if last is not None and (size := _norm(change := point.step - last.step)):
+            move = point.place - last.place
+            self._changes.append(change / size)
+            self._advances.append((move + change) / size)
+            self._slowness.append(max(_norm(move) / size, 1.0))
+        return length * max(self._slowness, default=1e6)
+
+    def fixed_point(self) -> Array | None:
+        """Where the step would vanish, were it linear in the place (Anderson, 1965)."""
+        if self._last is None or len(self._changes) < 2:
+            return None
+        changes, last = np.array(self._changes), self._last
+        gram = changes @ changes.T
+        gram.flat[:: len(gram) + 1] += 1e-10
+        mix = np.linalg.solve(gram, changes @ last.step)
+        return last.place + last.step - mix @ np.array(self._advances)
+
+    def forget(self) -> None:
+        self._changes.clear()
+        self._advances.clear()
+
+
+def _norm(vector: Array) -> float:
+    return math.sqrt(vector @ vector)
+
+
+def _plain(here: _Point, visit: Callable[[Any], _Point]) -> Iterator[_Point]:
+    while True:
+        yield (here := visit(here.following))
+
+
+def _accelerated(
+    here: _Point,
+    visit: Callable[[Any], _Point],
+    restore: Callable[[Array, Any], Any],
+    trail: _Trail,
+) -> Iterator[_Point]:
+    """SQUAREM (Varadhan and Roland, 2008) crosses plateaus, and Anderson's mixing closes in on a
+    peak. A leap counts only if it reaches the bound that a plain step is sure of."""
+
+    def leap(place: Array | None, may_settle: bool) -> _Point | None:
+        parameters = None if place is None else restore(place, here.following)
+        if parameters is None:
+            return None
+        there, needed = visit(parameters), max(here.objective, here.bound)
+        if may_settle and there.following is not None and there.objective < needed:
+            there = visit(there.following)
+        sound = there.following is not None and there.objective >= needed - rounding(needed) / 10
+        return there if sound else None
+
+    reach = 4.0
+    while True:
+        first, here = here, visit(here.following)
+        yield here
+        bend = here.step - first.step
+        length = min(_norm(first.step) / max(_norm(bend), 1e-300), reach)
+        if length > 1.5:
+            there = leap(first.place + 2 * length * first.step + length**2 * bend, True)
+            reach = max(length / 2, 2.0) if there is None else max(reach, 4 * length)
+            if there:
+                yield (here := there)
+        while there := leap(trail.fixed_point(), False):
+            yield (here := there)

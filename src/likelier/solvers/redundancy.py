@@ -1,0 +1,86 @@
+"""Columns that would make every covariance singular: constants, and combinations of others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.data.spread import Spread
+from likelier.distributions.gaussians import COLLINEAR, Gaussians
+from likelier.solvers.triangles import cholesky
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The columns that a normal distribution models, and how the rest follow from them."""
+
+    centre: Array
+    """Of every column, as are the rows of `slopes`."""
+    kept: Index
+    left_out: Index
+    slopes: Array  # (left out, kept)
+
+    @classmethod
+    def varying(cls, spread: Spread, columns: Index) -> Self:
+        varies = spread.scatter[columns] > 0
+        kept, left_out = columns[varies], columns[~varies]
+        return cls(spread.mean, kept, left_out, np.zeros((len(left_out), len(kept))))
+
+    def independent(
+        self, mean: Array, scatter: Array, confirm: Callable[[int, Array], bool] | None = None
+    ) -> Self:
+        """Less each column that earlier ones reproduce, by the kept columns' mean and scatter.
+
+        `confirm` has the last word on a column, given the combination that should vanish.
+        """
+        least, factor = 10 * COLLINEAR * scatter.diagonal(), cholesky(scatter)
+        if factor is not None and (factor.diagonal() ** 2 > least).all():
+            return self
+        root = np.zeros_like(scatter)
+        pivots: list[int] = []
+        found: dict[int, Array] = {}
+        for j in range(len(scatter)):
+            above = root[: len(pivots)]
+            row = scatter[j, j:] - above[:, j] @ above[:, j:]
+            if row[0] > least[j]:
+                root[len(pivots), j:] = row / np.sqrt(row[0])
+                pivots.append(j)
+            elif least[j]:
+                slopes = np.zeros(len(scatter))
+                slopes[pivots] = np.linalg.solve(above[:, pivots], above[:, j])
+                if confirm is None or confirm(j, slopes - (np.arange(len(slopes)) == j)):
+                    found[j] = slopes
+        centre, stays = self.centre.copy(), ~np.isin(np.arange(len(scatter)), list(found))
+        centre[self.kept] = mean
+        left_out = np.concatenate([self.left_out, self.kept[list(found)]])
+        slopes = np.vstack([self.slopes, *found.values()])[:, stays]
+        return type(self)(centre, self.kept[stays], left_out, slopes)
+
+    @property
+    def columns(self) -> Index:
+        return np.sort(np.concatenate([self.kept, self.left_out]))
+
+    def complete(self, numbers: Array) -> None:
+        """Fill the columns that were left out, from those that were kept."""
+        if len(self.left_out):
+            gaps = numbers[:, self.kept] - self.centre[self.kept]
+            numbers[:, self.left_out] = self.centre[self.left_out] + gaps @ self.slopes.T
+
+    def widened(self, gaussians: Gaussians) -> Gaussians:
+        """Over all of `columns`."""
+        if not len(self.left_out):
+            return gaussians
+        means, columns = np.zeros((len(gaussians.means), len(self.centre))), self.columns
+        means[:, self.kept] = gaussians.means
+        self.complete(means)
+        if gaussians.diagonal:
+            variances = np.zeros((len(gaussians.covariances), len(self.centre)))
+            variances[:, self.kept] = gaussians.covariances
+            variances[:, self.left_out] = gaussians.covariances @ self.slopes.T**2
+            return Gaussians(means[:, columns], variances[:, columns])
+        mixing = np.zeros((len(self.centre), len(self.kept)))
+        mixing[self.kept], mixing[self.left_out] = np.eye(len(self.kept)), self.slopes
+        mixing = mixing[columns]
+        return Gaussians(means[:, columns], mixing @ gaussians.covariances @ mixing.T)

@@ -1,0 +1,138 @@
+"""Class covariances that are maximum likelihood where that exists, and shrunk where it does not.
+
+A singular pooled covariance moves towards its own diagonal, and a singular class's towards the
+pooled one. Both intensities follow the oracle approximation of Chen, Wiesel, Eldar and Hero (2010),
+in coordinates that make the target the identity, so no unit enters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array, Mask
+from likelier.data.moments import GroupMoments, diagonals
+from likelier.data.spread import Spread
+from likelier.distributions.covariances import Structure, each
+from likelier.distributions.gaussians import Gaussians
+
+
+class Singular(NamedTuple):
+    """The columns in which a covariance has no spread of its own. All, if it has too few rows."""
+
+    pooled: Mask  # (1, d)
+    own: Mask  # (groups, d)
+
+    @classmethod
+    def find(cls, moments: GroupMoments) -> "Singular":
+        weight, scatter = moments.weight, moments.scatter
+        pooled = Gaussians(moments.mean, scatter.sum(axis=0, keepdims=True) / weight.sum())
+        flat = pooled.degenerate()
+        if len(scatter) == len(weight):
+            flat = Gaussians(moments.mean, scatter / each(weight, scatter)).degenerate()
+        return cls(pooled.degenerate().sum(axis=0, keepdims=True) > 0, flat)
+
+    def merge(self, other: "Singular") -> "Singular":
+        return Singular(self.pooled | other.pooled, self.own | other.own)
+
+
+class Estimate(NamedTuple):
+    gaussians: Gaussians
+    intensity: Array
+    """For each group: the largest share of its covariance that came from a target."""
+    singular: Singular | None = None
+
+
+def estimate_classes(
+    moments: GroupMoments,
+    structure: Structure,
+    shrinkage: str | float | None,
+    sd: Array,
+    near: Array | None = None,
+    singular: Singular | None = None,
+) -> Estimate:
+    """`sd` is each column's over all classes. What `singular` marks is shrunk in any case.
+
+    Unless `shrinkage` is "auto", the result may be degenerate.
+    """
+    weight, scatter, intensity = moments.weight, moments.scatter, np.zeros(len(moments.weight))
+    if not isinstance(shrinkage, str) and shrinkage:
+        scatter, intensity = _towards_diagonal(moments, sd, shrinkage), intensity + shrinkage
+        moments = GroupMoments(weight, moments.mean, scatter)
+    if singular is None and shrinkage == "auto" and not structure.is_linear:
+        # An iteration stops short of the singular covariance that it is heading for.
+        suspect = Singular.find(moments)
+        singular = suspect if suspect.own.any() else None
+    if singular is None:
+        found = Gaussians(moments.mean, structure.estimate(weight, scatter, near))
+        if shrinkage != "auto" or not found.degenerate().any():
+            return Estimate(found, intensity)
+        singular = Singular.find(moments)
+    pooled, intensity[:] = _sound_pool(moments, sd, singular.pooled[0])
+    if structure.shared:
+        scatter = weight.sum() * pooled
+    else:
+        shares = _own_intensities(moments, pooled, singular.own)
+        scatter = (1 - shares) * scatter + shares * each(weight, scatter) * pooled
+        intensity = shares.reshape(len(weight), -1).max(axis=1)
+    found = Gaussians(moments.mean, structure.estimate(weight, scatter, near))
+    return Estimate(found, intensity, singular)
+
+
+def _pooled_variances(moments: GroupMoments, sd: Array) -> Array:
+    """A column that is constant in every class gets the spread that one more row might show."""
+    total, variances = moments.weight.sum(), diagonals(moments.scatter).sum(axis=0, keepdims=True)
+    flat = Gaussians(moments.mean, variances / total).degenerate().any(axis=0)
+    return np.where(flat, sd**2 / max(total, 1), variances / total)
+
+
+def _towards_diagonal(moments: GroupMoments, sd: Array, share: float) -> Array:
+    pooled = len(moments.scatter) < len(moments.weight)
+    weight = moments.weight.sum(keepdims=True) if pooled else moments.weight
+    scatter = (1 - share) * moments.scatter
+    diagonals(scatter)[:] += share * weight[:, None] * _pooled_variances(moments, sd)
+    return scatter
+
+
+def _intensity(white: Array, df: float) -> float:
+    """For a covariance whose target is the identity. With no degree of freedom, it is 1."""
+    squares, trace, d = np.vdot(white, white), white.trace(), len(white)
+    distance = max(df, 0) * (squares - 2 * trace + d)
+    return float(np.clip((squares + trace**2 + d) / max(distance, 1e-300), 1e-7, 1))
+
+
+def _sound_pool(moments: GroupMoments, sd: Array, singular: Mask) -> tuple[Array, float]:
+    total = moments.weight.sum()
+    pooled = moments.scatter.sum(axis=0, keepdims=True) / total
+    if not singular.any():
+        return pooled, 0.0
+    variances = _pooled_variances(moments, sd)
+    if pooled.ndim == 2:
+        return variances, 1.0
+    diagonals(pooled)[:] = variances
+    if not Gaussians(moments.mean, pooled).degenerate().any() and total > 2 * pooled.shape[1]:
+        return pooled, 1 / total
+    unit = np.sqrt(variances[0])
+    share = _intensity(pooled[0] / np.outer(unit, unit), total - len(moments.weight))
+    pooled *= 1 - share
+    diagonals(pooled)[:] = variances
+    return pooled, share
+
+
+def _own_intensities(moments: GroupMoments, pooled: Array, singular: Mask) -> Array:
+    df = moments.weight - 1
+    if pooled.ndim == 2:
+        return singular / np.maximum(df, 1)[:, None]
+    root, shares = Gaussians(moments.mean, pooled).factors.roots[0], np.zeros((len(df), 1, 1))
+    for k in np.flatnonzero(singular.any(axis=1)):
+        shares[k] = _intensity(root @ moments.scatter[k] @ root.T / moments.weight[k], df[k])
+    return shares
+
+
+def from_observed(seen: Spread, weight: Array, mean: Array, sd: Array) -> GroupMoments:
+    """Diagonal moments, in which each class's missing cells are like its observed ones.
+
+    Where it has none, they are like those of the whole table, which has this mean and sd.
+    """
+    known = seen.weight > 0
+    variances = np.where(known, seen.sd, sd) ** 2
+    return GroupMoments(weight, np.where(known, seen.mean, mean), weight[:, None] * variances)
