@@ -1,0 +1,234 @@
+"""The two halves of a Lloyd step on one block: each row's nearest centre, and each centre's sums.
+
+A row stands for `X[i] * stretch[i]`, or for `X[i]` where `stretch` is `None`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.kernels.compile import kernel
+from likelier.kernels.prefetch import CACHE_LINE, prefetch
+
+TILE = 256
+_UP, _DOWN = 1 + 2.0**-20, 1 - 2.0**-20
+
+
+class Screen(NamedTuple):
+    """Centres in float32, as (centre - origin) × unit, for a product that rules most out."""
+
+    centres: Array
+    origin: Array
+    unit: float
+    doubled: Array
+    """Times -2."""
+    norms: Array
+    """Their squared lengths, less their share of the slack."""
+    slack: float
+    """A float32 squared distance is off by less than this share of the two squared lengths."""
+
+    @classmethod
+    def of(cls, centres: Array) -> "Screen":
+        # One wild centre must not drag the origin, or the unit, away from the others.
+        origin = np.sort(centres, axis=0)[len(centres) // 2].copy()
+        gaps = centres - origin
+        typical = np.sort(np.abs(gaps).max(axis=1))[len(centres) // 2]
+        unit, slack = 1 / typical if typical else 1.0, (2 * centres.shape[1] + 12) * 2.0**-24
+        with np.errstate(over="ignore"):
+            doubled = (-2 * unit * gaps).astype(np.float32)
+            norms = ((unit * gaps) ** 2).sum(axis=1) * (1 - slack)
+            return cls(centres, origin, unit, doubled, norms.astype(np.float32), slack)
+
+
+@kernel
+def unsettled(
+    centres: Array,
+    before: Array,
+    labels: Index,
+    leads: Array,
+    rescale: float,
+    unit: float,
+    rows: Index,
+) -> int:
+    """List the rows whose nearest centre may have changed since `before` (Hamerly, 2010).
+
+    A lead is a lower bound, in the screen's unit, on how much further the next centre is.
+    """
+    moved = np.empty(len(centres))
+    most = next_most = 0.0
+    for c in range(len(centres)):
+        squared = 0.0
+        for j in range(centres.shape[1]):
+            squared += (centres[c, j] - before[c, j]) ** 2
+        moved[c] = np.sqrt(squared) * unit * _UP
+        most, next_most = max(most, moved[c]), max(next_most, min(most, moved[c]))
+    for c in range(len(centres)):
+        moved[c] += next_most if moved[c] == most else most
+    count = 0
+    for i in range(len(labels)):
+        lead = leads[i] * (rescale * _DOWN) - moved[np.uint32(labels[i])]
+        leads[i] = lead
+        rows[np.uint32(count)] = i
+        count += not lead > 0
+    return count
+
+
+@kernel
+def assign(
+    X: Array, stretch: Any, rows: Index, screen: Screen, labels: Index, leads: Array, left: Index
+) -> int:
+    """Give some rows their nearest centre, in float64's judgement. Ties go to the first.
+
+    Returns how many changed. They move to the front of `rows`, with their old labels in `left`.
+    """
+    tile, squares = np.zeros((TILE, X.shape[1]), np.float32), np.zeros(TILE, np.float32)
+    scores = np.empty((len(screen.centres), TILE), np.float32)
+    nearest, lead, changed = np.empty(TILE, np.int32), np.empty(TILE, np.float32), 0
+    for start in range(0, len(rows), TILE):
+        m = min(TILE, len(rows) - start)
+        _gather(X, stretch, rows[start:], m, screen.origin, screen.unit, tile, squares)
+        np.dot(screen.doubled, tile.T, scores)
+        _rank(scores, screen.norms, squares, np.float32(screen.slack), nearest, lead)
+        for r in range(m):
+            i, new = np.uint32(rows[start + r]), nearest[r]
+            leads[i] = lead[r]
+            if not 0 < lead[r] < np.inf:
+                leads[i] = 0
+                new = _settle(X, stretch, i, screen, scores, r, new, squares[r])
+            rows[changed], left[changed] = i, labels[i]
+            changed += new != labels[i]
+            labels[i] = new
+    return changed
+
+
+@kernel
+def _gather(
+    X: Array,
+    stretch: Any,
+    rows: Index,
+    m: int,
+    origin: Array,
+    unit: float,
+    tile: Array,
+    squares: Array,
+) -> None:
+    d = X.shape[1]
+    if X.strides[0] < X.strides[1] or d < 6:
+        for r in range(m):
+            squares[r] = 0
+        for j in range(d):
+            middle = origin[j]
+            for r in range(m):
+                i = np.uint32(rows[r])
+                x = X[i, j] if stretch is None else X[i, j] * stretch[i]
+                tile[r, j] = value = np.float32((x - middle) * unit)
+                squares[r] += value * value
+        return
+    base, size = np.int64(X.ctypes.data), min(d * X.itemsize, 512)
+    for r in range(m):
+        ahead = base + rows[min(r + 16, len(rows) - 1)] * X.strides[0]
+        for line in range(0, size + CACHE_LINE - 1, CACHE_LINE):
+            prefetch(ahead + line)
+        i, square = np.uint32(rows[r]), np.float32(0)
+        for j in range(d):
+            x = X[i, j] if stretch is None else X[i, j] * stretch[i]
+            tile[r, j] = value = np.float32((x - origin[j]) * unit)
+            square += value * value
+        squares[r] = square
+
+
+@kernel
+def _rank(
+    scores: Array, norms: Array, squares: Array, slack: Any, nearest: Index, lead: Array
+) -> None:
+    """The best score of each row, and its lead. That is not positive where rounding may decide."""
+    best, second = np.full(TILE, np.float32(3e38)), np.full(TILE, np.float32(3e38))
+    for r in range(TILE):
+        nearest[r] = 0
+    for c in range(len(norms)):
+        norm, number = norms[c], np.int32(c)
+        for r in range(TILE):
+            score, first, other = scores[c, r] + norm, best[r], second[r]
+            closer = score < first
+            second[r] = first if closer else (score if score < other else other)
+            nearest[r] = number if closer else nearest[r]
+            best[r] = score if closer else first
+    for r in range(TILE):
+        lead[r] = norms[np.uint32(nearest[r])]
+    for r in range(TILE):
+        doubt = slack * squares[r] + np.float32(1e-30)
+        upper = best[r] + squares[r] + doubt + np.float32(3) * slack * lead[r]
+        lead[r] = np.sqrt(second[r] + squares[r] - doubt) * np.float32(_DOWN) - np.sqrt(upper)
+
+
+@kernel
+def _settle(
+    X: Array, stretch: Any, i: Any, screen: Screen, scores: Array, r: int, guess: int, square: float
+) -> int:
+    """Measure, without expanding the square, every centre that the screen cannot rule out."""
+    centres, norms = screen.centres, screen.norms
+    limit = scores[guess, r] + norms[guess] + 4 * screen.slack * (square + norms[guess]) + 1e-29
+    nearest, least = guess, np.inf
+    for c in range(len(centres)):
+        if limit < scores[c, r] + norms[c] < np.inf and limit > -np.inf:
+            continue
+        squared = 0.0
+        for j in range(X.shape[1]):
+            x = X[i, j] if stretch is None else X[i, j] * stretch[i]
+            squared += (x - centres[c, j]) ** 2
+        if squared < least:
+            nearest, least = c, squared
+    return nearest
+
+
+@kernel
+def add_rows(
+    X: Array,
+    stretch: Any,
+    w: Array,
+    anchors: Array,
+    scales: Array,
+    rows: Index,
+    labels: Index,
+    sign: float,
+    sums: Array,
+) -> None:
+    """Add rows to their clusters' sums, or take them out. `labels` has an entry for each of `rows`.
+
+    `sums` is clusters × 2 × (the gaps from the anchor, their squared length, the weight). Each
+    term is scaled, and cut into two whole numbers, so that no sum depends on the terms' order.
+    """
+    d = X.shape[1]
+    for_gaps, for_squares, for_weights, fine = scales[0], scales[1], scales[2], scales[3]
+    for r in range(len(rows)):
+        i, c, squared = np.uint32(rows[r]), np.uint32(labels[r]), 0.0
+        scale = w[i] * for_gaps
+        for j in range(d):
+            gap = (X[i, j] if stretch is None else X[i, j] * stretch[i]) - anchors[c, j]
+            squared += gap * gap
+            high, low = _cut(gap * scale, fine)
+            sums[c, 0, j] += sign * high
+            sums[c, 1, j] += sign * low
+        for j, term in ((d, squared * (w[i] * for_squares)), (d + 1, w[i] * for_weights)):
+            high, low = _cut(term, fine)
+            sums[c, 0, j] += sign * high
+            sums[c, 1, j] += sign * low
+
+
+@kernel
+def _cut(term: float, fine: float) -> tuple[float, float]:
+    """Rounding up keeps a tiny square or weight from vanishing."""
+    high = np.rint(term)
+    return high, np.ceil((term - high) * fine)
+
+
+@kernel
+def own_squares(X: Array, stretch: Any, centres: Array, labels: Index, out: Array) -> None:
+    """Each row's squared distance to its own centre."""
+    for i in range(len(X)):
+        c, squared = np.uint32(labels[i]), 0.0
+        for j in range(X.shape[1]):
+            x = X[i, j] if stretch is None else X[i, j] * stretch[i]
+            squared += (x - centres[c, j]) ** 2
+        out[i] = squared

@@ -1,0 +1,234 @@
+"""Exact distances, and the searches on a sample that rest on them.
+
+Rows lie in tiles, as tiles × columns × `LANES`, so that every loop runs across rows, however few
+the columns. A cost is a squared Euclidean distance, or with `manhattan` a plain Manhattan one.
+"""
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.kernels.compile import kernel
+
+LANES = 64
+
+
+def tiled(X: Array) -> Array:
+    """The last tile is filled up with the first row."""
+    whole, rest = divmod(len(X), LANES)
+    tiles = np.empty((whole + bool(rest), X.shape[1], LANES))
+    tiles[:whole] = X[: whole * LANES].reshape(whole, LANES, X.shape[1]).transpose(0, 2, 1)
+    if rest:
+        tiles[-1, :, :rest], tiles[-1, :, rest:] = X[-rest:].T, X[0, :, None]
+    return tiles
+
+
+@kernel
+def _measure(tiles: Array, t: int, centres: Array, c: int, manhattan: bool, cost: Array) -> None:
+    d = tiles.shape[1]
+    for i in range(LANES):
+        cost[i] = 0.0
+    # Four columns at a time spare three quarters of the loads and stores of `cost`.
+    for four in range(d // 4):
+        j = 4 * four
+        p, q, r, s = centres[c, j], centres[c, j + 1], centres[c, j + 2], centres[c, j + 3]
+        for i in range(LANES):
+            e, f = tiles[t, j, i] - p, tiles[t, j + 1, i] - q
+            g, h = tiles[t, j + 2, i] - r, tiles[t, j + 3, i] - s
+            if manhattan:
+                cost[i] += abs(e) + abs(f) + abs(g) + abs(h)
+            else:
+                cost[i] += e * e + f * f + g * g + h * h
+    for j in range(d - d % 4, d):
+        p = centres[c, j]
+        for i in range(LANES):
+            e = tiles[t, j, i] - p
+            cost[i] += abs(e) if manhattan else e * e
+
+
+@kernel
+def all_costs(tiles: Array, centres: Array, manhattan: bool, out: Array) -> None:
+    """Fill tiles × `LANES` × centres."""
+    cost = np.empty(LANES)
+    for t in range(len(tiles)):
+        for c in range(len(centres)):
+            _measure(tiles, t, centres, c, manhattan, cost)
+            for i in range(LANES):
+                out[t, i, c] = cost[i]
+
+
+@kernel
+def least_costs(tiles: Array, centres: Array, manhattan: bool, labels: Index, least: Array) -> None:
+    """Each row's nearest centre, and its cost, as tiles × `LANES`. Ties go to the first."""
+    cost = np.empty(LANES)
+    for t in range(len(tiles)):
+        for i in range(LANES):
+            labels[t, i], least[t, i] = 0, np.inf
+        for c in range(len(centres)):
+            _measure(tiles, t, centres, c, manhattan, cost)
+            for i in range(LANES):
+                closer = cost[i] < least[t, i]
+                labels[t, i] = c if closer else labels[t, i]
+                least[t, i] = cost[i] if closer else least[t, i]
+
+
+@kernel
+def add_seeds(
+    tiles: Array, w: Array, least: Array, uniforms: Array, manhattan: bool, seeds: Array
+) -> int:
+    """Greedy k-means++: each seed is the best of some rows, drawn in proportion to their cost.
+
+    `least` holds the costs so far, and `uniforms` is seeds × trials. Returns the seeds found,
+    which are fewer than asked for once every row lies on one.
+    """
+    count, trials, d = len(tiles), uniforms.shape[1], tiles.shape[1]
+    cost, mass = np.empty(LANES), np.empty(count)
+    drawn, totals = np.empty((trials, d)), np.empty(trials)
+    for s in range(len(seeds)):
+        total = 0.0
+        for t in range(count):
+            for i in range(LANES):
+                total += w[t, i] * least[t, i]
+            mass[t] = total
+        if total == 0:
+            return s
+        for trial in range(trials):
+            wanted, t, lane = uniforms[s, trial] * total, 0, 0
+            while mass[t] <= wanted and mass[t] < total:
+                t += 1
+            wanted -= mass[t - 1] if t else 0.0
+            for i in range(LANES):
+                if wanted >= 0 and w[t, i] * least[t, i] > 0:
+                    lane, wanted = i, wanted - w[t, i] * least[t, i]
+            totals[trial] = 0.0
+            for j in range(d):
+                drawn[trial, j] = tiles[t, j, lane]
+        for t in range(count):
+            for trial in range(trials):
+                _measure(tiles, t, drawn, trial, manhattan, cost)
+                total = 0.0
+                for i in range(LANES):
+                    total += w[t, i] * (cost[i] if cost[i] < least[t, i] else least[t, i])
+                totals[trial] += total
+        best = 0
+        for trial in range(trials):
+            best = trial if totals[trial] < totals[best] * (1 - 1e-12) else best
+        for j in range(d):
+            seeds[s, j] = drawn[best, j]
+        for t in range(count):
+            _measure(tiles, t, seeds, s, manhattan, cost)
+            for i in range(LANES):
+                least[t, i] = cost[i] if cost[i] < least[t, i] else least[t, i]
+    return len(seeds)
+
+
+@kernel
+def _recentre(X: Array, w: Array, labels: Index, centres: Array, sizes: Array) -> None:
+    sums = np.zeros(centres.shape)
+    for i in range(len(X)):
+        own = np.uint32(labels[i])
+        sizes[own] += w[i]
+        for j in range(X.shape[1]):
+            sums[own, j] += w[i] * (X[i, j] - centres[own, j])
+    for c in range(len(sizes)):
+        for j in range(X.shape[1]):
+            centres[c, j] += sums[c, j] / sizes[c] if sizes[c] else 0.0
+
+
+@kernel
+def transfer(
+    X: Array,
+    tiles: Array,
+    w: Array,
+    labels: Index,
+    centres: Array,
+    tol: float,
+    most: int,
+) -> int:
+    """Hartigan's method: move a row wherever that lowers the inertia, counting both means' shifts.
+
+    It escapes many of Lloyd's fixed points, and ends on one. Returns the sweeps made: at `most`
+    that many, and fewer once one gains no more than the share `tol` of the inertia.
+    """
+    (n, d), k = X.shape, len(centres)
+    cost, own, other, rival = (
+        np.empty(LANES),
+        np.empty(LANES),
+        np.empty(LANES),
+        np.empty(LANES, np.int64),
+    )
+    sizes = np.zeros(k)
+    _recentre(X, w, labels.reshape(-1), centres, sizes)
+    sweeps = 0
+    while sweeps < most:
+        sweeps, gained, inertia = sweeps + 1, 0.0, 0.0
+        for t in range(len(tiles)):
+            first = t * LANES
+            for i in range(LANES):
+                other[i], own[i], rival[i] = np.inf, 0.0, 0
+            for c in range(k):
+                _measure(tiles, t, centres, c, False, cost)
+                share = sizes[c] / (sizes[c] + w[first])
+                for i in range(LANES):
+                    mine = labels[t, i] == c
+                    own[i] = cost[i] if mine else own[i]
+                    price = np.inf if mine else cost[i] * share
+                    rival[i] = c if price < other[i] else rival[i]
+                    other[i] = price if price < other[i] else other[i]
+            for i in range(first, min(first + LANES, n)):
+                a, b, weight = np.uint32(labels[t, i - first]), np.uint32(rival[i - first]), w[i]
+                inertia += weight * own[i - first]
+                rest = sizes[a] - weight
+                if not own[i - first] * sizes[a] > other[i - first] * rest:
+                    continue
+                # Earlier rows of this tile may have moved the centres since they were measured.
+                stay = leave = 0.0
+                for j in range(d):
+                    stay += (X[i, j] - centres[a, j]) ** 2
+                    leave += (X[i, j] - centres[b, j]) ** 2
+                gain = stay * (1 - 1e-9) * sizes[a] / rest - leave * sizes[b] / (sizes[b] + weight)
+                if gain > 0 and rest > 1e-9 * weight:
+                    gained, labels[t, i - first] = gained + weight * gain, b
+                    sizes[a], sizes[b] = rest, sizes[b] + weight
+                    push, pull = weight / rest, weight / sizes[b]
+                    for j in range(d):
+                        centres[a, j] -= push * (X[i, j] - centres[a, j])
+                        centres[b, j] += pull * (X[i, j] - centres[b, j])
+        if gained <= tol * inertia:
+            break
+    return sweeps
+
+
+@kernel
+def to_medians(
+    X: Array, order: Index, w: Array, labels: Index, centres: Array, sizes: Array
+) -> None:
+    """Move centres to their rows' lower medians. Each row of `order` sorts a column."""
+    wanted = np.empty(len(centres))
+    for j in range(X.shape[1]):
+        for c in range(len(centres)):
+            wanted[c] = sizes[c] / 2
+        for i in order[j]:
+            c = labels[i]
+            if wanted[c] > 0:
+                centres[c, j] = X[i, j]
+                wanted[c] -= w[i]
+
+
+@kernel
+def merge_closest(centres: Array, sizes: Array, merges: int) -> None:
+    """Merge pairs that raise the inertia least, by Ward's formula. What is left moves up front."""
+    for k in range(len(centres), len(centres) - merges, -1):
+        keep, drop, least = 0, 1, np.inf
+        for b in range(k):
+            for a in range(b):
+                squared = 0.0
+                for j in range(centres.shape[1]):
+                    squared += (centres[a, j] - centres[b, j]) ** 2
+                rise = squared * sizes[a] * (sizes[b] / (sizes[a] + sizes[b] + 1e-300))
+                if rise < least:
+                    keep, drop, least = a, b, rise
+        share = sizes[drop] / (sizes[keep] + sizes[drop] + 1e-300)
+        sizes[keep], sizes[drop] = sizes[keep] + sizes[drop], sizes[k - 1]
+        for j in range(centres.shape[1]):
+            centres[keep, j] += share * (centres[drop, j] - centres[keep, j])
+            centres[drop, j] = centres[k - 1, j]

@@ -1,0 +1,152 @@
+"""Rows as points in space, and the ways to measure between them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self, final
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.data.cells import read_only
+from likelier.engine.blocks import Rows
+from likelier.kernels.nearest import Screen, assign, own_squares
+from likelier.kernels.tiles import LANES, all_costs, least_costs, tiled
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Points(Rows):
+    X: Array
+    """Finite, and float64 or float32 in any layout."""
+    weight: Array
+    stretch: Array | None = None
+    """A factor for each row, where only directions count. It spares a copy of the rows."""
+
+    @classmethod
+    def of(cls, X: Array, w: Array) -> Self:
+        return cls(range(len(X)), read_only(X), read_only(w))
+
+    def positions(self, picked: Any = slice(None)) -> Array:
+        X = self.X[picked]
+        return X if self.stretch is None else X * self.stretch[picked, None]
+
+    def pieces(self) -> list[slice]:
+        """Stretches of rows whose tiles stay in the processor's cache."""
+        size = LANES * max(1, 1024 // self.X.shape[1])
+        return [slice(start, start + size) for start in range(0, len(self), size)]
+
+
+class Step(NamedTuple):
+    """Each cluster's weight and cost under some centres, and where its rows would have them."""
+
+    sizes: Array
+    costs: Array
+    centres: Array
+
+
+class Metric(Protocol):
+    @property
+    def manhattan(self) -> bool:
+        """Whether a row's cost is its Manhattan distance, rather than its squared Euclidean one."""
+
+    def placed(self, centres: Array) -> Array:
+        """The nearest points that can be centres."""
+
+    def labels(self, points: Points, centres: Array) -> Index:
+        """Each row's nearest centre. Ties go to the first."""
+
+    def nearest(self, points: Points, centres: Array) -> tuple[Index, Array]:
+        """The labels, and each row's cost."""
+
+    def distances(self, costs: Array) -> Array:
+        """In the user's terms. It may overwrite `costs`."""
+
+    def inertia(self, cost: Any) -> Any:
+        """A total of costs, in the user's terms."""
+
+
+class Euclidean:
+    manhattan = False
+
+    def placed(self, centres: Array) -> Array:
+        return centres
+
+    def labels(self, points: Points, centres: Array) -> Index:
+        if len(points) <= LANES:
+            return nearest_by_tiles(points, centres, False)[0]
+        n = len(points)
+        labels, rows = np.zeros(n, np.int32), np.arange(n, dtype=np.int32)
+        spare = np.empty(n, np.float32), np.empty(n, np.int32)
+        assign(points.X, points.stretch, rows, Screen.of(centres), labels, *spare)
+        return labels
+
+    def nearest(self, points: Points, centres: Array) -> tuple[Index, Array]:
+        labels, costs = self.labels(points, centres), np.empty(len(points))
+        own_squares(points.X, points.stretch, centres, labels, costs)
+        return labels, costs
+
+    def distances(self, costs: Array) -> Array:
+        return np.sqrt(costs, out=costs)
+
+    def inertia(self, cost: Any) -> Any:
+        return cost
+
+
+@final
+class Cosine(Euclidean):
+    """Between unit vectors, one minus the cosine is half the squared distance."""
+
+    def placed(self, centres: Array) -> Array:
+        lengths = np.linalg.norm(centres, axis=1, keepdims=True)
+        # Rows whose directions cancel are equally far from every direction.
+        placed = np.tile(np.eye(1, centres.shape[1]), (len(centres), 1))
+        return np.divide(centres, lengths, out=placed, where=lengths > 0)
+
+    def distances(self, costs: Array) -> Array:
+        return costs / 2
+
+    def inertia(self, cost: Any) -> Any:
+        return cost / 2
+
+
+@final
+class Manhattan:
+    manhattan = True
+
+    def placed(self, centres: Array) -> Array:
+        return centres
+
+    def labels(self, points: Points, centres: Array) -> Index:
+        return self.nearest(points, centres)[0]
+
+    def nearest(self, points: Points, centres: Array) -> tuple[Index, Array]:
+        return nearest_by_tiles(points, centres, True)
+
+    def distances(self, costs: Array) -> Array:
+        return costs
+
+    def inertia(self, cost: Any) -> Any:
+        return cost
+
+
+METRICS: dict[str, Metric] = {
+    "euclidean": Euclidean(),
+    "cosine": Cosine(),
+    "manhattan": Manhattan(),
+}
+
+
+def nearest_by_tiles(points: Points, centres: Array, manhattan: bool) -> tuple[Index, Array]:
+    shape = -(-len(points) // LANES), LANES
+    labels, costs = np.empty(shape, np.int32), np.empty(shape)
+    for piece in points.pieces():
+        at = slice(piece.start // LANES, piece.stop // LANES)
+        least_costs(tiled(points.positions(piece)), centres, manhattan, labels[at], costs[at])
+    return labels.ravel()[: len(points)], costs.ravel()[: len(points)]
+
+
+def all_distances(points: Points, centres: Array, metric: Metric) -> Array:
+    """Rows × centres."""
+    costs = np.empty((-(-len(points) // LANES), LANES, len(centres)))
+    for piece in points.pieces():
+        at = slice(piece.start // LANES, piece.stop // LANES)
+        all_costs(tiled(points.positions(piece)), centres, metric.manhattan, costs[at])
+    return metric.distances(costs.reshape(-1, len(centres))[: len(points)])

@@ -1,0 +1,166 @@
+"""Good centres for a sample that is in hand: greedy k-means++, and a search that swaps centres."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.kernels.tiles import (
+    LANES,
+    add_seeds,
+    least_costs,
+    merge_closest,
+    tiled,
+    to_medians,
+    transfer,
+)
+
+_ROUGHLY = 1e-3
+"""A trial descent ends once a sweep gains less than this share of the cost."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Distinct rows with positive weights, in an order that depends on their geometry alone.
+
+    So a search is the same for weights as for repeats, and in any order of rows or columns.
+    """
+
+    X: Array
+    w: Array
+    manhattan: bool = False
+
+    @classmethod
+    def of(cls, X: Array, w: Array, manhattan: bool = False) -> Self:
+        X, w = (X, w) if w.all() else (X[w > 0], w[w > 0])
+        gaps = X - (w / w.sum()) @ X
+        radii = np.einsum("ij,ij->i", gaps, gaps)
+        order = radii.argsort()
+        if (tied := radii[order[1:]] == radii[order[:-1]]).any():
+            order = np.lexsort(
+                (np.einsum("ij,j->i", gaps, np.sin(1 + np.arange(X.shape[1]))), radii)
+            )
+            X = X[order]
+            starts = np.flatnonzero(np.r_[True, ~tied | (X[1:] != X[:-1]).any(axis=1)])
+            X, w, order = X[starts], np.add.reduceat(w[order], starts), np.arange(len(starts))
+        # Tiles should be alike: a sweep from the middle outwards would see one shell at a time.
+        mixed = order[(np.arange(len(order)) * 0.6180339887 % 1).argsort()]
+        return cls(np.ascontiguousarray(X[mixed], dtype=np.float64), w[mixed], manhattan)
+
+    @cached_property
+    def tiles(self) -> Array:
+        return tiled(self.X)
+
+    @cached_property
+    def tiled_weights(self) -> Array:
+        return np.concatenate([self.w, np.zeros(-len(self.w) % LANES)]).reshape(-1, LANES)
+
+    @cached_property
+    def ranks(self) -> Index:
+        return np.ascontiguousarray(self.X.argsort(axis=0).T)
+
+    def nearest(self, centres: Array) -> tuple[Index, Array]:
+        """Each row's nearest centre and its cost, as tiles × lanes."""
+        labels, costs = (
+            np.empty(self.tiled_weights.shape, np.int32),
+            np.empty_like(self.tiled_weights),
+        )
+        least_costs(self.tiles, centres, self.manhattan, labels, costs)
+        return labels, costs
+
+
+Seeds = Callable[[Sample, int, np.random.Generator], Array]
+
+
+class Found(NamedTuple):
+    centres: Array
+    cost: float
+    labels: Index
+    costs: Array
+    """Each row's, as `Sample.nearest` gives them."""
+    sweeps: int
+    """The work done, in passes over the sample."""
+
+
+def greedy_seeds(sample: Sample, k: int, rng: np.random.Generator) -> Array:
+    """k of the rows, or all of them if they are fewer (Arthur and Vassilvitskii, 2007)."""
+    first = random_rows(sample, 1, rng)
+    return _with_seeds(sample, first, sample.nearest(first)[1], k - 1, rng)
+
+
+def random_rows(sample: Sample, k: int, rng: np.random.Generator) -> Array:
+    """k different rows, drawn by weight."""
+    return sample.X[(rng.standard_exponential(len(sample.w)) / sample.w).argsort()[:k]]
+
+
+def _with_seeds(
+    sample: Sample, centres: Array, costs: Array, more: int, rng: np.random.Generator
+) -> Array:
+    seeds = np.empty((more, centres.shape[1]))
+    uniforms = rng.random((more, 2 + int(np.log(len(centres) + more))))
+    count = add_seeds(
+        sample.tiles, sample.tiled_weights, costs.copy(), uniforms, sample.manhattan, seeds
+    )
+    return np.concatenate([centres, seeds[:count]])
+
+
+def descend(sample: Sample, centres: Array, tol: float = _ROUGHLY, most: int = 30) -> Found:
+    """To a local optimum, or until a sweep gains less than the share `tol` of the cost."""
+    centres, w, sweeps = centres.copy(), sample.tiled_weights.ravel(), 0
+    labels, costs = sample.nearest(centres)
+    if sample.manhattan:
+        before = np.inf
+        while sweeps < most and (cost := float(w @ costs.ravel())) < before * (1 - tol):
+            sizes = np.bincount(labels.ravel(), w, len(centres))
+            to_medians(sample.X, sample.ranks, w, labels.ravel(), centres, sizes)
+            (labels, costs), sweeps, before = sample.nearest(centres), sweeps + 1, cost
+    else:
+        sweeps = transfer(sample.X, sample.tiles, w, labels, centres, tol, most)
+        labels, costs = sample.nearest(centres)
+    return Found(centres, float(w @ costs.ravel()), labels, costs, sweeps + 2)
+
+
+def swap_search(sample: Sample, found: Found, rng: np.random.Generator, sweeps: float) -> Found:
+    """Seed a few more centres, descend, merge as many away, descend, and keep what is better.
+
+    This follows Fritzke's breathing k-means (2020). Each failure makes the next swap smaller. It
+    ends when none is left, or once `sweeps` have been spent.
+    """
+    k, used = len(found.centres), 0
+    patience = min(k, 5)
+    while patience and k > 1 and used < sweeps and found.cost > 0:
+        more = min(patience, 1 + k // 3)
+        grown = descend(sample, _with_seeds(sample, found.centres, found.costs, more, rng))
+        sizes = np.bincount(grown.labels.ravel(), sample.tiled_weights.ravel(), len(grown.centres))
+        merge_closest(grown.centres, sizes, len(sizes) - k)
+        trial = descend(sample, grown.centres[:k])
+        used += grown.sweeps + trial.sweeps
+        patience -= not trial.cost < found.cost * (1 - _ROUGHLY / 4)
+        found = trial if trial.cost < found.cost * (1 - 1e-9) else found
+    return found._replace(sweeps=found.sweeps + used)
+
+
+def search(
+    sample: Sample,
+    k: int,
+    rng: np.random.Generator,
+    *,
+    starts: int = 1,
+    sweeps: float = 300,
+    seeds: Seeds = greedy_seeds,
+) -> Found:
+    """The best of some starts, each of which may spend `sweeps` on swaps.
+
+    It has fewer than k centres if the sample has fewer than k rows.
+
+    Examples
+    --------
+    >>> X = np.array([[0.0], [2], [10], [12]])
+    >>> search(Sample.of(X, np.ones(4)), 2, np.random.default_rng(0)).cost
+    4.0
+    """
+    tries = (descend(sample, seeds(sample, k, rng)) for _ in range(starts))
+    return min((swap_search(sample, found, rng, sweeps) for found in tries), key=lambda f: f.cost)
