@@ -9,8 +9,9 @@ from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.cells import Level, level_text
 from likelier.data.layout import Layout, missing_cells
-from likelier.data.names import Matcher
+from likelier.data.names import Matcher, plain
 from likelier.data.spread import Spread
+from likelier.errors import DataError, listing
 
 MAX_LEVELS = 200_000
 
@@ -41,6 +42,23 @@ class Tally:
             total[level] = total.get(level, 0.0) + weight
         absent = self.absent + float(weights[len(levels) :].sum())
         return type(self)(None if self.weights is None else total, len(total), absent)
+
+    def in_one_case(self, column: str, *, merge: bool) -> Self:
+        """Levels that differ only by case take their commonest spelling, or else are refused."""
+        if not (weights := self.weights):
+            return self
+        alike: dict[object, list[Level]] = {}
+        for level in sorted(weights, key=lambda level: (-weights[level], str(level))):
+            alike.setdefault(plain(level) if isinstance(level, str) else level, []).append(level)
+        if len(alike) < len(weights) and not merge:
+            spellings = next(same for same in alike.values() if len(same) > 1)
+            raise DataError(
+                f"Column {column!r} has {listing(spellings)}, which differ only by letter case or "
+                "the like. If they are one level, give lk.read(..., case='merge') or "
+                "--case merge. If they are different, as genotypes are, give 'keep'."
+            )
+        merged = {same[0]: sum(weights[level] for level in same) for same in alike.values()}
+        return type(self)(merged, len(merged), self.absent)
 
     def merge(self, other: Self) -> Self:
         absent = self.absent + other.absent

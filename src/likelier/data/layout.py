@@ -41,9 +41,9 @@ class Layout:
 
     def blocks(self, table: Table, given: Mapping[str, Cells]) -> Source[Block]:
         others = (*self.categorical, *filter(None, self.roles.values()))
-        return table.chunks(self.numeric, others, given).derive(self._read)
+        return table.chunks(self.numeric, others, given).derive(self.read)
 
-    def _read(self, chunk: Chunk) -> Block:
+    def read(self, chunk: Chunk) -> Block:
         codes = np.empty((len(chunk), len(self.categorical)), np.int32, order="F")
         levels, roles = [], {}
         for j, name in enumerate(self.categorical):
@@ -142,6 +142,8 @@ def locate_roles(
     for role, value in arguments.items():
         if isinstance(value, str):
             (columns[role],) = find_columns([value], table.names, f"was given as {role}")
+        elif hasattr(type(value), "to_delayed") and hasattr(table, "beside"):
+            columns[role], given[role] = None, table.beside(value, role)
         elif value is not None:
             columns[role], given[role] = None, _one_for_each_row(value, role, table.n_rows)
     return columns, given
@@ -150,7 +152,7 @@ def locate_roles(
 def _one_for_each_row(value: Any, role: str, n_rows: int) -> Cells:
     if np.isscalar(value):
         return np.broadcast_to(np.array(value, dtype=float), n_rows)
-    if not hasattr(value, "__len__"):
+    if not hasattr(value, "__len__") or hasattr(type(value), "to_delayed"):
         value = np.asarray(value)
     shape = getattr(value, "shape", None) or (len(value), *np.shape(value[0] if len(value) else 0))
     if role == "y" and shape[1:] == (1,):

@@ -9,8 +9,9 @@ import scipy.sparse
 
 from likelier.data.cells import Cells, Kind, kind_of, read_only, to_cells
 from likelier.data.table import Chunk, RowNamer, Table, name_by_position
+from likelier.engine.allowance import Allowance
 from likelier.engine.blocks import rows_per_block
-from likelier.engine.local import Allowance, LocalSource
+from likelier.engine.local import LocalSource
 from likelier.errors import DataError, listing
 
 
@@ -164,9 +165,9 @@ class FrameTable:
 class PandasTable(FrameTable):
     """pandas is slow to hand out columns one by one, and often holds floats as one array."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, name_row: RowNamer = name_by_position) -> None:
         labels = frame.columns.tolist()
-        super().__init__(labels, len(frame), lambda at: frame[labels[at]])
+        super().__init__(labels, len(frame), lambda at: frame[labels[at]], name_row)
         self._frame = frame
         self._dtypes = dict(zip(self.names, frame.dtypes.tolist()))
 

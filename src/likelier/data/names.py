@@ -1,5 +1,6 @@
 """Matching of column names and levels, which forgives padding and letter case."""
 
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 from difflib import get_close_matches
@@ -9,9 +10,14 @@ from likelier.data.cells import level_text
 from likelier.errors import DataError, listing
 
 
+def plain(text: str) -> str:
+    """What is left of a name without its padding, its case, and a full stop at its end."""
+    return unicodedata.normalize("NFKC", text).strip().casefold().removesuffix(".")
+
+
 def fold(text: str) -> object:
-    """What is left of a name without its padding and case. '2.0' and '2' fold alike."""
-    text = text.strip().casefold()
+    """As `plain`, and '2.0' and '2' fold alike."""
+    text = plain(text)
     try:
         number = Decimal(text)
     except InvalidOperation:

@@ -1,21 +1,24 @@
 """Whatever a user passes as `X` becomes a `Table`."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from likelier.data.memory import FrameTable, MatrixTable, PandasTable
-from likelier.data.table import Table
+from likelier.data.table import Expected, Table
 from likelier.errors import DataError
 
 
-def open_table(X: Any, *, text: Collection[str] = ()) -> Table:
-    """`text` names the columns of a file that are known to hold labels, whatever they look like."""
-    table = _as_table(X, text)
-    if not table.n_rows:
+def open_table(X: Any, expected: Expected | None = None) -> Table:
+    """`expected` says what columns of a file hold, whatever they look like."""
+    table = _as_table(X)
+    if expected and hasattr(table, "expecting"):
+        table = table.expecting(expected)
+    # Counting a lazy table's rows would compute it.
+    if not hasattr(table, "beside") and not table.n_rows:
         raise DataError("The table has no rows. Check the file, or the filter that made it.")
     if not table.names:
         raise DataError(
@@ -25,15 +28,20 @@ def open_table(X: Any, *, text: Collection[str] = ()) -> Table:
     return table
 
 
-def _as_table(X: Any, text: Collection[str]) -> Table:
+def _as_table(X: Any) -> Table:
     if type(X) is np.ndarray:
         return _from_array(X)
-    if hasattr(X, "chunks") and hasattr(X, "kind"):
+    # A frame's columns are attributes too, so it is the type that is asked.
+    if hasattr(type(X), "chunks") and hasattr(type(X), "kind"):
         return X
-    if isinstance(X, str | os.PathLike):
-        from likelier.data.files import open_file
+    if hasattr(type(X), "to_delayed"):
+        from likelier.data.partitioned import PartitionedTable
 
-        return open_file(X, text=text)
+        return PartitionedTable(X)
+    if isinstance(X, str | os.PathLike):
+        from likelier.data.reading import read
+
+        return read(X)
     if scipy.sparse.issparse(X):
         _require_two_axes(X)
         return MatrixTable(X)
@@ -47,12 +55,12 @@ def _as_table(X: Any, text: Collection[str]) -> Table:
     if hasattr(X, "to_series"):
         return FrameTable(X.columns, X.height, X.to_series)
     if hasattr(X, "collect_schema"):
-        return _as_table(X.collect(), text)
+        return _as_table(X.collect())
     if np.ma.is_masked(X):
         return _from_array(X.astype(float).filled(np.nan))
     array = np.asarray(X)
     if array.dtype.names:
-        return _as_table({name: array[name] for name in array.dtype.names}, text)
+        return _as_table({name: array[name] for name in array.dtype.names})
     # NumPy would write the numbers of a mixed list as text.
     return _from_array(np.asarray(X, dtype=object) if array.dtype.kind == "U" else array)
 

@@ -1,9 +1,11 @@
 """What a model remembers of its training table, and how new tables are matched to it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,14 @@ from likelier.data.cells import MISSING, UNSEEN, Kind, Level
 from likelier.data.layout import Layout, locate_roles, recode
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
-from likelier.data.table import Table
+from likelier.data.table import Expectation, Expected, Table
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, listing, warn
 
 Unseen = list[tuple[str, Level, int]]
 """Column, level and rows, for each level of each block that training never saw."""
+
+_gathered: ContextVar[Unseen | None] = ContextVar("likelier_unseen", default=None)
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,20 @@ class Schema:
         """What to call the target, the exposure and so on in a message."""
         return self.roles.get(role) or role
 
+    @cached_property
+    def _expected(self) -> Expected:
+        expected: dict[str, Expectation] = {}
+        if self.named:
+            expected |= dict.fromkeys(self.numeric, Kind.NUMBER) | dict.fromkeys(
+                self.dates, Kind.DATE
+            )
+            expected |= zip(self.categorical, self.levels)
+        if self.classes and (target := self.roles.get("y")):
+            expected[target] = self.classes
+        return expected
+
     def open(self, X: Any) -> Table:
-        return open_table(X, text=self.categorical)
+        return open_table(X, self._expected)
 
     def apply(
         self, function: Callable[[Block], Array], X: Any, model: str, **arguments: Any
@@ -81,7 +97,8 @@ class Schema:
                 layout.refuse_missing(block)
             return self.recoded(block, complete, unseen)
 
-        return layout.blocks(table, given).derive(conform)
+        blocks = layout.blocks(table, given).derive(conform)
+        return blocks if unseen is None else blocks.remarking(partial(_remarks_on, unseen))
 
     def match(self, table: Table, roles: dict[str, str | None], model: str) -> Layout:
         """Where a new table keeps the columns that the model was fitted on."""
@@ -151,12 +168,34 @@ def _as_sparse(block: Block, names: tuple[str, ...]) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array(block.numbers, dtype=np.float64)
 
 
+@contextmanager
+def unseen_gathered() -> Iterator[None]:
+    """Warn of each column's unseen levels once, although a model is asked chunk by chunk."""
+    unseen: Unseen = []
+    token = _gathered.set(unseen)
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+    warn_of_unseen(unseen)
+
+
 def warn_of_unseen(unseen: Unseen) -> None:
+    if (gathered := _gathered.get()) is not None:
+        gathered.extend(unseen)
+    elif unseen:
+        for remark in _remarks_on(unseen):
+            warn(remark)
+
+
+def _remarks_on(unseen: Unseen) -> list[str]:
+    remarks = []
     for column in sorted({column for column, _, _ in unseen}):
         rows: Counter[str] = Counter()
         for _, level, count in (entry for entry in unseen if entry[0] == column):
             rows[str(level)] += count
-        warn(
+        remarks.append(
             f"Column {column!r} has {listing(sorted(rows))} in {counted(rows.total(), 'row')}, "
             "which the model never saw. Those rows were treated as having no particular level."
         )
+    return remarks

@@ -6,11 +6,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from likelier.data.cells import Cells, Kind, as_numbers
+from likelier.data.cells import Cells, Kind, Level, as_numbers
 from likelier.engine.source import Source
 
 RowNamer = Callable[[int], str]
 """Names a row as the user would find it, given its position in the table."""
+Expectation = Kind | tuple[Level, ...]
+"""What a model knows a column to be: its kind, or its sorted levels."""
+Expected = Mapping[str, Expectation]
 
 
 def name_by_position(row: int) -> str:
@@ -49,11 +52,22 @@ class Chunk:
 
 
 class Table(Protocol):
-    names: tuple[str, ...]
+    """A table may also have any of these.
+
+    - `expecting(expected)`, if it must tell each column's kind from the look of its cells.
+    - `case`, if levels that differ only by case may be slips: "merge" them, or `None` to refuse.
+    - `beside(values, role)`, if it can take a lazy column as the target or the weights.
+    """
+
     named: bool
     """False where the names are ours (x0, x1, ...), so that columns are matched by position."""
-    n_rows: int
     sparse: bool
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    @property
+    def n_rows(self) -> int: ...
 
     def kind(self, name: str) -> Kind: ...
 

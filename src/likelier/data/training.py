@@ -68,7 +68,8 @@ def read_training(
     table = open_table(X)
     roles, given = locate_roles(table, arguments)
     offered = _features(table, roles, features)
-    marked = _marked(table, categorical)
+    if marked := _marked(table, categorical):
+        table = open_table(table, dict.fromkeys(marked, Kind.CATEGORY))
     layout = _lay_out(table, offered, marked, roles, given, target)
     notes = []
 
@@ -99,7 +100,7 @@ def read_training(
         missing=missing,
     )
     notes += _left_out_notes(table, layout, given, missing, census)
-    return _with_levels(schema, blocks, census, notes)
+    return _with_levels(schema, blocks, _in_one_case(table, schema, census), notes)
 
 
 def read_more(
@@ -118,6 +119,14 @@ def read_more(
     tallies = tuple(map(Tally.after, census.tallies, every, known))
     notes = _left_out_notes(table, layout, given, schema.missing, census)
     return _with_levels(schema, blocks, census._replace(tallies=tallies), notes)
+
+
+def _in_one_case(table: Table, schema: Schema, census: Census) -> Census:
+    if (case := getattr(table, "case", "keep")) == "keep":
+        return census
+    named = zip(census.tallies, (*schema.categorical, schema.roles.get("y")))
+    tallies = [t.in_one_case(name, merge=case == "merge") if name else t for t, name in named]
+    return census._replace(tallies=tuple(tallies))
 
 
 def _with_levels(
@@ -198,6 +207,8 @@ def _count(
     blocks = layout.blocks(table, given).derive(admit).kept()
     census = blocks.reduce(lambda block: Census.of(block, layout))
     if census is None:
+        if not table.n_rows:
+            raise DataError("The table has no rows. Check the filter that made it.")
         reasons = " ".join(n.text for n in _left_out_notes(table, layout, given, missing, None))
         raise DataError(f"No row is left to fit. {reasons or 'Every weight is zero.'}")
     return blocks, census

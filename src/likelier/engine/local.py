@@ -2,56 +2,19 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import fields, is_dataclass
-from itertools import pairwise
-from typing import Any, cast
+from itertools import accumulate, pairwise
+from typing import cast
 
 import numpy as np
-import scipy.sparse
 
 from likelier.arrays import Array
+from likelier.engine.allowance import Allowance
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.merge import MergeTree, Summary, merge_summaries
 from likelier.engine.pool import run_tasks
+from likelier.engine.progress import Progress
 from likelier.engine.source import B, C, R, Result, Source, State
-from likelier.settings import thread_count
-
-
-class Allowance:
-    """The bytes that a source, and all that are derived from it, may hold between passes."""
-
-    def __init__(self, size: float = np.inf) -> None:
-        self._left = size
-        self._held: dict[int, Array] = {}
-        self._lock = threading.Lock()
-
-    def admits(self, block: object) -> bool:
-        if self._left == np.inf:
-            return True
-        with self._lock:
-            new = {id(part): part for part in _own_arrays(block) if id(part) not in self._held}
-            size = sum(part.nbytes for part in new.values())
-            if size > self._left:
-                return False
-            self._left -= size
-            self._held |= new
-            return True
-
-
-def _own_arrays(value: Any) -> Iterator[Array]:
-    """The arrays within a value, less read-only views, which show rows that are held elsewhere."""
-    if isinstance(value, np.ndarray):
-        if value.flags.writeable or value.flags.owndata:
-            yield value
-    elif scipy.sparse.issparse(value):
-        yield from _own_arrays((value.data, value.indices, value.indptr))
-    elif isinstance(value, dict):
-        yield from _own_arrays(tuple(value.values()))
-    elif is_dataclass(value):
-        yield from _own_arrays(tuple(getattr(value, field.name) for field in fields(value)))
-    elif isinstance(value, tuple):
-        for part in value:
-            yield from _own_arrays(part)
+from likelier.settings import current, thread_count
 
 
 class LocalSource(Source[B]):
@@ -64,18 +27,23 @@ class LocalSource(Source[B]):
         allowance: Allowance,
         *,
         in_memory: bool = True,
+        progress: Progress | None = None,
     ) -> None:
         self.n_rows, self.n_blocks, self.in_memory = bounds[-1], len(bounds) - 1, in_memory
         self._load = load
         self._bounds = bounds
         self._allowance = allowance
+        self._progress = progress or Progress()
 
     @staticmethod
     def of(block: R, size: int = rows_per_block(512)) -> "LocalSource[R]":
         """Rows already in hand, such as a sample, cut up so that threads can share them."""
         bounds = [*range(0, len(block), size), len(block)]
-        parts = [block.take(np.arange(start, stop)) for start, stop in pairwise(bounds)]
-        return LocalSource(parts.__getitem__, bounds, Allowance())
+        return LocalSource.over([block.take(np.arange(*ends)) for ends in pairwise(bounds)])
+
+    @staticmethod
+    def over(blocks: Sequence[C]) -> "LocalSource[C]":
+        return LocalSource(blocks.__getitem__, [0, *accumulate(map(len, blocks))], Allowance())
 
     def reduce(
         self,
@@ -90,7 +58,7 @@ class LocalSource(Source[B]):
             block = self._load(number)
             tree.add(number, summarize(block) if len(block) else None)
 
-        run_tasks(add, self.n_blocks)
+        self._pass(add)
         return cast(Summary, tree.root)
 
     def map(self, function: Callable[[B], Result]) -> Iterator[Result]:
@@ -121,7 +89,7 @@ class LocalSource(Source[B]):
                     whole.append(np.empty_like(part, shape=(self.n_rows, *part.shape[1:])))
             whole[0][self._bounds[number] : self._bounds[number + 1]] = part
 
-        run_tasks(place, self.n_blocks)
+        self._pass(place)
         return whole[0]
 
     def fold(
@@ -137,7 +105,7 @@ class LocalSource(Source[B]):
             block = self._load(number)
             return convert(block) if len(block) else cast(C, block)
 
-        return LocalSource(load, self._bounds, self._allowance, in_memory=self.in_memory)
+        return self._with(load)
 
     def kept(self) -> "LocalSource[B]":
         held: dict[int, B] = {}
@@ -150,4 +118,25 @@ class LocalSource(Source[B]):
                 held[number] = block
             return block
 
-        return LocalSource(load, self._bounds, self._allowance, in_memory=self.in_memory)
+        return self._with(load)
+
+    def _with(self, load: Callable[[int], C]) -> "LocalSource[C]":
+        return LocalSource(
+            load, self._bounds, self._allowance, in_memory=self.in_memory, progress=self._progress
+        )
+
+    def _pass(self, task: Callable[[int], object]) -> None:
+        if not current().progress:
+            run_tasks(task, self.n_blocks)
+            return
+        progress = self._progress
+        progress.passes += 1
+
+        def shown(number: int) -> None:
+            progress.show(f"Pass {progress.passes:,} over the rows: {number / self.n_blocks:.0%}")
+            task(number)
+
+        try:
+            run_tasks(shown, self.n_blocks)
+        finally:
+            progress.erase()

@@ -3,16 +3,24 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
+from typing import TypeVar
 
 # numba calls SciPy's copy of BLAS, and a limit only reaches the copies that are already loaded.
 import scipy.linalg  # noqa: F401
 from threadpoolctl import LibController, ThreadpoolController
 
 from likelier.settings import thread_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each item in hand takes memory, and one thread cannot feed more than this.
+_MOST_AHEAD = 8
 
 
 @cache
@@ -89,3 +97,19 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
                 helper.result()
     if errors:
         raise errors[min(errors)]
+
+
+def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, with threads working a few items ahead of the caller."""
+    threads = min(thread_count(), _MOST_AHEAD)
+    if threads == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads, thread_name_prefix="likelier") as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

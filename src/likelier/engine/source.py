@@ -64,6 +64,13 @@ class Source(ABC, Generic[B]):
         A held block may carry scratch that a pass updates, provided that losing it costs only time.
         """
 
+    def remarking(self, remarks: Callable[[], list[str]]) -> "Source[B]":
+        """For conversions that take notes, which stay behind if they run in another process.
+
+        There, each task ends by sending the user what `remarks` returns, as warnings.
+        """
+        return self
+
     def sample(self: "Source[R]", size: int, seed: Any = 0) -> R | None:
         """One block of at most `size` rows, chosen by seed and row number alone.
 

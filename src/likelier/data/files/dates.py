@@ -1,0 +1,121 @@
+"""Dates as people write them, as days since 1970. A time with no zone is taken as UTC."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from likelier.arrays import Array
+from likelier.data.files.numerals import matches
+from likelier.errors import DataError
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_MONTH_NAMES = pa.array([*_MONTHS, *(name[:3] for name in _MONTHS), *[""] * 8, "sept"])
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_TIME = (
+    r"(?:(?:t|,? +)(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zH>\d\d):?(?P<zM>\d\d)?)?)?"
+)
+_YEAR = r"(?P<Y>\d{4}|\d\d)"
+_EITHER_ORDER = rf"(?P<d>\d\d?)[-/](?P<m>\d\d?)[-/]{_YEAR}"
+_PATTERNS = (
+    r"(?P<Y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
+    _EITHER_ORDER,
+    # Points are never written month first. The padding tells 01.02.24 from a version number.
+    r"(?P<d>\d\d?)\.(?P<m>\d\d?)\.(?P<Y>\d{4})",
+    r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<Y>\d\d)",
+    rf"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<b>[a-z]{{3,9}})\.?,?[-/ ]?{_YEAR}",
+    r"(?P<b>[a-z]{3,9})\.?[-/ ](?P<d>\d\d?)(?:st|nd|rd|th)?,?[-/ ](?P<Y>\d{4})",
+)
+DAY_OR_YEAR_FIRST = r"^\d\d-\d\d?-\d\d($|[ T])"
+"""24-01-15 is written both for 15 January 2024 and for 24 January 2015."""
+
+
+def read_dates(text: pa.Array, given_format: str | None) -> tuple[Array, Array]:
+    """Each cell's value if days come before months, and if they come after. NaN where invalid.
+
+    >>> read_dates(pa.array(["02/01/1970", "13/01/1970", "3 Jan 1970 6:00 PM"]), None)
+    (array([ 1.  , 12.  ,  2.75]), array([31.  ,   nan,  2.75]))
+    """
+    day_first, month_first = np.full((2, len(text)), np.nan)
+    left = np.arange(len(text))
+    if given_format:
+        day_first[:] = month_first[:] = _by_format(text, given_format)
+        left = np.flatnonzero(np.isnan(day_first))
+    left = left[
+        matches(text.take(left), r"\d[-/.]\d\d?[-/.]\d|\d.*[A-Za-z]{3}.*\d\d|[A-Za-z]{3}.*\d{4}")
+    ]
+    # Beside a given format, only the year can come first without contradicting it.
+    for pattern in _PATTERNS[:1] if given_format else _PATTERNS:
+        if not len(left):
+            break
+        found = pc.extract_regex(pc.ascii_lower(text.take(left)), f"^{_WEEKDAY}{pattern}{_TIME}$")
+        matched = found.is_valid().to_numpy(zero_copy_only=False)
+        if matched.any():
+            fields = dict(
+                zip((field.name for field in found.type), found.filter(matched).flatten())
+            )
+            at = left[matched]
+            day_first[at] = month_first[at] = _days(fields)
+            if pattern is _EITHER_ORDER:
+                month_first[at] = _days(fields | {"d": fields["m"], "m": fields["d"]})
+        left = left[~matched]
+    return day_first, month_first
+
+
+def iso_days(text: pa.Array) -> Array | None:
+    """The quick way, if every cell is null or in ISO 8601 with no zone."""
+    with suppress(pa.ArrowInvalid):
+        ticks = text.cast(pa.timestamp("us")).cast(pa.int64()).cast(pa.float64(), safe=False)
+        return ticks.to_numpy(zero_copy_only=False) / 86_400e6
+    return None
+
+
+def _days(fields: dict[str, pa.Array]) -> Array:
+    def number(name: str) -> Array:
+        digits = pc.if_else(pc.equal(fields[name], ""), "0", fields[name])
+        return digits.cast(pa.float64()).to_numpy()
+
+    year, day, hour, minute, second = map(number, "YdHMS")
+    short = pc.binary_length(fields["Y"]).to_numpy() == 2
+    year = year + short * np.where(year < 69, 2000, 1900)
+    if "b" in fields:
+        month = pc.index_in(fields["b"], _MONTH_NAMES).to_numpy(zero_copy_only=False) % 12 + 1
+        month = np.nan_to_num(month)
+    else:
+        month = number("m")
+    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
+    first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
+    valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
+    morning, evening = (matches(fields["half"], half) for half in ("am", "pm"))
+    valid &= (hour <= np.where(morning | evening, 12, 24)) & (minute < 60) & (second < 61)
+    hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
+    ahead = np.where(matches(fields["sign"], "-"), -1, 1) * (60 * number("zH") + number("zM"))
+    seconds = (((first + day - 1) * 24 + hour) * 60 + minute - ahead) * 60 + second
+    return np.where(valid, seconds / 86_400, np.nan)
+
+
+def _by_format(text: pa.Array, given: str) -> Array:
+    """Arrow's own `strptime` takes 30 February for 1 March."""
+    import pandas as pd
+
+    cells = pd.Series(text.to_pylist(), dtype=object)
+    if "%H" not in given and "%I" not in given and " " not in given:
+        # One format for the days serves a file that also has columns with times.
+        cells, _, clock = (
+            part for _, part in cells.str.partition(" ").reindex(columns=range(3)).items()
+        )
+        times = read_dates(pa.array("1970-01-01 " + clock.astype(str), pa.string()), None)[0]
+        times = np.where(clock == "", 0.0, times)
+    else:
+        times = np.zeros(len(cells))
+    try:
+        stamps = pd.to_datetime(cells, format=given, errors="coerce", utc=True)
+    except Exception as error:
+        raise DataError(f"date_format={given!r} is not a valid format: {error}") from None
+    since = stamps - pd.Timestamp(0, unit="s", tz="UTC")
+    return (since / pd.Timedelta(days=1)).to_numpy(float) + times

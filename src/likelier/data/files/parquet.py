@@ -1,0 +1,173 @@
+"""Parquet files. Only the columns that are used are decoded."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from likelier.data import arrow
+from likelier.data.cells import Kind
+from likelier.data.files.options import Options
+from likelier.data.files.origins import Origin
+from likelier.data.files.shelf import Batch, Shelf
+from likelier.data.files.table import Column, Contents, check_names, expectations, same_columns
+from likelier.data.names import find_columns
+from likelier.data.table import Expected, name_by_position
+from likelier.engine.blocks import rows_per_block
+from likelier.engine.pool import in_order
+from likelier.errors import DataError
+from likelier.settings import thread_count
+
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+_BUFFERED_BYTES = 2**24
+
+
+class _File(NamedTuple):
+    origin: Origin
+    n_rows: int
+    types: dict[str, pa.DataType]
+    row_labels: list[Any]
+    """The columns in which pandas saved its row labels."""
+    keys: dict[str, str | None]
+    """The columns that a partitioned folder holds in its paths, as in year=2024/."""
+
+    @classmethod
+    def of(cls, origin: Origin) -> "_File":
+        with origin.opened() as stream:
+            file = pq.ParquetFile(stream)
+            schema, n_rows = file.schema_arrow, file.metadata.num_rows
+            check_names(schema.names, origin.name)
+        try:
+            index = list(schema.pandas_metadata["index_columns"])
+        except (TypeError, KeyError, ValueError):
+            index = []
+        pairs = [map(unquote, name.split("=", 1)) for name in origin.folders if "=" in name]
+        keys = {key: None if value == _NO_KEY else value for key, value in pairs}
+        keys = {key: value for key, value in keys.items() if key not in schema.names}
+        types = dict(zip(schema.names, schema.types)) | dict.fromkeys(keys, pa.string())
+        return cls(origin, n_rows, types, index, keys)
+
+
+class ParquetReader:
+    def __init__(self, origins: Sequence[Origin], options: Options) -> None:
+        self.name = origins[0].name
+        self.case: str | None = options.case or "keep"
+        self._files = [_File.of(origin) for origin in origins]
+        first = self._files[0]
+        self._names = [name for name in first.types if name not in first.row_labels]
+        self._spellings = [self._spelling(file) for file in self._files]
+        self._types = {name: self._common_type(name) for name in self._names}
+        self._text = find_columns(options.text, tuple(self._names), "was given as text")
+        self._shelved: tuple[dict[str, Column], Shelf] | None = None
+
+    def _spelling(self, file: _File) -> dict[str, str]:
+        own = [name for name in file.types if name not in file.row_labels]
+        places = same_columns(self._names, own, (self.name, file.origin.name))
+        return {name: own[at] for name, at in zip(self._names, places)}
+
+    def _common_type(self, name: str) -> pa.DataType:
+        if name in self._files[0].keys:
+            keys = [file.keys.get(name) or "0" for file in self._files]
+            whole = all(key.isdecimal() and len(key) < 19 and str(int(key)) == key for key in keys)
+            return pa.int64() if whole else pa.string()
+        common = self._files[0].types[name]
+        for file, spelling in zip(self._files, self._spellings):
+            if (own := file.types[spelling[name]]) != common:
+                both = [pa.schema({name: getattr(t, "value_type", t)}) for t in (common, own)]
+                try:
+                    common = pa.unify_schemas(both, promote_options="permissive").types[0]
+                except pa.ArrowException:
+                    raise DataError(
+                        f"The files differ: column {name!r} holds {common} in {self.name!r}, but "
+                        f"{own} in {file.origin.name!r}. Store it as one type."
+                    ) from None
+        return common
+
+    def contents(self, expected: Expected) -> Contents:
+        expected = expectations(expected, self._names)
+        columns = {}
+        for name, stored in self._types.items():
+            kind = Kind.CATEGORY if name in self._text else arrow.kind_of(stored)
+            # Floats cannot tell long codes apart.
+            coded = expected.get(name, kind) not in (Kind.NUMBER, Kind.DATE)
+            if coded or kind in (Kind.TEXT, Kind.CATEGORY):
+                columns[name] = Column(kind)
+            else:
+                columns[name] = Column(kind, "stored", whole=pa.types.is_integer(stored))
+        starts = [0, *accumulate(file.n_rows for file in self._files)]
+        files = [file.origin.name for file in self._files]
+        return Contents(columns, starts[-1], partial(_name_row, files, starts))
+
+    def shelf(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> Shelf:
+        if self._shelved and all(self._shelved[0].get(name) == columns[name] for name in wanted):
+            return self._shelved[1]
+        names = list(dict.fromkeys([*wanted, *(self._shelved[0] if self._shelved else ())]))
+        self._shelved = None
+        numeric = [name for name in names if columns[name].notation]
+        labelled = [name for name in names if not columns[name].notation]
+
+        def convert(batch: pa.RecordBatch) -> Batch:
+            numbers = [arrow.as_numbers(batch[n], n, name_by_position, date=False) for n in numeric]
+            return Batch(len(batch), numbers, [_encoded(batch[name]) for name in labelled])
+
+        narrow = all(self._types[name] in _FIT_IN_FLOAT32 for name in numeric)
+        shelf = Shelf(numeric, labelled, np.float32 if narrow else np.float64)
+        shelf.fill(in_order(convert, self._batches(names)), self.name)
+        if shelf.n_rows != sum(file.n_rows for file in self._files):
+            raise DataError(f"{self.name!r} is damaged: it lacks rows that its footer counts.")
+        self._shelved = {name: columns[name] for name in names}, shelf
+        return shelf
+
+    def records(self) -> Iterator[pa.RecordBatch]:
+        first = self._files[0]
+        shared = all(file.row_labels == first.row_labels for file in self._files)
+        index = [name for name in first.types if shared and name in first.row_labels]
+        return self._batches([*index, *self._names])
+
+    def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        types = self._files[0].types | self._types
+        # By default a whole row group is read ahead, and that may be the whole file.
+        buffered = min(max(_BUFFERED_BYTES // max(len(names), 1), 2**12), 2**20)
+        for file, spelling in zip(self._files, self._spellings):
+            own = {name: spelling.get(name, name) for name in names}
+            with file.origin.opened() as stream:
+                for batch in pq.ParquetFile(
+                    stream, pre_buffer=False, buffer_size=buffered
+                ).iter_batches(
+                    rows_per_block(len(names)),
+                    columns=[name for name in own.values() if name not in file.keys],
+                    use_threads=thread_count() > 1,
+                ):
+                    columns = [_column(batch, own[name], file, types[name]) for name in names]
+                    yield pa.record_batch(columns, names=list(names)) if names else batch
+
+
+_FIT_IN_FLOAT32 = {pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
+
+
+def _column(batch: pa.RecordBatch, name: str, file: _File, common: pa.DataType) -> pa.Array:
+    if name in file.keys:
+        return pa.repeat(pa.scalar(file.keys[name], pa.string()).cast(common), len(batch))
+    cells = batch[name]
+    if not pa.types.is_floating(cells.type):
+        # Damage can leave codes that point outside their dictionary, or text that is not UTF-8.
+        cells.validate(full=True)
+    return cells if cells.type == common else cells.cast(common, safe=False)
+
+
+def _encoded(cells: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        return cells.cast(pa.dictionary(pa.int32(), cells.type.value_type))
+    textual = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+    return cells.dictionary_encode() if textual else cells
+
+
+def _name_row(files: list[str], starts: list[int], row: int) -> str:
+    at = bisect_right(starts, row) - 1
+    return f"{name_by_position(row - starts[at])} of {files[at]}"

@@ -1,0 +1,165 @@
+"""Parsed rows, held in memory while they fit `lk.config(memory=)`, and else in a spill."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from likelier.arrays import Array
+from likelier.data.cells import Cells
+from likelier.data.files.scratch import Scratch
+from likelier.engine.allowance import Allowance
+from likelier.engine.blocks import rows_per_block
+from likelier.engine.progress import Progress
+from likelier.settings import current
+
+
+class Batch(NamedTuple):
+    """Any count of rows, on their way to a shelf."""
+
+    n_rows: int
+    numbers: Sequence[Array]
+    labels: Sequence[pa.Array]
+
+
+class _Piece(NamedTuple):
+    numbers: Array
+    """Rows × columns in Fortran order, so that a block is usually a view of it."""
+    labels: pa.Table
+
+
+class Shelf:
+    """Pieces of as many rows as a block of all the columns has."""
+
+    def __init__(self, numeric: Sequence[str], labelled: Sequence[str], dtype: Any = float) -> None:
+        self.n_rows = 0
+        self.place = {name: j for j, name in enumerate(numeric)}
+        self._labelled, self._dtype = list(labelled), np.dtype(dtype)
+        self._size = rows_per_block(len(numeric) + len(labelled))
+        self._budget, self._bytes = current().memory, 0
+        self._held: list[_Piece] = []
+        self._spilled: list[tuple[range, range]] = []
+        self._spill: Scratch | None = None
+
+    @property
+    def in_memory(self) -> bool:
+        return self._spill is None
+
+    def allowance(self) -> Allowance:
+        """What is left of the budget for the blocks that are derived from these rows."""
+        if self.in_memory:
+            return Allowance(self._budget - self._bytes)
+        return Allowance(self._budget // 4, views=False)
+
+    def fill(self, batches: Iterable[Batch], name: str) -> None:
+        progress = Progress()
+        try:
+            self._recut(batches, lambda: progress.show(f"Reading {name}: {self.n_rows:,} rows"))
+        except BaseException:
+            # A traceback would keep the disk space for as long as it lives.
+            if self._spill:
+                self._spill.close()
+            raise
+        finally:
+            progress.erase()
+
+    def _recut(self, batches: Iterable[Batch], report: Any) -> None:
+        labels: list[list[pa.Array]] = []
+        for batch in batches:
+            done = 0
+            while done < batch.n_rows:
+                if not (at := self.n_rows % self._size):
+                    numbers = np.empty((self._size, len(self.place)), self._dtype, order="F")
+                    labels = []
+                count = min(self._size - at, batch.n_rows - done)
+                for j, values in enumerate(batch.numbers):
+                    numbers[at : at + count, j] = values[done : done + count]
+                labels.append([cells.slice(done, count) for cells in batch.labels])
+                done, self.n_rows = done + count, self.n_rows + count
+                if at + count == self._size:
+                    self._add(numbers, labels)
+            report()
+        if left := self.n_rows % self._size:
+            self._add(numbers[:left].copy(order="F"), labels)
+
+    def _add(self, numbers: Array, parts: list[list[pa.Array]]) -> None:
+        labels = pa.table([_compact(_joined(each)) for each in zip(*parts)], self._labelled)
+        numbers.flags.writeable = False
+        self._held.append(_Piece(numbers, labels))
+        self._bytes += numbers.nbytes + labels.get_total_buffer_size()
+        if self._bytes > self._budget:
+            self._spill = self._spill or Scratch()
+            for piece in self._held:
+                spans = map(self._spill.put, (piece.numbers.ravel("F").data, _packed(piece.labels)))
+                self._spilled.append((next(spans), next(spans)))
+            self._held.clear()
+
+    def _piece(self, number: int) -> _Piece:
+        if self._spill is None:
+            return self._held[number]
+        numbers, labels = map(self._spill.view, self._spilled[number])
+        shape = min(self._size, self.n_rows - number * self._size), len(self.place)
+        return _Piece(
+            np.frombuffer(numbers, self._dtype).reshape(shape, order="F"),
+            pa.ipc.open_stream(pa.py_buffer(labels)).read_all() if labels else None,
+        )
+
+    def stretch(self, start: int, stop: int) -> "Stretch":
+        parts = []
+        for number in range(start // self._size, (stop - 1) // self._size + 1):
+            first = number * self._size
+            parts.append((self._piece(number), slice(max(start - first, 0), stop - first)))
+        return Stretch(parts, self.place)
+
+
+class Stretch(NamedTuple):
+    """Consecutive rows of a shelf."""
+
+    parts: list[tuple[_Piece, slice]]
+    place: dict[str, int]
+
+    def matrix(self, places: list[int]) -> Array:
+        parts = [piece.numbers[rows] for piece, rows in self.parts]
+        first = places[0] if places else 0
+        if len(parts) == 1 and places == list(range(first, first + len(places))):
+            view = parts[0][:, first : first + len(places)]
+            if view.flags.f_contiguous:
+                return view
+        columns = [part.T[places] for part in parts]
+        matrix = (columns[0] if len(parts) == 1 else np.hstack(columns)).T
+        return np.asfortranarray(matrix)
+
+    def cells(self, name: str) -> Cells:
+        if name in self.place:
+            j = self.place[name]
+            return np.concatenate([piece.numbers[rows, j] for piece, rows in self.parts])
+        return _joined([piece.labels[name].chunk(0)[rows] for piece, rows in self.parts])
+
+
+def _joined(parts: Sequence[pa.Array]) -> pa.Array:
+    if len({part.type for part in parts}) > 1:
+        # Files may store one column in several ways.
+        plain = [pa.table({"cells": _decoded(part)}) for part in parts]
+        return pa.concat_tables(plain, promote_options="permissive")["cells"].combine_chunks()
+    return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+
+
+def _decoded(cells: pa.Array) -> pa.Array:
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+
+def _compact(cells: pa.Array) -> pa.Array:
+    """A part of a batch would otherwise carry all the batch's levels."""
+    if pa.types.is_dictionary(cells.type) and len(cells.dictionary) > len(cells):
+        return cells.dictionary_decode().dictionary_encode()
+    return cells
+
+
+def _packed(labels: pa.Table) -> Any:
+    if not labels.num_columns:
+        return b""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, labels.schema) as writer:
+        writer.write_table(labels)
+    return sink.getvalue()

@@ -1,0 +1,124 @@
+"""A text file as slabs: runs of whole rows in UTF-8, which threads can parse independently."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+
+from likelier.data.files.options import remedy
+from likelier.data.files.origins import Origin
+from likelier.errors import DataError
+
+READ_BYTES = 2**21
+MAX_ROW_BYTES = 2**25
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+
+
+def utf8_blocks(origin: Origin, encoding: str | None) -> Iterator[bytes]:
+    """ASCII says nothing of the encoding, so that is told from the first block with other bytes."""
+    decoder = None
+    with origin.stream() as stream:
+        try:
+            while data := stream.read(READ_BYTES):
+                if decoder is None and encoding is None and data.isascii():
+                    yield data
+                    continue
+                if decoder is None:
+                    # The sample must not end inside a character.
+                    rest = bytearray(data[-2:])
+                    while (
+                        not rest[-2:].isascii() and len(rest) < 2**16 and (more := stream.read(2))
+                    ):
+                        rest += more
+                    data += rest[2:]
+                    decoder = codecs.getincrementaldecoder(encoding or _encoding_of(data))()
+                yield decoder.decode(data).encode()
+            if decoder:
+                decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            raise DataError(
+                f"{origin.name!r} is not text in one encoding ({error}). Save it as UTF-8, or name "
+                f"its encoding, as in {remedy('encoding', 'cp1252')}."
+            ) from None
+
+
+def _encoding_of(sample: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # Tables look like noise beside prose, so no reading is rejected or ranked by its look.
+    valid = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
+    return min((match.encoding for match in valid), key=_ENCODINGS.index, default="utf_8")
+
+
+def cut_slabs(blocks: Iterable[bytes], delimiter: str, size: int, name: str) -> Iterator[bytes]:
+    """Slabs of about `size` bytes, none of which ends inside a quoted cell."""
+    left = b""
+    for block in blocks:
+        if len(left) + len(block) < size:
+            left += block
+            continue
+        end = _last_row_end(left, block, delimiter)
+        if end:
+            yield left + memoryview(block)[:end]
+            left = b""
+        left += block[end:]
+        if len(left) > MAX_ROW_BYTES:
+            raise DataError(
+                f"{name!r} has a row of over 32 MiB, which is the limit. It starts {left[:40]!r}. "
+                "Look there for a quote that is never closed."
+            )
+    if left.count(b'"') % 2 and (opened := _open_quote(left, delimiter)) < len(left):
+        raise DataError(
+            f"{name!r} has a quote that is never closed, at "
+            f"{left[opened : opened + 40].decode(errors='replace')!r}. Close it, or remove it."
+        )
+    if left:
+        yield left
+
+
+def _last_row_end(left: bytes, block: bytes, delimiter: str) -> int:
+    """The place in `block` after its last whole row, or 0. `left` starts a row and precedes it."""
+    end = _last_line_end(block, len(block))
+    if b'"' not in left and b'"' not in block:
+        return end
+    while end and (left.count(b'"') + block.count(b'"', 0, end)) % 2:
+        # An odd count may also come from a quote within a cell, as in 5'10".
+        opened = _open_quote(left + block[:end], delimiter) - len(left)
+        if opened == end:
+            break
+        end = _last_line_end(block, max(opened, 0))
+    return end
+
+
+def _last_line_end(block: bytes, stop: int) -> int:
+    return block.rfind(b"\n", 0, stop) + 1 or block.rfind(b"\r", 0, max(stop - 1, 0)) + 1
+
+
+def _open_quote(rows: bytes, delimiter: str) -> int:
+    """Where a cell's opening quote has no closing one, or else the end."""
+    inside = rb"[^\r\n%s]" % re.escape(delimiter).encode()
+    closed = re.match(rb'(?:[^"]++|(?<=%s)"|%s)*+' % (inside, _QUOTED), rows)
+    return closed.end() if closed else 0
+
+
+def without_padded_quotes(slab: bytes, delimiter: str) -> bytes:
+    """The parser takes a quote as one only at the very start of a cell."""
+    start = rb"(?<![^\r\n%s])" % re.escape(delimiter).encode()
+    return re.sub(rb"%s *(%s)" % (start, _QUOTED), rb"\1", slab)
+
+
+def without_footer(slabs: Iterable[bytes], lines: int, delimiter: str) -> Iterator[bytes]:
+    """Leave out the last lines that are not blank."""
+    blank, held = b" \t\r\n" + delimiter.encode(), []
+    for slab in slabs:
+        held.append(slab)
+        if len(held) > 2:
+            yield held.pop(0)
+    tail = b"".join(held)
+    end = len(tail)
+    for _ in range(min(lines, end)):
+        while end and tail[end - 1] in blank:
+            end -= 1
+        end = _last_line_end(tail, end)
+    if end:
+        yield tail[:end]

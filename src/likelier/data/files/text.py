@@ -1,0 +1,192 @@
+"""Text files and workbooks.
+
+The head of the first file suggests how to store each column. One scan stores them so, and gathers
+the evidence of every cell. Only a column that is used, and that the head misjudged, costs another.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from likelier.arrays import Index
+from likelier.data.cells import Kind
+from likelier.data.files.dialect import ragged
+from likelier.data.files.options import Options, remedy
+from likelier.data.files.origins import Origin
+from likelier.data.files.shapes import COMMA, POINT, CellReader, Evidence, Shape, Sighting
+from likelier.data.files.sheet import Floats, Parsed, Sheet, total_label
+from likelier.data.files.shelf import Batch, Shelf
+from likelier.data.files.table import Column, Contents, expectations, same_columns
+from likelier.data.files.verdicts import Judge
+from likelier.data.names import find_columns
+from likelier.data.table import Expected
+from likelier.engine.pool import in_order
+from likelier.errors import DataError
+
+_HEAD_ROWS = 500
+Made = TypeVar("Made")
+
+
+class _Place(NamedTuple):
+    """Where a slab lies in its file. Rows are numbered as a spreadsheet shows them."""
+
+    file: str
+    rows_above: int
+    blank: Index
+
+    def name_row(self, at: int) -> str:
+        at += int(np.searchsorted(self.blank - np.arange(len(self.blank)), at, "right"))
+        return f"row {self.rows_above + at + 1:,} of {self.file}"
+
+
+class _Scan(NamedTuple):
+    evidence: dict[str, Evidence]
+    starts: list[int]
+    places: list[_Place]
+
+    def name_row(self, row: int) -> str:
+        slab = bisect_right(self.starts, row) - 1
+        return self.places[slab].name_row(row - self.starts[slab])
+
+
+class TextReader:
+    def __init__(self, origins: Sequence[Origin], options: Options) -> None:
+        self._sheets = [Sheet(origin, options) for origin in origins]
+        first = self._sheets[0]
+        self.name, self.case, self._options = first.name, options.case, first.options
+        self._names = first.dialect.names
+        self._orders = [
+            same_columns(self._names, sheet.dialect.names, (self.name, sheet.name))
+            for sheet in self._sheets
+        ]
+        named = find_columns(options.text, tuple(self._names), "was given as text")
+        self._text = dict.fromkeys(named, Kind.TEXT)
+        self._cells = CellReader(self._options)
+        self._scan: _Scan | None = None
+        self._shelved: tuple[Mapping[str, Column], Shelf] | None = None
+
+    def contents(self, expected: Expected) -> Contents:
+        expected = {**self._text, **expectations(expected, self._names)}
+        if self._scan is None:
+            head = self._head()
+            judge = self._judge(head)
+            self._shelve(judge, judge.columns(expected), head)
+        assert self._scan is not None
+        columns = self._judge(self._scan.evidence).columns(expected)
+        for name in self._sheets[0].dialect.unnamed:
+            # A first column with no name holds row labels, which must not become a feature.
+            if name == self._names[0] or not self._scan.evidence[name].counts.total():
+                del columns[name]
+        return Contents(columns, self._scan.starts[-1], self._scan.name_row)
+
+    def shelf(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> Shelf:
+        assert self._scan is not None
+        stored = self._shelved[0] if self._shelved else {}
+        if any(
+            name not in stored or stored[name].notation != columns[name].notation for name in wanted
+        ):
+            self._shelve(self._judge(self._scan.evidence), columns, None)
+        assert self._shelved is not None
+        return self._shelved[1]
+
+    def records(self) -> Iterator[pa.RecordBatch]:
+        unnamed = set(self._sheets[0].dialect.unnamed)
+        evidence = (self.contents({}) and self._scan.evidence) if unnamed else {}  # type: ignore[union-attr]
+        names = [n for n in self._names if n not in unnamed or evidence[n].counts.total()]
+
+        def as_written(cells: pa.Table) -> pa.RecordBatch:
+            columns = [cells[name].chunk(0) for name in names]
+            return pa.record_batch([pc.if_else(pc.equal(c, ""), None, c) for c in columns], names)
+
+        return (batch for _, batch in self._each_slab(as_written))
+
+    def _judge(self, evidence: Mapping[str, Evidence]) -> Judge:
+        return Judge(evidence, self._options, self._sheets[0].dialect.delimiter)
+
+    def _head(self) -> dict[str, Evidence]:
+        evidence = {name: Evidence() for name in self._names}
+        for place, cells in self._each_slab(lambda cells: cells[:_HEAD_ROWS], mapped=map):
+            for seen, column in zip(evidence.values(), cells.columns):
+                seen.add(self._cells.read(column.chunk(0), None, None)[0], place.name_row)
+            break
+        return evidence
+
+    def _shelve(
+        self, judge: Judge, columns: Mapping[str, Column], head: Mapping[str, Evidence] | None
+    ) -> None:
+        """Scan the files. With the evidence of their `head`, this is the first time."""
+        bare = {name: judge.bare_shape(name, column) for name, column in columns.items()}
+        mark, shape = (COMMA, Shape.COMMA) if judge.mark == COMMA else (POINT, Shape.POINT)
+        floats = Floats(frozenset(n for n in bare if bare[n] is shape), mark, self._cells.missing)
+        numeric = [name for name, column in columns.items() if column.notation]
+        labelled = [name for name, column in columns.items() if not column.notation]
+        scan = _Scan(
+            {n: Evidence(examples=seen.examples) for n, seen in (head or {}).items()}, [0], []
+        )
+
+        def convert(cells: pa.Table) -> tuple[dict[str, Sighting], Batch]:
+            sightings, values = {}, {}
+            for name, column in columns.items():
+                own = cells[name].chunk(0)
+                if own.type == pa.float64():
+                    found: Any = self._cells.sighted(own.to_numpy(zero_copy_only=False), shape)
+                else:
+                    found = self._cells.read(own, column.notation, bare[name])
+                sightings[name], values[name] = found
+            numbers, labels = ([values[name] for name in names] for names in (numeric, labelled))
+            return sightings, Batch(len(cells), numbers, labels)
+
+        def batches() -> Iterator[Batch]:
+            for place, (sightings, batch) in self._each_slab(convert, floats):
+                for name, seen in scan.evidence.items():
+                    seen.add(sightings[name], place.name_row)
+                scan.places.append(place)
+                scan.starts.append(scan.starts[-1] + batch.n_rows)
+                yield batch
+
+        self._shelved, shelf = None, Shelf(numeric, labelled)
+        shelf.fill(batches(), self.name)
+        self._shelved, self._scan = (columns, shelf), self._scan or scan
+
+    def _each_slab(
+        self, make: Callable[[pa.Table], Made], floats: Floats | None = None, mapped: Any = in_order
+    ) -> Iterator[tuple[_Place, Made]]:
+        """What `make` gives for each slab that has rows, under the first file's column names."""
+
+        def work(
+            sheet: Sheet, order: list[int], own: Floats | None, slab: bytes
+        ) -> tuple[Parsed, Any]:
+            parsed = sheet.parse(slab, own)
+            if not len(parsed.cells):
+                return parsed, None
+            return parsed, make(parsed.cells.select(order).rename_columns(self._names))
+
+        for sheet, order in zip(self._sheets, self._orders):
+            above, last = sheet.dialect.rows_above, None
+            spelling = dict(zip(self._names, (sheet.dialect.names[at] for at in order)))
+            own = floats and floats._replace(names=frozenset(spelling[n] for n in floats.names))
+            for (cells, blank, fault), made in mapped(
+                partial(work, sheet, order, own), sheet.slabs()
+            ):
+                if fault:
+                    where = _Place(sheet.name, above, blank).name_row(fault.row)
+                    raise ragged(sheet.dialect, where, fault.fields, fault.text)
+                if len(cells):
+                    last = cells, _Place(sheet.name, above, blank)
+                    yield last[1], made
+                above += len(cells) + len(blank)
+            if last and sheet.options.skip_footer is None:
+                _refuse_totals(*last)
+
+
+def _refuse_totals(cells: pa.Table, place: _Place) -> None:
+    if len(cells) > 1 and (label := total_label(cells)):
+        raise DataError(
+            f"The last row, {place.name_row(len(cells) - 1)}, is marked {label!r} and seems to "
+            f"hold totals. Leave it out with {remedy('skip_footer', 1)}, or keep it with 0."
+        )

@@ -1,0 +1,199 @@
+"""What each column of a text file is, given its cells' shapes and what a model expects."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from likelier.data.cells import Kind
+from likelier.data.files.options import Options, remedy
+from likelier.data.files.shapes import (
+    COMMA,
+    DAY_FIRST,
+    EXAMPLES,
+    MONTH_FIRST,
+    NO_LABEL,
+    POINT,
+    Evidence,
+    Shape,
+)
+from likelier.data.files.table import Column
+from likelier.data.table import Expectation, Expected
+from likelier.errors import counted
+
+_WHOLE = Shape.WHOLE, Shape.LONG, Shape.CODE
+_GROUPED = Shape.POINT_OR_GROUP, Shape.COMMA_OR_GROUP
+_FRACTIONS = Shape.POINT, Shape.COMMA, Shape.SCALED, *_GROUPED
+_NUMBERS = *_WHOLE, *_FRACTIONS
+_DATES = Shape.DATE, Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.EITHER_FIRST, Shape.ANY_FIRST
+_FILLED = tuple(shape for shape in Shape if shape)
+_ONLY_IN = {
+    POINT: Shape.POINT,
+    COMMA: Shape.COMMA,
+    DAY_FIRST: Shape.DAY_FIRST,
+    MONTH_FIRST: Shape.MONTH_FIRST,
+}
+
+
+class Judge:
+    """A column that could be read in two notations follows the file's other columns."""
+
+    def __init__(self, evidence: Mapping[str, Evidence], options: Options, delimiter: str) -> None:
+        self._evidence, self._options, self._delimiter = evidence, options, delimiter
+        self._kinds = {name: _apparent_kind(seen) for name, seen in evidence.items()}
+        points, commas = (self._votes(Kind.NUMBER, mark) for mark in (POINT, COMMA))
+        self.mark = options.decimal_mark or (
+            COMMA if commas > points else POINT if points else None
+        )
+        self._mark_is_sure = bool(options.decimal_mark) or bool(points) != bool(commas)
+        orders = [order for order in (DAY_FIRST, MONTH_FIRST) if self._votes(Kind.DATE, order)]
+        self._order = orders[0] if len(orders) == 1 else None
+
+    def _votes(self, kind: Kind, notation: str) -> int:
+        shape = _ONLY_IN[notation]
+        return sum(
+            self._kinds[n] is kind and e.counts[shape] > 0 for n, e in self._evidence.items()
+        )
+
+    def columns(self, expected: Expected) -> dict[str, Column]:
+        return {name: self._column(name, expected.get(name)) for name in self._evidence}
+
+    def _column(self, name: str, expected: Expectation | None) -> Column:
+        seen, kind = self._evidence[name], self._kinds[name]
+        levels = expected if isinstance(expected, tuple) else None
+        if expected is Kind.TEXT or (levels and isinstance(levels[-1], str)):
+            return self._text(seen, levels)
+        if expected is Kind.NUMBER or expected is Kind.DATE:
+            kind = expected
+        if kind is Kind.CATEGORY:
+            return Column(kind, truth=True)
+        if kind is Kind.TEXT:
+            return replace(
+                self._text(seen, levels), problem=None if expected else _units(name, seen)
+            )
+        column = self._numbers(name, seen) if kind is Kind.NUMBER else self._dates(name, seen)
+        coded = expected is Kind.CATEGORY or levels is not None
+        if coded and (column.problem or kind is Kind.DATE or seen.counts[Shape.LONG]):
+            return self._text(seen, levels)
+        return column
+
+    def _text(self, seen: Evidence, levels: tuple[object, ...] | None) -> Column:
+        if self._options.na_values is not None:
+            return Column(Kind.TEXT, missing=("", *self._options.na_values))
+        if levels is None:
+            # Among codes such as DE and FR, NA is Namibia.
+            levels = ("NA",) if len(seen.shown(Shape.TWO_CAPITALS)) > 1 else ()
+        return Column(Kind.TEXT, missing=tuple(word for word in NO_LABEL if word not in levels))
+
+    def _numbers(self, name: str, seen: Evidence) -> Column:
+        points, commas = seen.count(Shape.POINT), seen.count(Shape.COMMA)
+        own = POINT if points > commas else COMMA if commas and self.mark != POINT else None
+        mark = self._options.decimal_mark or own or self.mark or POINT
+        fitting = [s for s in _NUMBERS if s is not _ONLY_IN[COMMA if mark == POINT else POINT]]
+        problem = _strays(name, seen, fitting, "a number") or _mixed_signs(name, seen)
+        # Nearly every 1.234 has a decimal point, unless the file shows a sign of decimal commas.
+        suspect = self._delimiter == ";" or self.mark is not None
+        doubtful = _GROUPED if suspect else _GROUPED[1:]
+        if not (problem or own or self._mark_is_sure) and seen.count(*doubtful):
+            problem = (
+                f"Column {name!r} has {_first(seen, *doubtful)}, which is ambiguous: nothing in "
+                "the file settles whether the mark groups thousands or starts the decimals. Give "
+                f"{remedy('decimal', '.')}, or the same with ','."
+            )
+        grouped = Shape.COMMA_OR_GROUP if mark == POINT else Shape.POINT_OR_GROUP
+        whole = seen.count(*_FRACTIONS) == seen.count(grouped)
+        return Column(Kind.NUMBER, mark, whole=whole, problem=problem)
+
+    def _dates(self, name: str, seen: Evidence) -> Column:
+        days, months = seen.count(Shape.DAY_FIRST), seen.count(Shape.MONTH_FIRST)
+        order = MONTH_FIRST if months > days else DAY_FIRST if days else self._order
+        other = Shape.DAY_FIRST if order == MONTH_FIRST else Shape.MONTH_FIRST
+        problem = _strays(name, seen, [s for s in _DATES if s is not other], "a date")
+        doubtful = (Shape.ANY_FIRST,) if order else (Shape.ANY_FIRST, Shape.EITHER_FIRST)
+        if not problem and seen.count(*doubtful):
+            problem = (
+                f"Column {name!r} has {_first(seen, *doubtful)}, which is ambiguous: nothing in "
+                "the file settles which part is the day and which the month. Give a format, as in "
+                f"{remedy('date_format', DAY_FIRST)} for day first, or {MONTH_FIRST!r}."
+            )
+        return Column(Kind.DATE, order or DAY_FIRST, problem=problem)
+
+    def bare_shape(self, name: str, column: Column) -> Shape | None:
+        """The shape that a column's other cells probably have, and can have without changing it."""
+        seen = self._evidence[name]
+        if column.notation is None:
+            return None
+        if column.kind is Kind.DATE:
+            return Shape.DATE if seen.count(Shape.DATE) and not self._options.date_format else None
+        shape = _ONLY_IN[column.notation]
+        settled = (
+            column.notation == POINT and self._mark_is_sure and seen.count(Shape.POINT_OR_GROUP)
+        )
+        return shape if seen.count(shape) or settled else Shape.WHOLE
+
+
+def _apparent_kind(seen: Evidence) -> Kind:
+    filled, numbers, dates = (seen.count(*shapes) for shapes in (_FILLED, _NUMBERS, _DATES))
+    if filled and seen.count(Shape.TRUTH) == filled:
+        return Kind.CATEGORY
+    if dates > numbers:
+        return Kind.DATE if _others_are_strays(seen, _DATES) else Kind.TEXT
+    if seen.count(Shape.CODE) and not seen.count(*_FRACTIONS):
+        return Kind.TEXT
+    return Kind.NUMBER if _others_are_strays(seen, _NUMBERS) else Kind.TEXT
+
+
+def _others_are_strays(seen: Evidence, shapes: tuple[Shape, ...]) -> bool:
+    """Tells measurements with a few words from a category such as 1, 2, 3 and 'more'."""
+    filled, values = seen.count(*_FILLED), seen.count(*shapes)
+    words, distinct = filled - values, len(seen.shown(*shapes))
+    varied = distinct >= EXAMPLES or (2 * distinct > values > words)
+    few = words <= 0.2 * filled or len(seen.shown(*set(_FILLED) - set(shapes))) <= 5
+    return words <= 0.05 * filled or (varied and few)
+
+
+def _first(seen: Evidence, *shapes: Shape, most: int = 1) -> str:
+    examples = list(seen.shown(*shapes).items())[:most]
+    return ", ".join(f"{text!r} in {where}" for text, where in examples) or "such cells"
+
+
+def _strays(name: str, seen: Evidence, fitting: list[Shape], needed: str) -> str | None:
+    strays = [shape for shape in _FILLED if shape not in fitting and seen.counts[shape]]
+    if not strays:
+        return None
+    if set(strays) <= set(_NUMBERS) and needed == "a number":
+        advice = f"Use one decimal mark, and name it, as in {remedy('decimal', ',')}"
+    elif set(strays) <= set(_DATES) and needed == "a date":
+        advice = "The column's other dates have the day and the month in the other order"
+    else:
+        word = next(iter(seen.shown(*strays)), "")
+        advice = f"Correct them, or if they mean 'missing', give {remedy('na_values', [word])}"
+    return (
+        f"Column {name!r} has {_first(seen, *strays, most=3)}, where {needed} is needed "
+        f"({counted(seen.count(*strays), 'such cell')} of {seen.count(*_FILLED):,}). {advice}. If "
+        f"the column holds labels, give {remedy('text', [name])}."
+    )
+
+
+def _mixed_signs(name: str, seen: Evidence) -> str | None:
+    signs = [sign for sign, count in seen.counts.items() if isinstance(sign, str) and count]
+    if len(signs) > 1 or 0 < seen.count("%") < seen.count(*_NUMBERS):
+        rest = " and ".join(map(repr, signs[1:])) or "none"
+        return (
+            f"Column {name!r} mixes numbers that have the sign {signs[0]!r} with numbers that "
+            f"have {rest}. Put them in one unit."
+        )
+    return None
+
+
+def _units(name: str, seen: Evidence) -> str | None:
+    """Measurements with their unit typed beside them would make a level of every value."""
+    measures = seen.shown(Shape.MEASURE)
+    units = {re.sub(r"[-+\d., ]", "", text) for text in measures}
+    if len(units) > 2 or not measures or not _others_are_strays(seen, (Shape.MEASURE, *_NUMBERS)):
+        return None
+    if len(seen.shown(Shape.MEASURE, *_NUMBERS)) < EXAMPLES:
+        return None
+    return (
+        f"Column {name!r} has {_first(seen, Shape.MEASURE)}: a number with a unit. Move the unit "
+        f"to the header, or if the column holds labels, give {remedy('text', [name])}."
+    )

@@ -1,0 +1,230 @@
+"""A source whose blocks stay on Dask's workers. Only functions and summaries travel."""
+
+import io
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol, cast
+from uuid import uuid4
+
+import cloudpickle
+import dask
+import dask.array
+import numpy as np
+from dask.delayed import Delayed
+
+from likelier.arrays import Array
+from likelier.engine.allowance import arrays_within
+from likelier.engine.local import LocalSource
+from likelier.engine.merge import MergeTree, Summary, merge_summaries
+from likelier.engine.pool import one_blas_thread
+from likelier.engine.progress import Progress
+from likelier.engine.source import B, C, Result, Source, State
+from likelier.errors import DataError, DataWarning
+from likelier.settings import config
+
+# A power of two, so that the tasks together merge in the one binary tree.
+_FAN_IN = 16
+_PARTITIONS_AT_ONCE = 8
+
+
+class Partitions(Protocol):
+    """Lazy values, each of which is a `LocalSource` on some worker."""
+
+    def lengths(self, *, count: bool) -> Sequence[int] | None:
+        """Each one's rows. Without `count`, they are `None` if finding them takes a pass."""
+
+    def inputs(self, *, count: bool) -> Sequence[tuple[Any, ...]]:
+        """For each one, a function and then its arguments, which may be lazy."""
+
+
+def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    """A lazy call. It is named at random, since hashing its arguments would read them all."""
+    name = f"likelier{function.__name__.replace('_', '-')}-{uuid4().hex}"
+    return dask.delayed(function, name=name, traverse=False)(*arguments, dask_key_name=name)
+
+
+class _Failure(NamedTuple):
+    """Bad data is a result. A task that raised would fill the logs, and race with the others."""
+
+    error: DataError
+
+
+@dataclass(frozen=True, slots=True)
+class _Held:
+    blocks: list[Any]
+
+    def __sizeof__(self) -> int:
+        """Dask moves and spills a value by its size."""
+        return sum(array.nbytes for array in arrays_within(self.blocks))
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    origin: Partitions
+    held: Sequence[Delayed]
+
+    def lengths(self, *, count: bool) -> Sequence[int] | None:
+        return self.origin.lengths(count=count)
+
+    def inputs(self, *, count: bool) -> Sequence[tuple[Any, ...]]:
+        return [(_reopen, held) for held in self.held]
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterSource(Source[B]):
+    partitions: Partitions
+    progress: Progress
+    conversions: tuple[Callable[[Any], Any], ...] = ()
+    remarks: Callable[[], list[str]] = list
+    in_memory = False
+
+    @property
+    def n_rows(self) -> int:  # type: ignore[override]
+        return sum(self.partitions.lengths(count=True) or ())
+
+    @property
+    def n_blocks(self) -> int:  # type: ignore[override]
+        return len(self.partitions.lengths(count=True) or ())
+
+    def _tasks(self, work: Callable[[LocalSource[B]], Any], *, count: bool = True) -> list[Delayed]:
+        inputs, job = (
+            self.partitions.inputs(count=count),
+            _pickled((self.conversions, work, self.remarks)),
+        )
+        return [task(_work, job, *each) for each in inputs]
+
+    def reduce(
+        self,
+        summarize: Callable[[B], Summary],
+        merge: Callable[[Summary, Summary], Summary] = merge_summaries,
+    ) -> Summary:
+        level, merging = self._tasks(partial(_reduce, summarize, merge)), _pickled(merge)
+        while len(level) > 1:
+            groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
+            level = [task(_merge, merging, *group) for group in groups]
+        self.progress.passes += 1
+        self.progress.show(f"Pass {self.progress.passes:,} over the cluster's rows")
+        try:
+            return cast(Summary, _computed(level)[0])
+        finally:
+            self.progress.erase()
+
+    def map(self, function: Callable[[B], Result]) -> Iterator[Result]:
+        tasks = self._tasks(partial(_results, function))
+        for at in range(0, len(tasks), _PARTITIONS_AT_ONCE):
+            for results in _computed(tasks[at : at + _PARTITIONS_AT_ONCE]):
+                yield from results
+
+    def gather(self, function: Callable[[B], Array]) -> Array:
+        """A lazy Dask array. The first block is computed now, to learn the results' shape."""
+        probes = replace(self, remarks=list)._tasks(partial(_none_of, function), count=False)
+        like = next(
+            (found for probe in probes if (found := _computed([probe])[0]) is not None), None
+        )
+        if like is None:
+            raise DataError("The table has no rows. Check the filter that made it.")
+        tasks = self._tasks(partial(_results, function), count=False)
+        lengths: Sequence[float] = self.partitions.lengths(count=False) or [np.nan] * len(tasks)
+        parts = [
+            dask.array.from_delayed(task(_join, each, like), (n, *like.shape[1:]), meta=like)
+            for each, n in zip(tasks, lengths)
+        ]
+        return cast(Array, dask.array.concatenate(parts, allow_unknown_chunksizes=True))
+
+    def fold(
+        self, step: Callable[[State, B], State], state: State, order: Iterable[int] | None = None
+    ) -> State:
+        raise DataError(
+            "This method depends on the order of the rows, so it cannot run on Dask, whose workers "
+            "take them in parallel. Choose a batch method, or pass the files themselves."
+        )
+
+    def derive(self, convert: Callable[[B], C]) -> "ClusterSource[C]":
+        return cast(ClusterSource[C], replace(self, conversions=(*self.conversions, convert)))
+
+    def kept(self) -> "ClusterSource[B]":
+        held = dask.persist(*self._tasks(_hold), optimize_graph=False)
+        return ClusterSource(_Kept(self.partitions, held), self.progress)
+
+    def remarking(self, remarks: Callable[[], list[str]]) -> "ClusterSource[B]":
+        return replace(self, remarks=remarks)
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # A function of a block often belongs to a solver, which also refers to its source.
+        if isinstance(value, Source):
+            return object, ()
+        return super().reducer_override(value)
+
+
+def _pickled(value: Any) -> bytes:
+    """Once for all the tasks of a pass, and as it is now: a solver may go on to change it."""
+    stream = io.BytesIO()
+    _Pickler(stream).dump(value)
+    return stream.getvalue()
+
+
+def _computed(tasks: Sequence[Delayed]) -> Sequence[Any]:
+    return [_unless_failed(result) for result in dask.compute(*tasks, optimize_graph=False)]
+
+
+def _unless_failed(result: Any) -> Any:
+    if isinstance(result, _Failure):
+        raise result.error
+    return result
+
+
+def _work(job: bytes, opener: Callable[..., LocalSource[Any]], *inputs: Any) -> Any:
+    conversions, work, remarks = pickle.loads(job)
+    try:
+        # Dask decides how many tasks share a machine.
+        with config(threads=1, progress=False), one_blas_thread:
+            source = opener(*inputs)
+            for convert in conversions:
+                source = source.derive(convert)
+            result = work(source)
+    except DataError as error:
+        return _Failure(error.with_traceback(None))
+    for remark in remarks():
+        from distributed import warn
+
+        warn(remark, DataWarning)
+    return result
+
+
+def _reduce(summarize: Any, merge: Any, source: LocalSource[Any]) -> Any:
+    return source.reduce(summarize, merge)
+
+
+def _results(function: Any, source: LocalSource[Any]) -> list[Any]:
+    return list(source.map(function))
+
+
+def _none_of(function: Any, source: LocalSource[Any]) -> Array | None:
+    first = next(source.map(function), None)
+    return None if first is None else first[:0].copy()
+
+
+def _hold(source: LocalSource[Any]) -> _Held:
+    return _Held(_results(lambda block: block, source))
+
+
+def _reopen(held: _Held | _Failure) -> LocalSource[Any]:
+    return LocalSource.over(_unless_failed(held).blocks)
+
+
+def _join(results: list[Array] | _Failure, like: Array) -> Array:
+    return np.concatenate([like, *_unless_failed(results)])
+
+
+def _merge(merging: bytes, *summaries: Any) -> Any:
+    tree: MergeTree[Any] = MergeTree(len(summaries), pickle.loads(merging))
+    with one_blas_thread:
+        for number, summary in enumerate(summaries):
+            if isinstance(summary, _Failure):
+                return summary
+            tree.add(number, summary)
+    return tree.root
