@@ -216,6 +216,8 @@ class Tweedie:
         if self.power > 2:
             raise NotImplementedError(f"Tweedie({self.power}) has no distribution to predict with.")
         one, two = self.power - 1, 2 - self.power
+        # Past a billion amounts the series loses its digits, and the spread is negligible anyway.
+        dispersion = np.maximum(dispersion, mu**two / (1e9 * two))
         count, rate = mu**two / (dispersion * two), 1 / (dispersion * one * mu**one)
         return continuous.CompoundPoisson(count, two / one, rate)
 

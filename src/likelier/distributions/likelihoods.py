@@ -129,13 +129,14 @@ class LogitLikelihood:
     canonical = True
 
     def terms(self, y: Array, eta: Array, curvature: Curvature) -> RowTerms:
-        size = np.abs(eta[0])
+        side = np.copysign(1.0, eta[0])
+        size = side * eta[0]
         odds = np.exp(-size)
         unlikely = odds / (1 + odds)
         # The share of outcomes on the less likely side: 0 or 1 for single trials.
-        surprise = np.abs((eta[0] > 0) - y)
+        surprise = 0.5 + side * (0.5 - y)
         loss = np.log1p(odds) + surprise * size - _saturated(y)
-        slope = (surprise - unlikely) * np.where(eta > 0, 1.0, -1.0)
+        slope = ((surprise - unlikely) * side)[None]
         if curvature is Curvature.NONE:
             return RowTerms(loss, slope)
         return RowTerms(loss, slope, (unlikely * (1 - unlikely))[None])

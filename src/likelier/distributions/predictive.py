@@ -48,7 +48,7 @@ class Response:
             rate, bend = self.link.slopes(eta, mu)
             own = np.abs(rate) / np.sqrt(self.family.variance(mu) * dispersion)
         curved = np.ones(()) if isinstance(self.link, TailLink) else np.abs(bend)
-        return np.nan_to_num(np.fmax(own, curved))
+        return np.fmax(np.where(own < 1e150, own, 0), curved).clip(0, 1e150)
 
 
 @final

@@ -6,17 +6,13 @@ memory. At a few dozen columns this is about twice as fast as BLAS's own routine
 
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from likelier.arrays import Array
 from likelier.kernels.compile import kernel
+from likelier.kernels.prefetch import CACHE_LINE, prefetch
 
 TILE = 160
-CACHE_LINE = 64
 
 
 def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None = None) -> Array:
@@ -30,19 +26,6 @@ def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None =
     grams = np.zeros((len(weights), padded, padded))
     _accumulate(X, centre, extra, weights, grams)
     return grams[:, :width, :width]
-
-
-@intrinsic
-def _prefetch(_context: Any, address: Any) -> Any:
-    """Ask the processor to start loading an address. It has no effect on any result."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
-
-    return numba.void(address), generate
 
 
 @kernel
@@ -101,7 +84,7 @@ def _add_tile(
         for b in range(0, a + 1, 4):
             for strip in range(fetched, min(fetched + each, strips)):
                 for line in range(0, size, CACHE_LINE):
-                    _prefetch(ahead + strip * gap + line)  # type: ignore[call-arg]
+                    prefetch(ahead + strip * gap + line)
             fetched += each
             s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
             for i in range(m):

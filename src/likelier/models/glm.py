@@ -46,7 +46,7 @@ class GLM(MeanModel):
         fit_intercept: bool = True,
         missing: str = "indicator",
         categorical: Any = None,
-        tol: float = 1e-14,
+        tol: float = 1e-12,
         max_iter: int = 200,
     ) -> None:
         self.family = family

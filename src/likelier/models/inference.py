@@ -80,7 +80,7 @@ def coefficient_grid(
         np.where(estimate.active, coef, np.nan)[:, shown].ravel(),
         errors[:, shown].ravel(),
     )
-    reference = Normal() if df == np.inf else StudentT(df)
+    reference = StudentT(df) if 0 < df < np.inf else Normal()
     with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * reference.cdf(-np.abs(coef / errors))
     low, high = reference.interval(level)

@@ -74,7 +74,7 @@ class LogisticRegression(Classifier, BayesianLinearModel):
         fit_intercept: bool = True,
         missing: str = "indicator",
         categorical: Any = None,
-        tol: float = 1e-14,
+        tol: float = 1e-12,
         max_iter: int = 200,
     ) -> None:
         self.prior = prior
@@ -132,7 +132,7 @@ class LogisticRegression(Classifier, BayesianLinearModel):
     def predict_dist(self, X: Any, plug_in: bool = False) -> Categorical:
         """Class probabilities averaged over the posterior, in `probs`."""
         plug_in = plug_in or not self._reports_uncertainty()
-        log_probs = self._apply(partial(self._log_probs, plug_in=plug_in), X)
+        log_probs = np.asarray(self._apply(partial(self._log_probs, plug_in=plug_in), X))
         return Categorical(classes=self.classes_, log_probs=log_probs)
 
     def _scores(self, block: Block) -> Array:

@@ -142,7 +142,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
                 [eta, dispersion * np.maximum(variance, 0), dispersion / design.fit_weight]
             ).T
 
-        eta, variance, noise = self._apply(describe, X, **roles).T
+        eta, variance, noise = np.asarray(self._apply(describe, X, **roles)).T
         df = np.inf if plug_in else self.quality_.df
         if _is_least_squares(self.family_, self.link_):
             scale = np.sqrt(variance + noise)

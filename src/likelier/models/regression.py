@@ -49,7 +49,7 @@ class LinearRegression(MeanModel):
         fit_intercept: bool = True,
         missing: str = "indicator",
         categorical: Any = None,
-        tol: float = 1e-14,
+        tol: float = 1e-12,
         max_iter: int = 200,
     ) -> None:
         self.prior = prior

@@ -29,7 +29,7 @@ def shown(value: Any, digits: int = 4) -> str:
 class Grid:
     """Columns of equal length. The first `labels` of them name the rows."""
 
-    columns: dict[str, Any]
+    columns: dict[Any, Any]
     labels: int = 1
     caption: str = ""
 
@@ -39,7 +39,10 @@ class Grid:
         return pd.DataFrame(self.columns).set_index(list(self.columns)[: self.labels])
 
     def records(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.columns, map(_plain, row))) for row in zip(*self.columns.values())]
+        return [
+            dict(zip(map(str, self.columns), map(_plain, row)))
+            for row in zip(*self.columns.values())
+        ]
 
     def _cells(self) -> tuple[list[list[str]], str]:
         columns = [[name, *values[:MOST_ROWS_SHOWN]] for name, values in self.columns.items()]
@@ -93,13 +96,13 @@ class Summary:
             "notes": self.notes,
         }
 
-    def _figures(self) -> list[str]:
+    def figures(self) -> list[str]:
         return [
             f"{name.replace('_', ' ')}: {shown(value, 6)}" for name, value in self.facts.items()
         ]
 
     def __repr__(self) -> str:
-        figures = "   ".join(figure.replace(" ", "\0") for figure in self._figures())
+        figures = "   ".join(figure.replace(" ", "\0") for figure in self.figures())
         head = "\n".join([shown(self.title), *textwrap.wrap(figures, 96, break_on_hyphens=False)])
         notes = (
             textwrap.fill(f"- {shown(note)}", 96, subsequent_indent="  ") for note in self.notes
@@ -109,7 +112,7 @@ class Summary:
 
     def _repr_html_(self) -> str:
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
-        figures = " &middot; ".join(map(escape, self._figures()))
+        figures = " &middot; ".join(map(escape, self.figures()))
         tables = "".join(grid.html() for grid in self.grids)
         return f"<div><p><b>{escape(self.title)}</b><br>{figures}</p>{tables}<ul>{notes}</ul></div>"
 

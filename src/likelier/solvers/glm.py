@@ -119,7 +119,11 @@ class Fitter:
         """Draw a sample to start from, and find the redundant terms, on that if it can tell."""
         task, terms, outputs = self._task, self._task.terms, self.likelihood.outputs
         columns, centre = terms.columns[self._active], terms.centre[self._active]
-        size = max(16_384, 40 * outputs * len(columns))
+        size = max(
+            16_384,
+            40 * outputs * len(columns),
+            min(task.target.rows // 32, 2**21 // (1 + terms.n_dense)),
+        )
         if task.target.rows >= 4 * size:
             sample = task.designs.sample(size * task.designs.n_rows // task.target.rows)
             self._pilot = LocalSource.of(sample) if sample else None
@@ -198,7 +202,9 @@ class Fitter:
 
     def _tolerance(self, loss: float) -> float:
         floor = 1e-8 * self._baseline.size * self._task.target.weight
-        return self._request.tol * (2 * abs(loss) + floor)
+        # On a small table a further step costs next to nothing. A wide fit only estimates its gain.
+        margin = 100 if self._wide else 1 if self._hessian_cost else 0.01
+        return margin * self._request.tol * (2 * abs(loss) + floor)
 
     def _search(
         self, coef: Array, penalty: Penalty, guess: Array | None
@@ -245,14 +251,14 @@ class Fitter:
             problem,
             objective,
             objective.point_of(coef),
-            tolerance=lambda loss: 1e4 * self._tolerance(loss),
+            tolerance=self._tolerance,
             max_iter=request.max_iter * (1 if doubtful else 20),
         )
         if doubtful:
             # Under separation, some row pulls no harder than the gain that is left.
             placed = problem.placed(objective.coef_of(found.point))
             least = problem.designs.reduce(partial(_least_pull, problem, placed), min)
-            if found.outcome is not Outcome.CONVERGED or least < 1e5 * self._tolerance(
+            if found.outcome is not Outcome.CONVERGED or least < 10 * self._tolerance(
                 found.last.loss
             ):
                 self._hold(self._active, UNDECIDED)

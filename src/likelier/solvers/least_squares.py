@@ -159,11 +159,15 @@ def _solve(
         ridge = scales().weak_ridge(terms, reduced.extremes) * held * (request.dispersion or 1)
         penalty = Penalty(ridge[active], penalty.lasso)
 
-    point = np.zeros(len(shrunk))
+    # Mixed columns are orthonormal, so a product solves them.
+    point = np.zeros(len(shrunk)) if basis is None else surface.target @ surface.columns
     for _ in range(request.max_iter):
         objective = Penalised(surface, penalty)
         found = newton(
-            objective, point, tolerance=lambda _: 1e-14 * total, max_iter=request.max_iter
+            objective,
+            point,
+            tolerance=lambda _: request.tol * total + 1e-300,
+            max_iter=request.max_iter,
         )
         point, coef = found.point, objective.coef_of(found.point)
         if (better := settings.revised(surface, penalty, coef)) is None:
