@@ -112,6 +112,15 @@ def test_capacity_spans_blocks_and_ties_go_to_the_first_rows(capacity):
     assert_array_equal(chosen, ["check"] * 29_000 + ["stop"] * 71_000)
 
 
+def test_a_large_allocation_is_optimal_at_its_own_prices():
+    table = make_table(60_000)
+    limited = policy(capacity={"check": 0.05, "stop": 0.2})
+    chosen, prices = limited.predict(table), limited.shadow_prices(table)
+    priced = limited.risk(table) + np.array([0, prices["check"], prices["stop"]])
+    assert [(chosen == action).sum() for action in ("check", "stop")] == [3000, 12_000]
+    assert_allclose(priced[chosen[:, None] == limited.actions_], priced.min(axis=1))
+
+
 def test_frozen_prices_decide_single_rows_as_the_batch_did():
     limited = policy(capacity={"check": 0.1})
     priced, batch = limited.at_prices(TABLE), limited.predict(TABLE)

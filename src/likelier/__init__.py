@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from likelier.store.archive import save as save
 
 _HOMES = {
+    "AsymmetricLoss": "decision.loss",
+    "Policy": "decision.policy",
+    "cost_scorer": "decision.scorer",
+    "decide": "decision.rule",
     "DataError": "errors",
     "DataWarning": "errors",
     "ElasticNetPrior": "distributions.priors",
@@ -46,9 +50,10 @@ _HOMES = {
     "Perceptron": "models.perceptron",
     "LinearClassifier": "models.linear_classifier",
     "load": "store.archive",
+    "report": "reporting.report",
     "save": "store.archive",
 }
-_MODULES = {"distributions": "distributions"}
+_MODULES = {"distributions": "distributions", "plot": "reporting.plot"}
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -4,16 +4,21 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from likelier.data.cells import Cells, Kind
 from likelier.data.names import find_columns
-from likelier.data.table import Chunk, Table
+from likelier.data.opening import open_table
+from likelier.data.table import Chunk, Expected, Table
 from likelier.engine.source import Source
 
 
 class Without:
     def __init__(self, table: Table, hidden: Iterable[str]) -> None:
-        dropped = set(find_columns(hidden, table.names, "was to be ignored"))
-        self.names = tuple(name for name in table.names if name not in dropped)
+        self._hidden = set(find_columns(hidden, table.names, "was to be ignored"))
+        self.names = tuple(name for name in table.names if name not in self._hidden)
+        self.case = getattr(table, "case", "keep")
         self.named, self.n_rows, self.sparse = table.named, table.n_rows, table.sparse
         self._table = table
+
+    def expecting(self, expected: Expected) -> "Without":
+        return Without(open_table(self._table, expected), self._hidden)
 
     def kind(self, name: str) -> Kind:
         return self._table.kind(name)

@@ -89,7 +89,7 @@ def split_columns(X: Any, arguments: list[Any]) -> tuple[Any, list[Any]]:
     return X[[name for name in X.columns if name not in spelling.values()]], values
 
 
-def _features(model: Any, X: Any) -> Any:
+def features_for(model: Any, X: Any) -> Any:
     """Other libraries refuse a table with extra or reordered columns."""
     if isinstance(model, Estimator):
         return X
@@ -104,7 +104,7 @@ def _features(model: Any, X: Any) -> Any:
 
 def probabilities(model: Any, X: Any, tilt: Array | None = None) -> Array:
     """Rows × classes, each class's multiplied by `tilt` before they are made to sum to 1."""
-    X = _features(model, X)
+    X = features_for(model, X)
     probs = (
         model.predict_dist(X).probs if hasattr(model, "predict_dist") else model.predict_proba(X)
     )
@@ -117,7 +117,7 @@ def probabilities(model: Any, X: Any, tilt: Array | None = None) -> Array:
 
 
 def outcomes(model: Any, X: Any, roles: Mapping[str, Any]) -> Distribution:
-    X = _features(model, X)
+    X = features_for(model, X)
     if hasattr(model, "predict_dist") and not hasattr(model, "classes_"):
         return model.predict_dist(X, **roles)
     if "return_std" in inspect.signature(final_step(model).predict).parameters:

@@ -13,6 +13,8 @@ from likelier.errors import DataError, counted, listing
 from likelier.kernels.risk import claims
 from likelier.kernels.transport import assign
 
+_ROWS_WORTH_A_SAMPLE, _SAMPLE_STRIDE = 10_000, 11
+
 
 def read_limits(capacity: Any, loss: LossTable) -> dict[int, int | float]:
     """By action: a count, or a share of the rows."""
@@ -111,9 +113,24 @@ def _keep_largest(saving: Array, room: int) -> tuple[Index, Array]:
 
 
 def _transport(saving: Array, room: Index, *, with_fallback: bool) -> tuple[Index, Array]:
-    option, count = saving.argmax(axis=0), len(room)
+    count, rows = saving.shape
     if with_fallback:
-        saving, room = np.vstack([saving, np.zeros(len(option))]), np.append(room, len(option) + 1)
-    prices = np.zeros(len(room))
-    assign(saving, room, option, prices)
+        saving, room = np.vstack([saving, np.zeros(rows)]), np.append(room, rows + 1)
+    option, prices = _settle(saving, room)
     return option, prices[:count]
+
+
+def _settle(saving: Array, room: Index) -> tuple[Index, Array]:
+    """Prices only rise, so a start from a sample's, with room to spare, skips most of the moves."""
+    prices, option = np.zeros(len(room)), None
+    if saving.shape[1] > _ROWS_WORTH_A_SAMPLE:
+        share = room / _SAMPLE_STRIDE
+        generous = (share + 6 * np.sqrt(share) + 2).astype(room.dtype)
+        guess = _settle(saving[:, ::_SAMPLE_STRIDE].copy(), generous)[1]
+        chosen = (saving - guess[:, None]).argmax(axis=0)
+        # If every priced option is still over its limit, no price is too high.
+        if (np.bincount(chosen, minlength=len(room)) > room)[guess > 0].all():
+            prices, option = guess, chosen
+    option = saving.argmax(axis=0) if option is None else option
+    assign(saving, room, option, prices)
+    return option, prices

@@ -54,7 +54,7 @@ def known_cases(
     if table.n_rows != rows:
         raise DataError(f"`data` has {table.n_rows:,} rows, but {rows:,} are to be decided.")
     layout, given = cost_layout(table, columns, roles, labelled)
-    whole = belief if isinstance(belief, np.ndarray) else belief.flattened((rows,))
+    whole: Any = belief if isinstance(belief, np.ndarray) else belief.flattened((rows,))
 
     def attach(block: Block) -> Cases:
         part = slice(block.rows[0], block.rows[-1] + 1)

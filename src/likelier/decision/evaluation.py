@@ -53,7 +53,7 @@ class CostReport:
         grids = [Grid({"rule": list(rules), "cost": list(rules.values())})]
         grids += [self.outcomes] if self.outcomes else []
         notes = [
-            f"One more {action!r} would save {price:.4g}."
+            f"Room for one more {action!r} would save {price:.4g}."
             if price
             else f"The limit on {action!r} costs nothing."
             for action, price in self.shadow_prices.items()

@@ -1,18 +1,57 @@
-"""Folds for cross-validation."""
+"""Cross-validation: each row is decided by a model that was fitted without it."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from likelier.arrays import Index
 from likelier.data.formula import Formula
-from likelier.decision.beliefs import as_series, split_columns
+from likelier.decision.beliefs import as_series, for_scikit_learn, split_columns, take_rows
+from likelier.decision.cases import known_cases
+from likelier.decision.evaluation import CostReport, evaluate_amounts
+from likelier.decision.rule import Rule
 from likelier.errors import DataError
 from likelier.models.base import require_target
 
 
-def target_of(model: Any, y: Any) -> Any:
+def cross_validate(
+    policy: Any, X: Any, outcome: Mapping[str, Any], data: Any, cv: Any, roles: Mapping[str, Any]
+) -> CostReport:
+    """`outcome` holds the target and the weights, and `roles` what else the model takes."""
+    X, outcome = for_scikit_learn(X), {**outcome, "y": _target_of(policy.model, outcome["y"])}
+    data = X if data is None else for_scikit_learn(data)
+    pairs = split(X, outcome["y"], cv, stratified=not policy._decides_amounts)
+    fits = [
+        clone(policy).fit(take_rows(X, train), **_part({**outcome, **roles}, train))
+        for train, _ in pairs
+    ]
+    held_out = [test for _, test in pairs]
+    believed = [
+        fit._believer(_part(roles, rows))(take_rows(X, rows)) for fit, rows in zip(fits, held_out)
+    ]
+    rule, known = fits[0]._read_rule(), dict(zip(outcome, split_columns(X, [*outcome.values()])[1]))
+    if not isinstance(rule, Rule):
+        parts = [
+            known_cases(
+                belief, len(rows), take_rows(data, rows), rule.columns, _part(known, rows), False
+            )
+            for belief, rows in zip(believed, held_out)
+        ]
+        return evaluate_amounts(rule, parts)
+    if any(fit._states != rule.loss.states for fit in fits):
+        raise DataError("A class has too few rows to be in every fold. Merge it, or drop it.")
+    probs = np.concatenate(believed)[np.concatenate(held_out).argsort()]
+    return policy._report(rule, known_cases(probs, len(probs), data, rule.columns, known, True))
+
+
+def _part(arguments: Mapping[str, Any], rows: Index) -> dict[str, Any]:
+    return {role: take_rows(values, rows) for role, values in arguments.items()}
+
+
+def _target_of(model: Any, y: Any) -> Any:
     """`y`, or else the column that the model's formula names."""
     if y is None and getattr(model, "formula", None):
         response = Formula.read(model.formula, ["x"]).response

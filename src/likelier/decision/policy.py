@@ -18,13 +18,13 @@ from likelier.decision import beliefs, folds
 from likelier.decision.amounts import QuantileRule
 from likelier.decision.cases import Cases, known_cases, streamed_cases
 from likelier.decision.evaluation import CostReport, evaluate_actions, evaluate_amounts
-from likelier.decision.loss import AsymmetricLoss, LossTable, by_name
+from likelier.decision.loss import AsymmetricLoss, LossTable
 from likelier.decision.rule import Rule
-from likelier.decision.thresholds import threshold_table
+from likelier.decision.thresholds import cost_lines, threshold_table
 from likelier.engine.source import Source
 from likelier.errors import DataError
 from likelier.models.base import Estimator, require_target
-from likelier.models.summary import Grid, Summary
+from likelier.models.summary import Grid, Summary, shown
 
 
 class Decided(NamedTuple):
@@ -114,7 +114,7 @@ class Policy(BaseEstimator):
         if y is not None and not self._decides_amounts:
             fitted._sample_shares = beliefs.class_shares(y, sample_weight, fitted._states)
         fitted._read_rule()
-        vars(self).update(vars(fitted))
+        self.__dict__.update(vars(fitted))
         return self
 
     @property
@@ -153,7 +153,9 @@ class Policy(BaseEstimator):
         rule = self._action_rule("Decisions")
         labels = rule.loss.labels
         decided = rule.decide(self._cases(rule, X, None, {}))[0]
-        return decided.map(lambda d: Decided(d.cases.belief, labels.take(d.choice), d.expected_cost))
+        return decided.map(
+            lambda d: Decided(d.cases.belief, labels.take(d.choice), d.expected_cost)
+        )
 
     def predict_proba(self, X: Any) -> Array:
         """The probabilities that decisions rest on: the predictive ones, at the base rate."""
@@ -171,7 +173,7 @@ class Policy(BaseEstimator):
     def evaluate(
         self, X: Any, y: Any = None, sample_weight: Any = None, data: Any = None, **roles: Any
     ) -> CostReport:
-        """What the decisions cost where the outcome `y` is known. Hold those rows out of the fit."""
+        """What the decisions cost where `y` is known. Hold those rows out of the fit."""
         rule, outcome = self._read_rule(), {"y": self._target_in(y), "sample_weight": sample_weight}
         with unseen_gathered():
             return self._report(rule, self._cases(rule, X, data, roles, outcome))
@@ -193,34 +195,9 @@ class Policy(BaseEstimator):
         """
         if self.prefit:
             raise ValueError("Cross-validation refits the model, so it needs prefit=False.")
-        X, y = beliefs.for_scikit_learn(X), folds.target_of(self.model, y)
-        data = X if data is None else beliefs.for_scikit_learn(data)
-        pairs = folds.split(X, y, cv, stratified=not self._decides_amounts)
-        fits, believed = [], []
-        for train, test in pairs:
-            pick = partial(beliefs.take_rows, rows=train)
-            fits.append(
-                clone(self).fit(
-                    *map(pick, (X, y, sample_weight)), **{k: pick(v) for k, v in roles.items()}
-                )
-            )
-            beside = {role: beliefs.take_rows(values, test) for role, values in roles.items()}
-            believed.append(fits[-1]._believer(beside)(beliefs.take_rows(X, test)))
-        rule = fits[0]._read_rule()
-        cases = partial(known_cases, columns=rule.columns, labelled=isinstance(rule, Rule))
-        outcome = dict(zip(("y", "sample_weight"), beliefs.split_columns(X, [y, sample_weight])[1]))
-        if isinstance(rule, Rule):
-            if any(fit._states != rule.loss.states for fit in fits):
-                raise DataError(
-                    "A class has too few rows to be in every fold. Merge it, or drop it."
-                )
-            probs = np.concatenate(believed)[np.concatenate([test for _, test in pairs]).argsort()]
-            return self._report(rule, cases(probs, len(probs), data, roles=outcome))
-        parts = []
-        for belief, (_, test) in zip(believed, pairs):
-            known = {role: beliefs.take_rows(values, test) for role, values in outcome.items()}
-            parts.append(cases(belief, len(test), beliefs.take_rows(data, test), roles=known))
-        return evaluate_amounts(rule, parts)
+        return folds.cross_validate(
+            self, X, {"y": y, "sample_weight": sample_weight}, data, cv, roles
+        )
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost for one row, so that a grid search finds the cheapest policy."""
@@ -248,18 +225,11 @@ class Policy(BaseEstimator):
         likelihood ratio to the other. If costs use columns, `data` is the one row to use.
         """
         rule = self._action_rule("Thresholds")
-        loss = rule.loss
-        if len(loss.states) != 2 or rule.limits:
+        if rule.limits:
             raise DataError(
-                "Thresholds need two states and no capacity. With a capacity, use "
-                "policy.at_prices(table).thresholds()."
+                "A capacity has no fixed thresholds. Use at_prices(table).thresholds()."
             )
-        (k,) = by_name(
-            {loss.states[1] if state is None else state: 0}, loss.states, "thresholds", "state"
-        )
-        cases = known_cases(np.full((1, 2), 0.5), 1, data, loss.columns, {}, labelled=True)
-        varying = cases.reduce(lambda found: loss.varying(found.block)).repeat(2, axis=1)
-        lines = loss.in_states(np.array([1 - k, k]), varying) + rule.prices[:, None]
+        loss, (lines, k) = rule.loss, cost_lines(rule, state, data)
         prior = self._priors()[1]
         odds = np.nan if prior is None else np.divide(prior[k], prior[1 - k] or np.nan)
         return threshold_table(lines, loss.actions, loss.states[k], odds)
@@ -271,7 +241,11 @@ class Policy(BaseEstimator):
             costs = {"miss": ["under", "over"], "cost a unit": [self.loss.under, self.loss.over]}
             return Summary(title, {}, [Grid(costs)])
         settings = {"Base rate": self.base_rate, "Capacity": self.capacity, "Prices": self.prices}
-        notes = [f"{name}: {dict(value)}" for name, value in settings.items() if value is not None]
+        notes = [
+            f"{name}: {', '.join(f'{key} {shown(value)}' for key, value in given.items())}."
+            for name, given in settings.items()
+            if given is not None
+        ]
         return Summary(
             f"{title}: the cost of each action in each state", {}, [rule.loss.grid()], notes
         )
@@ -373,24 +347,3 @@ class Policy(BaseEstimator):
         return evaluate_actions(
             rule, cases, beliefs.read_base_rate(self.base_rate, rule.loss.states)
         )
-
-
-def cost_scorer(
-    loss: Any = None, base_rate: Any = None, capacity: Any = None, *, abstain: Any = None
-) -> Callable[..., float]:
-    """A `scoring=` for `GridSearchCV`: minus the cost, for one row, of a model's best decisions.
-
-    Where a model does not keep its training class shares, a base rate takes them from the scored
-    fold, as stratified folds allow.
-    """
-    return partial(
-        _score, {"loss": loss, "base_rate": base_rate, "capacity": capacity, "abstain": abstain}
-    )
-
-
-def _score(
-    settings: dict[str, Any], model: Any, X: Any, y: Any = None, sample_weight: Any = None
-) -> float:
-    return (
-        Policy(model, prefit=True, **settings).fit(X, y, sample_weight).score(X, y, sample_weight)
-    )

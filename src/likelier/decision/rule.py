@@ -10,7 +10,7 @@ from likelier.arrays import Array, Index
 from likelier.data.cells import Level
 from likelier.decision.capacity import Allocation, Claims, read_limits, room_for
 from likelier.decision.cases import Cases, known_cases
-from likelier.decision.loss import LossTable, by_name, read_cost
+from likelier.decision.loss import LossTable, by_name
 from likelier.engine.source import Source
 from likelier.errors import DataError, listing
 from likelier.kernels.risk import choose
@@ -49,7 +49,9 @@ class Rule:
     def read(cls, loss: LossTable, capacity: Any = None, prices: Any = None) -> Self:
         charges = np.zeros(len(loss.actions))
         for at, price in by_name(prices or {}, loss.actions, "The prices", "action").items():
-            charges[at] = read_cost(float(price), f"The price of {loss.actions[at]!r}")
+            charges[at] = price
+        if not np.isfinite(charges).all():
+            raise DataError(f"The prices must be finite numbers, but they are {dict(prices)}.")
         if capacity and prices:
             raise DataError("Prices stand in for a capacity. Give one or the other.")
         return cls(loss, read_limits(capacity, loss), charges)

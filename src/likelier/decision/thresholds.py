@@ -5,12 +5,28 @@ from typing import Any
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.decision.cases import known_cases
+from likelier.decision.loss import by_name
+from likelier.decision.rule import Rule
+from likelier.errors import DataError
+
+
+def cost_lines(rule: Rule, state: Any, row: Any) -> tuple[Array, int]:
+    """Each action's priced cost if `state` is impossible and if certain; and the state's place."""
+    loss = rule.loss
+    if len(loss.states) != 2:
+        raise DataError(f"Thresholds need two states, and the model has {len(loss.states)}.")
+    (k,) = by_name({loss.states[1] if state is None else state: 0}, loss.states, "state=", "state")
+    cases = known_cases(np.full((1, 2), 0.5), 1, row, loss.columns, {}, labelled=True)
+    varying = cases.reduce(lambda found: loss.varying(found.block)).repeat(2, axis=1)
+    return loss.in_states(np.array([1 - k, k]), varying) + rule.prices[:, None], k
 
 
 def winning_ranges(lines: Array) -> list[tuple[int, float, float]]:
     """Each winning action with its range of p, given its costs at p = 0 and p = 1 (actions × 2)."""
     start, slope = lines[:, 0], lines[:, 1] - lines[:, 0]
-    ranges, p, best = [], 0.0, int(np.lexsort((slope, start))[0])
+    ranges: list[tuple[int, float, float]] = []
+    p, best = 0.0, int(np.lexsort((slope, start))[0])
     while True:
         falling = np.flatnonzero(slope < slope[best])
         crossing = (start[falling] - start[best]) / (slope[best] - slope[falling])

@@ -1,9 +1,11 @@
 """The one way that kernels are compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,3 +28,20 @@ def kernel(function: Function, **options: Any) -> Function:
 def strict_kernel(function: Function) -> Function:
     """A kernel whose arithmetic is done as written, for code that tracks its own rounding."""
     return kernel(function, fastmath=False)
+
+
+@contextmanager
+def on_first_compilation(announce: Callable[[], None]) -> Iterator[None]:
+    """Call `announce` if a kernel has to be compiled, rather than loaded from the cache."""
+    pending = [announce]
+
+    class Listener(event.Listener):
+        def on_start(self, _event: Any) -> None:
+            with suppress(IndexError):
+                pending.pop()()
+
+        def on_end(self, _event: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

@@ -32,8 +32,9 @@ def choose(
         for i in range(m):
             total, lowest = 0.0, 0.0
             for k in range(states):
-                p[k, i] = value = rows[i, k]
-                total, lowest = total + value, min(lowest, value)
+                p[k, i] = rows[i, k]
+                total += p[k, i]
+                lowest = min(lowest, p[k, i])
             if not (abs(total - 1) <= 1e-3 and lowest >= 0):
                 return start + i
         for a in range(actions):
@@ -45,14 +46,16 @@ def choose(
                     costs = varying[slots[a, k], start : start + m]
                     for i in range(m):
                         out[i] += p[k, i] * costs[i]
-                elif (cost := table[a, k]) != 0:
+                elif table[a, k] != 0:
+                    cost = table[a, k]
                     for i in range(m):
                         out[i] += p[k, i] * cost
             price = prices[a]
             for i in range(m):
                 better = (a == 0) | (out[i] + price < least[i])
-                least[i] = out[i] + price if better else least[i]
-                chosen[i] = a if better else chosen[i]
+                held, best = least[i], np.int64(chosen[i])
+                least[i] = out[i] + price if better else held
+                chosen[i] = a if better else best
     return -1
 
 

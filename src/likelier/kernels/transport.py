@@ -15,9 +15,10 @@ from likelier.kernels.compile import strict_kernel
 
 @strict_kernel
 def assign(gain: Array, room: Index, option: Index, prices: Array) -> None:
-    """Maximise the total of `gain` (options × rows). `option` starts at each row's best.
+    """Maximise the total of `gain` (options × rows). `option` starts at each row's best
+    under the starting `prices`, which must not be too high.
 
-    `prices` become the least that support the answer. Of equal rows, the last is moved first.
+    They become the least that support the answer. Of equal rows, the last is moved first.
     """
     count, load = len(room), np.bincount(option, minlength=len(room))
     heaps = []

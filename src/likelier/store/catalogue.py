@@ -14,6 +14,8 @@ HOMES = (
         "GLM": "models.glm:GLM",
         "LinearRegression": "models.regression:LinearRegression",
         "LogisticRegression": "models.logistic:LogisticRegression",
+        "Policy": "decision.policy:Policy",
+        "AsymmetricLoss": "decision.loss:AsymmetricLoss",
         # Tables and terms
         "Schema": "data.schema:Schema",
         "Spread": "data.spread:Spread",
