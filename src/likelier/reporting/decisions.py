@@ -1,0 +1,106 @@
+"""The report's account of a policy."""
+
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from sklearn.base import clone, is_classifier
+
+from likelier.decision.evaluation import CostReport
+from likelier.decision.policy import Policy
+from likelier.models.summary import Grid, shown
+from likelier.reporting import page, plot
+from likelier.reporting.predictions import Account, percent
+from likelier.reporting.trial import FOLDS, Trial
+
+
+def of_policy(policy: Policy, trial: Trial, model: Account) -> Account:
+    found, sample = _costs(policy, trial), trial.sample
+    rivals = {name: cost for name, cost in found.baselines.items() if name != "perfect knowledge"}
+    # A rule that would break a limit is no rival.
+    possible = {
+        k: v
+        for k, v in rivals.items()
+        if k.removeprefix("always ") not in map(str, found.shadow_prices)
+    }
+    best = min(possible or rivals, key=rivals.__getitem__)
+    answer = (
+        f"On {trial.rows}, these decisions cost {shown(found.cost, 3)} a row. The best "
+        f"simpler rule, “{best}”, costs {shown(rivals[best], 3)}."
+    )
+    figures = {
+        f"a row, give or take {shown(found.std_error, 2)}": shown(found.cost, 3),
+        f"a row, by “{best}”": shown(rivals[best], 3),
+    } | dict(list(model.figures.items())[:1])
+    summary = found.summary()
+    names = [
+        f"{name} (over its limit)" if name in rivals and name not in possible else name
+        for name in summary.grids[0].columns["rule"]
+    ]
+    compared = Grid(
+        {"rule": names, "cost": summary.grids[0].columns["cost"]},
+        caption=f"Cost for one row, on {trial.rows}",
+    )
+    tables = [compared, replace(policy.summary().grids[0], caption="The costs that were given")]
+    parts, pictures = [page.heading("The decisions and their cost")], []
+    if found.outcomes:
+        tables.insert(
+            1, replace(found.outcomes, caption=f"Rows by action and true state, on {trial.rows}")
+        )
+        shares = found.counts.sum(axis=1) / found.counts.to_numpy().sum()
+        taken = ", ".join(
+            f"“{action}” for {percent(share)}" for action, share in shares.items() if share
+        )
+        parts.append(
+            page.paragraph(f"Each row gets the action with the least expected cost: {taken}.")
+        )
+        pictures = _pictures(policy, sample)
+    notes = [*policy.summary().notes, *summary.notes]
+    parts += [
+        page.bullets(notes),
+        page.side_by_side(page.table(tables[0]), page.stacked(*map(page.table, tables[1:]))),
+        page.side_by_side(*pictures),
+    ]
+    return Account(answer, figures, [page.paragraph(model.answer), *model.parts, *parts])
+
+
+def _costs(policy: Policy, trial: Trial) -> CostReport:
+    sample = trial.sample
+    scale = len(sample) / sample.n_rows
+    limits = {
+        k: round(v * scale) if isinstance(v, int) and scale < 0.99 else v
+        for k, v in (policy.capacity or {}).items()
+    }
+    data = sample.table if policy._read_rule().columns else None
+    if trial.failure:
+        return policy.evaluate(sample.X, data=data, **sample.roles)
+    fresh = clone(policy).set_params(
+        model=clone(policy.model_), prefit=False, capacity=limits or None
+    )
+    return fresh.cross_validate(sample.X, data=data, cv=FOLDS, **sample.roles)
+
+
+def _pictures(policy: Policy, sample: Any) -> list[str]:
+    pictures = []
+    if is_classifier(policy) and len(policy.classes_) == 2:
+        columns = list(policy._read_rule().columns)
+        usual = {name: [sample.table[name].median()] for name in columns if name in sample.table}
+        caption = "Each action's expected cost. Without limits, the lowest line wins."
+        caption += "".join(
+            f" {name} is at its median, {shown(value[0])}." for name, value in usual.items()
+        )
+        rarer = policy.classes_.tolist()[int(sample.class_codes(policy.classes_).mean() <= 0.5)]
+        if len(usual) == len(columns):
+            pictures.append(
+                page.figure(partial(plot.risk, policy, state=rarer, data=usual or None), caption)
+            )
+    if policy.capacity:
+        shares = {
+            k: min(v / sample.n_rows, 1.0) if isinstance(v, int) else v
+            for k, v in policy.capacity.items()
+        }
+        scaled = copy(policy).set_params(capacity=shares)
+        caption = "What other limits would cost, as the model expects it of the training rows."
+        pictures.append(page.figure(partial(plot.capacity, scaled, sample.table), caption))
+    return pictures

@@ -1,0 +1,94 @@
+"""Plots of policies."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from likelier.decision.loss import by_name
+from likelier.decision.policy import Policy
+from likelier.decision.rule import Rule
+from likelier.decision.thresholds import cost_lines, winning_ranges
+from likelier.errors import DataError
+from likelier.reporting import style
+from likelier.reporting.sample import Sample
+from likelier.reporting.style import BLUE, GREY, INK, ORANGE, plain
+
+
+def risk(policy: Policy, *, state: Any = None, data: Any = None, ax: Axes | None = None) -> Axes:
+    """For two states: each action's expected cost against the probability, and the thresholds.
+
+    If the costs use columns, `data` is the one row to use. Frozen prices count, and limits do not.
+    """
+    rule = policy._action_rule("Risk plots")
+    lines, k = cost_lines(rule, state, data)
+    ax = style.prepared(ax, f"probability of {plain(rule.loss.states[k])}", "expected cost")
+    colours, ranges, peak = style.colours(len(lines)), winning_ranges(lines), -np.inf
+    handles = [
+        ax.plot([0, 1], line, color=colours[a], ls=style.dashes(a), lw=1.3)[0]
+        for a, line in enumerate(lines)
+    ]
+    for a, low, high in ranges:
+        costs = np.interp([low, high], [0, 1], lines[a])
+        ax.plot([low, high], costs, color=colours[a], lw=4, solid_capstyle="butt")
+        ax.axvspan(low, high, color=colours[a], alpha=0.1, lw=0)
+        peak = max(peak, *costs)
+        if high < 1:
+            ax.axvline(high, color=GREY, lw=0.8)
+            place: dict[str, Any] = {
+                "xycoords": ("data", "axes fraction"),
+                "textcoords": "offset points",
+                "va": "top",
+                "bbox": {"fc": "white", "lw": 0, "pad": 1.5},
+            }
+            ax.annotate(
+                f"{high:.3g}", (high, 1), (3, -3 - 12 * (a % 2)), fontsize=9, color=INK, **place
+            )
+    span = peak - lines.min() or 1.0
+    ax.set(
+        xlim=(0, 1),
+        ylim=(lines.min() - 0.05 * span, min(lines.max(), peak + 2 * span) + 0.15 * span),
+    )
+    style.legend(ax, handles, rule.loss.actions)
+    return ax
+
+
+def capacity(policy: Policy, X: Any, *, action: Any = None, ax: Axes | None = None) -> Axes:
+    """The expected cost for one row of `X`, as one action's limit grows. Other limits stay."""
+    rule = policy._action_rule("Capacity plots")
+    if action is None and not rule.limits:
+        raise DataError("The policy has no capacity. Say which action to limit, with action=.")
+    at = next(
+        iter(
+            rule.limits
+            if action is None
+            else by_name({action: 0}, rule.loss.actions, "action=", "action")
+        )
+    )
+    sample = Sample.of(policy, X, {}, most=20_000)
+    shares = {
+        a: min(v / sample.n_rows, 1.0) if isinstance(v, int) else v for a, v in rule.limits.items()
+    }
+    cases = policy._cases(rule, sample.X, sample.table if rule.columns else None, {})
+
+    def outcome(share: float) -> tuple[float, float]:
+        counts = {a: round(value * len(sample)) for a, value in (shares | {at: share}).items()}
+        decided = Rule(rule.loss, dict(sorted(counts.items())), rule.prices).decide(cases)[0]
+        cost, used = decided.reduce(lambda d: (d.expected_cost.sum(), (d.choice == at).sum()))
+        return cost / len(sample), used / len(sample)
+
+    others = sum(share for a, share in shares.items() if a != at)
+    least = (
+        max(1 - others, 0) + len(shares) / len(sample)
+        if len(shares | {at: 0}) == len(rule.prices)
+        else 0
+    )
+    grid = np.linspace(least, min(1, 1.15 * max(outcome(1.0)[1], shares.get(at, 0), 0.02)), 41)
+    ax = style.prepared(
+        ax, f"limit on {plain(rule.loss.actions[at])}, in % of rows", "expected cost for one row"
+    )
+    ax.plot(100 * grid, [outcome(share)[0] for share in grid], color=BLUE, lw=2)
+    if at in shares:
+        now = ax.plot(100 * shares[at], outcome(max(shares[at], least))[0], "o", color=ORANGE, ms=8)
+        style.legend(ax, now, ["this policy"])
+    return ax

@@ -1,0 +1,218 @@
+"""Some rows of a table, in hand for a plot or a report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from likelier.arrays import Array
+from likelier.data.frames import as_frame
+from likelier.data.names import Matcher, find_columns
+from likelier.data.opening import open_table
+from likelier.decision.beliefs import features_for, take_rows
+from likelier.errors import DataError
+from likelier.models.base import Estimator
+
+MOST_DOTS = 3_000
+_AT_PREDICT = ("exposure", "offset")
+
+
+def model_of(fitted: Any) -> Any:
+    """A policy's model, or else the model itself."""
+    return getattr(fitted, "model_", fitted)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    model: Any
+    table: Any
+    """A pandas frame under the model's own column names, or else sparse rows."""
+    roles: dict[str, Array]
+    """The target, weights, exposure and so on."""
+    n_rows: int
+    """In the whole table."""
+
+    @classmethod
+    def of(cls, fitted: Any, X: Any, roles: Mapping[str, Any], most: int = MOST_DOTS) -> Self:
+        """Rows with no weight, or with no value for a target that is known, are left out."""
+        model = model_of(fitted)
+        own = isinstance(model, Estimator)
+        opened = model._schema.open(X) if own else open_table(X)
+        known = model.schema_.roles if own else {"y": getattr(fitted, "_target", None)}
+        present = Matcher(opened.names)
+        roles = {k: v for k, v in known.items() if v and present.find(v) is not None} | {
+            role: value for role, value in roles.items() if value is not None
+        }
+        if opened.sparse:
+            rows = np.sort(np.random.default_rng(0).permutation(opened.n_rows)[:most])
+            table = scipy.sparse.csr_array(X)[rows]
+        else:
+            table = as_frame(opened, most=most)
+            rows = table.index.to_numpy()
+        values = {}
+        for role, value in roles.items():
+            if isinstance(value, str):
+                values[role] = table[find_columns([value], opened.names, "was named")[0]].to_numpy()
+            else:
+                values[role] = np.broadcast_to(np.ravel(value), opened.n_rows)[rows]
+        if own and not opened.sparse:
+            table = table.rename(columns=_model_names(model, opened))
+        counts = ~pd.isna(values.get("y", rows)) & (values.get("sample_weight", 1) > 0)
+        return cls(model, table, values, opened.n_rows).take(np.flatnonzero(counts))
+
+    def __len__(self) -> int:
+        return int(self.table.shape[0])
+
+    def take(self, rows: Array) -> Self:
+        roles = {role: values[rows] for role, values in self.roles.items()}
+        return replace(self, table=take_rows(self.table, rows), roles=roles)
+
+    @property
+    def features(self) -> list[str]:
+        if isinstance(self.model, Estimator):
+            schema = self.model.schema_
+            used = {*schema.numeric, *schema.categorical}
+            return [name for name in schema.features if name in used]
+        return list(getattr(self.model, "feature_names_in_", self.table.columns))
+
+    @property
+    def numeric(self) -> list[str]:
+        if isinstance(self.model, Estimator):
+            return list(self.model.schema_.numeric)
+        return [name for name in self.features if self.table[name].dtype.kind in "iuf"]
+
+    @property
+    def X(self) -> Any:
+        """As the model takes it."""
+        if scipy.sparse.issparse(self.table):
+            return self.table
+        if isinstance(self.model, Estimator):
+            return self.table[
+                list(self.model.schema_.features) if not self.model.schema_.named else self.features
+            ]
+        named = hasattr(self.model, "feature_names_in_")
+        return features_for(self.model, self.table) if named else self.table.to_numpy()
+
+    @property
+    def y(self) -> Array:
+        if "y" not in self.roles:
+            raise DataError("This needs the target. Pass y, as an array or the name of a column.")
+        return self.roles["y"]
+
+    @property
+    def weight(self) -> Array:
+        return self.roles.get("sample_weight", np.ones(len(self))).astype(float)
+
+    @property
+    def target_name(self) -> str:
+        response = self._response
+        return (
+            response.text
+            if response
+            else self.model.schema_.title("y")
+            if isinstance(self.model, Estimator)
+            else "y"
+        )
+
+    @property
+    def _response(self) -> Any:
+        formula = getattr(getattr(self.model, "terms_", None), "formula", None)
+        return formula and formula.response
+
+    def class_codes(self, classes: Array) -> Array:
+        """Each row's position among `classes`, or -1."""
+        (codes, labels), known = pd.factorize(self.y), Matcher(classes.tolist())
+        return np.array([-1 if (at := known.find(v)) is None else at for v in labels.tolist()])[
+            codes
+        ]
+
+    def amounts(self) -> Array:
+        """The target on the scale of `predict_dist`."""
+        classes = self.model.schema_.classes if isinstance(self.model, Estimator) else None
+        y = self.class_codes(np.array(classes)) if classes else self.y
+        if response := self._response:
+            return response.expression({response.expression.columns[0]: y.astype(float)})
+        return y.astype(float)
+
+    @property
+    def trials(self) -> Any:
+        return self.roles.get("trials", 1.0)
+
+    def predict(self, model: Any = None) -> Array:
+        roles = {role: values for role, values in self.roles.items() if role in _AT_PREDICT}
+        return (model or self.model).predict(self.X, **roles)
+
+    @property
+    def outcome_roles(self) -> dict[str, Array]:
+        return {k: values for k, values in self.roles.items() if k not in ("y", "sample_weight")}
+
+    def typical(self, varied: Mapping[str, Any]) -> Self:
+        """Rows in which the `varied` columns run through their values, and all else is typical."""
+        rows = len(next(iter(varied.values())))
+        usual = {
+            name: _typical(column, name in self.numeric) for name, column in self.table.items()
+        }
+        roles = {
+            role: np.full(rows, np.sort(v)[len(v) // 2]) for role, v in self.outcome_roles.items()
+        }
+        return replace(self, table=pd.DataFrame(usual | dict(varied), range(rows)), roles=roles)
+
+    def axes(
+        self, chosen: Sequence[Any] | None, count: int, groups: Array | None = None
+    ) -> list[str]:
+        """The chosen columns, or else the numeric ones that best tell the groups apart."""
+        if scipy.sparse.issparse(self.table):
+            raise DataError("This plot needs dense columns, and the table is sparse.")
+        if chosen is not None:
+            names = [name if isinstance(name, str) else self.features[name] for name in chosen]
+            return list(find_columns(names, tuple(self.table.columns), "was to be plotted"))
+        varying = [name for name in self.numeric if self.table[name].nunique() > 1]
+        if len(varying) < count:
+            raise DataError(
+                f"This plot needs {count} numeric columns that vary, not {len(varying)}."
+            )
+        if groups is None or len(varying) == count:
+            return varying[:count]
+        return _most_telling(self.table[varying].apply(numbers_of), groups, count)
+
+
+def numbers_of(column: Any) -> Any:
+    """As a model sees them: a date is days since 1970."""
+    if column.dtype.kind == "M":
+        return (column - pd.Timestamp(0)) / pd.Timedelta(days=1)
+    return pd.to_numeric(column).astype(float)
+
+
+def _typical(column: Any, numeric: bool) -> Any:
+    filled = column.dropna()
+    if filled.empty:
+        return np.nan
+    return (
+        filled.median()
+        if numeric or (column.dtype.kind == "f" and filled.nunique() > 20)
+        else filled.mode().iloc[0]
+    )
+
+
+def _most_telling(numbers: Any, groups: Array, count: int) -> list[str]:
+    """Forward selection by Wilks's lambda, so that a second axis adds to the first."""
+    whole = (numbers - numbers.mean()).fillna(0)
+    within = whole - whole.groupby(groups).transform("mean")
+    names: list[str] = []
+    for _ in range(count):
+        left = ((within**2).sum() / (whole**2).sum()).drop(names).fillna(1)
+        names.append(best := left.idxmin())
+        whole, within = (
+            z - np.outer(z[best], z[best] @ z / (z[best] @ z[best] + 1e-300))
+            for z in (whole, within)
+        )
+    return [name for name in numbers.columns if name in names]
+
+
+def _model_names(model: Estimator, table: Any) -> dict[str, str]:
+    schema = model.schema_
+    layout = schema.match(table, {}, type(model).__name__)
+    return dict(zip(layout.numeric + layout.categorical, schema.numeric + schema.categorical))
