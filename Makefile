@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench grid
 
 demo: .venv/has-core
 	$(BIN)/python examples/breast_cancer.py
@@ -18,6 +18,9 @@ lint: .venv/has-test
 # `make bench ONLY=logistic` runs the rows whose name has that word.
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/run.py $(ONLY)
+
+grid: .venv/has-bench
+	$(BIN)/python benchmarks/grid.py $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -22,3 +22,7 @@ print(
     f"Held out, with these illustrative costs, the policy costs {held_out.cost:.2f} a patient. "
     f"Taking the likeliest class costs {held_out.baselines['likeliest class']:.2f}."
 )
+
+Path("build").mkdir(exist_ok=True)
+lk.report(policy, table, "build/breast_cancer.html")
+print("The report is in build/breast_cancer.html.")

@@ -51,12 +51,18 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("data", metavar="DATA", help=_DATA)
     fit.add_argument("--target", metavar="COLUMN", help="what to predict")
     fit.add_argument("--formula", metavar="F", help="the target and the terms, as in 'y ~ a + b:c'")
-    fit.add_argument("--family", metavar="F", help="a GLM's family, such as poisson or 'Tweedie(1.5)'")
+    fit.add_argument(
+        "--family", metavar="F", help="a GLM's family, such as poisson or 'Tweedie(1.5)'"
+    )
     fit.add_argument("--link", metavar="NAME", help="a GLM's link, such as log or probit")
     fit.add_argument("--exposure", metavar="C", help="the column that multiplies each mean count")
     fit.add_argument("--offset", metavar="C", help="the column that adds to each score")
-    fit.add_argument("--trials", metavar="C", help="the column of trials, if the target counts successes")
-    fit.add_argument("--costs", metavar="TOML", help="the costs of actions; the model becomes a policy")
+    fit.add_argument(
+        "--trials", metavar="C", help="the column of trials, if the target counts successes"
+    )
+    fit.add_argument(
+        "--costs", metavar="TOML", help="the costs of actions; the model becomes a policy"
+    )
     _add_fitting_options(fit, PREDICTORS, "logistic for text or two values, and otherwise linear")
 
     cluster = command(
@@ -67,8 +73,12 @@ def build_parser() -> ArgumentParser:
         "cluster points.csv --model kmeans --k 2-12 -o points.lk",
     )
     cluster.add_argument("data", metavar="DATA", help=_DATA)
-    cluster.add_argument("--k", default="auto", help="how many: auto, a count, or a range such as 2-8")
-    _add_fitting_options(cluster, CLUSTERINGS, "gaussian-mixture for numbers, and otherwise mixture")
+    cluster.add_argument(
+        "--k", default="auto", help="how many: auto, a count, or a range such as 2-8"
+    )
+    _add_fitting_options(
+        cluster, CLUSTERINGS, "gaussian-mixture for numbers, and otherwise mixture"
+    )
 
     predict = command(
         "predict",
@@ -79,10 +89,18 @@ def build_parser() -> ArgumentParser:
     )
     predict.add_argument("model", metavar="MODEL", help="a model file")
     predict.add_argument("data", metavar="DATA", help=_DATA)
-    predict.add_argument("--interval", type=float, metavar="P", help="for lower and upper (default: 0.9)")
-    predict.add_argument("--costs", metavar="TOML", help="decide by these costs, in place of any saved")
-    predict.add_argument("--exposure", metavar="C", help="a column or number, in place of the fit's")
-    predict.add_argument("-o", "--output", metavar="FILE", help=".csv or .parquet (default: standard output)")
+    predict.add_argument(
+        "--interval", type=float, metavar="P", help="for lower and upper (default: 0.9)"
+    )
+    predict.add_argument(
+        "--costs", metavar="TOML", help="decide by these costs, in place of any saved"
+    )
+    predict.add_argument(
+        "--exposure", metavar="C", help="a column or number, in place of the fit's"
+    )
+    predict.add_argument(
+        "-o", "--output", metavar="FILE", help=".csv or .parquet (default: standard output)"
+    )
     _add_table_options(predict)
 
     show = command("show", "fitting", "describe a saved model", "show loans.lk --json")
@@ -94,10 +112,14 @@ def build_parser() -> ArgumentParser:
 def _add_fitting_options(parser: ArgumentParser, models: dict[str, str], default: str) -> None:
     many: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument("--model", metavar="NAME", help=f"{', '.join(models)} (default: {default})")
-    parser.add_argument("--set", metavar="NAME=VALUE", help="a parameter of the model (repeatable)", **many)
+    parser.add_argument(
+        "--set", metavar="NAME=VALUE", help="a parameter of the model (repeatable)", **many
+    )
     parser.add_argument("--weight", metavar="C", help="the column that counts each row's repeats")
     parser.add_argument("--ignore", metavar="C", help="a column to leave out (repeatable)", **many)
-    parser.add_argument("--categorical", metavar="C", help="a column of numeric codes (repeatable)", **many)
+    parser.add_argument(
+        "--categorical", metavar="C", help="a column of numeric codes (repeatable)", **many
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="save the model here")
     parser.add_argument("--report", metavar="HTML", help="write a one-page report here")
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -106,5 +128,7 @@ def _add_fitting_options(parser: ArgumentParser, models: dict[str, str], default
 
 def _add_table_options(parser: ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: the cores allowed")
-    parser.add_argument("--memory", metavar="SIZE", help="a file's rows stream past this, such as 2GB")
+    parser.add_argument(
+        "--memory", metavar="SIZE", help="a file's rows stream past this, such as 2GB"
+    )
     add_reading_options(parser)

@@ -57,7 +57,9 @@ def read_value(text: str) -> Any:
         tree = ast.parse(text.strip(), mode="eval").body
         if not isinstance(tree, ast.Call):
             return ast.literal_eval(tree)
-        called = {name.lower(): name for name in _CALLABLE}[ast.unparse(tree.func).lower().removeprefix("lk.")]
+        called = {name.lower(): name for name in _CALLABLE}[
+            ast.unparse(tree.func).lower().removeprefix("lk.")
+        ]
         arguments = [ast.literal_eval(argument) for argument in tree.args]
         options = {str(option.arg): ast.literal_eval(option.value) for option in tree.keywords}
     except (SyntaxError, ValueError, TypeError, KeyError, RecursionError, MemoryError):

@@ -21,10 +21,16 @@ def read_costs(path: str) -> dict[str, Any]:
         tables = tomllib.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} must be TOML, saved as UTF-8: {error}.") from None
-    if strange := [k for k, table in tables.items() if k not in _TABLES or not isinstance(table, dict)]:
-        raise DataError(f"{path} has {listing(strange)}, but may only have the tables {listing(_TABLES)}.")
+    if strange := [
+        k for k, table in tables.items() if k not in _TABLES or not isinstance(table, dict)
+    ]:
+        raise DataError(
+            f"{path} has {listing(strange)}, but may only have the tables {listing(_TABLES)}."
+        )
     if "loss" not in tables:
-        raise DataError(f"{path} needs a [loss] table, with a cost or a table of costs for each action.")
+        raise DataError(
+            f"{path} needs a [loss] table, with a cost or a table of costs for each action."
+        )
     return tables
 
 

@@ -63,6 +63,8 @@ def show(args: Namespace) -> None:
 def _family(args: Namespace) -> Any:
     if args.family:
         return choices.read_value(args.family.replace("-", "_"))
+    if args.model and args.model.lower() != "glm":
+        return None
     return "binomial" if args.trials else "poisson" if args.exposure else None
 
 
@@ -81,14 +83,22 @@ def _suited_to_target(table: Table, target: str) -> Any:
 
 
 def _fit_and_show(
-    args: Namespace, table: Table, model: Any, settings: dict[str, Any], roles: dict[str, Any], costs: dict[str, Any] | None
+    args: Namespace,
+    table: Table,
+    model: Any,
+    settings: dict[str, Any],
+    roles: dict[str, Any],
+    costs: dict[str, Any] | None,
 ) -> None:
     settings = settings | {"categorical": args.categorical or None}
     choices.configure(model, {k: v for k, v in settings.items() if v is not None}, args.set)
     roles = {k: v for k, v in (roles | {"sample_weight": args.weight}).items() if v is not None}
     for role in roles.keys() - inspect.signature(model.fit).parameters.keys():
         raise ValueError(f"{type(model).__name__} takes no --{role}. Use --model glm.")
-    console.tell(f"Fitting {' '.join(repr(model).split())}" + ("." if args.model else "; --model chooses another."))
+    console.tell(
+        f"Fitting {' '.join(repr(model).split())}"
+        + ("." if args.model else "; --model chooses another.")
+    )
     fitted = policy_over(model, costs) if costs else model
     with warnings.catch_warnings(record=True) as raised:
         fitted.fit(Without(table, args.ignore) if args.ignore else table, **roles)

@@ -44,7 +44,9 @@ def _run(args: Any) -> None:
         tell(str(message), "warning")
 
     settings = lk.config(threads=args.threads, memory=args.memory, progress=sys.stderr.isatty())
-    compiling = on_first_compilation(lambda: tell("Compiling for this machine, which happens once."))
+    compiling = on_first_compilation(
+        lambda: tell("Compiling for this machine, which happens once.")
+    )
     with settings, compiling, warnings.catch_warnings():
         warnings.showwarning = show
         warnings.simplefilter("default", UserWarning)

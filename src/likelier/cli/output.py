@@ -21,7 +21,7 @@ _NUMBER = r"^\s*[+\-]?(?:[\d.,' ]*\d[.,]?(?:[eE][+\-]?\d+)?%?)?\s*$"
 
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Refuse, before any work is done, an output that has no folder or would replace another file."""
+    """Refuse, before any work, an output that has no folder or would replace another file."""
     taken = {}
     for given in filter(None, inputs):
         for name in [given] if Path(given).exists() else glob.glob(given, recursive=True):  # noqa: PTH207
@@ -55,7 +55,7 @@ def write_table(batches: Iterator[pa.RecordBatch], path: str | None) -> None:
         if path and path.lower().endswith(".gz"):
             import gzip
 
-            file = stack.enter_context(gzip.GzipFile(path, "wb", 3, file))  # type: ignore[arg-type]
+            file = stack.enter_context(gzip.GzipFile(path, "wb", 3, file))
         _write_rows([pa.array([name]) for name in first.schema.names], file)
         for batch in chain([first], batches):
             _write_rows(batch.columns, file)
@@ -71,11 +71,13 @@ def _write_rows(columns: list[pa.Array], file: BinaryIO) -> None:
 
 
 def _as_cell(column: pa.Array) -> pa.Array:
-    """Quoted if need be, and with an apostrophe before what a spreadsheet would run as a formula."""
+    """Quoted if need be, with an apostrophe before what a spreadsheet would run."""
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
     if pa.types.is_nested(column.type):
-        column = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
+        column = pa.array(
+            [None if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
+        )
     text = column.cast(pa.large_string()).fill_null("")
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return text
@@ -87,5 +89,7 @@ def _as_cell(column: pa.Array) -> pa.Array:
     special = pc.match_substring_regex(text, '[",;\t\r\n]')
     if not pc.any(special).as_py():
         return text
-    quoted = pc.replace_substring_regex(pc.replace_substring(text, '"', '""'), "(?s)^(.*)$", r'"\1"')
+    quoted = pc.replace_substring_regex(
+        pc.replace_substring(text, '"', '""'), "(?s)^(.*)$", r'"\1"'
+    )
     return pc.if_else(special, quoted, text)

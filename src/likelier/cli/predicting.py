@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,13 +14,15 @@ import likelier as lk
 from likelier.arrays import Array
 from likelier.cli import console
 from likelier.cli.costs import policy_over, read_costs
-from likelier.cli.output import check_outputs, write_table
+from likelier.cli.output import check_outputs, is_parquet, write_table
 from likelier.cli.reading import table_from
-from likelier.data.cells import level_text
+from likelier.data.cells import Kind, level_text
 from likelier.data.schema import unseen_gathered
 from likelier.data.table import Table
+from likelier.errors import DataError
 
-Columns = dict[str, Array]
+Columns = dict[str, Any]
+Batches = Iterator[pa.RecordBatch]
 
 
 def predict(args: Namespace) -> None:
@@ -32,12 +35,16 @@ def predict(args: Namespace) -> None:
     if args.costs:
         policy = policy_over(model, read_costs(args.costs), prefit=True)
     if args.interval is not None and (is_classifier(model) or not hasattr(model, "predict_dist")):
-        raise ValueError(f"--interval is for amounts, which {type(model).__name__} does not predict.")
+        raise ValueError(
+            f"--interval is for amounts, which {type(model).__name__} does not predict."
+        )
     roles = {}
     if args.exposure is not None:
         if "exposure" not in model.schema_.roles:
             raise ValueError("The model was fitted without an exposure, so it takes no --exposure.")
-        roles["exposure"] = float(args.exposure) if args.exposure.replace(".", "", 1).isdecimal() else args.exposure
+        roles["exposure"] = (
+            float(args.exposure) if args.exposure.replace(".", "", 1).isdecimal() else args.exposure
+        )
     table = model.schema_.open(table_from(args, args.data))
     with unseen_gathered():
         if policy and is_classifier(model):
@@ -46,7 +53,8 @@ def predict(args: Namespace) -> None:
             describe = partial(_of_model, model, policy, args.interval, roles)
             chunks = table.chunks((), table.names, {})
             parts = chunks.map(lambda chunk: describe(chunk.as_table()))
-        write_table(_joined(table.records(), parts), args.output)
+        records = _typed(table) if is_parquet(args.output) else table.records()
+        write_table(_joined(records, parts), args.output)
 
 
 def _probability_columns(labels: Any, probs: Array) -> Columns:
@@ -59,7 +67,9 @@ def _of_decisions(classes: Array, decided: Any) -> Columns:
     return columns | {"action": decided.action, "expected_cost": decided.expected_cost}
 
 
-def _of_model(model: Any, policy: Any, level: float | None, roles: dict[str, Any], table: Table) -> Columns:
+def _of_model(
+    model: Any, policy: Any, level: float | None, roles: dict[str, Any], table: Table
+) -> Columns:
     columns = {"prediction": model.predict(table, **roles)}
     if hasattr(model, "predict_dist") and not is_classifier(model):
         if level or policy or not np.isnan(getattr(model, "dispersion_", 0)).any():
@@ -77,18 +87,43 @@ def _of_model(model: Any, policy: Any, level: float | None, roles: dict[str, Any
     return columns
 
 
-def _joined(records: Iterator[pa.RecordBatch], parts: Iterator[Columns]) -> Iterator[pa.RecordBatch]:
-    """Side by side, although the two are cut at different rows."""
-    waiting, names = None, None
+def _aligned(records: Batches, parts: Iterator[Columns]) -> Iterator[tuple[pa.RecordBatch, ...]]:
+    """Pairs that cover the same rows, although the two streams are cut at different ones."""
+    waiting = None
     for part in parts:
-        added = pa.record_batch({name: pa.array(values) for name, values in part.items()})
+        added = pa.record_batch(part)
         while len(added):
             while not waiting:
                 waiting = next(records)
-            names = names or _free_names(waiting.schema.names, added.schema.names)
             rows = min(len(waiting), len(added))
-            yield pa.record_batch([*waiting[:rows].columns, *added[:rows].columns], names)
+            yield waiting[:rows], added[:rows]
             waiting, added = waiting[rows:], added[rows:]
+
+
+def _joined(records: Batches, parts: Iterator[Columns]) -> Batches:
+    names = None
+    for given, added in _aligned(records, parts):
+        names = names or _free_names(given.schema.names, added.schema.names)
+        yield pa.record_batch([*given.columns, *added.columns], names)
+
+
+def _typed(table: Any) -> Batches:
+    """The input, with the numbers and dates that a text file holds as text given their types."""
+    names = []
+    for name in table.names:
+        with suppress(DataError):
+            names += [name] * (table.kind(name) in (Kind.NUMBER, Kind.DATE))
+    if not names:
+        yield from table.records()
+        return
+    parts = table.chunks((), names, {}).map(
+        lambda chunk: {name: pa.array(chunk.cells(name), from_pandas=True) for name in names}
+    )
+    for given, typed in _aligned(table.records(), parts):
+        pairs = zip(given.schema.names, given.columns)
+        yield pa.record_batch(
+            {n: typed[n] if n in names and pa.types.is_string(c.type) else c for n, c in pairs}
+        )
 
 
 def _free_names(given: list[str], wanted: list[str]) -> list[str]:
