@@ -91,15 +91,17 @@ class Design(Observations):
             parts.append(w @ self.sparse.power(2))
         return np.concatenate(parts, axis=-1)
 
-    def quadratic(self, matrix: Array) -> Array:
-        """z' M z for each row z, where M is symmetric."""
-        split, Z = 1 + len(self.centre), self._leading()
-        pulled = Z @ matrix[:split, :split]
-        if (S := self.sparse) is not None:
-            pulled += S @ (2 * matrix[split:, :split])
-        forms = np.einsum("ij,ij->i", pulled, Z)
-        if S is not None:
-            add_sparse_quadratic(S.indptr, S.indices, S.data, matrix[split:, split:], forms)
+    def quadratics(self, matrices: Array) -> Array:
+        """z' M z for each symmetric matrix M, and each row z."""
+        split, Z, S = 1 + len(self.centre), self._leading().T, self.sparse
+        forms = np.empty((len(matrices), len(self)))
+        for form, matrix in zip(forms, matrices):
+            pulled = matrix[:split, :split] @ Z
+            if S is not None:
+                pulled += (S @ (2 * matrix[split:, :split])).T
+            np.einsum("ji,ji->i", pulled, Z, out=form)
+            if S is not None:
+                add_sparse_quadratic(S.indptr, S.indices, S.data, matrix[split:, split:], form)
         return forms
 
     def matrix(self) -> Array:

@@ -11,7 +11,7 @@ from likelier.arrays import Array, Mask
 from likelier.distributions import continuous, counts
 from likelier.distributions.base import Distribution
 from likelier.distributions.families import Binomial, Family, Gaussian
-from likelier.distributions.likelihoods import log_softmax
+from likelier.distributions.likelihoods import log_softmax, softmax
 from likelier.distributions.links import Link, Log, TailLink
 from likelier.distributions.quadrature import log_average, normal_rules, score_clouds
 
@@ -124,5 +124,8 @@ def mixed_log_softmax(eta: Array, covariance: Array) -> Array:
     """Classes × rows: the log of each class's probability, averaged over normal scores."""
     result = np.empty((len(eta) + 1, eta.shape[1]))
     for rows, scores, weights in score_clouds(eta, covariance):
-        result[:, rows] = log_average(log_softmax(scores), weights)
+        probs = weights @ softmax(scores)
+        # Logs cost twice as much, and matter only where a probability would underflow.
+        exact = probs.min() > 1e-290
+        result[:, rows] = np.log(probs) if exact else log_average(log_softmax(scores), weights)
     return result

@@ -77,12 +77,15 @@ def score_clouds(
         for rows, rule in normal_rules(sd / 4, 5.0) if rough else normal_rules(sd):
             yield rows, (eta[0, rows] + rule.nodes * sd[rows])[None], rule.weights
         return
-    many = max(64 if rough else 1024, 1 << (4 * outputs).bit_length())
-    for count, chosen in ((2 * outputs, sd <= 0.25), (many, sd > 0.25)):
-        for rows in _in_pieces(np.flatnonzero(chosen), count * outputs):
+    least, tiers = max(1 << (2 * outputs).bit_length(), 64), np.searchsorted([0.3, 0.7, 1.5], sd)
+    counts = (least, least, least) if rough else (least, max(256, least), max(1024, least))
+    for tier, count in enumerate((2 * outputs, *counts)):
+        for rows in _in_pieces(np.flatnonzero(tiers == tier), count * outputs):
             jitter = (1e-12 * sd[rows, None, None] ** 2 + 1e-300) * np.eye(outputs)
-            spread = np.linalg.cholesky(covariance[rows] + jitter) @ _points(outputs, count).T
-            yield rows, eta[:, None, rows] + spread.transpose(1, 2, 0), np.full(count, 1 / count)
+            roots = np.linalg.cholesky(covariance[rows] + jitter).transpose(1, 2, 0)
+            scores = _points(outputs, count) @ np.ascontiguousarray(roots)
+            scores += eta[:, None, rows]
+            yield rows, scores, np.full(count, 1 / count)
 
 
 def log_average(log_values: Array, weights: Array) -> Array:

@@ -59,11 +59,12 @@ class Fitter:
         self, task: Task, likelihood: Likelihood, baseline: Baseline, request: Request
     ) -> None:
         self.findings, self.likelihood = Findings(), likelihood
-        self._task, self._baseline, self._request = task, baseline, request
+        self._task, self._baseline, self._request = _shared_out(task, likelihood), baseline, request
         self._active, self._held = task.candidates, np.zeros_like(task.candidates)
         self._wide = likelihood.outputs * task.candidates.sum() > MAX_HESSIAN
         self._pilot: LocalSource[Design] | None = None
         self._conditioned: Problem | None = None
+        self._gram: Array | None = None
         self._hessian_cost, self._guess_serves = 0.0, False
         self._dispersion = request.dispersion or 1.0
 
@@ -134,6 +135,7 @@ class Fitter:
         def gram_of(source: LocalSource[Design] | None) -> Array:
             whole = (source or task.designs).reduce(lambda d: d.grams(d.fit_weight[None])[0])
             self.findings.gram = whole[: 1 + dense, : 1 + dense]
+            self._gram = whole / whole[0, 0]
             return whole[columns[:, None], columns]
 
         geometry = self._pilot and rank.from_gram(gram_of(self._pilot), centre, None)
@@ -182,8 +184,10 @@ class Fitter:
 
     def _warm_start(self, coef: Array, penalty: Penalty) -> tuple[Array, Array | None]:
         """A rough fit to the sample, and its Hessian if that can stand in for the whole's."""
-        if self._pilot is None or self._conditioned or self._request.prior == "jeffreys":
+        if self._conditioned or self._request.prior == "jeffreys":
             return coef, None
+        if self._pilot is None:
+            return coef, self._first_hessian(coef, penalty)
         share = self._pilot.reduce(lambda d: d.fit_weight.sum()) / self._task.target.weight
         objective = Penalised(replace(self._plain, designs=self._pilot, scale=1 / share), penalty)
         rows = self._pilot.n_rows
@@ -194,11 +198,28 @@ class Fitter:
             tolerance=lambda loss: 0.5 * coef.size * loss / rows,
             max_iter=20,
             hessian_cost=self._hessian_cost * (self._hessian_cost > 5),
+            guess=self._first_hessian(coef, penalty) if self._guess_serves else None,
         )
         # A sample's fit may leave some other row with no valid mean.
         if found.outcome is not Outcome.CONVERGED or self._baseline.scores_have_units:
             return coef, None
         return objective.coef_of(found.point), found.last.hessian if self._guess_serves else None
+
+    def _first_hessian(self, coef: Array, penalty: Penalty) -> Array | None:
+        """At the baseline, rows with no offset curve alike, so the Gram matrix gives the Hessian."""
+        plain, roles = self._plain, self._task.terms.schema.roles
+        if (
+            self._gram is None
+            or penalty.lasso.any()
+            or roles.keys() & {"offset", "exposure"}
+            or not self._active[0]
+        ):
+            return None
+        y = np.array([self._task.target.low])
+        with np.errstate(all="ignore"):
+            curvature = self.likelihood.terms(y, coef[:, :1], Curvature.EXPECTED).curvature
+        grams = curvature[:, :, None] * self._task.target.weight * self._gram
+        return plain.assemble(grams) + Penalised(plain, penalty).precision
 
     def _tolerance(self, loss: float) -> float:
         floor = 1e-8 * self._baseline.size * self._task.target.weight
@@ -356,6 +377,18 @@ class Fitter:
         return replace(
             estimate, posterior=curved.in_terms(curved.objective.coef_of(mean), root, self._active)
         )
+
+
+def _shared_out(task: Task, likelihood: Likelihood) -> Task:
+    """Cut up a lone block if its Hessian is work enough for several threads."""
+    work = task.target.rows * (likelihood.outputs * task.candidates.sum()) ** 2
+    if (
+        task.designs.n_blocks > 1
+        or work < 2e8
+        or not (rows := task.designs.sample(task.designs.n_rows))
+    ):
+        return task
+    return replace(task, designs=LocalSource.of(rows, -(-len(rows) // 4)))
 
 
 def _least_pull(problem: Problem, placed: Array, design: Design) -> float:

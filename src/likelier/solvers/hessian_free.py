@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from likelier.distributions.likelihoods import Curvature, output_pairs
 from likelier.solvers.newton import Outcome, Solution
 from likelier.solvers.penalty import Penalised
 from likelier.solvers.problem import Problem
+from likelier.solvers.secant import Secant, corrected_solve
 
 _MEMORY = 8
 _RESCALE_AT = (4, 16, 64)
@@ -59,7 +61,7 @@ def hessian_free(
 
     here, scaling = objective(point, False), _Scaling(problem, objective, point)
     history, calm = [total(point, here.loss)], 0
-    pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+    pairs: deque[Secant] = deque(maxlen=_MEMORY)
     for done in range(max_iter):
         if done in _RESCALE_AT:
             scaling = _Scaling(problem, objective, point)
@@ -69,7 +71,12 @@ def hessian_free(
             signs = np.where(point != 0, np.sign(point), -np.sign(slope))
             frozen = (point == 0) & (np.abs(slope) <= lasso) & (lasso > 0)
             slope = np.where(frozen, 0.0, slope + lasso * signs)
-        step = -_two_loops(slope, pairs, scaling, frozen)
+        free = (
+            pairs
+            if frozen is None
+            else [(move * ~frozen, change * ~frozen) for move, change in pairs]
+        )
+        step = -corrected_solve(slope, free, partial(scaling, frozen=frozen), rescale=True)
         gain = -float(step @ slope)
         calm = calm + 1 if gain <= tolerance(history[-1]) else 0
         if calm == 2 or not gain > 0:
@@ -89,24 +96,3 @@ def hessian_free(
         point, here = trial, there
         history.append(total(point, here.loss))
     return Solution(point, Outcome.OUT_OF_PASSES, here, history)
-
-
-def _two_loops(
-    slope: Array, pairs: deque[tuple[Array, Array]], scaling: _Scaling, frozen: Array | None
-) -> Array:
-    """Nocedal's recursion, over the coordinates that may move."""
-    free = (
-        pairs if frozen is None else [(move * ~frozen, change * ~frozen) for move, change in pairs]
-    )
-    useful = [(move, change, met) for move, change in free if (met := move @ change) > 0]
-    step, shares = slope.copy(), []
-    for move, change, met in reversed(useful):
-        shares.append(move @ step / met)
-        step -= shares[-1] * change
-    step = scaling(step, frozen)
-    if useful:
-        _, change, met = useful[-1]
-        step *= met / (change @ scaling(change, frozen))
-    for (move, change, met), share in zip(useful, reversed(shares)):
-        step += (share - change @ step / met) * move
-    return step

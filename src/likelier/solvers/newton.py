@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from likelier.arrays import Array
 from likelier.solvers.lasso import lasso_step
+from likelier.solvers.secant import Secant, corrected_solve
 from likelier.solvers.triangles import damped_cholesky, solve_with
 
 
@@ -82,10 +84,13 @@ def newton(
     history, previous_gain = [here.loss + kink(point)], math.inf
     if not math.isfinite(here.loss):
         return Solution(point, Outcome.STALLED, here, history)
-    blocked = False
+    blocked, hessian_cost = False, hessian_cost * (lasso is None)
+    secants: list[Secant] = []
+    solve: Callable[[Array], Array] = np.asarray
     for _ in range(max_iter):
         if lasso is None:
-            step = -solve_with(damped_cholesky(hessian), here.gradient)
+            solve = solve if secants else partial(solve_with, damped_cholesky(hessian))
+            step = -corrected_solve(here.gradient, secants, solve)
             gain = -float(step @ here.gradient)
         else:
             step = lasso_step(hessian, here.gradient, lasso, point)
@@ -109,9 +114,9 @@ def newton(
             if length < 1e-30:
                 return _unfinished(objective, point, Outcome.STALLED, history)
         if there.hessian is None:
-            hessian = _bfgs(hessian, trial - point, there.gradient - here.gradient)
+            secants.append((trial - point, there.gradient - here.gradient))
         else:
-            hessian = there.hessian
+            hessian, secants = there.hessian, []
         point, here, previous_gain = trial, there, gain
         history.append(here.loss + kink(point))
     return _unfinished(
@@ -125,6 +130,8 @@ def _unfinished(objective: Objective, point: Array, why: Outcome, history: list[
 
 def _wants_hessian(gain: float, previous_gain: float, enough: float, cost: float) -> bool:
     """Yes if the next point should be the last, or if BFGS would take longer than Newton."""
+    # BFGS only estimates the gain, and a dear Hessian should not be needed twice.
+    enough /= 1 + cost / 4
     if not cost or gain <= enough:
         return True
     if previous_gain == math.inf:
@@ -135,12 +142,3 @@ def _wants_hessian(gain: float, previous_gain: float, enough: float, cost: float
     if rate >= 1:
         return cost < 10
     return math.log(max(enough, 1e-300) / gain) / math.log(rate) > 4 + 3 * cost
-
-
-def _bfgs(hessian: Array, move: Array, change: Array) -> Array:
-    pushed = hessian @ move
-    met, expected = change @ move, pushed @ move
-    if not met > 1e-8 * expected > 0:
-        return hessian
-    pair = np.array([change, pushed])
-    return hessian + pair.T @ (pair / [[met], [-expected]])

@@ -125,9 +125,11 @@ class ScoreCovariance:
         self._root = root  # (outputs, width, rank)
 
     @cached_property
-    def _blocks(self) -> list[Array]:
-        products = (self._root[a] @ self._root[b].T for a, b in zip(*output_pairs(len(self._root))))
-        return [(product + product.T) / 2 for product in products]
+    def _blocks(self) -> Array:
+        (outputs, width, rank), (first, second) = self._root.shape, output_pairs(len(self._root))
+        flat = self._root.reshape(-1, rank)
+        blocks = (flat @ flat.T).reshape(outputs, width, outputs, width)[first, :, second]
+        return (blocks + blocks.transpose(0, 2, 1)) / 2
 
     def __call__(self, design: Design) -> Array:
         """rows × outputs × outputs"""
@@ -141,10 +143,7 @@ class ScoreCovariance:
                 return np.einsum("ri,ri->i", spread, spread)[:, None, None]
             spread = np.ascontiguousarray(spread.T).reshape(len(design), outputs, rank)
             return spread @ spread.transpose(0, 2, 1)
-        covariance = np.empty((len(design), outputs, outputs))
-        for a, b, block in zip(*output_pairs(outputs), self._blocks):
-            covariance[:, a, b] = covariance[:, b, a] = design.quadratic(block)
-        return covariance
+        return pair_matrices(design.quadratics(self._blocks), outputs)
 
     @classmethod
     def of(cls, problem: Problem, root: Array) -> Self:
