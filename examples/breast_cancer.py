@@ -4,9 +4,13 @@ The costs in breast_cancer_costs.toml are illustrative, and no clinical advice.
 """
 
 import tomllib
+import warnings
 from pathlib import Path
 
 import likelier as lk
+
+# The table is separable, as the summary says.
+warnings.simplefilter("ignore", lk.SeparationWarning)
 
 here = Path(__file__).parent
 table = lk.read(here / "breast_cancer.csv")

@@ -1,8 +1,9 @@
 """The errors and warnings that users see, and the wording that they share."""
 
+import contextlib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import FrameType
 
@@ -27,9 +28,18 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
     package, level = str(Path(__file__).parent), 1
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_filename.startswith((package, warnings.__file__)):
+    while frame and frame.f_code.co_filename.startswith((package, contextlib.__file__)):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def each_warning_once() -> Iterator[None]:
+    """For several fits in a row, which would all say the same."""
+    with warnings.catch_warnings(record=True, action="always") as raised:
+        yield
+    for message, category in dict.fromkeys((str(each.message), each.category) for each in raised):
+        warn(message, category)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -22,7 +22,7 @@ from likelier.decision.loss import AsymmetricLoss, LossTable
 from likelier.decision.rule import Rule
 from likelier.decision.thresholds import cost_lines, threshold_table
 from likelier.engine.source import Source
-from likelier.errors import DataError
+from likelier.errors import DataError, each_warning_once
 from likelier.models.base import Estimator, require_target
 from likelier.models.summary import Grid, Summary, shown
 
@@ -195,9 +195,9 @@ class Policy(BaseEstimator):
         """
         if self.prefit:
             raise ValueError("Cross-validation refits the model, so it needs prefit=False.")
-        return folds.cross_validate(
-            self, X, {"y": y, "sample_weight": sample_weight}, data, cv, roles
-        )
+        outcome = {"y": y, "sample_weight": sample_weight}
+        with each_warning_once():
+            return folds.cross_validate(self, X, outcome, data, cv, roles)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost for one row, so that a grid search finds the cheapest policy."""

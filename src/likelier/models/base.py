@@ -1,6 +1,6 @@
 """What every estimator shares: the schema, the notes, and scikit-learn's protocol."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from likelier.arrays import Array
 from likelier.data.block import Block
+from likelier.data.names import Matcher
 from likelier.data.schema import Schema, Unseen, warn_of_unseen
 from likelier.data.training import Note, Training
 from likelier.engine.source import Source
@@ -64,6 +65,31 @@ class Estimator(BaseEstimator):
 
     def _apply(self, function: Callable[[Block], Array], X: Any, **roles: Any) -> Array:
         return self._schema.apply(function, X, type(self).__name__, **roles)
+
+    def _roles(
+        self, X: Any, given: Mapping[str, Any], needed: tuple[str, ...] = ()
+    ) -> dict[str, Any]:
+        """Each role as it was given, or else as the column that held it at the fit.
+
+        One that the fit used and that is `needed` must be found.
+        """
+        roles, fitted = dict(given), self._schema.roles
+        for role, value in given.items():
+            if value is None and role in fitted:
+                column = fitted[role]
+                if (
+                    column is not None
+                    and Matcher(self.schema_.open(X).names).find(column) is not None
+                ):
+                    roles[role] = column
+                elif role in needed:
+                    where = f"Add the column {column!r}, or pass" if column else "Pass"
+                    rates = " For rates, pass exposure=1." if role == "exposure" else ""
+                    raise DataError(
+                        f"The model was fitted with {role}, so it needs {role} for these rows too. "
+                        f"{where} {role}=.{rates}"
+                    )
+        return roles
 
     def _observed(
         self, X: Any, y: Any, unseen: Unseen | None = None, **roles: Any

@@ -9,7 +9,6 @@ from sklearn.exceptions import ConvergenceWarning
 from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.design import Design
-from likelier.data.names import Matcher
 from likelier.data.terms import Terms
 from likelier.data.training import Note, Training
 from likelier.distributions.likelihoods import Likelihood
@@ -82,31 +81,6 @@ class BayesianLinearModel(ScoreModel):
         """The coefficients' distribution: `mean`, `covariance` and `sample`."""
         self._require_fit()
         return Posterior(self.terms_, self.estimate_, self.quality_, self._problem_on, self.prior)
-
-    def _roles(
-        self, X: Any, given: Mapping[str, Any], needed: tuple[str, ...] = ()
-    ) -> dict[str, Any]:
-        """Each role as it was given, or else as the column that held it at the fit.
-
-        One that the fit used and that is `needed` must be found.
-        """
-        roles, fitted = dict(given), self._schema.roles
-        for role, value in given.items():
-            if value is None and role in fitted:
-                column = fitted[role]
-                if (
-                    column is not None
-                    and Matcher(self.schema_.open(X).names).find(column) is not None
-                ):
-                    roles[role] = column
-                elif role in needed:
-                    where = f"Add the column {column!r}, or pass" if column else "Pass"
-                    rates = " For rates, pass exposure=1." if role == "exposure" else ""
-                    raise DataError(
-                        f"The model was fitted with {role}, so it needs {role} for these rows too. "
-                        f"{where} {role}=.{rates}"
-                    )
-        return roles
 
     def _problem_on(self, data: Any) -> Problem:
         """The fit's likelihood over the training rows, which the model does not keep."""

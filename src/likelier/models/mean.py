@@ -38,13 +38,13 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
     def _fit(
         self, X: Any, roles: Mapping[str, Any], family: Family, link: str, request: Request
     ) -> None:
-        _check_roles_apply(roles, family, link)
+        check_roles_apply(roles, family, link)
         with one_blas_thread:
             labelled = isinstance(family, Binomial) and roles.get("trials") is None
             training, terms = self._read(X, roles, "either" if labelled else "numbers")
-            _require_two_outcomes(training)
+            require_two_outcomes(training)
             task = task_of(training, terms, family)
-            if _is_least_squares(family, link) and task.candidates.sum() <= MAX_HESSIAN:
+            if is_least_squares(family, link) and task.candidates.sum() <= MAX_HESSIAN:
                 self._adopt_squares(training, terms, fit_least_squares(task, request), request)
                 return
             fitter = Fitter(
@@ -79,7 +79,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         return likelihood_of(self.family_, self.link_)
 
     def _design(self, terms: Terms, block: Block) -> Design:
-        return _prepared(terms, self.family_, block)
+        return prepared(terms, self.family_, block)
 
     def _facts(self) -> dict[str, Any]:
         facts = super()._facts()
@@ -99,13 +99,13 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
             value is not None or role in self._schema.roles for role, value in given.items()
         ):
             return X, {}
-        _check_roles_apply(given, self.family_, self.link_)
+        check_roles_apply(given, self.family_, self.link_)
         X = self._schema.open(X)
         return X, self._roles(X, given, ("exposure", "offset", *needed))
 
     def _checked_scores(self, design: Design, placed: Array) -> Array:
         eta = design.offset_scores(placed[0])
-        if not _is_least_squares(self.family_, self.link_):
+        if not is_least_squares(self.family_, self.link_):
             valid = Response(self.family_, LINKS[self.link_]).allows(eta)
             if not valid.all():
                 raise DataError(
@@ -144,7 +144,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
 
         eta, variance, noise = np.asarray(self._apply(describe, X, **roles)).T
         df = np.inf if plug_in else self.quality_.df
-        if _is_least_squares(self.family_, self.link_):
+        if is_least_squares(self.family_, self.link_):
             scale = np.sqrt(variance + noise)
             return Normal(eta, scale) if df == np.inf else StudentT(df, eta, scale)
         response = Response(self.family_, LINKS[self.link_], df)
@@ -164,18 +164,18 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         return float(1 - missed / spread.scatter[0]) if spread.scatter[0] else float(not missed)
 
 
-def _is_least_squares(family: Family, link: str) -> bool:
+def is_least_squares(family: Family, link: str) -> bool:
     return isinstance(family, Gaussian) and link == "identity"
 
 
-def _check_roles_apply(roles: Mapping[str, Any], family: Family, link: str) -> None:
+def check_roles_apply(roles: Mapping[str, Any], family: Family, link: str) -> None:
     if roles.get("trials") is not None and not isinstance(family, Binomial):
         raise ValueError(f"trials belong to the binomial family, not the {family.name}.")
     if roles.get("exposure") is not None and link not in ("log", "cloglog"):
         raise ValueError(f"An exposure needs the log or cloglog link, not the {link}. Use offset=.")
 
 
-def _require_two_outcomes(training: Training) -> None:
+def require_two_outcomes(training: Training) -> None:
     schema = training.schema
     require_two_classes(schema)
     if schema.classes is not None and len(schema.classes) > 2:
@@ -186,7 +186,7 @@ def _require_two_outcomes(training: Training) -> None:
 
 
 def task_of(training: Training, terms: Terms, family: Family) -> Task:
-    designs = training.blocks.derive(partial(_prepared, terms, family)).kept()
+    designs = training.blocks.derive(partial(prepared, terms, family)).kept()
     target = designs.reduce(Target.of)
     if not 1 / LARGEST_SCALE <= (max(-target.low, target.high) or 1) <= LARGEST_SCALE:
         raise DataError(
@@ -196,7 +196,7 @@ def task_of(training: Training, terms: Terms, family: Family) -> Task:
     return Task(designs, terms, target)
 
 
-def _prepared(terms: Terms, family: Family, block: Block) -> Design:
+def prepared(terms: Terms, family: Family, block: Block) -> Design:
     """The design, with exposure moved into the offset, and trials and precision into the weight."""
     design = terms.design(block)
     roles = dict(design.roles)

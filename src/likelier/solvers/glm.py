@@ -206,7 +206,7 @@ class Fitter:
         return objective.coef_of(found.point), found.last.hessian if self._guess_serves else None
 
     def _first_hessian(self, coef: Array, penalty: Penalty) -> Array | None:
-        """At the baseline, rows with no offset curve alike, so the Gram matrix gives the Hessian."""
+        """At the baseline, rows with no offset curve alike, so their Gram matrix serves."""
         plain, roles = self._plain, self._task.terms.schema.roles
         if (
             self._gram is None

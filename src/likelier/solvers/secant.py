@@ -1,4 +1,4 @@
-"""BFGS's inverse Hessian: a first guess, corrected by how the gradient changed over recent moves."""
+"""BFGS's inverse Hessian: a first guess, corrected by the gradient's change over recent moves."""
 
 from collections.abc import Callable, Iterable
 
