@@ -2,10 +2,20 @@ from entries import Entry, probabilities
 
 import likelier as lk
 
+RANDOMISED = {"check_sample_weight_equivalence_on_dense_data": "The starts are random."}
+
 
 def gaussian(structure, **options):
     model = lk.GaussianClassifier(structure)
     return Entry(f"gaussian-{structure}", model, "classes", probabilities, False, **options)
+
+
+def memberships(model, X):
+    return model.predict_proba(X)
+
+
+def mixture(name, model, **options):
+    return Entry(name, model, None, memberships, expected_failures=RANDOMISED, **options)
 
 
 ENTRIES = [
@@ -13,4 +23,10 @@ ENTRIES = [
     gaussian("tied"),
     gaussian("VEI"),
     Entry("naive-bayes", lk.NaiveBayes(), "classes", probabilities),
+    mixture(
+        "gaussian-mixture",
+        lk.GaussianMixture(range(2, 4), n_init=4),
+        categories=False,
+    ),
+    mixture("mixture", lk.Mixture(3, n_init=4)),
 ]

@@ -122,6 +122,8 @@ def rows_of(X: Array, rows: Index) -> Array:
 def pieces(block: Block, width: int) -> Iterator[Block]:
     """Views of a block, so short that scratch of `width` cells a row stays in cache."""
     size = max(CELLS // width // 128, 4) * 128
+    # A piece of a sparse matrix is a copy.
+    size *= 1 if isinstance(block.numbers, np.ndarray) else 8
     if len(block) <= size:
         yield block
         return

@@ -184,12 +184,8 @@ def name_chosen(asked: Any, code: str) -> str:
     return asked if isinstance(asked, str) and asked != "auto" else code
 
 
-def distinct(structures: list[Structure], groups: int, columns: int) -> list[Structure]:
-    """With one group or one column, many structures are the same model. Keep the first of each."""
-
-    def model(structure: Structure) -> str:
-        code = structure.code.replace("V", "E") if groups == 1 else structure.code
-        return code[0] if columns == 1 else code if columns else ""
-
-    first = {model(structure): structure for structure in reversed(structures)}
-    return [structure for structure in structures if structure in first.values()]
+def distinct(structures: list[Structure], columns: int) -> list[Structure]:
+    """With one column, only the volume matters. Keep the first structure of each kind."""
+    letters = 3 if columns > 1 else columns
+    first = {structure.code[:letters]: structure for structure in reversed(structures)}
+    return list(dict.fromkeys(each for each in structures if each in first.values()))

@@ -18,12 +18,14 @@ from likelier.data.memberships import Memberships
 from likelier.distributions.continuous import Exponential, Gamma
 from likelier.distributions.counts import Bernoulli, Poisson
 from likelier.distributions.parts import NEVER, select, short_of_zero
+from likelier.kernels.grouped import add_sparse_scores
 
 
 class Law:
     """Averages are statistics × groups × columns, and the first statistic is the value itself."""
 
     rule = "a count cannot be negative"
+    n_statistics = 1
     sparse = True
     joint = False
     """Whether the columns are one outcome, in which a missing cell counts for nothing."""
@@ -106,6 +108,7 @@ class ExponentialLaw(Law):
 @final
 class GammaLaw(Law):
     rule = "a gamma value must be above zero"
+    n_statistics = 2
     sparse = False
 
     def excludes(self, values: Array) -> Mask:
@@ -148,6 +151,10 @@ class LawPart:
     name: str
     averages: Array
 
+    @classmethod
+    def blank(cls, columns: Index, name: str) -> Self:
+        return cls(columns, name, np.broadcast_to(1.0, (LAWS[name].n_statistics, 1, len(columns))))
+
     @property
     def law(self) -> Law:
         return LAWS[self.name]
@@ -158,9 +165,12 @@ class LawPart:
 
     @cached_property
     def _natural(self) -> tuple[Array, Array]:
-        """Statistics × columns × groups, as a sparse product wants it, and groups × columns."""
-        eta, log_partition = self.law.natural(self.averages)
-        return np.ascontiguousarray(eta.transpose(0, 2, 1)), log_partition
+        return self.law.natural(self.averages)
+
+    @cached_property
+    def _by_column(self) -> Array:
+        eta = self._natural[0][0]
+        return np.ascontiguousarray(np.pad(eta.T, [(0, 0), (0, -len(eta) % 4)]))
 
     @cached_property
     def _total_partition(self) -> Array:
@@ -195,7 +205,10 @@ class LawPart:
     def add_log_density(self, block: Block, scores: Array) -> None:
         (X, seen), (eta, log_partition) = self._values(block), self._natural
         for statistic, coefficients in zip(self.law.statistics(X), eta):
-            scores += (statistic @ coefficients).T
+            if isinstance(S := statistic, np.ndarray):
+                scores += coefficients @ S.T
+            else:
+                add_sparse_scores(S.indptr, S.indices, S.data, self._by_column, scores)
         scores -= self._total_partition if seen is None else log_partition @ seen.T
 
     def summarize(self, block: Block, members: Memberships) -> tuple[Array, tuple[Array, ...]]:
@@ -218,7 +231,7 @@ class LawPart:
 
     def expected_log_density(self, summary: tuple[Array, tuple[Array, ...]]) -> float:
         (weight, sums), (eta, log_partition) = summary, self._natural
-        fit = sum((total * coefficients.T).sum() for total, coefficients in zip(sums, eta))
+        fit = sum((total * coefficients).sum() for total, coefficients in zip(sums, eta))
         return float(fit - (weight * log_partition).sum())
 
     @cached_property

@@ -81,11 +81,19 @@ class NormalPart:
         return self.gaussians.moments(select(block.numbers, self.columns), block.complete, members)
 
     def solve(self, summary: GroupMoments, smoothing: float) -> Self | None:
-        return self._fitted(summary.weight, summary.mean, summary.scatter)
+        return self._fitted(summary.weight, summary.mean, summary.scatter, self)
 
-    def _fitted(self, weight: Array, means: Array, scatter: Array) -> Self | None:
-        covariances = self.structure.estimate(weight, scatter, self.gaussians.covariances)
-        found = Gaussians(means, covariances)
+    def nearest(self, free: Gaussians, weights: Array, near: Self | None = None) -> Self | None:
+        """What an M step makes of groups that have these means and covariances."""
+        return self._fitted(
+            weights, free.means, each(weights, free.covariances) * free.covariances, near
+        )
+
+    def _fitted(
+        self, weight: Array, means: Array, scatter: Array, near: Self | None
+    ) -> Self | None:
+        guide = near.gaussians.covariances if near else None
+        found = Gaussians(means, self.structure.estimate(weight, scatter, guide))
         return None if found.degenerate(self.sd).any() else self.holding(found)
 
     def holding(self, gaussians: Gaussians) -> Self:
@@ -99,8 +107,7 @@ class NormalPart:
 
     def at(self, coordinates: Array, near: Self, weights: Array) -> Self | None:
         # A straight line leaves a curved structure, and an M step leads back to it.
-        free = self.gaussians.at(coordinates)
-        return near._fitted(weights, free.means, each(weights, free.covariances) * free.covariances)
+        return self.nearest(self.gaussians.at(coordinates), weights, near)
 
     def take(self, groups: Index) -> Self:
         return self.holding(self.gaussians.take(groups))

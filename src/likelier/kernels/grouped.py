@@ -50,6 +50,24 @@ def sum_sparse_by_group(
 
 
 @kernel
+def add_sparse_scores(
+    starts: Index, columns: Index, values: Array, table: Array, scores: Array
+) -> None:
+    """Add a CSR matrix times `table` (columns × groups, padded to fours) to groups × rows."""
+    for i in range(scores.shape[1]):
+        first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        for k in range(0, len(scores), 4):
+            a = b = c = d = 0.0
+            for at in range(first, stop):
+                row, value = table[np.uint64(columns[at]), k:], values[at]
+                a, b = a + value * row[0], b + value * row[1]
+                c, d = c + value * row[2], d + value * row[3]
+            sums = a, b, c, d
+            for lane in range(min(4, len(scores) - k)):
+                scores[k + lane, i] += sums[lane]
+
+
+@kernel
 def count_levels_by_group(codes: Index, firsts: Index, groups: Index, w: Array, out: Array) -> None:
     """Column j's levels start at `firsts[j]` in `out` (groups × levels). Negative codes skip."""
     for j in range(codes.shape[1]):

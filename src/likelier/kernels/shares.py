@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 
 TILE = 256
@@ -21,6 +21,18 @@ def to_shares(scores: Array, w: Array, least: float) -> Array:
     _divide_by_sum(scores, w, math.exp(least), mass)
     top += np.log(mass, out=mass)
     return top
+
+
+@kernel
+def largest(scores: Array) -> Index:
+    """Each row's best group. NumPy's `argmax` would transpose the scores first."""
+    best, top = np.zeros(scores.shape[1], np.int32), scores[0].copy()
+    for k in range(1, len(scores)):
+        row = scores[k]
+        for i in range(len(top)):
+            best[i] = k if row[i] > top[i] else best[i]
+            top[i] = row[i] if row[i] > top[i] else top[i]
+    return best
 
 
 @kernel

@@ -1,23 +1,23 @@
-"""Which distribution each column follows, and how a product of them is shown to a user."""
+"""Reading a table for a model that gives each column a distribution."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Index
 from likelier.data.block import Block
-from likelier.data.cells import level_text
+from likelier.data.cells import Level
 from likelier.data.names import find_columns
 from likelier.data.opening import open_table
 from likelier.data.schema import Schema
+from likelier.data.table import Table
 from likelier.data.training import Note, TargetKind, Training, read_training
 from likelier.distributions.covariances import Structure
-from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.laws import LAWS, LawPart
-from likelier.distributions.parts import LevelPart, NormalPart, Product
+from likelier.distributions.parts import LevelPart
 from likelier.errors import DataError, DataWarning, counted, listing
+from likelier.models import known_labels
 from likelier.models.base import require_choice
 from likelier.solvers.redundancy import Basis
 
@@ -32,13 +32,35 @@ class Columns(NamedTuple):
     """Positions among the numeric columns."""
     others: tuple[Any, ...]
     """The parts that are not Gaussian, each with one group and no estimate yet."""
+    labels: list[Level]
+    """Those that the role "labels" holds."""
+
+
+def _read(
+    model: Any, table: Table, roles: Mapping[str, Any], target: TargetKind, coded: list[Any]
+) -> tuple[Training, list[Level]]:
+    require_choice("missing", model.missing, ("integrate", "drop", "error"))
+    if (marked := model.categorical) is not None:
+        coded = [*coded, *([marked] if isinstance(marked, str) else marked)]
+    roles, labels, names = dict(roles), roles.get("labels"), list[Level]()
+    if isinstance(labels, str):
+        if model.missing != "integrate":
+            raise ValueError("A column of labels has missing cells, so leave `missing` as it is.")
+        (labels,) = find_columns([roles.pop("labels")], table.names, "was given as labels")
+        coded = [*coded, labels]
+    elif labels is not None:
+        roles["labels"], names = known_labels.from_array(labels)
+    training = read_training(
+        table, roles, target=target, categorical=coded or None, missing=model.missing
+    )
+    return (
+        known_labels.from_column(training, labels) if isinstance(labels, str) else (training, names)
+    )
 
 
 def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKind) -> Columns:
     """Read a table as the model's `distributions`, `categorical` and `missing` say."""
-    require_choice("missing", model.missing, ("integrate", "drop", "error"))
-    asked, marked = model.distributions, model.categorical
-    X, default, named = open_table(X), None, {}
+    asked, X, default, named = model.distributions, open_table(X), None, {}
     if isinstance(asked, Mapping):
         keys = [X.names[k] if isinstance(k, int) and k < len(X.names) else str(k) for k in asked]
         keys = list(find_columns(keys, X.names, "distributions= names"))
@@ -47,12 +69,9 @@ def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKin
         default = _kind_of(asked)
     coded = [name for name, kind in named.items() if kind == "categorical"]
     if default == "categorical":
-        coded = [
-            n for n in X.names if not any(v == n for v in roles.values() if isinstance(v, str))
-        ]
-    if marked is not None:
-        coded += [marked] if isinstance(marked, str) else marked
-    training = read_training(X, roles, target=target, categorical=coded, missing=model.missing)
+        taken = [value for value in roles.values() if isinstance(value, str)]
+        coded = [name for name in X.names if name not in taken]
+    training, labels = _read(model, X, roles, target, coded)
     schema = training.schema
     _require_numbers(schema, named)
     by_kind: dict[str, Any] = {}
@@ -70,12 +89,12 @@ def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKin
             )
     gaussian = np.array(by_kind.pop("gaussian", []), np.intp)
     others: list[Any] = [
-        LawPart(np.asarray(columns), kind, np.ones((1, 1, 1))) for kind, columns in by_kind.items()
+        LawPart.blank(np.asarray(columns), kind) for kind, columns in by_kind.items()
     ]
     firsts = np.cumsum([0, *map(len, schema.levels)])
     if firsts[-1]:
         others.append(LevelPart(firsts, np.ones((1, firsts[-1]))))
-    return Columns(training, gaussian, tuple(others))
+    return Columns(training, gaussian, tuple(others), labels)
 
 
 def _kind_of(given: Any) -> str:
@@ -98,21 +117,18 @@ def _require_numbers(schema: Schema, named: Mapping[str, str]) -> None:
 
 def read_numbers(
     model: Any, X: Any, roles: Mapping[str, Any], target: TargetKind, alternative: str
-) -> Training:
+) -> Columns:
     """Read a table for a model of numbers alone. `alternative` names one that takes more."""
-    require_choice("missing", model.missing, ("integrate", "drop", "error"))
     X, name = open_table(X), type(model).__name__
     if X.sparse:
         raise DataError(f"{name} cannot take a sparse matrix. Use {alternative}, or make it dense.")
-    training = read_training(
-        X, roles, target=target, categorical=model.categorical, missing=model.missing
-    )
+    training, labels = _read(model, X, roles, target, [])
     if training.schema.categorical or not training.schema.numeric:
         raise DataError(
             f"Column {listing(training.schema.categorical or training.schema.features)} holds text "
             f"or categories, and {name} models numbers alone. Use {alternative}, or leave it out."
         )
-    return training
+    return Columns(training, np.arange(len(training.schema.numeric)), (), labels)
 
 
 def check_values(parts: tuple[Any, ...], schema: Schema, block: Block) -> None:
@@ -149,61 +165,6 @@ def reading_notes(training: Training, basis: Basis) -> list[Note]:
             text = f"Left out {listing(names[j] for j in columns)}: {why}."
             notes.append(Note(text, DataWarning))
     return notes
-
-
-def gaussians_of(product: Product, basis: Basis) -> Gaussians:
-    """Over every Gaussian column, with any that were left out."""
-    normal, count = product.find(NormalPart), len(product.weights)
-    return basis.widened(normal.gaussians if normal else Gaussians(*np.empty((2, count, 0))))
-
-
-def shaped_covariances(gaussians: Gaussians, name: str) -> Array:
-    """As scikit-learn shapes them under the names it has. Any other gives groups × d × d."""
-    if name in ("diag", "spherical"):
-        return gaussians.variances.copy() if name == "diag" else gaussians.variances.max(axis=1)
-    return gaussians.take(slice(1)).matrices[0] if name == "tied" else gaussians.matrices
-
-
-def profile(product: Product, basis: Basis, schema: Schema) -> tuple[list[str], Array]:
-    """Each number's mean and each level's probability: names, and groups × names."""
-    means = np.zeros((len(product.weights), len(schema.numeric)))
-    means[:, basis.columns] = gaussians_of(product, basis).means
-    for part in product.parts:
-        if isinstance(part, LawPart):
-            means[:, part.columns] = part.averages[0]
-    names, levels = list(schema.numeric), product.find(LevelPart)
-    for column, each in zip(schema.categorical, schema.levels):
-        names += [f"{column}[{level_text(level)}]" for level in each]
-    return names, np.hstack([means, levels.probs]) if levels else means
-
-
-def draw_rows(
-    product: Product, basis: Basis, schema: Schema, n: int, seed: Any
-) -> tuple[Any, Index]:
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise ValueError(f"n must be a whole number of at least 1, not {n!r}.")
-    rng = np.random.default_rng(seed)
-    groups = rng.choice(len(product.weights), n, p=product.weights)
-    numbers, codes = np.zeros((n, len(schema.numeric))), np.full((n, len(schema.categorical)), -1)
-    for part in product.parts:
-        part.draw(rng, groups, numbers, codes)
-    basis.complete(numbers)
-    return as_table(schema, numbers, codes), groups
-
-
-def as_table(schema: Schema, numbers: Array, codes: Index) -> Any:
-    """An array, where the model was fitted on one of numbers; otherwise a pandas frame."""
-    if not (schema.named or schema.categorical):
-        return scipy.sparse.csr_array(numbers) if schema.sparse else numbers
-    import pandas as pd
-
-    columns: dict[str, Any] = dict(zip(schema.numeric, numbers.T))
-    for name in schema.dates:
-        columns[name] = pd.to_datetime(columns[name], unit="D")
-    for name, levels, own in zip(schema.categorical, schema.levels, codes.T):
-        columns[name] = pd.Categorical.from_codes(np.maximum(own, -1), list(levels))
-    frame = pd.DataFrame({name: columns[name] for name in schema.features if name in columns})
-    return frame if schema.named else frame.set_axis(range(frame.shape[1]), axis=1)
 
 
 def matrix_count(structures: list[Structure], groups: int) -> int:

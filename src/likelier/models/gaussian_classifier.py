@@ -18,7 +18,7 @@ from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.parts import NormalPart, Product, select
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
-from likelier.models import columns, generative
+from likelier.models import columns, generative, products
 from likelier.models.base import require_stopping_rule, require_target, require_two_classes
 from likelier.models.planes import signed_distance
 from likelier.models.summary import Grid, Summary
@@ -89,7 +89,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
         require_target(y, self)
         with one_blas_thread:
             roles = {"y": y, "sample_weight": sample_weight}
-            training = columns.read_numbers(self, X, roles, "labels", "NaiveBayes")
+            training = columns.read_numbers(self, X, roles, "labels", "NaiveBayes").training
             require_two_classes(training.schema)
             return self._solve(training, self._moments(training))
 
@@ -110,7 +110,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
                     self.schema_, [self.class_count_], X, roles, type(self).__name__
                 )
             else:
-                training = columns.read_numbers(self, X, roles, "labels", "NaiveBayes")
+                training = columns.read_numbers(self, X, roles, "labels", "NaiveBayes").training
             if training.spread.absent.any() or (fitted and self._spread.absent.any()):
                 raise DataError(
                     "partial_fit needs complete rows, since EM for missing cells (NaN) needs all "
@@ -169,7 +169,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
                 f"Every column is constant or empty ({listing(schema.numeric)}), over "
                 f"{training.n_rows:,} sample(s), so nothing tells the classes apart."
             )
-        structures = distinct(structures, 2, len(kept))
+        structures = distinct(structures, len(kept))
         notes = columns.reading_notes(training, basis)
         if spread.absent.any():
             seen = training.blocks.reduce(
@@ -230,12 +230,12 @@ class GaussianClassifier(generative.GenerativeClassifier):
 
     @property
     def covariances_(self) -> Array:
-        gaussians = columns.gaussians_of(self._product, self.basis_)
-        return columns.shaped_covariances(gaussians, self.covariance_type_)
+        gaussians = products.gaussians_of(self._product, self.basis_)
+        return products.shaped_covariances(gaussians, self.covariance_type_)
 
     @property
     def covariance_matrices_(self) -> Array:
-        return columns.gaussians_of(self._product, self.basis_).matrices
+        return products.gaussians_of(self._product, self.basis_).matrices
 
     def _planes(self) -> tuple[Array, Array]:
         normal = self._product.parts[0]

@@ -18,8 +18,8 @@ from likelier.distributions.categorical import Categorical
 from likelier.distributions.parts import NormalPart, Product
 from likelier.distributions.students import Students
 from likelier.errors import DataError, DataWarning, counted, listing
-from likelier.kernels.shares import to_shares
-from likelier.models import columns
+from likelier.kernels.shares import largest, to_shares
+from likelier.models import columns, products
 from likelier.models.base import Classifier
 from likelier.models.summary import Grid, Summary
 from likelier.solvers.redundancy import Basis
@@ -86,7 +86,7 @@ class GenerativeClassifier(Classifier):
     @property
     def means_(self) -> Array:
         """Classes × Gaussian columns."""
-        return columns.gaussians_of(self._product, self.basis_).means
+        return products.gaussians_of(self._product, self.basis_).means
 
     def _class_scores(self, block: Block) -> Array:
         columns.check_values(self.product_.parts, self.schema_, block)
@@ -97,7 +97,8 @@ class GenerativeClassifier(Classifier):
         return self._apply(partial(by_pieces, function, width), X)
 
     def _winners(self, block: Block) -> Array:
-        return by_pieces(super()._winners, len(self.product_.weights), block)
+        width = len(self.product_.weights)
+        return by_pieces(lambda piece: largest(self._class_scores(piece)), width, block)
 
     def decision_function(self, X: Any) -> Array:
         """The log-odds of the second class; with more classes, a score each, of which the
@@ -144,11 +145,11 @@ class GenerativeClassifier(Classifier):
 
     def sample(self, n: int = 1, random_state: Any = None) -> tuple[Any, Array]:
         """`n` new rows and their classes. The rows are a frame, if the columns have names."""
-        rows, groups = columns.draw_rows(self._product, self.basis_, self.schema_, n, random_state)
+        rows, groups = products.draw_rows(self._product, self.basis_, self.schema_, n, random_state)
         return rows, self.classes_[groups]
 
     def _summary(self, title: str, facts: dict[str, Any], *more: Grid) -> Summary:
-        names, values = columns.profile(self._product, self.basis_, self.schema_)
+        names, values = products.profile(self._product, self.basis_, self.schema_)
         classes = [level_text(level) for level in self.schema_.classes or ()]
         means = Grid({"term": names} | dict(zip(classes, values)), caption="means by class")
         sizes = {"class": classes, "weight": self.class_count_, "prior": self.class_prior_}

@@ -10,10 +10,10 @@ from likelier.data.block import Block
 from likelier.data.memberships import piecewise
 from likelier.distributions.covariances import STRUCTURES
 from likelier.distributions.laws import LawPart
-from likelier.distributions.parts import LevelPart, NormalPart, Product, select
+from likelier.distributions.parts import NormalPart, Product, select
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
-from likelier.models import columns, generative
+from likelier.models import columns, generative, products
 from likelier.models.base import require_target, require_two_classes
 from likelier.models.summary import Summary
 from likelier.solvers.classes import classes_of
@@ -83,7 +83,7 @@ class NaiveBayes(generative.GenerativeClassifier):
         require_target(y, self)
         roles = {"y": y, "sample_weight": sample_weight}
         with one_blas_thread:
-            training, gaussian, others = columns.read_columns(self, X, roles, "labels")
+            training, gaussian, others, _ = columns.read_columns(self, X, roles, "labels")
             schema, weight = training.schema, training.class_weights
             assert weight is not None
             require_two_classes(schema)
@@ -133,12 +133,11 @@ class NaiveBayes(generative.GenerativeClassifier):
 
     @property
     def var_(self) -> Array:
-        return columns.gaussians_of(self._product, self.basis_).variances.copy()
+        return products.gaussians_of(self._product, self.basis_).variances.copy()
 
     @property
     def level_probs_(self) -> dict[str, Array]:
-        levels = self._product.find(LevelPart)
-        return dict(zip(self.schema_.categorical, levels.by_column())) if levels else {}
+        return products.level_probs(self._product, self.schema_)
 
     def summary(self) -> Summary:
         """Each number's mean and each level's probability, by class."""

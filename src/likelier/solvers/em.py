@@ -96,9 +96,9 @@ class _Point(NamedTuple):
 
 
 def climb(
-    model: Model[P], rows: Source[Any], start: P, stop: Stopping, *, bounds: bool = True
+    model: Model[P], rows: Source[Any], start: P, stop: Stopping, *, precise: bool = True
 ) -> Climb[P]:
-    """Run EM from a start. Without `bounds`, the work of finding Jensen's bound is saved."""
+    """Run EM from a start. Unless it is to be `precise`, it leaves out Jensen's bound."""
     chart = model.chart(start) if stop.tol else None
 
     def visit(parameters: P) -> _Point:
@@ -106,7 +106,7 @@ def climb(
         following = model.solve(statistics, parameters) if math.isfinite(objective) else None
         if following is None:
             return _Point(parameters, objective, None, math.nan)
-        bound = objective + (model.gain(statistics, parameters, following) if bounds else math.nan)
+        bound = objective + (model.gain(statistics, parameters, following) if precise else math.nan)
         if chart is None:
             return _Point(parameters, objective, following, bound)
         place = chart.flatten(parameters)
@@ -123,7 +123,13 @@ def climb(
         if here.following is None:
             outcome: Outcome | None = Outcome.COLLAPSED
         else:
-            outcome = _verdict(objectives, trail.add(here) if chart else math.inf, stop)
+            distance = trail.add(here) if chart else math.inf
+            if 0 < distance <= stop.tol and precise:
+                # The start's units may be far coarser than those of the place that it led to.
+                flatten = model.chart(here.parameters).flatten
+                step = flatten(here.following) - flatten(here.parameters)
+                distance *= _norm(step) / _norm(here.step)
+            outcome = _verdict(objectives, distance, stop)
         if outcome:
             return Climb(here.parameters, outcome, objectives, jensen)
         before, here = here, next(path)
@@ -140,6 +146,11 @@ def _at_least(value: float, least: float) -> float:
     return least if least - rounding(least) <= value < least else value
 
 
+def is_hopeless(objectives: list[float], goal: float) -> bool:
+    """Gains shrink, so a climb that twenty times its last two steps would not save is lost."""
+    return len(objectives) > 3 and objectives[-1] + 20 * (objectives[-1] - objectives[-3]) < goal
+
+
 def _verdict(objectives: list[float], distance: float, stop: Stopping) -> Outcome | None:
     steps = len(objectives) - 1
     # A variance on its way to zero also takes short steps, but the objective keeps rising.
@@ -151,8 +162,7 @@ def _verdict(objectives: list[float], distance: float, stop: Stopping) -> Outcom
         negligible = stop.negligible if steps >= stop.patience else 0.0
         if gained <= max(negligible, 0.01 * rounding(objectives[-1])):
             return Outcome.CONVERGED
-    # Gains shrink, so a climb that twenty more like its last few would not save is lost.
-    if steps >= 4 and objectives[-1] + 20 * (objectives[-1] - objectives[-4]) < stop.goal:
+    if is_hopeless(objectives, stop.goal):
         return Outcome.ABANDONED
     return Outcome.OUT_OF_PASSES if steps >= stop.max_iter else None
 
@@ -185,10 +195,6 @@ class _Trail:
         gram.flat[:: len(gram) + 1] += 1e-10
         mix = np.linalg.solve(gram, changes @ last.step)
         return last.place + last.step - mix @ np.array(self._advances)
-
-    def forget(self) -> None:
-        self._changes.clear()
-        self._advances.clear()
 
 
 def _norm(vector: Array) -> float:

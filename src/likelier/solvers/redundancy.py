@@ -7,8 +7,11 @@ from typing import Self
 import numpy as np
 
 from likelier.arrays import Array, Index
+from likelier.data.block import Block
+from likelier.data.moments import Moments
 from likelier.data.spread import Spread
 from likelier.distributions.gaussians import COLLINEAR, Gaussians
+from likelier.engine.source import Source
 from likelier.solvers.triangles import cholesky
 
 
@@ -84,3 +87,23 @@ class Basis:
         mixing[self.kept], mixing[self.left_out] = np.eye(len(self.kept)), self.slopes
         mixing = mixing[columns]
         return Gaussians(means[:, columns], mixing @ gaussians.covariances @ mixing.T)
+
+
+def independent_in_sample(basis: Basis, rows: Source[Block]) -> Basis:
+    """Less the columns that are combinations of others in a sample's complete rows."""
+    d = len(basis.kept)
+    if d < 2 or (sample := rows.sample(max(4096, 8 * d))) is None:
+        return basis
+    X = sample.numbers[:, basis.kept].astype(float)
+    X, w = X[whole := ~np.isnan(X).any(axis=1)], sample.weight[whole]
+    if not len(X):
+        return basis
+    moments = Moments.of(X, w)
+
+    def confirm(j: int, combination: Array) -> bool:
+        # Clusters that lie far apart look collinear, but not on the scale of their own gaps.
+        gaps = np.diff(np.unique(X[:, j]))
+        left = np.abs((X - moments.mean) @ combination).max()
+        return bool(left < 1e-4 * np.median(gaps) * len(gaps) and len(np.unique(X, axis=0)) > 2 * d)
+
+    return basis.independent(moments.mean, moments.scatter, confirm)

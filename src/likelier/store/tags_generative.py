@@ -1,6 +1,8 @@
 HOMES: dict[str, str] = {
     "GaussianClassifier": "models.gaussian_classifier:GaussianClassifier",
     "NaiveBayes": "models.naive_bayes:NaiveBayes",
+    "GaussianMixture": "models.gaussian_mixture:GaussianMixture",
+    "Mixture": "models.mixture:Mixture",
     "Product": "distributions.parts:Product",
     "NormalPart": "distributions.parts:NormalPart",
     "LevelPart": "distributions.parts:LevelPart",

@@ -1,0 +1,79 @@
+"""A sample that stands for a table while starts are raced."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.engine.local import LocalSource
+from likelier.engine.source import Source
+
+_ODDEST = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    block: Any
+    """Its weights sum to the table's."""
+    whole: bool
+    unit: float
+    """The rows of the table that a row stands for."""
+
+    @classmethod
+    def draw(
+        cls,
+        source: Source[Any],
+        n_rows: int,
+        weight: float,
+        size: int,
+        seed: int,
+        oddness: Callable[[Any], Callable[[Any], Array]] | None = None,
+    ) -> "Pilot":
+        """About `size` of the `n_rows` that count, or all of them if they are not many more.
+
+        A sample would miss a small group that lies far out. So `oddness` makes, from the sample, a
+        score for the rows of any block, and the table's oddest rows join with their own weights.
+        """
+        if n_rows <= 2 * size:
+            blocks = source.reduce(lambda block: [block])
+            return cls(type(blocks[0]).join(blocks), True, 1.0)
+        block = source.sample(size * source.n_rows // n_rows, seed)
+        assert block is not None
+        odd = []
+        if oddness is not None:
+            odd = [source.reduce(partial(_oddest, oddness(block)), _odder)[1]]
+            block = block.take(np.flatnonzero(~np.isin(block.rows, odd[0].rows)))
+            weight -= odd[0].weight.sum()
+        unit = max(weight / block.weight.sum(), 1.0)
+        parts = [_weighted(block, unit), *(_weighted(part, 1.0) for part in odd)]
+        return cls(type(block).join(parts), False, unit)
+
+    def source(self, cost: int) -> Source[Any]:
+        """In blocks that are worth a thread each, at `cost` multiplications a row."""
+        parts = 2 * (len(self.block) * cost // 8_000_000) or 1
+        return LocalSource.of(self.block, max(-(-len(self.block) // parts), 512))
+
+
+def _weighted(block: Any, factor: float) -> Any:
+    roles = block.roles | {"sample_weight": factor * block.weight}
+    if "fit_weight" in roles:
+        roles["fit_weight"] = factor * roles["fit_weight"]
+    return replace(block, roles=roles)
+
+
+def _highest(scores: Array, block: Any) -> tuple[Array, Any]:
+    cut = np.partition(scores, -_ODDEST)[-_ODDEST] if len(scores) > _ODDEST else -np.inf
+    rows = np.flatnonzero(scores >= cut)
+    rows = np.sort(rows[np.argsort(-scores[rows], kind="stable")[:_ODDEST]])
+    return scores[rows], block.take(rows)
+
+
+def _oddest(score: Callable[[Any], Array], block: Any) -> tuple[Array, Any]:
+    return _highest(score(block), block)
+
+
+def _odder(left: tuple[Array, Any], right: tuple[Array, Any]) -> tuple[Array, Any]:
+    return _highest(np.concatenate([left[0], right[0]]), type(left[1]).join([left[1], right[1]]))
