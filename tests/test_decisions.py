@@ -258,6 +258,7 @@ def test_an_asymmetric_loss_orders_a_quantile(family, target):
         ({"loss": {"go": [0, 1]}}, "must map each state's name"),
         ({"loss": [[0, 1], [1, 0]]}, "must map each action"),
         ({"loss": {"go": np.inf}}, "'go' must be a finite number"),
+        ({"loss": {"go": 10**400}}, "must be a finite number"),
         ({"loss": {"go": "amont"}}, "no column 'amont', which the costs use"),
         (
             {"loss": {"go": "log(a)"}},

@@ -93,6 +93,7 @@ def test_an_unseen_level_averages_its_interactions_too():
         ("real ~ log(a)", r"'a' has -[\d.]+ in row \d+, but log\(a\) is not a finite number"),
         ("real ~ log(g)", "column 'g' is categorical"),
         ("real ~ a +", "Cannot read the formula"),
+        ("real ~ -1", "nothing to estimate"),
         ("real + a ~ b", "one target"),
         ("real ~ poly(a, 10000)", "degree must be"),
         ("real ~ poly(classes, 3)", "distinct values"),

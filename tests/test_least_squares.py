@@ -104,6 +104,15 @@ def test_nearly_collinear_is_not_collinear(model, target):
     assert_allclose(model.fit(close, table[target]).predict_dist(close).var(), expected, rtol=1e-5)
 
 
+def test_a_weak_lasso_on_more_terms_than_rows_is_exact():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 120)), rng.normal(size=30)
+    model = lk.LinearRegression(lk.LaplacePrior(100, standardize=False), noise=1).fit(X, y)
+    pull, used = (y - model.predict(X)) @ X, model.coef_ != 0
+    assert_allclose(pull[used], 0.01 * np.sign(model.coef_[used]))
+    assert used.sum() < 30 and np.abs(pull[~used]).max() < 0.01
+
+
 def test_a_constant_column_is_named():
     with pytest.warns(lk.DataWarning, match="'c': it never varies"):
         model = lk.LinearRegression().fit({"c": [0.1] * 4, "x": [1, 2, 3, 4]}, [2, 4, 6, 8])

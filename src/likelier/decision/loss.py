@@ -47,7 +47,7 @@ def read_cost(cost: Any, title: str) -> Cost:
         if expression.columns:
             return expression
         cost = float(expression({}))
-    if not isinstance(cost, Real) or not math.isfinite(cost):
+    if not isinstance(cost, Real) or not -1e308 <= cost <= 1e308:
         raise DataError(
             f"{title} must be a finite number or arithmetic over columns, not {cost!r}."
         )

@@ -73,7 +73,7 @@ class BayesianLinearModel(ScoreModel):
         self.log_likelihood_, self.log_evidence_ = quality.log_likelihood, quality.log_evidence
         self.aic_, self.bic_, self.df_residual_ = quality.aic, quality.bic, quality.df_residual
         self.converged_ = findings.outcome is Outcome.CONVERGED
-        self.history_, self.n_iter_ = np.array(findings.history), max(len(findings.history) - 1, 1)
+        self.history_, self.n_iter_ = np.array(findings.history), max(findings.steps, 1)
         return missing_notes(training) + _notes_on(estimate, findings, terms, quality)
 
     @property
@@ -174,9 +174,10 @@ def _notes_on(estimate: Estimate, findings: Findings, terms: Terms, quality: Qua
         unused = ~estimate.active & (np.arange(len(names)) > 0)
         unused[list(findings.aliases)] = False
         if unused.any():
-            notes.append(
-                Note(f"No estimate for {listing(names[unused])}: it never varies.", DataWarning)
-            )
+            # Under a prior, zero is the right estimate, and unused words are routine.
+            shrunk = (estimate.ridge + estimate.lasso)[~estimate.held].any()
+            text = f"No estimate for {listing(names[unused])}: it never varies."
+            notes.append(Note(text, None if shrunk else DataWarning))
         if findings.aliases:
             partners = np.unique(np.concatenate(list(findings.aliases.values())))
             among = f"collinear with {listing(names[partners])}" if partners.size else "always zero"

@@ -10,7 +10,7 @@ from likelier.arrays import Array, Index, Mask
 from likelier.distributions.likelihoods import Curvature
 from likelier.distributions.priors import Prior, ScalePrior
 from likelier.solvers.evidence import best_strength
-from likelier.solvers.newton import Outcome
+from likelier.solvers.newton import Outcome, Solution
 from likelier.solvers.penalty import Penalised, Penalty, class_coupling
 from likelier.solvers.problem import Surface
 from likelier.solvers.triangles import damped_cholesky, invert
@@ -69,11 +69,17 @@ class Findings:
 
     outcome: Outcome = Outcome.CONVERGED
     history: list[float] = field(default_factory=list)
+    steps: int = 0
     aliases: dict[int, Index] = field(default_factory=dict)
     why_held: str = ""
     gram: Array | None = None
     """Of the intercept and the dense numbers, over all the rows or a large sample."""
     theta_se: float = np.nan
+
+    def record(self, found: Solution) -> None:
+        """A new prior or shape starts a new search, whose history replaces the last."""
+        self.outcome, self.history = found.outcome, found.history
+        self.steps += len(found.history) - 1
 
 
 class PriorSettings:
@@ -114,7 +120,7 @@ class PriorSettings:
             better = self._scaled(prior, noise)
         else:
             return None
-        same = all(np.allclose(new, old, rtol=1e-9, atol=0) for new, old in zip(better, penalty))
+        same = all(np.allclose(new, old, rtol=1e-8, atol=0) for new, old in zip(better, penalty))
         return None if same else better
 
 

@@ -81,7 +81,7 @@ class Fitter:
         coef, guess = self._warm_start(coef, penalty)
         for _ in range(request.max_iter):
             objective, found = self._search(coef, penalty, guess)
-            self.findings.outcome, self.findings.history = found.outcome, found.history
+            self.findings.record(found)
             coef, guess = objective.coef_of(found.point), None
             if found.outcome is Outcome.SEPARATED:
                 penalty, coef = self._with_weak_prior(penalty), self._start()

@@ -14,12 +14,19 @@ def lasso_step(hessian: Array, gradient: Array, penalty: Array, point: Array) ->
     coordinates finishes exactly. Each checks the other.
     """
     hessian = np.ascontiguousarray(hessian)
-    moved, slope, solved = point.copy(), gradient.copy(), False
-    for _ in range(100 + 2 * len(point)):
-        if sweep(hessian, slope, penalty, moved, 30) and solved:
-            break
-        solved = _solve_on_support(hessian, slope, penalty, moved)
-        slope = gradient + hessian @ (moved - point)
+    moved, slope, shrunk = point.copy(), gradient.copy(), penalty > 0
+    # From zero, easing the penalty in keeps the support small, and so its Hessian invertible.
+    excess = 1.0 if point[shrunk].any() else max(np.abs(slope[shrunk] / penalty[shrunk]).max(), 1)
+    for factor in np.geomspace(excess, 1, 2 + int(np.log2(excess)))[1:]:
+        solved = False
+        for _ in range(100 + 2 * len(point)):
+            if sweep(hessian, slope, factor * penalty, moved, 10) and solved:
+                break
+            solved = False
+            while not solved:
+                solved = _solve_on_support(hessian, slope, factor * penalty, moved)
+                changed = np.flatnonzero(moved != point)
+                slope = gradient + (moved - point)[changed] @ hessian[changed]
     return moved - point
 
 

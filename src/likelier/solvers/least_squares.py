@@ -161,7 +161,7 @@ def _solve(
 
     # Mixed columns are orthonormal, so a product solves them.
     point = np.zeros(len(shrunk)) if basis is None else surface.target @ surface.columns
-    for _ in range(request.max_iter):
+    for turn in range(request.max_iter + 1):
         objective = Penalised(surface, penalty)
         found = newton(
             objective,
@@ -170,14 +170,16 @@ def _solve(
             max_iter=request.max_iter,
         )
         point, coef = found.point, objective.coef_of(found.point)
-        if (better := settings.revised(surface, penalty, coef)) is None:
-            findings.outcome = found.outcome
+        findings.record(found)
+        # The surface is exactly quadratic, so the evidence needs just one revision.
+        final = request.prior == "evidence" and turn > 0
+        if final or (better := settings.revised(surface, penalty, coef)) is None:
             break
         penalty = better
     else:
         findings.outcome = Outcome.OUT_OF_PASSES
     numbers = root[:, np.argsort(terms.columns)[: 1 + terms.n_dense]]
-    findings.history, findings.gram = found.history, numbers.T @ numbers
+    findings.gram = numbers.T @ numbers
     deviance = 2 * surface.evaluate(point[None], Curvature.NONE).loss
     noise = request.dispersion or max(deviance / target.repeats, 1e-300)
     curved = Curved.at(surface, penalty, coef, noise, found.last.hessian)

@@ -11,7 +11,7 @@ from likelier.data.design import Design
 from likelier.data.terms import Terms
 from likelier.data.training import Training
 from likelier.engine.source import Source
-from likelier.errors import SeparationError, listing
+from likelier.errors import DataError, SeparationError, listing
 from likelier.solvers.scales import Extremes, Scales
 
 
@@ -81,6 +81,8 @@ class Task:
             numbers |= terms.spread.mean[: terms.n_numbers] != 0
         candidates = terms.in_term_order(numbers, 1.0) > 0
         candidates[0] = terms.intercept
+        if not candidates.any():
+            raise DataError("The model has nothing to estimate. Give it a term, or an intercept.")
         return candidates
 
     @cached_property
