@@ -172,7 +172,7 @@ def test_progress_shows_late_and_erases_itself(
         lk.LinearRegression().fit("table.csv", "real")
     out, err = capsys.readouterr()
     if wanted and not quiet:
-        assert "Reading table.csv: 1,000 rows" in err and "Pass 2" in err
+        assert "Reading table.csv: 256 rows" in err and "Pass 2" in err
         assert "\n" not in err and err.split("\r")[-2].isspace() and not out
     else:
         assert not out + err

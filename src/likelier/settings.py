@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 @dataclass(frozen=True, slots=True)
 class Settings:
     threads: int | None = None
-    memory: int = 256_000_000
+    memory: int = 180_000_000
     progress: bool = False
 
 
@@ -44,7 +44,7 @@ def config(
         never changes a result.
     memory : int or str, optional
         Bytes, or a size such as ``"2GB"``, that the rows of a file may take up. The default is
-        256 MB.
+        180 MB, which keeps a whole process under 600 MB.
     progress : bool, optional
         Whether long work reports its progress on standard error.
 

@@ -81,10 +81,10 @@ class Census(NamedTuple):
     incomplete_rows: int
 
     @classmethod
-    def of(cls, block: Block, layout: Layout) -> Self:
+    def of(cls, block: Block, layout: Layout, spread_wanted: bool = True) -> Self:
         w = block.weight
-        spread = Spread.of(block.numbers, w)
-        if not np.isfinite(spread.scatter).all():
+        spread = Spread.of(block.numbers, w) if spread_wanted else Spread.zero(0)
+        if not (spread_wanted and np.isfinite(spread.scatter).all()):
             layout.check_numbers(block)
         coded = [*block.codes.T, *([block.target] if layout.labelled else [])]
         tallies = tuple(Tally.of(*column, w) for column in zip(coded, block.own_levels))

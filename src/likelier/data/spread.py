@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.kernels.sparse_spread import sum_entries
 from likelier.kernels.spread import sum_along_rows, sum_down_columns
 
 
@@ -28,9 +29,9 @@ class Spread:
             by_rows = X.flags.c_contiguous and X.shape[1] >= 8
             (sum_along_rows if by_rows else sum_down_columns)(X, w, shift, sums)
         else:
-            shift, entries = np.zeros(X.shape[1]), np.repeat(w, np.diff(X.indptr)) * X.data
-            sums[1] = np.bincount(X.indices, entries, X.shape[1])
-            sums[2] = np.bincount(X.indices, entries * X.data, X.shape[1])
+            shift, pairs = np.zeros(X.shape[1]), np.zeros((X.shape[1], 2))
+            sum_entries(X.indptr, X.indices, X.data, w, pairs)
+            sums[1:] = pairs.T
         absent, total, squares = sums
         weight = w.sum() - absent
         if absent.any():
@@ -38,6 +39,10 @@ class Spread:
         with np.errstate(all="ignore"):
             gap = np.where(weight > 0, total / weight, 0.0)
             return cls(weight, shift + gap, np.maximum(squares - gap * total, 0), absent)
+
+    @classmethod
+    def zero(cls, columns: int) -> Self:
+        return cls(*np.zeros((4, columns)))
 
     def merge(self, other: Self) -> Self:
         weight = self.weight + other.weight

@@ -12,6 +12,7 @@ from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind, Level, kind_of
 from likelier.data.census import MAX_LEVELS, Census, Tally
 from likelier.data.layout import Layout, locate_roles
+from likelier.data.memory import MatrixTable
 from likelier.data.names import find_columns
 from likelier.data.opening import open_table
 from likelier.data.schema import Schema
@@ -58,12 +59,13 @@ def read_training(
     features: Sequence[str] | None = None,
     categorical: Iterable[str | int] | None = None,
     missing: str = "keep",
+    spread: bool = True,
 ) -> Training:
     """Read a table for fitting.
 
     `arguments` are the roles: `y`, `sample_weight` and so on, each an array, a column's name or
     `None`. `features` defaults to every other column. Rows with missing cells stay, unless
-    `missing` is "drop" or "error".
+    `missing` is "drop" or "error". Without `spread`, a sparse table's is left at zero.
     """
     table = open_table(X)
     roles, given = locate_roles(table, arguments)
@@ -73,7 +75,7 @@ def read_training(
     layout = _lay_out(table, offered, marked, roles, given, target)
     notes = []
 
-    blocks, census = _count(table, layout, given, missing)
+    blocks, census = _count(table, layout, given, missing, spread or not table.sparse)
     if features is None and not _AGGREGATING_ROLES & roles.keys():
         identifiers = [
             name
@@ -180,12 +182,14 @@ def _lay_out(
     given: Mapping[str, Cells],
     target: TargetKind,
 ) -> Layout:
-    kinds = {name: Kind.CATEGORY if name in marked else table.kind(name) for name in features}
     labels = (Kind.TEXT, Kind.CATEGORY)
     labelled = target == "labels"
     if target == "either":
         column = roles["y"]
         labelled = (kind_of(given["y"]) if column is None else table.kind(column)) in labels
+    if isinstance(table, MatrixTable) and not marked:
+        return Layout(features, (), (), roles, labelled and "y" in roles)
+    kinds = {name: Kind.CATEGORY if name in marked else table.kind(name) for name in features}
     return Layout(
         tuple(name for name, kind in kinds.items() if kind not in labels),
         tuple(name for name, kind in kinds.items() if kind is Kind.DATE),
@@ -196,7 +200,7 @@ def _lay_out(
 
 
 def _count(
-    table: Table, layout: Layout, given: Mapping[str, Cells], missing: str
+    table: Table, layout: Layout, given: Mapping[str, Cells], missing: str, spread: bool = True
 ) -> tuple[Source[Block], Census]:
     def admit(block: Block) -> Block:
         block = layout.usable_rows(block, missing)
@@ -205,13 +209,13 @@ def _count(
         return block
 
     blocks = layout.blocks(table, given).derive(admit).kept()
-    census = blocks.reduce(lambda block: Census.of(block, layout))
+    census = blocks.reduce(lambda block: Census.of(block, layout, spread))
     if census is None:
         if not table.n_rows:
             raise DataError("The table has no rows. Check the filter that made it.")
         reasons = " ".join(n.text for n in _left_out_notes(table, layout, given, missing, None))
         raise DataError(f"No row is left to fit. {reasons or 'Every weight is zero.'}")
-    return blocks, census
+    return blocks, census if spread else census._replace(spread=Spread.zero(len(layout.numeric)))
 
 
 def _left_out_notes(

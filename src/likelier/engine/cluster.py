@@ -2,7 +2,9 @@
 
 import io
 import pickle
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, cast
@@ -51,13 +53,23 @@ class _Failure(NamedTuple):
     error: DataError
 
 
-@dataclass(frozen=True, slots=True)
 class _Held:
-    blocks: list[Any]
+    """A pass may update its blocks' scratch, and Dask may copy them out at any time."""
+
+    def __init__(self, blocks: list[Any]) -> None:
+        self.blocks, self.in_use = blocks, threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self.in_use:
+            return _restored, (cloudpickle.dumps(self.blocks),)
 
     def __sizeof__(self) -> int:
         """Dask moves and spills a value by its size."""
         return sum(array.nbytes for array in arrays_within(self.blocks))
+
+
+def _restored(blocks: bytes) -> _Held:
+    return _Held(pickle.loads(blocks))
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,9 +191,10 @@ def _unless_failed(result: Any) -> Any:
 
 def _work(job: bytes, opener: Callable[..., LocalSource[Any]], *inputs: Any) -> Any:
     conversions, work, remarks = pickle.loads(job)
+    in_use = inputs[0].in_use if isinstance(inputs[0], _Held) else nullcontext()
     try:
         # Dask decides how many tasks share a machine.
-        with config(threads=1, progress=False), one_blas_thread:
+        with in_use, config(threads=1, progress=False), one_blas_thread:
             source = opener(*inputs)
             for convert in conversions:
                 source = source.derive(convert)

@@ -1,5 +1,7 @@
 """Model files: one zip of a JSON header and `.npy` arrays."""
 
+import hashlib
+import io
 import json
 import math
 import os
@@ -14,12 +16,16 @@ from sklearn.utils.validation import check_is_fitted
 from likelier.arrays import Array
 from likelier.errors import DataError
 from likelier.store.atomic import written_atomically
-from likelier.store.codec import Packer, unpack
+from likelier.store.codec import ARRAY_KINDS, MAX_LENGTH, Packer, unpack
 
 FORMAT_VERSION = 1
 MAX_HEADER_BYTES = 2**28
 MAX_FILE_BYTES = 2**32
-_HEADER = "model.json"
+_HEADER, _CHECKSUM = "model.json", "sha256"
+
+
+class _NewerFileError(Exception):
+    pass
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -47,9 +53,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         )
     with written_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
+        checksum = hashlib.sha256(text)
         for number, array in enumerate(packer.arrays):
-            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+            member = io.BytesIO()
+            npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(f"{number}.npy"), member.getvalue())
+            checksum.update(member.getvalue())
+        archive.writestr(zipfile.ZipInfo(_CHECKSUM), checksum.hexdigest())
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -57,10 +67,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     name = os.fspath(path)
     with open(name, "rb") as file:  # noqa: PTH123
         try:
+            size = os.fstat(file.fileno()).st_size
+            if size > MAX_FILE_BYTES:
+                raise ValueError(f"it has {size:,} bytes, which is too large: the limit is 4 GiB")
             with zipfile.ZipFile(file) as archive:
-                return _read(archive, os.fstat(file.fileno()).st_size, name)
-        except DataError:
-            raise
+                return _read(archive, size, name)
+        except _NewerFileError as error:
+            raise DataError(str(error)) from None
         except Exception as error:
             # Damage can surface as nearly any error, from the zip's checksums to a constructor.
             raise DataError(
@@ -77,15 +90,25 @@ def _read(archive: zipfile.ZipFile, size: int, name: str) -> Any:
         or archive.getinfo(_HEADER).file_size > MAX_HEADER_BYTES
     ):
         raise ValueError(f"it would unpack to {unpacked:,} bytes, which is too large")
-    header = json.loads(archive.read(_HEADER))
+    # Only these methods stop unpacking at the size that a member declares.
+    if {m.compress_type for m in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise ValueError("it is compressed in a way that cannot be bounded")
+    header = json.loads(text := _member(archive, _HEADER))
     if header["format"] != "likelier":
         raise ValueError("its header names another format")
-    if header["version"] != FORMAT_VERSION:
-        raise DataError(
-            f"{name!r} has format version {header['version']!r}, and this likelier reads up to "
-            f"version {FORMAT_VERSION}. Upgrade likelier."
+    if header["version"] > FORMAT_VERSION:
+        raise _NewerFileError(
+            f"{name!r} has the newer format version {header['version']}, and this likelier "
+            f"reads up to version {FORMAT_VERSION}. Upgrade likelier."
         )
-    arrays = [_read_array(archive, f"{number}.npy") for number in range(header["arrays"])]
+    if len(archive.infolist()) != header["arrays"] + 2:
+        raise ValueError("its members are not those that its header lists")
+    arrays, checksum = [], hashlib.sha256(text)
+    for number in range(header["arrays"]):
+        checksum.update(data := _member(archive, f"{number}.npy"))
+        arrays.append(_read_array(data))
+    if _member(archive, _CHECKSUM) != checksum.hexdigest().encode():
+        raise ValueError("its checksum is wrong, so it was altered after it was saved")
     model = unpack(header["model"], header["objects"], arrays)
     if not isinstance(model, BaseEstimator):
         raise ValueError("it holds no model")
@@ -93,12 +116,23 @@ def _read(archive: zipfile.ZipFile, size: int, name: str) -> Any:
     return model
 
 
-def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     with archive.open(name) as member:
-        npy.read_magic(member)
-        shape, _, dtype = npy.read_array_header_1_0(member)
-        # NumPy would allocate whatever shape is declared.
-        if member.tell() + math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size:
-            raise ValueError(f"{name} does not have the size that it declares")
-        member.seek(0)
-        return np.asarray(npy.read_array(member, allow_pickle=False))
+        return member.read(archive.getinfo(name).file_size)
+
+
+def _read_array(data: bytes) -> Array:
+    member = io.BytesIO(data)
+    if npy.read_magic(member) != (1, 0):
+        raise ValueError("an array is not in version 1.0 of NumPy's format")
+    shape, _, dtype = npy.read_array_header_1_0(member)
+    if dtype.kind not in ARRAY_KINDS or not dtype.itemsize:
+        raise ValueError(f"an array holds {dtype}, which is not plain data")
+    # NumPy would allocate whatever shape is declared.
+    if (
+        member.tell() + math.prod(shape) * dtype.itemsize != len(data)
+        or max(shape, default=0) > MAX_LENGTH
+    ):
+        raise ValueError("an array does not have the size that it declares")
+    member.seek(0)
+    return np.asarray(npy.read_array(member, allow_pickle=False))

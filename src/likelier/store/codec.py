@@ -13,6 +13,12 @@ from sklearn.base import BaseEstimator
 from likelier.arrays import Array
 from likelier.store.catalogue import class_of, tag_of
 
+ARRAY_KINDS = "biufUSMm"
+MAX_LENGTH = 2**29
+"""Of a range, or along an axis."""
+MAX_UNFOLDED = 2**26
+"""Values in a model, with a shared one counted each time, as printing it would visit them."""
+
 
 class Packer:
     def __init__(self) -> None:
@@ -41,7 +47,7 @@ class Packer:
         return self._seen[id(value)][1]
 
     def _add(self, value: Any) -> dict[str, int]:
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
             self.arrays.append(value)
             return {"array": len(self.arrays) - 1}
         if (tag := tag_of(type(value))) is None:
@@ -66,8 +72,13 @@ def _state(value: Any) -> dict[str, Any]:
 
 def unpack(root: Any, listed: list[dict[str, Any]], arrays: list[Array]) -> Any:
     objects: list[Any] = []
+    sizes: list[int] = []
+    unfolded = 0
 
     def value_of(node: Any) -> Any:
+        nonlocal unfolded
+        if (unfolded := unfolded + 1) > MAX_UNFOLDED:
+            raise ValueError("its objects refer to each other too many times")
         match node:
             case list():
                 return [value_of(item) for item in node]
@@ -75,23 +86,27 @@ def unpack(root: Any, listed: list[dict[str, Any]], arrays: list[Array]) -> Any:
                 return float(text)
             case {"tuple": list(items)}:
                 return tuple(value_of(items))
-            case {"range": [int(start), int(stop), int(step)]}:
+            case {"range": [int(start), int(stop), int(step)]} if abs(stop - start) <= MAX_LENGTH:
                 return range(start, stop, step)
             case {"dict": list(pairs)}:
                 return dict(value_of(pairs))
             case {"labels": list(items)}:
                 return np.array(value_of(items), dtype=object)
-            case {"array": int(number)}:
+            case {"array": int(number)} if number >= 0:
                 return arrays[number]
-            case {"object": int(number)}:
+            case {"object": int(number)} if number >= 0:
+                unfolded += sizes[number]
                 return objects[number]
             case dict():
                 raise ValueError(f"unknown kind of value {list(node)}")
         return node
 
     for entry in listed:
+        unfolded = 0
         state = {name: value_of(node) for name, node in entry["state"].items()}
         objects.append(_rebuild(class_of(entry["type"]), state))
+        sizes.append(unfolded)
+    unfolded = 0
     return value_of(root)
 
 

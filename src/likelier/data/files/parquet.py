@@ -116,11 +116,10 @@ class ParquetReader:
             numbers = [arrow.as_numbers(batch[n], n, name_by_position, date=False) for n in numeric]
             return Batch(len(batch), numbers, [_encoded(batch[name]) for name in labelled])
 
+        n_rows = sum(file.n_rows for file in self._files)
         narrow = all(self._types[name] in _FIT_IN_FLOAT32 for name in numeric)
         shelf = Shelf(numeric, labelled, np.float32 if narrow else np.float64)
-        shelf.fill(in_order(convert, self._batches(names)), self.name)
-        if shelf.n_rows != sum(file.n_rows for file in self._files):
-            raise DataError(f"{self.name!r} is damaged: it lacks rows that its footer counts.")
+        shelf.fill(in_order(convert, self._batches(names)), self.name, n_rows)
         self._shelved = {name: columns[name] for name in names}, shelf
         return shelf
 
@@ -136,6 +135,7 @@ class ParquetReader:
         buffered = min(max(_BUFFERED_BYTES // max(len(names), 1), 2**12), 2**20)
         for file, spelling in zip(self._files, self._spellings):
             own = {name: spelling.get(name, name) for name in names}
+            left = file.n_rows
             with file.origin.opened() as stream:
                 for batch in pq.ParquetFile(
                     stream, pre_buffer=False, buffer_size=buffered
@@ -145,7 +145,13 @@ class ParquetReader:
                     use_threads=thread_count() > 1,
                 ):
                     columns = [_column(batch, own[name], file, types[name]) for name in names]
+                    left -= len(batch)
                     yield pa.record_batch(columns, names=list(names)) if names else batch
+            if left:
+                raise DataError(
+                    f"{file.origin.name!r} is damaged: it does not have the rows that its footer "
+                    "counts. Export it again."
+                )
 
 
 _FIT_IN_FLOAT32 = {pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}

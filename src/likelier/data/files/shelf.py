@@ -1,6 +1,7 @@
 """Parsed rows, held in memory while they fit `lk.config(memory=)`, and else in a spill."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,10 +53,23 @@ class Shelf:
             return Allowance(self._budget - self._bytes)
         return Allowance(self._budget // 4, views=False)
 
-    def fill(self, batches: Iterable[Batch], name: str) -> None:
-        progress = Progress()
+    def fill(self, batches: Iterable[Batch], name: str, at_least_rows: int = 0) -> None:
+        sure_bytes = at_least_rows * len(self.place) * self._dtype.itemsize
+        progress, writing = Progress(), None
         try:
-            self._recut(batches, lambda: progress.show(f"Reading {name}: {self.n_rows:,} rows"))
+            with ThreadPoolExecutor(1, thread_name_prefix="likelier") as writer:
+                for piece in self._recut(batches):
+                    self._held.append(piece)
+                    self._bytes += piece.numbers.nbytes + piece.labels.get_total_buffer_size()
+                    if max(self._bytes, sure_bytes) > self._budget:
+                        # One piece is written while the next is parsed.
+                        if writing:
+                            writing.result()
+                        self._spill = self._spill or Scratch()
+                        writing, self._held = writer.submit(self._write, self._held), []
+                    progress.show(f"Reading {name}: {self.n_rows:,} rows")
+            if writing:
+                writing.result()
         except BaseException:
             # A traceback would keep the disk space for as long as it lives.
             if self._spill:
@@ -63,8 +77,9 @@ class Shelf:
             raise
         finally:
             progress.erase()
+        pa.default_memory_pool().release_unused()
 
-    def _recut(self, batches: Iterable[Batch], report: Any) -> None:
+    def _recut(self, batches: Iterable[Batch]) -> Iterator[_Piece]:
         labels: list[list[pa.Array]] = []
         for batch in batches:
             done = 0
@@ -78,22 +93,21 @@ class Shelf:
                 labels.append([cells.slice(done, count) for cells in batch.labels])
                 done, self.n_rows = done + count, self.n_rows + count
                 if at + count == self._size:
-                    self._add(numbers, labels)
-            report()
+                    yield self._sealed(numbers, labels)
         if left := self.n_rows % self._size:
-            self._add(numbers[:left].copy(order="F"), labels)
+            yield self._sealed(numbers[:left].copy(order="F"), labels)
 
-    def _add(self, numbers: Array, parts: list[list[pa.Array]]) -> None:
-        labels = pa.table([_compact(_joined(each)) for each in zip(*parts)], self._labelled)
+    def _sealed(self, numbers: Array, parts: list[list[pa.Array]]) -> _Piece:
         numbers.flags.writeable = False
-        self._held.append(_Piece(numbers, labels))
-        self._bytes += numbers.nbytes + labels.get_total_buffer_size()
-        if self._bytes > self._budget:
-            self._spill = self._spill or Scratch()
-            for piece in self._held:
-                spans = map(self._spill.put, (piece.numbers.ravel("F").data, _packed(piece.labels)))
-                self._spilled.append((next(spans), next(spans)))
-            self._held.clear()
+        columns = [_compact(_joined(each)) for each in zip(*parts)]
+        return _Piece(numbers, pa.table(columns, self._labelled))
+
+    def _write(self, pieces: list[_Piece]) -> None:
+        assert self._spill is not None
+        while pieces:
+            numbers, labels = pieces.pop(0)
+            spans = self._spill.put(numbers.ravel("F").data), self._spill.put(_packed(labels))
+            self._spilled.append(spans)
 
     def _piece(self, number: int) -> _Piece:
         if self._spill is None:
