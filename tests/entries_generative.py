@@ -1,4 +1,4 @@
-from entries import Entry, probabilities
+from entries import Entry, moments, probabilities
 
 import likelier as lk
 
@@ -29,4 +29,12 @@ ENTRIES = [
         categories=False,
     ),
     mixture("mixture", lk.Mixture(3, n_init=4)),
+    Entry(
+        "regression-mixture",
+        lk.RegressionMixture(n_init=3),
+        "amount",
+        moments,
+        tolerance=1e-6,
+        expected_failures=RANDOMISED,
+    ),
 ]

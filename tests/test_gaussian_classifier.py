@@ -29,7 +29,7 @@ def log_joint(model, X):
     scores = np.tile(np.log(model.class_prior_), (len(X), 1))
     for i, row in enumerate(X):
         if (seen := ~np.isnan(row)).any():
-            for k, (mean, cov) in enumerate(zip(model.means_, model.covariance_matrices_)):
+            for k, (mean, cov) in enumerate(zip(model.means_, model.full_covariances_)):
                 normal = stats.multivariate_normal(mean[seen], cov[np.ix_(seen, seen)])
                 scores[i, k] += normal.logpdf(row[seen])
     return scores
@@ -109,7 +109,7 @@ def test_each_structure_reaches_the_maximum_that_an_optimiser_finds(code):
     starts = rng(0).normal(0, 0.5, (3, 9))
     best = min((optimize.minimize(loss, start) for start in starts), key=lambda found: found.fun)
     model = lk.GaussianClassifier(code).fit(X, y)
-    assert_allclose(model.covariance_matrices_, covariances_from(code, best.x), atol=1e-3)
+    assert_allclose(model.full_covariances_, covariances_from(code, best.x), atol=1e-3)
 
 
 @pytest.mark.parametrize("d", [20, 60])
@@ -255,7 +255,7 @@ def test_the_predictive_is_student_t(structure):
     expected = np.zeros((2, 3))
     for i, row in enumerate(new):
         seen = np.flatnonzero(~np.isnan(row))
-        for k, (mean, cov) in enumerate(zip(model.means_, model.covariance_matrices_)):
+        for k, (mean, cov) in enumerate(zip(model.means_, model.full_covariances_)):
             for cells in seen[:, None] if "diag" in structure else [seen]:
                 scale = cov[np.ix_(cells, cells)] * 1.1 * rows / df
                 t = stats.multivariate_t(mean[cells], scale, df * (3 if "sph" in structure else 1))

@@ -34,7 +34,7 @@ def log_joint(model, X):
     scores = np.tile(np.log(model.weights_), (len(X), 1))
     for seen in np.unique(~np.isnan(X), axis=0):
         rows = (np.isnan(X) != seen).all(axis=1)
-        for k, (mean, cov) in enumerate(zip(model.means_, model.covariance_matrices_)):
+        for k, (mean, cov) in enumerate(zip(model.means_, model.full_covariances_)):
             if seen.any():
                 normal = stats.multivariate_normal(mean[seen], cov[np.ix_(seen, seen)])
                 scores[rows, k] += normal.logpdf(X[rows][:, seen])
@@ -51,7 +51,7 @@ def test_against_mclust(case):
         assert model.log_likelihood_ <= expected["log_likelihood"] + 1e-6
         if model.log_likelihood_ > expected["log_likelihood"] - 1e-6:
             best, order = best + 1, model.means_[:, 0].argsort()
-            covariances = model.covariance_matrices_[order]
+            covariances = model.full_covariances_[order]
             assert_allclose(covariances, expected["covariances"], rtol=1e-3, atol=1e-4)
     assert best >= 12
 
@@ -122,7 +122,7 @@ def test_with_holes_the_fit_is_a_peak(name, apart):
 
     def height(shift, stretch):
         moved = {"means_": model.means_ + shift, "weights_": model.weights_}
-        moved["covariance_matrices_"] = model.covariance_matrices_ * stretch
+        moved["full_covariances_"] = model.full_covariances_ * stretch
         return special.logsumexp(log_joint(type("Fit", (), moved), X), 1).sum()
 
     for step in np.eye(4).reshape(4, 2, 2) * 1e-4:
@@ -200,7 +200,7 @@ def test_a_small_tight_cluster_is_kept_however_far(name, rows, far, width):
     X += np.array([0, 12, far])[g, None]
     model = lk.GaussianMixture(3, name).fit(X)
     assert same_partition(model.labels_, g)
-    assert_allclose(np.diag(model.covariance_matrices_[2]), X[g == 2].var(axis=0), rtol=1e-5)
+    assert_allclose(np.diag(model.full_covariances_[2]), X[g == 2].var(axis=0), rtol=1e-5)
 
 
 def test_no_component_settles_on_an_outlier_or_a_repeated_value():

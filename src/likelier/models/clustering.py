@@ -104,7 +104,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
         return products.shaped_covariances(self._gaussians, self.covariance_type_)
 
     @property
-    def covariance_matrices_(self) -> Array:
+    def full_covariances_(self) -> Array:
         """Components × d × d, whatever the structure."""
         return self._gaussians.matrices
 
@@ -155,7 +155,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
 
         unseen: Unseen = []
         X = self._schema.open(X)
-        roles = {"sample_weight": self._as_at_fit(X, "sample_weight", sample_weight)}
+        roles = self._roles(X, {"sample_weight": sample_weight})
         blocks = self.schema_.blocks(X, type(self).__name__, roles, unseen)
         totals = blocks.reduce(partial(piecewise, summarize, 4 * len(self.weights_)))
         warn_of_unseen(unseen)

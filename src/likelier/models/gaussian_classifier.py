@@ -20,6 +20,7 @@ from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
 from likelier.models import columns, generative, products
 from likelier.models.base import require_stopping_rule, require_target, require_two_classes
+from likelier.models.hidden import frame_of, unsettled
 from likelier.models.planes import signed_distance
 from likelier.models.summary import Grid, Summary
 from likelier.solvers import classes as solver
@@ -49,7 +50,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
     ----------
     class_prior_, class_count_, means_ : ndarray
     covariances_ : ndarray
-        Shaped as in `GaussianMixture`. `covariance_matrices_` is always classes × d × d.
+        Shaped as in `GaussianMixture`. `full_covariances_` is always classes × d × d.
     coef_, intercept_ : ndarray
         Where the covariance is shared, so that the boundaries are planes.
     shrinkage_ : ndarray
@@ -203,8 +204,8 @@ class GaussianClassifier(generative.GenerativeClassifier):
                 raise DataError(f"Some variances cannot be estimated: {why}. Use {remedy}.")
             notes.append(generative.shrinkage_note(why))
         converged = climb is None or climb.outcome is em.Outcome.CONVERGED
-        if not converged and self.tol:
-            notes.append(Note(f"EM stopped: {em.Outcome.OUT_OF_PASSES.value}.", ConvergenceWarning))
+        if climb and not converged and self.tol:
+            notes.append(Note(unsettled(climb), ConvergenceWarning))
 
         product = Product(priors, (NormalPart(kept, estimate.gaussians, code, sd),))
         self._adopt(training, product, basis, estimate.intensity, cells)
@@ -226,7 +227,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
     def selection_(self) -> Any:
         """The structures that were tried, as a pandas frame."""
         self._require_fit()
-        return Grid(self._selection).frame().reset_index()
+        return frame_of(self._selection)
 
     @property
     def covariances_(self) -> Array:
@@ -234,7 +235,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
         return products.shaped_covariances(gaussians, self.covariance_type_)
 
     @property
-    def covariance_matrices_(self) -> Array:
+    def full_covariances_(self) -> Array:
         return products.gaussians_of(self._product, self.basis_).matrices
 
     def _planes(self) -> tuple[Array, Array]:

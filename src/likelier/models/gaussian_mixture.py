@@ -52,7 +52,7 @@ class GaussianMixture(ProductMixture):
     weights_, means_ : ndarray
     covariances_ : ndarray
         As in scikit-learn for "full", "tied", "diag" and "spherical", and otherwise as
-        `covariance_matrices_`, which is always components × d × d.
+        `full_covariances_`, which is always components × d × d.
     n_components_, covariance_type_, n_parameters_
     log_likelihood_, bic_ : float
         Over all the training rows.

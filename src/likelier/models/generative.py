@@ -130,7 +130,9 @@ class GenerativeClassifier(Classifier):
         """
         normal = self._product.find(NormalPart)
         if plug_in or normal is None:
-            return Categorical(classes=self.classes_, log_probs=self.predict_log_proba(X))
+            return Categorical(
+                classes=self.classes_, log_probs=np.asarray(self.predict_log_proba(X))
+            )
         students = Students.of(normal, self._cells_seen, self.shrinkage_ > 0)
         parts = tuple(students if part is normal else part for part in self.product_.parts)
         predictive = Product(self.product_.weights, parts)
@@ -141,7 +143,7 @@ class GenerativeClassifier(Classifier):
 
         width = max(len(predictive.weights), 4 * len(normal.columns))
         found = self._apply(partial(by_pieces, log_probs, width), X)
-        return Categorical(classes=self.classes_, log_probs=found)
+        return Categorical(classes=self.classes_, log_probs=np.asarray(found))
 
     def sample(self, n: int = 1, random_state: Any = None) -> tuple[Any, Array]:
         """`n` new rows and their classes. The rows are a frame, if the columns have names."""

@@ -9,8 +9,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from likelier.arrays import Array
-from likelier.data.names import Matcher
-from likelier.data.table import Table
 from likelier.data.training import Note, Training
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted
@@ -35,6 +33,10 @@ def frame_of(columns: dict[str, Any]) -> Any:
     import pandas as pd
 
     return pd.DataFrame(columns)
+
+
+def unsettled(climb: em.Climb[Any]) -> str:
+    return f"EM stopped after {counted(len(climb.objectives) - 1, 'step')}: {climb.outcome.value}."
 
 
 class HiddenComponents(Estimator):
@@ -123,14 +125,8 @@ class HiddenComponents(Estimator):
         self.converged_ = climb.outcome is em.Outcome.CONVERGED
         self.n_iter_ = len(climb.objectives) - 1
         self._selection, self._history = selection.table(chosen), climb.history
-        if self.converged_ or not self.tol:
-            return []
-        return [
-            Note(
-                f"EM stopped after {self.n_iter_:,} steps: {climb.outcome.value}.",
-                ConvergenceWarning,
-            )
-        ]
+        settled = self.converged_ or not self.tol
+        return [] if settled else [Note(unsettled(climb), ConvergenceWarning)]
 
     @property
     def selection_(self) -> Any:
@@ -147,12 +143,6 @@ class HiddenComponents(Estimator):
         self._require_fit()
         return frame_of(self._history)
 
-    def _as_at_fit(self, table: Table, role: str, given: Any) -> Any:
-        """What was given, or else the column that had this role at the fit, if it is there."""
-        column = self._schema.roles.get(role)
-        there = column is not None and Matcher(table.names).find(column) is not None
-        return column if given is None and there else given
-
     def _criterion_of(self, log_likelihood: float, weight: float, bic: bool = True) -> float:
         return self.n_parameters_ * (math.log(weight) if bic else 2) - 2 * log_likelihood
 
@@ -166,9 +156,15 @@ class HiddenComponents(Estimator):
 
     def _selection_grids(self) -> list[Grid]:
         """The best ten, in the order tried."""
-        scores = np.array(self._selection.get(self.criterion, self._selection["bic"]))
+        scores = np.array(self._selection[self.criterion])
         rows = np.sort(scores.argsort()[:10])
         columns = {name: [values[at] for at in rows] for name, values in self._selection.items()}
+        for name, blank in (
+            ("icl", np.isnan(columns["icl"]).all()),
+            ("covariance_type", columns["covariance_type"][0] == "-"),
+        ):
+            if blank:
+                del columns[name]
         return [Grid(columns, caption="selection")] if len(rows) > 1 else []
 
 

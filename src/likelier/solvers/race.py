@@ -31,21 +31,26 @@ class Race(Generic[P]):
     unit: float = 1.0
     """The rows that each of `rows` stands for, and so the size of a difference that matters."""
     is_sound: Callable[[P], bool] = lambda parameters: True
+    hasty: bool = False
+    """Whether to try no more starts once the first few go straight to one peak."""
     watch: Callable[[Climb[P]], None] = lambda found: None
     unsound: list[Runner[P]] = field(default_factory=list)
     """Runs that ended at a peak which `is_sound` refused."""
     unanimous: bool = False
-    """Whether the first few starts went straight to one peak, so that no more were tried."""
 
     def run(self, starts: Iterable[P], goal: float = -np.inf) -> Iterator[Runner[P]]:
         """Finished runs, the best first. Asking for more than a few revives those left behind."""
         fresh = self._first_round(iter(starts))
         field = list(islice(fresh, _FIRST_FEW))
-        self.unanimous = len(field) == _FIRST_FEW and all(
-            runner.last.outcome is Outcome.CONVERGED
-            and self.ties(runner, field[0])
-            and self.is_sound(runner.last.parameters)
-            for runner in field
+        self.unanimous = (
+            self.hasty
+            and len(field) == _FIRST_FEW
+            and all(
+                runner.last.outcome is Outcome.CONVERGED
+                and self.ties(runner, field[0])
+                and self.is_sound(runner.last.parameters)
+                for runner in field
+            )
         )
         if self.unanimous:
             return iter(field[:1])

@@ -85,10 +85,10 @@ class Search:
         pilot = self.pilot(model, k)
         return len(self.views(model, pilot)[0][0].distinct.w), pilot.whole
 
-    def peaks(self, model: Mixing[P], k: int, starts: int, thorough: bool = True) -> Peaks[P]:
+    def peaks(self, model: Mixing[P], k: int, starts: int, thorough: bool, hasty: bool) -> Peaks[P]:
         pilot, rng = self.pilot(model, k), np.random.default_rng([self.seed, k])
         block = pilot.block
-        race = Race(model, pilot.source(model.n_parameters(k)), pilot.unit, model.is_sound)
+        race = Race(model, pilot.source(model.n_parameters(k)), pilot.unit, model.is_sound, hasty)
 
         def run(dealt: Iterable[Index], goal: float = -np.inf) -> Iterator[Runner[P]]:
             whole = (labels for labels in dealt if np.bincount(labels, minlength=k).all())

@@ -36,10 +36,12 @@ class Candidate:
     """Where the race was over all the rows."""
     others: Iterator[Runner[Any]] | None = None
     entropy: float = math.nan
+    log_prior: float = 0.0
+    """The part of the objective that is not likelihood."""
 
     @property
     def log_likelihood(self) -> float:
-        return self.climb.objective if self.climb else math.nan
+        return self.climb.objective - self.log_prior if self.climb else math.nan
 
     @property
     def status(self) -> str:
@@ -53,7 +55,7 @@ class Selection:
 
     def __init__(self, search: Search, criterion: str, stop: em.Stopping, starts: int | None):
         self.candidates: list[Candidate] = []
-        self.search, self._criterion, self._stop, self._starts = search, criterion, stop, starts
+        self.search, self._criterion, self.stop, self._starts = search, criterion, stop, starts
 
     def bic(self, candidate: Candidate) -> float:
         penalty = candidate.model.n_parameters(candidate.k) * math.log(self.search.weight)
@@ -92,7 +94,7 @@ class Selection:
             self._refine(light)
         while self.best.climb:
             leader = self.best
-            found = self._replace(leader, self._finished(leader))
+            found = self.replace(leader, self._finished(leader))
             if found.climb and (found.sound >= leader.sound or found is self.best):
                 return found
         return self.best
@@ -104,21 +106,21 @@ class Selection:
         for model, start in zip(models, starts):
             blank = Candidate(model, k)
             self.candidates.append(
-                self._with(blank, self._climb(model, start, self._stop)) if start else blank
+                self._with(blank, self._climb(model, start, self.stop)) if start else blank
             )
         if self.best.climb:
             return self.best
         self.candidates.clear()
         return None
 
-    def _replace(self, old: Candidate, new: Candidate) -> Candidate:
+    def replace(self, old: Candidate, new: Candidate) -> Candidate:
         self.candidates[self.candidates.index(old)] = new
         return new
 
     def _tried(self, model: Mixing[Any], k: int, many: bool, light: bool) -> Candidate:
         """Raced, and climbed over all the rows far enough to see where it is heading."""
         starts = self._starts or (STARTS // 4 if light else STARTS)
-        runners, pilot, sound = self.search.peaks(model, k, starts, not light)
+        runners, pilot, sound = self.search.peaks(model, k, starts, not light, self._starts is None)
         if pilot.whole:
             if (runner := next(runners, None)) is None:
                 return Candidate(model, k)
@@ -152,7 +154,7 @@ class Selection:
         if light and self._starts is None:
             for old in sorted(self.candidates, key=self._score)[: 3 if self.best.runner else 1]:
                 new = self._tried(old.model, old.k, True, False) if old.k > 1 else old
-                self._replace(old, min(old, new, key=self._score))
+                self.replace(old, min(old, new, key=self._score))
         for old in sorted(self.candidates, key=self._score):
             if old.runner or not old.climb or old.climb.outcome is Outcome.CONVERGED:
                 continue
@@ -161,7 +163,7 @@ class Selection:
             if not em.is_hopeless(old.climb.objectives, goal):
                 stop = em.Stopping(200, 1e-3, max(1e-5 * self.search.n_rows, 0.5), 0, goal)
                 found = self._climb(old.model, old.climb.parameters, stop)
-                self._replace(old, self._with(old, found))
+                self.replace(old, self._with(old, found))
 
     def _with(self, old: Candidate, found: em.Climb[Any]) -> Candidate:
         if found.outcome is Outcome.COLLAPSED:
@@ -173,11 +175,11 @@ class Selection:
         """Climbed to the top. If it collapses on the way, the next runners are."""
         assert old.climb is not None
         if old.runner:
-            new = self._with(old, finish(old.model, self.search.rows, old.runner, self._stop))
+            new = self._with(old, finish(old.model, self.search.rows, old.runner, self.stop))
         else:
-            new = self._with(old, self._climb(old.model, old.climb.parameters, self._stop))
+            new = self._with(old, self._climb(old.model, old.climb.parameters, self.stop))
         for runner in islice(old.others or (), 0 if new.climb and new.sound >= old.sound else 4):
-            other = self._with(old, self._climb(old.model, runner.last.parameters, self._stop))
+            other = self._with(old, self._climb(old.model, runner.last.parameters, self.stop))
             if (new := min(new, other, key=self._score)).sound:
                 break
         return new
@@ -193,7 +195,7 @@ class Selection:
             "log_likelihood": [row.log_likelihood for row in rows],
             "n_parameters": [row.model.n_parameters(row.k) for row in rows],
             "bic": bics,
-            **({} if np.isnan(icls).all() else {"icl": icls}),
+            "icl": icls,
             "status": [row.status for row in rows],
             "chosen": [row is chosen for row in rows],
         }

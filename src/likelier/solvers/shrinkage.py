@@ -96,8 +96,8 @@ def _towards_diagonal(moments: GroupMoments, sd: Array, share: float) -> Array:
 def _intensity(white: Array, df: float) -> float:
     """For a covariance whose target is the identity. With no degree of freedom, it is 1."""
     squares, trace, d = np.vdot(white, white), white.trace(), len(white)
-    distance = max(df, 0) * (squares - 2 * trace + d)
-    return float(np.clip((squares + trace**2 + d) / max(distance, 1e-300), 1e-7, 1))
+    noise, distance = squares + trace**2 + d, df * max(squares - 2 * trace + d, 0)
+    return float(max(noise / max(distance, noise), 1e-7))
 
 
 def _sound_pool(moments: GroupMoments, sd: Array, singular: Mask) -> tuple[Array, float]:

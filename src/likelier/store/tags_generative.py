@@ -3,6 +3,8 @@ HOMES: dict[str, str] = {
     "NaiveBayes": "models.naive_bayes:NaiveBayes",
     "GaussianMixture": "models.gaussian_mixture:GaussianMixture",
     "Mixture": "models.mixture:Mixture",
+    "RegressionMixture": "models.regression_mixture:RegressionMixture",
+    "Regressions": "solvers.regressions:Regressions",
     "Product": "distributions.parts:Product",
     "NormalPart": "distributions.parts:NormalPart",
     "LevelPart": "distributions.parts:LevelPart",
