@@ -1,6 +1,5 @@
 """What each action costs in each state."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from likelier.arrays import Array, Mask
-from likelier.data.design import Design
 from likelier.distributions.families import NegativeBinomial
-from likelier.distributions.likelihoods import Curvature, FamilyLikelihood, Likelihood, output_pairs
-from likelier.engine.local import LocalSource
+from likelier.distributions.likelihoods import Curvature, FamilyLikelihood, Likelihood
 from likelier.errors import DataError
 from likelier.solvers import rank
+from likelier.solvers.conditioning import reconditioned
 from likelier.solvers.estimate import (
     MAX_HESSIAN,
     Curved,
@@ -30,10 +29,11 @@ from likelier.solvers.least_squares import identify
 from likelier.solvers.newton import Outcome, Solution, newton, settled
 from likelier.solvers.penalty import Penalised, Penalty
 from likelier.solvers.problem import Problem
-from likelier.solvers.separation import separated_terms
+from likelier.solvers.separation import moves_a_row_far, rules_out_separation, separated_terms
 from likelier.solvers.shape import best_shape
+from likelier.solvers.survey import Survey, shared_out
 from likelier.solvers.task import TOO_FEW_ROWS, Task, has_too_few_rows, refuse_without_prior
-from likelier.solvers.triangles import Triangle, cholesky, invert
+from likelier.solvers.triangles import invert
 from likelier.solvers.variational import nearest_normal
 
 SEPARATION = "the likelihood keeps rising as they grow (separation)"
@@ -59,18 +59,17 @@ class Fitter:
         self, task: Task, likelihood: Likelihood, baseline: Baseline, request: Request
     ) -> None:
         self.findings, self.likelihood = Findings(), likelihood
-        self._task, self._baseline, self._request = _shared_out(task, likelihood), baseline, request
+        self._task = shared_out(task, likelihood.outputs)
+        self._baseline, self._request = baseline, request
         self._active, self._held = task.candidates, np.zeros_like(task.candidates)
         self._wide = likelihood.outputs * task.candidates.sum() > MAX_HESSIAN
-        self._pilot: LocalSource[Design] | None = None
         self._conditioned: Problem | None = None
-        self._gram: Array | None = None
-        self._hessian_cost, self._guess_serves = 0.0, False
+        self._hessian_cost = 0.0
         self._dispersion = request.dispersion or 1.0
 
     def fit(self) -> Estimate:
         task, request = self._task, self._request
-        self._plan_wide() if self._wide else self._survey()
+        survey = self._plan_wide() if self._wide else self._survey()
         shrunk = np.arange(len(self._active))[self._active] > 0
         settings = PriorSettings(
             request, lambda: task.scales.unit[self._active], shrunk, task.target.repeats
@@ -78,7 +77,11 @@ class Fitter:
         coef = self._start()
         noise = 1.0 if request.dispersion else math.sqrt(self._noise(coef))
         penalty = self._with_weak_prior(settings.first(noise, self._baseline.information))
-        coef, guess = self._warm_start(coef, penalty)
+        guess = None
+        # Where scores have units, a sample's fit may leave some other row with no valid mean.
+        fragile = self._conditioned or self._baseline.scores_have_units
+        if survey and not fragile and request.prior != "jeffreys":
+            coef, guess = survey.warm_start(self._plain, coef, penalty)
         for _ in range(request.max_iter):
             objective, found = self._search(coef, penalty, guess)
             self.findings.record(found)
@@ -107,7 +110,7 @@ class Fitter:
             self._plain if conditioned is None else replace(conditioned, likelihood=self.likelihood)
         )
 
-    def _plan_wide(self) -> None:
+    def _plan_wide(self) -> Survey | None:
         if self._request.prior in ("jeffreys", "evidence"):
             raise DataError(
                 f"prior={self._request.prior!r} needs a Hessian, which is formed only up to "
@@ -115,45 +118,20 @@ class Fitter:
             )
         if self._request.is_flat and has_too_few_rows(self._task.target, self._active):
             self._hold(self._active, TOO_FEW_ROWS)
+        return None
 
-    def _survey(self) -> None:
-        """Draw a sample to start from, and find the redundant terms, on that if it can tell."""
-        task, terms, outputs = self._task, self._task.terms, self.likelihood.outputs
-        columns, centre = terms.columns[self._active], terms.centre[self._active]
-        size = max(
-            16_384,
-            40 * outputs * len(columns),
-            min(task.target.rows // 32, 2**21 // (1 + terms.n_dense)),
-        )
-        if task.target.rows >= 4 * size:
-            sample = task.designs.sample(size * task.designs.n_rows // task.target.rows)
-            self._pilot = LocalSource.of(sample) if sample else None
-        dense = terms.n_dense
-        if task.target.rows * (outputs * len(columns)) ** 2 > 2e7:
-            self._hessian_cost = len(output_pairs(outputs)[0]) / outputs**0.5 * (0.6 + dense / 50)
-
-        def gram_of(source: LocalSource[Design] | None) -> Array:
-            whole = (source or task.designs).reduce(lambda d: d.grams(d.fit_weight[None])[0])
-            self.findings.gram = whole[: 1 + dense, : 1 + dense]
-            self._gram = whole / whole[0, 0]
-            return whole[columns[:, None], columns]
-
-        geometry = self._pilot and rank.from_gram(gram_of(self._pilot), centre, None)
-        # A sample says little of a rare level, so its Hessian would mislead.
-        self._guess_serves = bool(geometry) and terms.width == 1 + dense
-        if not geometry and (self._request.is_flat or not self._pilot):
-            gram = gram_of(None)
-            if self._request.is_flat:
-                geometry = rank.from_gram(
-                    gram, centre, partial(rank.residual_norms, task.designs, columns)
-                )
-                geometry = geometry or rank.from_root(rank.qr_root(task.designs, columns), centre)
-        if geometry and self._request.is_flat:
+    def _survey(self) -> Survey:
+        task, request = self._task, self._request
+        survey = Survey.of(task, self.likelihood.outputs, find_geometry=request.is_flat)
+        dense, self._hessian_cost = 1 + task.terms.n_dense, survey.hessian_cost
+        self.findings.gram = survey.gram[:dense, :dense]
+        if geometry := survey.geometry:
             self._active, self._held = identify(
-                geometry, terms, task.target, self._active, self._request, self.findings
+                geometry, task.terms, task.target, self._active, request, self.findings
             )
             if geometry.inflation > rank.GRAM_INFLATION and not self._held.any():
                 self._conditioned = self._plain.conditioned(invert(geometry.root[:, geometry.kept]))
+        return survey
 
     def _start(self) -> Array:
         coef = np.zeros((self.likelihood.outputs, self._active.sum()))
@@ -161,8 +139,8 @@ class Fitter:
             coef[:, 0] = self._baseline.scores
         elif self._baseline.scores_have_units and not self._wide:
             # With no intercept, zero may be outside the model: come as near the baseline as can be.
-            ones = self._plain.columns
-            root = rank.qr_root(self._task.designs, ones, target=lambda d: np.ones(len(d)))
+            columns = self._plain.columns
+            root = rank.qr_root(self._task.designs, columns, target=lambda d: np.ones(len(d)))
             coef[:] = np.linalg.lstsq(root[:, :-1], root[:, -1])[0] * self._baseline.scores
         return coef
 
@@ -181,45 +159,6 @@ class Fitter:
         self._held[0] = False
         if self._request.prior is None:
             raise refuse_without_prior(self._task.terms, self._held, why)
-
-    def _warm_start(self, coef: Array, penalty: Penalty) -> tuple[Array, Array | None]:
-        """A rough fit to the sample, and its Hessian if that can stand in for the whole's."""
-        if self._conditioned or self._request.prior == "jeffreys":
-            return coef, None
-        if self._pilot is None:
-            return coef, self._first_hessian(coef, penalty)
-        share = self._pilot.reduce(lambda d: d.fit_weight.sum()) / self._task.target.weight
-        objective = Penalised(replace(self._plain, designs=self._pilot, scale=1 / share), penalty)
-        rows = self._pilot.n_rows
-        found = newton(
-            objective,
-            objective.point_of(coef),
-            # The sample's own error is a gain of about one row's loss for each coefficient.
-            tolerance=lambda loss: 0.5 * coef.size * loss / rows,
-            max_iter=20,
-            hessian_cost=self._hessian_cost * (self._hessian_cost > 5),
-            guess=self._first_hessian(coef, penalty) if self._guess_serves else None,
-        )
-        # A sample's fit may leave some other row with no valid mean.
-        if found.outcome is not Outcome.CONVERGED or self._baseline.scores_have_units:
-            return coef, None
-        return objective.coef_of(found.point), found.last.hessian if self._guess_serves else None
-
-    def _first_hessian(self, coef: Array, penalty: Penalty) -> Array | None:
-        """At the baseline, rows with no offset curve alike, so their Gram matrix serves."""
-        plain, roles = self._plain, self._task.terms.schema.roles
-        if (
-            self._gram is None
-            or penalty.lasso.any()
-            or roles.keys() & {"offset", "exposure"}
-            or not self._active[0]
-        ):
-            return None
-        y = np.array([self._task.target.low])
-        with np.errstate(all="ignore"):
-            curvature = self.likelihood.terms(y, coef[:, :1], Curvature.EXPECTED).curvature
-        grams = curvature[:, :, None] * self._task.target.weight * self._gram
-        return plain.assemble(grams) + Penalised(plain, penalty).precision
 
     def _tolerance(self, loss: float) -> float:
         floor = 1e-8 * self._baseline.size * self._task.target.weight
@@ -275,15 +214,14 @@ class Fitter:
             tolerance=self._tolerance,
             max_iter=request.max_iter * (1 if doubtful else 20),
         )
-        if doubtful:
-            # Under separation, some row pulls no harder than the gain that is left.
-            placed = problem.placed(objective.coef_of(found.point))
-            least = problem.designs.reduce(partial(_least_pull, problem, placed), min)
-            if found.outcome is not Outcome.CONVERGED or least < 10 * self._tolerance(
-                found.last.loss
-            ):
-                self._hold(self._active, UNDECIDED)
-                found = found._replace(outcome=Outcome.SEPARATED)
+        if doubtful and not (
+            found.outcome is Outcome.CONVERGED
+            and rules_out_separation(
+                problem, objective.coef_of(found.point), self._tolerance(found.last.loss)
+            )
+        ):
+            self._hold(self._active, UNDECIDED)
+            found = found._replace(outcome=Outcome.SEPARATED)
         return objective, found
 
     def _watch(
@@ -295,13 +233,7 @@ class Fitter:
         one_row = one_row if self._request.dispersion else self._baseline.size
         if gain > max(1e-5 * one_row, 100 * tolerance):
             return None
-        move = objective.coef_of(step)
-        with np.errstate(invalid="ignore"):
-            reach = np.nansum(np.abs(move) @ task.extent[self._active])
-        if not reach < 0.1:
-            placed = self._plain.placed(move)
-            reach = task.designs.reduce(lambda d: float(np.abs(d.scores(placed)).max()), max)
-        if reach < 0.2:
+        if not moves_a_row_far(self._plain, objective.coef_of(step), task.extent[self._active]):
             return settled(point, step, gain, tolerance)
         free, sd = ~self._held[self._active], task.scales.unit[self._active]
         involved = separated_terms(self._plain, objective.coef_of(point), gain, free, sd)
@@ -312,34 +244,14 @@ class Fitter:
         return settled(point, step, gain, 1e-10 * tolerance)
 
     def _recondition(self, coef: Array, penalty: Penalty, found: Solution) -> bool:
-        """Mix the columns if the rows that matter at the optimum make them nearly collinear."""
-        hessian = found.last.hessian
-        if (
-            hessian is None
-            or penalty.lasso.any()
-            or self._conditioned
-            or self._request.prior == "evidence"
-        ):
+        hessian, tuned = (
+            found.last.hessian,
+            penalty.lasso.any() or self._request.prior == "evidence",
+        )
+        if hessian is None or tuned or self._conditioned:
             return False
-        factor = cholesky(hessian)
-        if (
-            factor is not None
-            and (factor.diagonal() ** 2 * rank.GRAM_INFLATION > hessian.diagonal()).all()
-        ):
-            return False
-        plain = self._plain
-        placed, diagonal = plain.placed(coef), np.equal(*output_pairs(plain.outputs))
-
-        def curvature(design: Design) -> Array:
-            pairs = plain.row_terms(design, placed, Curvature.EXPECTED).curvature
-            return design.weighted(pairs[diagonal].mean(axis=0))
-
-        root = rank.qr_root(plain.designs, plain.columns, curvature)
-        root = Triangle.of(np.vstack([root, np.diag(np.sqrt(penalty.ridge))])).upper
-        if not (np.abs(root.diagonal()) > 1e-14 * np.linalg.norm(root, axis=0)).all():
-            return False
-        self._conditioned = plain.conditioned(invert(root))
-        return True
+        self._conditioned = reconditioned(self._plain, coef, penalty.ridge, hessian)
+        return self._conditioned is not None
 
     def _retune(self, coef: Array, found: Solution) -> bool:
         """Update the family's own parameter, and say whether the coefficients must follow."""
@@ -377,21 +289,3 @@ class Fitter:
         return replace(
             estimate, posterior=curved.in_terms(curved.objective.coef_of(mean), root, self._active)
         )
-
-
-def _shared_out(task: Task, likelihood: Likelihood) -> Task:
-    """Cut up a lone block if its Hessian is work enough for several threads."""
-    work = task.target.rows * (likelihood.outputs * task.candidates.sum()) ** 2
-    if (
-        task.designs.n_blocks > 1
-        or work < 2e8
-        or not (rows := task.designs.sample(task.designs.n_rows))
-    ):
-        return task
-    return replace(task, designs=LocalSource.of(rows, -(-len(rows) // 4)))
-
-
-def _least_pull(problem: Problem, placed: Array, design: Design) -> float:
-    slope = design.weighted(problem.row_terms(design, placed, Curvature.NONE).slope)
-    one_sided = problem.likelihood.favoured(design.target) >= 0
-    return float(np.abs(np.vstack([slope, slope.sum(axis=0)]))[:, one_sided].min(initial=np.inf))

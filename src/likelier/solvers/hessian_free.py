@@ -8,7 +8,6 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.design import Design
-from likelier.distributions.likelihoods import Curvature, output_pairs
 from likelier.solvers.newton import Outcome, Solution
 from likelier.solvers.penalty import Penalised
 from likelier.solvers.problem import Problem
@@ -23,11 +22,9 @@ class _Scaling:
 
     def __init__(self, problem: Problem, objective: Penalised, point: Array) -> None:
         placed = problem.placed(objective.surface_coef(point))
-        diagonal = np.equal(*output_pairs(problem.outputs))
 
         def summarize(design: Design) -> tuple[Array, Array]:
-            curvature = problem.row_terms(design, placed, Curvature.EXPECTED).curvature
-            h = design.weighted(curvature[diagonal].mean(axis=0))
+            h = problem.mean_curvature(placed, design)
             return design.project(h), design.squares(h)
 
         sums, squares = (part[problem.columns] for part in problem.designs.reduce(summarize))

@@ -67,6 +67,11 @@ class Problem:
         with np.errstate(all="ignore"):
             return self.likelihood.terms(design.target, design.offset_scores(placed), curvature)
 
+    def mean_curvature(self, placed: Array, design: Design) -> Array:
+        """Each row's weighted information, averaged over its outputs."""
+        pairs = self.row_terms(design, placed, Curvature.EXPECTED).curvature
+        return design.weighted(pairs[np.equal(*output_pairs(self.outputs))].mean(axis=0))
+
     def evaluate(self, coef: Array, curvature: Curvature) -> Quadratic:
         placed = self.placed(coef)
 

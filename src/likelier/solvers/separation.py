@@ -20,6 +20,35 @@ _NEGLIGIBLE = 1e-7
 _CUTS_A_PASS = 200
 
 
+def moves_a_row_far(problem: Problem, step: Array, extent: Array) -> bool:
+    """Newton's step moves a separated row's score by about 1, however small its gain has become.
+
+    `extent` bounds each term's size, and usually spares the pass.
+    """
+    with np.errstate(invalid="ignore"):
+        if np.nansum(np.abs(step) * extent) < 0.1:
+            return False
+    placed = problem.placed(step)
+    return problem.designs.reduce(lambda d: float(np.abs(d.scores(placed)).max()), max) >= 0.2
+
+
+def rules_out_separation(problem: Problem, coef: Array, gain: float) -> bool:
+    """A test with no Hessian: under separation, some row pulls no harder than the gain left."""
+    placed = problem.placed(coef)
+
+    def least_pull(design: Design) -> float:
+        one_sided = problem.likelihood.favoured(design.target) >= 0
+        return float(_pulls(problem, placed, design)[:, one_sided].min(initial=np.inf))
+
+    return problem.designs.reduce(least_pull, min) >= 10 * gain
+
+
+def _pulls(problem: Problem, placed: Array, design: Design) -> Array:
+    """Classes × rows: how fast a row's loss changes with each class's score."""
+    slope = design.weighted(problem.row_terms(design, placed, Curvature.NONE).slope)
+    return np.abs(np.vstack([slope.sum(axis=0), slope]))
+
+
 def separated_terms(problem: Problem, coef: Array, gain: float, free: Mask, sd: Array) -> Mask:
     """Which of the `free` terms have no finite estimate, given a point near the best and its gain.
 
@@ -61,9 +90,7 @@ def _unseparated_rows(problem: Problem, placed: Array, design: Design) -> int:
 
 def _tied_pairs(problem: Problem, placed: Array, least_pull: float, design: Design) -> Array:
     """Weights, by pair of outputs, whose Gram matrices sum the squares of the tied margins."""
-    favoured = problem.likelihood.favoured(design.target)
-    slope = design.weighted(problem.row_terms(design, placed, Curvature.NONE).slope)
-    pulls = np.abs(np.vstack([slope.sum(axis=0), slope]))
+    favoured, pulls = problem.likelihood.favoured(design.target), _pulls(problem, placed, design)
     own = np.arange(len(pulls))[:, None] == np.maximum(favoured, 0)
     tied = (((pulls > least_pull) | (favoured < 0)) & ~own) * 1.0
     a, b = (side + 1 for side in output_pairs(problem.outputs))

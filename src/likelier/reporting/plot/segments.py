@@ -42,7 +42,7 @@ def clusters(
         [sample.numeric.index(name) for name in names],
     )
     centres = model.means_ if hasattr(model, "means_") else model.cluster_centers_
-    spreads = model.full_covariances_[:, pair][:, :, pair] if hasattr(model, "means_") else None
+    spreads = model.covariance_matrices_[:, pair][:, :, pair] if hasattr(model, "means_") else None
     handles = []
     for k, (centre, colour) in enumerate(zip(centres[:, pair], colours)):
         mixed = np.clip(shares[labels == k] @ colours, 0, 1)
