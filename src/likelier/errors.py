@@ -53,6 +53,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
+def printable(text: str) -> str:
+    """With anything that a terminal would act on spelt out."""
+    return "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)
+
+
 def counted(count: float, noun: str) -> str:
     """A count with its noun.
 

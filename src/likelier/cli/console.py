@@ -4,10 +4,11 @@ import json
 import sys
 from typing import Any
 
+from likelier.errors import printable
+
 
 def tell(text: str, kind: str = "note") -> None:
-    safe = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    print(f"{kind}: {safe}", file=sys.stderr, flush=True)
+    print(f"{kind}: {printable(text)}", file=sys.stderr, flush=True)
 
 
 def show(result: Any) -> None:

@@ -46,7 +46,7 @@ def read_cost(cost: Any, title: str) -> Cost:
         if expression.columns:
             return expression
         cost = float(expression({}))
-    if not isinstance(cost, Real) or not -1e308 <= cost <= 1e308:
+    if not isinstance(cost, int | float | np.number) or not -1e308 <= cost <= 1e308:
         raise DataError(
             f"{title} must be a finite number or arithmetic over columns, not {cost!r}."
         )

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from likelier.errors import printable
+
 MOST_ROWS_SHOWN = 60
 
 
 def shown(value: Any, digits: int = 4) -> str:
-    """A value as short text, with anything that a terminal would act on spelt out."""
+    """A value as short text that is safe to print."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
@@ -22,7 +24,7 @@ def shown(value: Any, digits: int = 4) -> str:
         if math.isnan(value := float(value)):
             return "-"
         return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    return printable(str(value))
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,6 +38,13 @@ def tiles(figures: dict[str, str]) -> str:
     return f'<dl class="tiles">{"".join(each)}</dl>'
 
 
+def cards(lists: dict[str, list[str]]) -> str:
+    each = (
+        f"<div><h3>{escape(title)}</h3>{bullets(items)}</div>" for title, items in lists.items()
+    )
+    return f'<div class="cards">{"".join(each)}</div>'
+
+
 def table(grid: Grid) -> str:
     return f'<div class="scroll">{grid.html()}</div>'
 

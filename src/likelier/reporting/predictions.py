@@ -27,7 +27,7 @@ class Account(NamedTuple):
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.{1 if share > 0.95 or share < 0.05 else 0}f}\N{NO-BREAK SPACE}%"
+    return f"{round(100 * share, int(not 0.05 < share < 0.95)):g}\N{NO-BREAK SPACE}%"
 
 
 def of_classifier(trial: Trial) -> Account:
@@ -176,3 +176,4 @@ def _draw_bars(rises: dict[str, float], loss_name: str, ax: Axes) -> None:
     ax.set_ylim(0.3 - len(rises), 0.7)
     ax.xaxis.label.set(fontsize=9, x=1, ha="right")
     ax.tick_params(axis="y", length=0)
+    ax.locator_params("x", nbins=5)

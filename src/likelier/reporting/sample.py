@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -198,18 +199,22 @@ def _typical(column: Any, numeric: bool) -> Any:
 
 
 def _most_telling(numbers: Any, groups: Array, count: int) -> list[str]:
-    """Forward selection by Wilks's lambda, so that a second axis adds to the first."""
-    whole = (numbers - numbers.mean()).fillna(0)
-    within = whole - whole.groupby(groups).transform("mean")
-    names: list[str] = []
-    for _ in range(count):
-        left = ((within**2).sum() / (whole**2).sum()).drop(names).fillna(1)
-        names.append(best := left.idxmin())
-        whole, within = (
-            z - np.outer(z[best], z[best] @ z / (z[best] @ z[best] + 1e-300))
-            for z in (whole, within)
-        )
-    return [name for name in numbers.columns if name in names]
+    """The columns over which most rows lie nearest their own group's mean."""
+    z = ((numbers - numbers.mean()) / numbers.std()).fillna(0)[:MOST_DOTS]
+    codes = pd.factorize(groups[:MOST_DOTS])[0]
+    means = z.groupby(codes).mean()
+    within = z - means.to_numpy()[codes]
+
+    def rightly_placed(names: tuple[str, ...]) -> float:
+        chosen = list(names)
+        metric = np.linalg.inv(within[chosen].cov().fillna(0) + 1e-6 * np.eye(count))
+        gaps = z[chosen].to_numpy()[:, None] - means[chosen].to_numpy()
+        return float(np.mean((gaps @ metric * gaps).sum(axis=2).argmin(axis=1) == codes))
+
+    promising = set(within.var().nsmallest(8).index)
+    return list(
+        max(combinations([name for name in z if name in promising], count), key=rightly_placed)
+    )
 
 
 def _model_names(model: Estimator, table: Any) -> dict[str, str]:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from likelier.arrays import Array
 from likelier.data.cells import level_text
-from likelier.models.summary import Grid, shown
+from likelier.models.summary import shown
 from likelier.reporting import page, plot
 from likelier.reporting.plot.segments import memberships
 from likelier.reporting.predictions import Account, percent
@@ -28,8 +28,7 @@ def of_clustering(sample: Sample) -> Account:
     if hasattr(model, "predict_proba"):
         sure = trial.mean(shares.max(axis=1) >= 0.9)
         figures["of training rows are 90 % sure of their segment"] = percent(sure)
-    traits = [_traits(sample, weights) for weights in mass.T]
-    columns = {"segment": range(count), "share": [*map(percent, sizes)], "stands out for": traits}
+    titles = [f"Segment {k} · {percent(size)} of rows" for k, size in enumerate(sizes)]
     pictures = []
     if sum(sample.table[name].nunique() > 1 for name in sample.numeric) > 1:
         caption = "Training rows, over the two columns that best tell the segments apart."
@@ -42,7 +41,7 @@ def of_clustering(sample: Sample) -> Account:
         page.paragraph(f"{verdict} {trial.method}"),
         page.heading("What sets the segments apart"),
         page.paragraph("Each segment's averages and shares, against those of all training rows."),
-        page.table(Grid(columns, labels=3)),
+        page.cards({title: _traits(sample, w) for title, w in zip(titles, mass.T)}),
         page.side_by_side(*pictures),
     ]
     answer = "The rows show no distinct segments: one group describes them best."
@@ -86,7 +85,7 @@ def _distances(trial: Trial, single: Trial) -> tuple[str, dict[str, str]]:
     return verdict, {f"of the spread is explained, on {trial.rows}": cut}
 
 
-def _traits(sample: Sample, weights: Array) -> str:
+def _traits(sample: Sample, weights: Array) -> list[str]:
     """The three columns in which a segment lies furthest from the whole, in sds."""
     found: list[tuple[float, str]] = []
     for name in sample.features:
@@ -123,4 +122,4 @@ def _level_trait(column: Any, inside: Array, overall: Array) -> tuple[float, str
     k = gaps.argmax()
     return gaps[
         k
-    ], f"{column.name} {level_text(levels[k])} ({percent(here[k])}, against {percent(usual[k])})"
+    ], f"{column.name} is {level_text(levels[k])} ({percent(here[k])}, against {percent(usual[k])})"

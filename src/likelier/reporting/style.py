@@ -64,7 +64,8 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any]) -> None:
     """Above the axes, where it hides nothing."""
     # A leading underscore would make matplotlib drop the entry.
     texts = [f" {text}" if text.startswith("_") else text for text in map(plain, labels[:12])]
-    columns = int(np.clip(66 // (max(map(len, texts), default=0) + 5), 1, 6))
+    lines = -(-sum(len(text) + 5 for text in texts) // 62)
+    columns = max(-(-len(texts) // max(lines, 1)), 1)
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
     look: dict[str, Any] = {
         "frameon": False,

@@ -123,6 +123,7 @@ def coefficients(
     ax.set_yticks(places, [plain(name, 32) for name in names])
     ax.set_ylim(-0.7, len(effects) - 0.3)
     ax.tick_params(axis="y", length=0)
+    ax.locator_params("x", nbins=5)
     return ax
 
 

@@ -41,20 +41,28 @@ def clusters(
         style.prepared(ax, *map(plain, names)),
         [sample.numeric.index(name) for name in names],
     )
-    centres = model.means_ if hasattr(model, "means_") else model.cluster_centers_
-    spreads = model.covariance_matrices_[:, pair][:, :, pair] if hasattr(model, "means_") else None
+    centres, spreads = _shapes(model, len(sample.numeric), pair)
     handles = []
-    for k, (centre, colour) in enumerate(zip(centres[:, pair], colours)):
+    for k, colour in enumerate(colours):
         mixed = np.clip(shares[labels == k] @ colours, 0, 1)
         style.dots(ax, *points[labels == k].T, color=mixed, marker=style.marker(k))
         if spreads is not None:
             widths, axes = np.linalg.eigh(spreads[k])
             outline = _RADIUS_OF_90_PERCENT * axes * np.sqrt(np.maximum(widths, 0)) @ _CIRCLE
-            ax.plot(*(centre[:, None] + outline), color=colour, lw=1.5)
-        ax.plot(*centre, "X", color=INK, mec="white", ms=9)
+            ax.plot(*(centres[k, :, None] + outline), color=colour, lw=1.5)
         handles.append(Line2D([], [], color=colour, marker=style.marker(k), ls=""))
-    style.legend(ax, handles, [f"segment {k}" for k in range(len(handles))])
+    ax.plot(*centres.T, "X", color=INK, mec="white", ms=9)
+    style.legend(ax, handles, [k or "segment 0" for k in range(len(handles))])
     return ax
+
+
+def _shapes(model: Any, numbers: int, pair: list[int]) -> tuple[Array, Array | None]:
+    """Centres and covariances over a pair of numeric columns, as far as the model has them."""
+    if hasattr(model, "cluster_centers_"):
+        return model.cluster_centers_[:, pair], None
+    if getattr(model, "means_", np.empty((0, 0))).shape[1] == numbers:
+        return model.means_[:, pair], model.full_covariances_[:, pair][:, :, pair]
+    return np.empty((0, 2)), None
 
 
 def selection(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -81,7 +89,9 @@ def em(model: Any, *, ax: Axes | None = None) -> Axes:
     """EM's objective, and Jensen's bound: an M step raises it, and an E step closes the gap."""
     objective, bound = np.asarray(model.history_.objective), np.asarray(model.history_.bound)
     ax, step = style.prepared(ax, "step", "log-likelihood"), np.arange(len(objective))
-    stairs = ax.plot(step.repeat(2), np.c_[bound, objective].ravel(), color=ORANGE, lw=1.5, ls="--")
+    stairs = ax.plot(
+        step.repeat(2), np.c_[bound, objective].ravel(), color=ORANGE, lw=1.4, zorder=3
+    )
     rise = ax.plot(step, objective, color=BLUE, marker="o", ms=3.5, lw=1.8)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     style.legend(ax, [*rise, *stairs], ["objective", "Jensen's bound"])
@@ -106,6 +116,8 @@ def steps(
     sample = Sample.of(fitted, X, {"y": y})
     classifies, settings = is_classifier(model), _one_start(fitted, sample)
     columns = sample.axes(columns, 2, sample.predict())
+    ends = sample.table[columns].apply(numbers_of).agg(["min", "max"]).to_numpy()
+    frame = ends + 0.04 * (ends - ends[::-1])
     ax = style.prepared(ax, size=(2.3 * len(after), 2.6))
     ax.set_axis_off()
     for at, count in enumerate(after):
@@ -121,6 +133,7 @@ def steps(
         else:
             clusters(early, sample.X, columns=columns, ax=panel)
         panel.legend([], [], frameon=False)
+        panel.set(xlim=frame[:, 0], ylim=frame[:, 1])
         panel.set(xticks=[], yticks=[], xlabel="", ylabel="")
         panel.set_title(f"{'pass' if classifies else 'step'} {count}", fontsize=10)
     return ax
