@@ -23,6 +23,12 @@ def test_check_estimator(entry):
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_check_estimator_on_a_policy():
+    results = check_estimator(lk.Policy(lk.LogisticRegression()), on_fail=None)
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
 @every()
 def test_pickle(entry):
     X, y = entry.data()

@@ -95,10 +95,8 @@ def _traits(sample: Sample, weights: Array) -> list[str]:
         if inside.sum() > 1e-9:
             describe = _number_trait if name in sample.numeric else _level_trait
             found.append(describe(column[filled], inside, overall))
-    return (
-        "; ".join(text for size, text in sorted(found, reverse=True)[:3] if size > 0.2)
-        or "nothing much"
-    )
+    marked = [text for size, text in sorted(found, reverse=True)[:3] if size > 0.2]
+    return marked or ["Nothing stands out."]
 
 
 def _number_trait(column: Any, inside: Array, overall: Array) -> tuple[float, str]:
