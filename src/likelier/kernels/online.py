@@ -1,0 +1,315 @@
+"""Rules that learn from one row at a time: the perceptron's, and the hinge loss's dual ascent.
+
+A row is [1, dense - centre, sparse], where `sparse` is a CSR matrix's three arrays or `None`.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.kernels.compile import kernel
+from likelier.kernels.prefetch import CACHE_LINE, prefetch
+
+# These loops allocate nothing, and counting references to arrays would take half their time.
+_bare_kernel = partial(kernel, _nrt=False, forceinline=True)
+
+MOST_REPEATS = 10_000
+"""Updates that one visit to a heavy row may make."""
+
+
+class Rule(NamedTuple):
+    """A mistake adds each column's value, times its rate, to its weight.
+
+    Centring a sparse column would fill it in. So the weights carry one more entry, the running
+    product of the updates with `pull`, from which the centred score follows.
+    """
+
+    rates: Array
+    pull: Array
+    """1 × columns: a sparse column's mean times its rate, and otherwise zero."""
+    reach: float
+    """The product of `pull` with those means."""
+    least: float
+    """A margin that is no larger is a mistake."""
+
+    def to_coef(self, weights: Array) -> Array:
+        """The coefficients of the row as it is stored."""
+        coef = weights[..., :-1] - weights[..., :1] * self.pull[0]
+        coef[..., 0] += weights[..., 0] * self.reach - weights[..., -1]
+        return coef
+
+
+class Memory(NamedTuple):
+    """What the perceptron carries from row to row. The kernel updates it in place."""
+
+    weights: Array
+    """Outputs × (columns + 1)"""
+    lagged: Array
+    """The updates times the time at which they came, which gives the average."""
+    notes: Array
+    """Room for copies of the weights. Either may be empty, where it is not wanted."""
+    clock: Array
+    """The weight so far, the updates until the next note, the notes made, and their stride."""
+
+
+@_bare_kernel
+def _sparse_dot(sparse: Any, i: Any, first: int, weights: Array, k: int) -> float:
+    starts, columns, values = sparse
+    total = 0.0
+    for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+        total += values[at] * weights[k, np.uint32(first + columns[at])]
+    return total
+
+
+@_bare_kernel
+def _dot(dense: Array, centre: Array, sparse: Any, i: Any, weights: Array, k: int) -> float:
+    """Without the intercept."""
+    total = 0.0
+    for j in range(dense.shape[1]):
+        total += (dense[i, j] - centre[j]) * weights[k, 1 + j]
+    if sparse is not None:
+        total += _sparse_dot(sparse, i, 1 + dense.shape[1], weights, k)
+    return total
+
+
+@_bare_kernel
+def _bump(weights: Array, lagged: Array, now: float, k: int, j: Any, change: float) -> None:
+    weights[k, j] += change
+    if len(lagged):
+        lagged[k, j] += change * now
+
+
+@_bare_kernel
+def _add(
+    dense: Array,
+    centre: Array,
+    sparse: Any,
+    i: Any,
+    step: float,
+    pulled: float,
+    now: float,
+    rates: Array,
+    weights: Array,
+    lagged: Array,
+    k: int,
+) -> None:
+    _bump(weights, lagged, now, k, 0, step * rates[0])
+    for j in range(dense.shape[1]):
+        _bump(weights, lagged, now, k, 1 + j, (dense[i, j] - centre[j]) * rates[1 + j] * step)
+    if sparse is not None:
+        starts, columns, values = sparse
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            column = np.uint32(1 + dense.shape[1] + columns[at])
+            _bump(weights, lagged, now, k, column, values[at] * rates[column] * step)
+        _bump(weights, lagged, now, k, -1, step * pulled)
+
+
+@_bare_kernel
+def _fetch(dense: Array, sparse: Any, i: Any) -> None:
+    if dense.strides[0] >= dense.strides[1]:
+        row = np.int64(dense.ctypes.data) + i * dense.strides[0]
+        for line in range(0, min(dense.shape[1] * dense.itemsize, 1024), CACHE_LINE):
+            prefetch(row + line)
+    if sparse is not None:
+        starts, columns, values = sparse
+        for at in range(starts[i], min(starts[i + 1], starts[i] + 128), 8):
+            prefetch(np.int64(values.ctypes.data) + at * values.itemsize)
+            prefetch(np.int64(columns.ctypes.data) + at * columns.itemsize)
+
+
+@_bare_kernel
+def _shuffle(order: Index, state: Any) -> Any:
+    """Fisher and Yates's shuffle, with Knuth's 64-bit congruential generator."""
+    for at in range(len(order) - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = ((state >> np.uint64(32)) * np.uint64(at + 1)) >> np.uint64(32)
+        order[at], order[other] = order[other], order[at]
+    return state
+
+
+@_bare_kernel
+def _score(
+    dense: Array, centre: Array, sparse: Any, i: Any, offset: float, weights: Array, k: int
+) -> float:
+    """`offset` is the row's product with the rule's `pull`, less the rule's `reach`."""
+    if sparse is None:
+        return weights[k, 0] + _dot(dense, centre, sparse, i, weights, k)
+    return (
+        weights[k, 0] * (1 - offset) - weights[k, -1] + _dot(dense, centre, sparse, i, weights, k)
+    )
+
+
+@_bare_kernel
+def _margin(
+    dense: Array,
+    centre: Array,
+    sparse: Any,
+    i: Any,
+    offset: float,
+    weights: Array,
+    own: int,
+    classes: Any,
+) -> tuple[float, int]:
+    """How far the row's own class leads, and its closest rival."""
+    if classes is None:
+        return (2.0 * own - 1) * _score(dense, centre, sparse, i, offset, weights, 0), 0
+    mine, best, rival = 0.0, -np.inf, 0
+    for k in range(classes):
+        score = _score(dense, centre, sparse, i, offset, weights, k)
+        mine = score if k == own else mine
+        better = (k != own) & (score > best)
+        best, rival = score if better else best, k if better else rival
+    return mine - best, rival
+
+
+@_bare_kernel
+def _pass(
+    dense: Array,
+    centre: Array,
+    sparse: Any,
+    y: Index,
+    w: Array,
+    order: Index,
+    rule: Rule,
+    classes: Any,
+    weights: Array,
+    lagged: Array,
+    notes: Array,
+    clock: Array,
+) -> float:
+    """Returns the weight of the mistakes. A row of weight w is shown w times running.
+
+    `order` is empty for rows as they come. For two `classes` give `None`, which compiles a much
+    faster loop. `Memory` says what the last arguments hold.
+    """
+    (rates, pull, reach, least), n, time, missed = rule, len(y), clock[0], 0.0
+    for at in range(n):
+        i, pulled = np.uint32(at), 0.0
+        if len(order):
+            i = np.uint32(order[at])
+            _fetch(dense, sparse, order[min(at + 8, n - 1)])
+        if sparse is not None and reach:
+            pulled = _sparse_dot(sparse, i, 1 + dense.shape[1], pull, 0)
+        own, shown = int(y[i]), 0.0
+        while True:
+            margin, rival = _margin(dense, centre, sparse, i, pulled - reach, weights, own, classes)
+            if margin > least:
+                break
+            step, now = min(w[i] - shown, 1.0), time + shown
+            if classes is None:
+                _add(
+                    dense,
+                    centre,
+                    sparse,
+                    i,
+                    (2.0 * own - 1) * step,
+                    pulled,
+                    now,
+                    rates,
+                    weights,
+                    lagged,
+                    0,
+                )
+            else:
+                _add(dense, centre, sparse, i, step, pulled, now, rates, weights, lagged, own)
+                _add(dense, centre, sparse, i, -step, pulled, now, rates, weights, lagged, rival)
+            if len(notes):
+                _note(weights, clock, notes)
+            missed, shown = missed + step, shown + 1
+            if shown >= min(w[i], MOST_REPEATS):
+                break
+        time += w[i]
+    clock[0] = time
+    return missed
+
+
+@_bare_kernel
+def perceptron_passes(
+    dense: Array,
+    centre: Array,
+    sparse: Any,
+    y: Index,
+    w: Array,
+    order: Index,
+    rule: Rule,
+    classes: Any,
+    weights: Array,
+    lagged: Array,
+    notes: Array,
+    clock: Array,
+    seed: int,
+    mistakes: Array,
+) -> int:
+    """A pass for each entry of `mistakes`, or until one is clean. Returns the passes made."""
+    state = np.uint64(seed)
+    for done in range(len(mistakes)):
+        if len(order):
+            state = _shuffle(order, state)
+        mistakes[done] = _pass(
+            dense, centre, sparse, y, w, order, rule, classes, weights, lagged, notes, clock
+        )
+        if not mistakes[done]:
+            return done + 1
+    return len(mistakes)
+
+
+@_bare_kernel
+def _note(weights: Array, clock: Array, notes: Array) -> None:
+    clock[1] -= 1
+    if clock[1] <= 0 and clock[2] < len(notes):
+        for k in range(len(weights)):
+            for j in range(weights.shape[1]):
+                notes[int(clock[2]), k, j] = weights[k, j]
+        clock[1], clock[2] = clock[3], clock[2] + 1
+
+
+class Duals(NamedTuple):
+    """What the dual ascent holds for each row of a block."""
+
+    values: Array
+    caps: Array
+    signs: Array
+    norms: Array
+    """The row's product with itself, under the rule's rates."""
+    pulled: Array
+    """Its product with the rule's `pull`."""
+
+
+@_bare_kernel
+def dual_ascent(
+    dense: Array,
+    centre: Array,
+    sparse: Any,
+    duals: Duals,
+    rule: Rule,
+    weights: Array,
+    bias: float,
+    stiffness: float,
+    order: Index,
+    seed: int,
+) -> tuple[int, float]:
+    """Set each dual in `order` to its best value, given the others (Hsieh and others, 2008).
+
+    The intercept is `bias`, plus `stiffness` times the signed total of the duals. A row that is
+    pressed against a bound by more than the rule's `least` is dropped from `order`. Returns how
+    many are left, and the largest gradient that a bound did not excuse.
+    """
+    (values, caps, signs, norms, pulled), (rates, _, reach, slack) = duals, rule
+    _shuffle(order, np.uint64(seed))
+    left, worst = 0, 0.0
+    for at in range(len(order)):
+        _fetch(dense, sparse, order[min(at + 4, len(order) - 1)])
+        i = np.uint32(order[at])
+        score = _score(dense, centre, sparse, i, pulled[i] - reach, weights, 0)
+        short = 1 - signs[i] * (score + bias + (stiffness - 1) * weights[0, 0])
+        pressed = (short < 0 and values[i] == 0) or (short > 0 and values[i] == caps[i])
+        if not pressed:
+            new = min(max(values[i] + short / (norms[i] + stiffness), 0.0), caps[i])
+            step = signs[i] * (new - values[i])
+            _add(dense, centre, sparse, i, step, pulled[i], 0.0, rates, weights, weights[:0], 0)
+            values[i], worst = new, max(worst, abs(short))
+        if not pressed or abs(short) <= slack:
+            order[left], left = i, left + 1
+    return left, worst
