@@ -26,5 +26,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter core,$*),,[$*])"
+	$(BIN)/python -m pip install --quiet $(CONSTRAINTS:%=--constraint %) --editable ".$(if $(filter core,$*),,[$*])"
 	@touch $@

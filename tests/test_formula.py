@@ -94,6 +94,8 @@ def test_an_unseen_level_averages_its_interactions_too():
         ("real ~ log(g)", "column 'g' is categorical"),
         ("real ~ a +", "Cannot read the formula"),
         ("real ~ -1", "nothing to estimate"),
+        ("real ~ a + a ** 2", r"write I\(a \*\* 2\)"),
+        ("real ~ a + log(real + 9)", "among its terms"),
         ("real + a ~ b", "one target"),
         ("real ~ poly(a, 10000)", "degree must be"),
         ("real ~ poly(classes, 3)", "distinct values"),

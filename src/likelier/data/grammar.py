@@ -70,6 +70,11 @@ def _count_terms(node: Any, columns: int) -> int:
         count = columns
     elif symbol in ("**", "^"):
         power = getattr(node.args[1], "token", "")
+        if not hasattr(node.args[0], "operator"):
+            raise DataError(
+                f"In a formula, {symbol} crosses terms, and does nothing to {str(node.args[0])!r} "
+                f"alone. For a power, write I({node.args[0]} ** {power or 2})."
+            )
         count = max(counts[0], 2) ** min(int(power) if power.isdigit() else 1, 64)
     elif symbol in ("*", ":"):
         count = math.prod(counts) + (sum(counts) if symbol == "*" else 0)

@@ -89,13 +89,15 @@ class GLM(MeanModel):
         self._fit(X, roles, family, link, self._request(None if family.has_dispersion else 1.0))
         return self
 
-    def predict(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Array:
-        """The mean at the point estimate. For the binomial family, that is the chance of success.
+    def predict(
+        self, X: Any, *, exposure: Any = None, offset: Any = None, trials: Any = None
+    ) -> Array:
+        """The mean at the point estimate. A binomial's is a chance, whatever the `trials`.
 
         An exposure or offset that the fit used is needed here too: as an argument, or as the same
         column of `X`. ``exposure=1`` gives rates.
         """
-        return self._predict(X, exposure=exposure, offset=offset)
+        return self._predict(X, exposure=exposure, offset=offset, trials=trials)
 
     def predict_dist(
         self,

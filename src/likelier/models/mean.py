@@ -151,9 +151,19 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         outcome = response.at(eta, noise)
         return outcome if plug_in else ScoreMixture(response, eta, np.sqrt(variance), noise)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+        trials: Any = None,
+    ) -> float:
         """R², the share of the target's variance that is predicted. Arguments may name columns."""
-        X, roles = self._new_roles(X, dict.fromkeys(("exposure", "offset", "trials")), ("trials",))
+        given = {"exposure": exposure, "offset": offset, "trials": trials}
+        X, roles = self._new_roles(X, given, ("trials",))
 
         def summarize(block: Block) -> tuple[float, Spread]:
             design = self._design(self.terms_, block)

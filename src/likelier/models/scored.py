@@ -64,7 +64,7 @@ class ScoreModel(Estimator):
             X = open_table(X)
             taken = {value for value in arguments.values() if isinstance(value, str)}
             formula = Formula.read(self.formula, [name for name in X.names if name not in taken])
-            arguments = {**arguments, "y": _target_of(formula, arguments["y"], target)}
+            arguments = {**arguments, "y": _target_of(formula, arguments["y"], target, X.names)}
             features, marked = (
                 formula.columns,
                 [*(() if marked is None else marked), *formula.categorical],
@@ -76,7 +76,7 @@ class ScoreModel(Estimator):
         return training, Terms.learn(training, formula, bool(self.fit_intercept))
 
 
-def _target_of(formula: Formula, y: Any, target: TargetKind) -> Any:
+def _target_of(formula: Formula, y: Any, target: TargetKind, names: tuple[str, ...]) -> Any:
     if formula.response is None:
         return y
     (column,) = formula.response.expression.columns
@@ -84,8 +84,10 @@ def _target_of(formula: Formula, y: Any, target: TargetKind) -> Any:
         raise DataError(f"The formula's target is {column!r}, but y is {y!r}. Give only one.")
     if target == "labels" and not formula.response.is_column:
         raise DataError(f"A classifier's target must be a column, not {formula.response.text!r}.")
+    if Matcher(formula.columns).find(column) is not None:
+        raise DataError(f"The formula has its target, {column!r}, among its terms. Take it out.")
     # A pipeline passes the formula's target apart from the table.
-    return column if y is None else y
+    return column if y is None or Matcher(names).find(column) is not None else y
 
 
 def missing_notes(training: Training) -> list[Note]:

@@ -1,0 +1,206 @@
+import io
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from entries import make_table
+from numpy.testing import assert_allclose, assert_array_equal
+
+import likelier as lk
+from likelier.cli.choices import CLUSTERINGS, PREDICTORS
+from likelier.cli.main import main
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+TABLE = make_table(400)
+COSTS = """
+[loss]
+go = { yes = 0, no = "10 * amount" }
+check = 2
+stop = { yes = 6, no = 0 }
+[base_rate]
+no = 0.3
+yes = 0.7
+[capacity]
+check = 0.1
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("table.csv", index=False)
+    Path("costs.toml").write_text(COSTS)
+
+    def command(line, *more, status=0):
+        assert main([*line.split(), *more]) == status, capfd.readouterr().err
+        return capfd.readouterr()
+
+    return command
+
+
+def printed(result):
+    return pd.read_csv(io.StringIO(result.out))
+
+
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        ("--target binary", "LogisticRegression"),
+        ("--target real", "LinearRegression"),
+        ("--target classes", "LinearRegression"),
+        ("--formula count~a --exposure amount", "GLM"),
+        ("--formula amount~a --family Tweedie(1.5)", "GLM"),
+    ],
+)
+def test_fit_picks_a_model_and_says_which(run, options, model):
+    result = run(f"fit table.csv {options} --json -o model.lk")
+    assert json.loads(result.out)["model"] == model and f"Fitting {model}" in result.err
+    assert json.loads(run("show model.lk --json").out) == json.loads(result.out)
+
+
+def test_predict_adds_an_interval_to_the_inputs_columns(run):
+    run("fit table.csv --formula count~a+g --family poisson --exposure amount -o model.lk")
+    found = printed(run("predict model.lk table.csv --interval 0.5"))
+    model = lk.GLM("poisson", formula="count ~ a + g").fit(TABLE, exposure="amount")
+    pd.testing.assert_frame_equal(found.iloc[:, :-3], TABLE)
+    expected = [model.predict(TABLE), *model.predict_dist(TABLE).interval(0.5)]
+    assert_allclose(found[["prediction", "lower", "upper"]].T, expected)
+
+
+@pytest.mark.parametrize("memory", ["1GB", "100kB"])
+def test_costs_drive_a_policy_whose_capacity_spans_the_file(run, memory):
+    assert (
+        "training rows"
+        in run("fit table.csv --formula binary~a+b --costs costs.toml -o policy.lk").out
+    )
+    (new := make_table(70_000, seed=1)).to_csv("new.csv", index=False)
+    run(f"predict policy.lk new.csv --memory {memory} -o out.parquet")
+    found, policy = pd.read_parquet("out.parquet"), lk.load("policy.lk")
+    assert list(found.columns[-5:]) == ["prediction", "p_no", "p_yes", "action", "expected_cost"]
+    assert (found.action == "check").sum() == 7000
+    assert_array_equal(found.action, policy.predict(new))
+    assert_allclose(found[["a", "p_yes"]], np.c_[new.a, policy.predict_proba(new)[:, 1]])
+
+
+def test_costs_may_come_at_predict(run):
+    run("fit table.csv --formula real~a -o line.lk")
+    Path("order.toml").write_text("[loss]\nunder = 19\nover = 1\n")
+    found = printed(run("predict line.lk table.csv --costs order.toml"))
+    assert_allclose(found.action, found.upper)
+
+
+@pytest.mark.parametrize("name", [*PREDICTORS, *CLUSTERINGS])
+def test_every_model_is_reachable(run, name):
+    amounts = name in ("linear", "glm", "regression-mixture")
+    target = "real" if amounts else "binary"
+    TABLE[["a", "b", "c", target]].to_csv("small.csv", index=False)
+    verb = (
+        f"fit small.csv --target {target}"
+        if name in PREDICTORS
+        else f"cluster small.csv --k 3 --ignore {target}"
+    )
+    run(f"{verb} --model {name} -o model.lk --report report.html")
+    found, expected = printed(run("predict model.lk small.csv")), lk.load("model.lk").predict(TABLE)
+    (assert_allclose if amounts else assert_array_equal)(found.prediction, expected)
+    assert "held-out rows" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_cluster_picks_a_mixture_for_a_mixed_table(run):
+    shutil.copy(EXAMPLES / "penguins.csv", ".")
+    assert (
+        json.loads(run("cluster penguins.csv --k 2-3 --ignore year --json").out)["model"]
+        == "Mixture"
+    )
+
+
+def test_parameters_can_be_set(run):
+    run("fit table.csv --target a --set prior=LaplacePrior(0.01) --set fit-intercept=false -o m.lk")
+    assert (
+        lk.load("m.lk").get_params().items()
+        >= {"prior": lk.LaplacePrior(0.01), "fit_intercept": False}.items()
+    )
+
+
+def test_text_stays_text_in_csv(run):
+    notes = ["=1+1", "@x", "-2+3", "-5", 'say "a,b"\nthen', "01234"]
+    pd.DataFrame({"a": range(6), "=note": notes, "prediction": 0}).to_csv("new.csv", index=False)
+    run("fit table.csv --formula real~a -o model.lk")
+    result = run("predict model.lk new.csv")
+    assert printed(result)["'=note"].tolist() == ["'=1+1", "'@x", "'-2+3", *notes[3:]]
+    assert "prediction_new" in printed(result) and "prediction_new" in result.err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv --target y", "absent.csv"),
+        ("fit table.csv", "--target"),
+        ("fit table.csv --target reel", "Did you mean 'real'"),
+        ("fit table.csv --target real --model forest", "--model must be one of"),
+        ("fit table.csv --target real --set depth=3", "no parameter 'depth'"),
+        ("fit table.csv --target real --set max_iter=many", "max_iter must be"),
+        ("fit table.csv --target real --family poisson", "'real' has -"),
+        ("fit table.csv --target binary --model logistic --exposure amount", "takes no --exposure"),
+        ("fit table.csv --target real --costs costs.toml", "`under` and `over`"),
+        ("fit table.csv --target binary --costs table.csv", "must be TOML"),
+        ("fit table.csv --target real -o ./table.csv", "would replace 'table.csv'"),
+        ("fit *.csv --target real --report table.csv", "would replace"),
+        ("fit table.csv --target real -o absent/model.lk", "folder that exists"),
+        ("cluster table.csv --k few", "--k must be"),
+        ("show table.csv", "not a likelier model file"),
+        ("predict absent.lk table.csv", "No such file"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(run, line, message):
+    before = Path("table.csv").read_bytes()
+    result = run(line, status=2)
+    assert result.out == "" and result.err.count("error:") == 1 and message in result.err
+    assert Path("table.csv").read_bytes() == before
+
+
+def test_a_failed_predict_leaves_the_old_output(run):
+    run("fit table.csv --formula real~log(amount) -o model.lk")
+    make_table(70_000).assign(amount=np.arange(69_999, -1, -1)).to_csv("new.csv", index=False)
+    Path("out.csv").write_text("old")
+    assert "70,001" in run("predict model.lk new.csv -o out.csv", status=2).err
+    assert Path("out.csv").read_text() == "old" and not list(Path().glob(".*"))
+
+
+def start(line, **streams):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, "-m", "likelier", *line.split()], **pipes | streams)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("ending", ["pipe", "interrupt"])
+def test_standard_input_and_a_quiet_end(run, ending):
+    run("fit table.csv --formula real~a -o model.lk")
+    make_table(20_000).to_csv("new.csv", index=False)
+    with Path("new.csv").open("rb") as rows, start("predict model.lk -", stdin=rows) as process:
+        assert process.stdout.readline().endswith(b"prediction,lower,upper\n")
+        if ending == "interrupt":
+            process.send_signal(signal.SIGINT)
+            process.stdout.read()
+        process.stdout.close()
+        assert process.wait(60) == (141 if ending == "pipe" else 130)
+        assert b"Error" not in (errors := process.stderr.read()) and b"Traceback" not in errors
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"likelier {lk.__version__}\n"
+
+
+def test_the_demo_beats_the_likeliest_class(tmp_path):
+    command = [sys.executable, EXAMPLES / "breast_cancer.py"]
+    last = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stdout
+    policy, likeliest = map(float, re.findall(r"costs (\d+\.\d+)", last))
+    assert policy < 0.6 * likeliest
