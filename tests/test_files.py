@@ -102,6 +102,7 @@ SAME = {
     "trailing delimiters below the header": saved().replace("\n", ",\n").replace(",\n", "\n", 1),
     "row labels": CLEAN.to_csv(),
     "padded cells": saved(sep=";").replace(";", "  ; "),
+    "NUL padding": saved().replace("Zürich", "Zürich\0\0", 2),
     "space before quotes": saved(sep="|").replace("St Ives, Cornwall", ' "St Ives, Cornwall"'),
     **{f"missing as {word}": saved(na_rep=word) for word in ("NA", "#N/A", "null", "-", " nan ")},
     **{
@@ -151,6 +152,14 @@ def test_workbook(tmp_path):
     with pytest.raises(lk.DataError, match=r"'old', 'new'.*sheet="):
         lk.read(path)
     assert column_of(path, sheet="old") == column_of(path, sheet=1, decimal=",") == [1.234]
+
+
+def test_a_workbook_with_a_far_cell_is_refused_before_it_is_laid_out(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "x", 1
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(lk.DataError, match="50,000,000 cells"):
+        lk.read(tmp_path / "a.xlsx")
 
 
 def table_of(*cells):
@@ -378,6 +387,15 @@ def test_parquet_files_agree_on_types(tmp_path):
     pd.DataFrame({"x": ["one"], "g": ["c"]}).to_parquet(tmp_path / "c.parquet")
     with pytest.raises(lk.DataError, match=r"'x' holds double in .*a\.parquet.*string in .*c\.par"):
         lk.read(tmp_path)
+
+
+def test_a_parquet_footer_that_miscounts_is_damage(tmp_path):
+    pd.DataFrame({"x": np.zeros(60)}).to_parquet(tmp_path / "a.parquet")
+    # The file's count of rows is the footer's first 64-bit field: 60, doubled.
+    data = (tmp_path / "a.parquet").read_bytes().replace(b"\x16\x78", b"\x16\x7a", 1)
+    (tmp_path / "a.parquet").write_bytes(data)
+    with pytest.raises(lk.DataError, match="damaged"):
+        list(lk.read(tmp_path / "a.parquet").records())
 
 
 def test_a_partitioned_folder_keeps_its_keys(tmp_path):

@@ -196,6 +196,22 @@ def test_predictions_on_dask_are_lazy(client):
         lk.LinearRegression().fit(broken, "real")
 
 
+@pytest.mark.parametrize("source", ["file", "dask"])
+def test_capacity_holds_over_all_the_rows(source, tmp_path, request, small_blocks):
+    frame = make_table(700)[[*FEATURES, "amount", "binary"]].sort_values("binary")
+    loss = {"pass": {"yes": "9 * amount", "no": 0}, "check": 1}
+    policy = lk.Policy(lk.LogisticRegression(), loss=loss, capacity={"check": 0.1})
+    expected = policy.fit(frame, "binary").predict(frame)
+    frame.to_csv(table := tmp_path / "table.csv", index=False)
+    if source == "dask":
+        request.getfixturevalue("client")
+        table = with_an_empty_partition(frame)
+    with lk.config(memory=0):
+        found = np.asarray(policy.fit(table, "binary").predict(table))
+    assert (found == "check").sum() == 70
+    assert_array_equal(found, expected)
+
+
 def test_predictive_distributions_on_dask(client):
     frame = make_table(700)[[*FEATURES, "count"]]
     for model in lk.LinearRegression().fit(frame, "count"), lk.GLM("poisson").fit(frame, "count"):

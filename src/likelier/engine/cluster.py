@@ -29,6 +29,7 @@ from likelier.settings import config
 # A power of two, so that the tasks together merge in the one binary tree.
 _FAN_IN = 16
 _PARTITIONS_AT_ONCE = 8
+_SMALL_BYTES = 2**16
 
 
 class Partitions(Protocol):
@@ -101,11 +102,10 @@ class ClusterSource(Source[B]):
         return len(self.partitions.lengths(count=True) or ())
 
     def _tasks(self, work: Callable[[LocalSource[B]], Any], *, count: bool = True) -> list[Delayed]:
-        inputs, job = (
-            self.partitions.inputs(count=count),
-            _pickled((self.conversions, work, self.remarks)),
-        )
-        return [task(_work, job, *each) for each in inputs]
+        job = _pickled((self.conversions, work, self.remarks))
+        # A large one goes to each worker once, and not with each task.
+        shared = job if len(job) < _SMALL_BYTES else task(bytes, job)
+        return [task(_work, shared, *each) for each in self.partitions.inputs(count=count)]
 
     def reduce(
         self,

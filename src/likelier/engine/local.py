@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from typing import cast
 
@@ -55,10 +56,11 @@ class LocalSource(Source[B]):
         tree = MergeTree(self.n_blocks, merge)
 
         def add(number: int) -> None:
-            block = self._load(number)
+            block = load(number)
             tree.add(number, summarize(block) if len(block) else None)
 
-        self._pass(add)
+        with self._pass() as load:
+            run_tasks(add, self.n_blocks)
         return cast(Summary, tree.root)
 
     def map(self, function: Callable[[B], Result]) -> Iterator[Result]:
@@ -66,10 +68,11 @@ class LocalSource(Source[B]):
             results: dict[int, Result] = {}
 
             def compute(at: int) -> None:
-                if len(block := self._load(numbers[at])):
+                if len(block := load(numbers[at])):
                     results[at] = function(block)
 
-            run_tasks(compute, len(numbers))
+            with self._pass(new=not numbers.start) as load:
+                run_tasks(compute, len(numbers))
             return [results[at] for at in sorted(results)]
 
         size = 2 * thread_count()
@@ -83,21 +86,23 @@ class LocalSource(Source[B]):
         lock = threading.Lock()
 
         def place(number: int) -> None:
-            part = function(self._load(number))
+            part = function(load(number))
             with lock:
                 if not whole:
                     whole.append(np.empty_like(part, shape=(self.n_rows, *part.shape[1:])))
             whole[0][self._bounds[number] : self._bounds[number + 1]] = part
 
-        self._pass(place)
+        with self._pass() as load:
+            run_tasks(place, self.n_blocks)
         return whole[0]
 
     def fold(
         self, step: Callable[[State, B], State], state: State, order: Iterable[int] | None = None
     ) -> State:
-        for number in range(self.n_blocks) if order is None else order:
-            if len(block := self._load(int(number))):
-                state = step(state, block)
+        with self._pass() as load:
+            for number in range(self.n_blocks) if order is None else order:
+                if len(block := load(int(number))):
+                    state = step(state, block)
         return state
 
     def derive(self, convert: Callable[[B], C]) -> "LocalSource[C]":
@@ -125,18 +130,20 @@ class LocalSource(Source[B]):
             load, self._bounds, self._allowance, in_memory=self.in_memory, progress=self._progress
         )
 
-    def _pass(self, task: Callable[[int], object]) -> None:
+    @contextmanager
+    def _pass(self, *, new: bool = True) -> Iterator[Callable[[int], B]]:
+        """A way to load blocks that shows how far the pass has come, until the `with` ends."""
         if not current().progress:
-            run_tasks(task, self.n_blocks)
+            yield self._load
             return
         progress = self._progress
-        progress.passes += 1
+        progress.passes += new
 
-        def shown(number: int) -> None:
-            progress.show(f"Pass {progress.passes:,} over the rows: {number / self.n_blocks:.0%}")
-            task(number)
+        def load(number: int) -> B:
+            progress.show(f"Pass {progress.passes:,}: block {number + 1:,} of {self.n_blocks:,}")
+            return self._load(number)
 
         try:
-            run_tasks(shown, self.n_blocks)
+            yield load
         finally:
             progress.erase()

@@ -224,7 +224,7 @@ def _numeral_shapes(text: pa.Array, point: Array, comma: Array) -> Array:
 def _tidied(cells: pa.Array) -> pa.DictionaryArray:
     """Labels with no padding, and one way to write each accent."""
     labels = cells.dictionary_encode()
-    levels = pc.utf8_trim_whitespace(labels.dictionary)
+    levels = pc.utf8_trim_whitespace(pc.ascii_trim(labels.dictionary, "\0"))
     if pc.string_is_ascii(levels).false_count and matches(levels, r"\pM|[\x{1100}-\x{11FF}]").any():
         levels = pa.array([unicodedata.normalize("NFC", level) for level in levels.to_pylist()])
     if levels.equals(labels.dictionary):

@@ -1,5 +1,6 @@
 """The table that `lk.read` returns, over a reader of some format."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -85,9 +86,12 @@ class FileTable:
 
     named, sparse = True, False
 
-    def __init__(self, reader: Reader, expected: Expected | None = None) -> None:
+    def __init__(
+        self, reader: Reader, expected: Expected | None = None, parsing: Any = None
+    ) -> None:
         self._reader, self._expected = reader, expected or {}
         self.case = reader.case
+        self._parsing = parsing or threading.Lock()
 
     def __repr__(self) -> str:
         return f"likelier.read({self._reader.name!r})"
@@ -95,11 +99,12 @@ class FileTable:
     def expecting(self, expected: Expected) -> "FileTable":
         """The same files, with some columns' meaning settled by a model."""
         merged = {**self._expected, **expected}
-        return self if merged == self._expected else FileTable(self._reader, merged)
+        return self if merged == self._expected else FileTable(self._reader, merged, self._parsing)
 
     @cached_property
     def _contents(self) -> Contents:
-        return self._reader.contents(self._expected)
+        with self._parsing:
+            return self._reader.contents(self._expected)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -124,7 +129,10 @@ class FileTable:
         # With none asked for, the chunks still tell whether a model's columns fit in memory.
         asked = [*numeric, *others] or expectations(self._expected, self.names) or self.names
         wanted = list(dict.fromkeys(asked))
-        shelf = self._reader.shelf(columns, [name for name in wanted if not columns[name].problem])
+        with self._parsing:
+            shelf = self._reader.shelf(
+                columns, [name for name in wanted if not columns[name].problem]
+            )
         places = [shelf.place[name] for name in numeric if name in shelf.place]
         bounds = [*range(0, n_rows, rows_per_block(len(numeric) + len(others))), n_rows]
 

@@ -68,36 +68,37 @@ class TextReader:
         self._text = dict.fromkeys(named, Kind.TEXT)
         self._cells = CellReader(self._options)
         self._scan: _Scan | None = None
-        self._shelved: tuple[Mapping[str, Column], Shelf] | None = None
+        self._shelved: tuple[dict[str, str | None], Shelf] | None = None
 
     def contents(self, expected: Expected) -> Contents:
         expected = {**self._text, **expectations(expected, self._names)}
+        scan = self._scanned(expected)
+        columns = self._judge(scan.evidence).columns(expected)
+        # A first column with no name holds row labels, which must not become a feature.
+        labels = set(self._names[:1]).intersection(self._sheets[0].dialect.unnamed)
+        shown = {name: columns[name] for name in self._less_unused() if name not in labels}
+        return Contents(shown, scan.starts[-1], scan.name_row)
+
+    def _scanned(self, expected: Expected) -> _Scan:
         if self._scan is None:
             head = self._head()
             judge = self._judge(head)
-            self._shelve(judge, judge.columns(expected), head)
-        assert self._scan is not None
-        columns = self._judge(self._scan.evidence).columns(expected)
-        for name in self._sheets[0].dialect.unnamed:
-            # A first column with no name holds row labels, which must not become a feature.
-            if name == self._names[0] or not self._scan.evidence[name].counts.total():
-                del columns[name]
-        return Contents(columns, self._scan.starts[-1], self._scan.name_row)
+            self._scan = self._shelve(judge, judge.columns(expected), head)[1]
+        return self._scan
+
+    def _less_unused(self) -> list[str]:
+        """Spreadsheets leave columns that have neither a name nor a value."""
+        evidence, unnamed = self._scanned(self._text).evidence, set(self._sheets[0].dialect.unnamed)
+        return [n for n in self._names if n not in unnamed or evidence[n].counts.total()]
 
     def shelf(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> Shelf:
-        assert self._scan is not None
-        stored = self._shelved[0] if self._shelved else {}
-        if any(
-            name not in stored or stored[name].notation != columns[name].notation for name in wanted
-        ):
-            self._shelve(self._judge(self._scan.evidence), columns, None)
-        assert self._shelved is not None
-        return self._shelved[1]
+        notations = {name: columns[name].notation for name in wanted}
+        if self._shelved and notations.items() <= self._shelved[0].items():
+            return self._shelved[1]
+        return self._shelve(self._judge(self._scanned(self._text).evidence), columns, None)[0]
 
     def records(self) -> Iterator[pa.RecordBatch]:
-        unnamed = set(self._sheets[0].dialect.unnamed)
-        evidence = (self.contents({}) and self._scan.evidence) if unnamed else {}  # type: ignore[union-attr]
-        names = [n for n in self._names if n not in unnamed or evidence[n].counts.total()]
+        names = self._less_unused() if self._sheets[0].dialect.unnamed else self._names
 
         def as_written(cells: pa.Table) -> pa.RecordBatch:
             columns = [cells[name].chunk(0) for name in names]
@@ -118,7 +119,7 @@ class TextReader:
 
     def _shelve(
         self, judge: Judge, columns: Mapping[str, Column], head: Mapping[str, Evidence] | None
-    ) -> None:
+    ) -> tuple[Shelf, _Scan]:
         """Scan the files. With the evidence of their `head`, this is the first time."""
         bare = {name: judge.bare_shape(name, column) for name, column in columns.items()}
         mark, shape = (COMMA, Shape.COMMA) if judge.mark == COMMA else (POINT, Shape.POINT)
@@ -151,7 +152,8 @@ class TextReader:
 
         self._shelved, shelf = None, Shelf(numeric, labelled)
         shelf.fill(batches(), self.name)
-        self._shelved, self._scan = (columns, shelf), self._scan or scan
+        self._shelved = {name: column.notation for name, column in columns.items()}, shelf
+        return shelf, scan
 
     def _each_slab(
         self, make: Callable[[pa.Table], Made], floats: Floats | None = None, mapped: Any = in_order

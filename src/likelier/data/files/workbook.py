@@ -16,7 +16,7 @@ from likelier.errors import DataError, listing
 
 MAX_BYTES = 2**30
 MAX_CELLS = 50_000_000
-_EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,7})"')
+_FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^<>]*+(?<!/)>')
 
 
 def sheet_as_csv(origin: Origin, options: Options) -> bytes:
@@ -49,11 +49,18 @@ def _check_size(data: io.BytesIO, origin: Origin) -> None:
     with zipfile.ZipFile(data) as archive:
         _require(sum(member.file_size for member in archive.infolist()) <= MAX_BYTES, origin)
         for name in archive.namelist():
+            width = height = 0
             with archive.open(name) as member:
-                if extent := _EXTENT.search(member.read(4096)):
-                    letters = reversed(extent[1])
-                    width = sum((letter - 64) * 26**at for at, letter in enumerate(letters))
-                    _require(width * int(extent[2]) <= MAX_CELLS, origin)
+                while part := member.read(2**22):
+                    if cells := _FILLED_CELL.findall(part):
+                        letters, rows = map(set, zip(*cells))
+                        width = max(width, *map(_column_number, letters))
+                        height = max(height, *map(int, rows))
+            _require(width * height <= MAX_CELLS, origin)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**at for at, letter in enumerate(reversed(letters[-4:])))
 
 
 def _require(within_limits: bool, origin: Origin) -> None:
