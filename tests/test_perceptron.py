@@ -149,6 +149,13 @@ def test_a_large_table_sorted_by_class_is_mixed(method):
     assert model.progress_.time == 300_000
 
 
+def test_sparse_blocks_are_mixed_as_dense_ones_are():
+    X, y = noisy(70_000)
+    X, model = np.where(X > 0.3, X, 0), lk.Perceptron(max_iter=2)
+    expected = weights_of(model.fit(X, y))
+    assert_allclose(weights_of(model.fit(scipy.sparse.csr_array(X), y)), expected, atol=1e-8)
+
+
 @every_method
 @pytest.mark.parametrize("standardize", [False, True])
 def test_sparse_rows_give_what_dense_ones_do(method, standardize):

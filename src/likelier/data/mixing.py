@@ -69,7 +69,7 @@ def _dealt(
     ]
 
     def joined(of: Callable[[Block], Any]) -> Any:
-        return _stacked([of(block)[cut] for block, cut in zip(held, cuts)])
+        return _stacked([of(block) for block in held], cuts)
 
     if not len(rows := joined(lambda block: block.rows)):
         return None
@@ -82,12 +82,22 @@ def _role(role: str, block: Block) -> Array:
     return block.roles[role]
 
 
-def _stacked(parts: list[Any]) -> Any:
-    """Row by row in memory, whatever the parts' layout."""
-    if scipy.sparse.issparse(parts[0]):
-        return scipy.sparse.vstack(parts, format="csr")
-    parts = [
-        np.arange(part.start, part.stop) if isinstance(part, range) else part for part in parts
-    ]
-    whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), np.result_type(*parts))
-    return np.concatenate(parts, out=whole)
+def _stacked(wholes: list[Any], cuts: list[slice]) -> Any:
+    """Row by row in memory, whatever the layout was."""
+    if scipy.sparse.issparse(wholes[0]):
+        return _stacked_sparse(wholes, cuts)
+    parts = [whole[cut] for whole, cut in zip(wholes, cuts)]
+    parts = [np.arange(p.start, p.stop) if isinstance(p, range) else p for p in parts]
+    joined = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), np.result_type(*parts))
+    return np.concatenate(parts, out=joined)
+
+
+def _stacked_sparse(wholes: list[Any], cuts: list[slice]) -> scipy.sparse.csr_array:
+    """SciPy's slicing would inspect every entry."""
+    starts = [S.indptr[cut.start : cut.stop + 1] for S, cut in zip(wholes, cuts)]
+    entries = [slice(part[0], part[-1]) for part in starts]
+    data, indices = (
+        _stacked([getattr(S, name) for S in wholes], entries) for name in ("data", "indices")
+    )
+    ends = np.concatenate([[0], *map(np.diff, starts)]).cumsum(dtype=indices.dtype)
+    return scipy.sparse.csr_array((data, indices, ends), (len(ends) - 1, wholes[0].shape[1]))

@@ -10,15 +10,18 @@ from likelier.kernels.compile import kernel
 def add_to_bins(X: Array, w: Array, labels: Index, low: Array, high: Array, bins: Array) -> None:
     """`bins` is clusters × columns × bins × (weight, least value, greatest value).
 
-    The first bin takes what lies below `low`, and the last what lies above `high`.
+    The bins run from `low` to `high`, with one more at each end for all that lies beyond.
     """
-    last = bins.shape[2] - 1
-    for j in range(X.shape[1]):
-        for i in range(len(X)):
-            c, x = np.uint32(labels[i]), X[i, j]
-            share = (x - low[c, j]) / (high[c, j] - low[c, j] + 5e-324)
-            inside = np.uint32(1 + min(max(share, 0.0), 1.0) * (last - 2))
-            at = np.uint32(0 if x < low[c, j] else last if x > high[c, j] else inside)
-            bins[c, j, at, 0] += w[i]
-            bins[c, j, at, 1] = min(bins[c, j, at, 1], x)
-            bins[c, j, at, 2] = max(bins[c, j, at, 2], x)
+    d, last = X.shape[1], bins.shape[2] - 1
+    places = np.empty(d, np.uint32)
+    for i in range(len(X)):
+        c, weight = np.uint32(labels[i]), w[i]
+        for j in range(d):
+            place = 1 + (X[i, j] - low[c, j]) / (high[c, j] - low[c, j] + 1e-307) * (last - 2)
+            places[j] = np.int32(0.0 if place < 0 else last if place > last else place)
+        for j in range(d):
+            x, at = X[i, j], places[j]
+            least, greatest = bins[c, j, at, 1], bins[c, j, at, 2]
+            bins[c, j, at, 0] += weight
+            bins[c, j, at, 1] = x if x < least else least
+            bins[c, j, at, 2] = x if x > greatest else greatest

@@ -83,12 +83,16 @@ def assign(
     Returns how many changed. They move to the front of `rows`, with their old labels in `left`.
     """
     tile, squares = np.zeros((TILE, X.shape[1]), np.float32), np.zeros(TILE, np.float32)
-    scores = np.empty((len(screen.centres), TILE), np.float32)
+    columns, scores = tile.reshape(-1, TILE), np.empty((len(screen.centres), TILE), np.float32)
     nearest, lead, changed = np.empty(TILE, np.int32), np.empty(TILE, np.float32), 0
     for start in range(0, len(rows), TILE):
         m = min(TILE, len(rows) - start)
-        _gather(X, stretch, rows[start:], m, screen.origin, screen.unit, tile, squares)
-        np.dot(screen.doubled, tile.T, scores)
+        if X.strides[0] < X.strides[1] or X.shape[1] < 8:
+            _gather_columns(X, stretch, rows[start : start + m], screen, columns, squares)
+            np.dot(screen.doubled, columns, scores)
+        else:
+            _gather_rows(X, stretch, rows[start:], screen, tile, squares)
+            np.dot(screen.doubled, tile.T, scores)
         _rank(scores, screen.norms, squares, np.float32(screen.slack), nearest, lead)
         for r in range(m):
             i, new = np.uint32(rows[start + r]), nearest[r]
@@ -103,30 +107,28 @@ def assign(
 
 
 @kernel
-def _gather(
-    X: Array,
-    stretch: Any,
-    rows: Index,
-    m: int,
-    origin: Array,
-    unit: float,
-    tile: Array,
-    squares: Array,
+def _gather_columns(
+    X: Array, stretch: Any, rows: Index, screen: Screen, columns: Array, squares: Array
 ) -> None:
-    d = X.shape[1]
-    if X.strides[0] < X.strides[1] or d < 6:
-        for r in range(m):
-            squares[r] = 0
-        for j in range(d):
-            middle = origin[j]
-            for r in range(m):
-                i = np.uint32(rows[r])
-                x = X[i, j] if stretch is None else X[i, j] * stretch[i]
-                tile[r, j] = value = np.float32((x - middle) * unit)
-                squares[r] += value * value
-        return
+    for r in range(TILE):
+        squares[r] = 0
+    for j in range(X.shape[1]):
+        middle, unit = screen.origin[j], screen.unit
+        for r in range(len(rows)):
+            i = np.uint32(rows[r])
+            x = X[i, j] if stretch is None else X[i, j] * stretch[i]
+            columns[j, r] = (x - middle) * unit
+        for r in range(TILE):
+            squares[r] += columns[j, r] * columns[j, r]
+
+
+@kernel
+def _gather_rows(
+    X: Array, stretch: Any, rows: Index, screen: Screen, tile: Array, squares: Array
+) -> None:
+    d, origin, unit = X.shape[1], screen.origin, screen.unit
     base, size = np.int64(X.ctypes.data), min(d * X.itemsize, 512)
-    for r in range(m):
+    for r in range(min(TILE, len(rows))):
         ahead = base + rows[min(r + 16, len(rows) - 1)] * X.strides[0]
         for line in range(0, size + CACHE_LINE - 1, CACHE_LINE):
             prefetch(ahead + line)

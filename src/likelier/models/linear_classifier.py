@@ -37,6 +37,7 @@ class LinearClassifier(Discriminant):
         For hinge, the duality gap as a share of the objective: "auto" is 1e-8, or 1e-5 past 500
         terms. Otherwise, what a last step may gain, a row.
     max_iter : int
+        The most passes over the rows that one search may make.
 
     Attributes
     ----------

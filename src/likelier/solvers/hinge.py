@@ -21,7 +21,7 @@ from likelier.solvers.triangles import damped_cholesky, solve_with
 
 NARROW = 500
 """Up to this many columns Newton's method is the faster, and it minds no conditioning."""
-_REPLAYED, _NARROWING = 4, 0.15
+_REPLAYED, _NARROWING = 4, 0.1
 _SWEEPS_A_ROUND = 8
 
 
@@ -31,7 +31,8 @@ def fit_hinge(minimiser: Minimiser, positive: int, tol: float | None, max_iter: 
         return _newton(minimiser, positive, 1e-8 if tol is None else tol, max_iter)
     tol = 1e-5 if tol is None else tol
     if minimiser.planes.designs.in_memory:
-        found = _ascend(minimiser, positive, tol, max_iter if minimiser.wide else min(max_iter, 20))
+        sweeps = max_iter if minimiser.wide else min(max_iter, 200)
+        found = _ascend(minimiser, positive, tol, -(-sweeps // _SWEEPS_A_ROUND))
         if found.converged or minimiser.wide:
             return found
     if minimiser.wide:
@@ -120,7 +121,7 @@ def _duals_of(design: Design, positive: int, C: float, rule: Rule) -> Duals:
     return Duals(np.zeros(len(design)), C * design.weight, signs, norms, pulled)
 
 
-def _ascend(minimiser: Minimiser, positive: int, tol: float, max_iter: int) -> Plane:
+def _ascend(minimiser: Minimiser, positive: int, tol: float, rounds: int) -> Plane:
     """Coordinate ascent on the duals, each round of which ends by measuring the gap.
 
     The intercept is the multiplier of the duals' constraint, by the augmented Lagrangian method.
@@ -147,7 +148,7 @@ def _ascend(minimiser: Minimiser, positive: int, tol: float, max_iter: int) -> P
         loss = np.maximum(1 - signs * design.scores(coef), 0) @ design.weight
         return loss, design.project(np.array([values * (signs > 0), values * (signs < 0)]))
 
-    while len(history) <= max_iter and history[-1] - lower > tol * history[-1]:
+    while len(history) <= rounds and history[-1] - lower > tol * history[-1]:
         awake.update({first: np.arange(len(duals.values)) for first, duals in held.items()})
         # Enough to balance the classes in a sweep. More would drown the rows' own gradients.
         visits, stiffness = 0, planes.rates[0] * 3 * typical / max(free, 10)

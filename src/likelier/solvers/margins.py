@@ -144,8 +144,10 @@ def fit_squared(planes: Planes, tol: float, max_iter: int) -> list[Plane]:
     coef[0, terms.columns], squares = estimate.mode.mean[0], np.array([estimate.deviance])
 
     def residuals(design: Design) -> tuple[Array, Array]:
-        misses = np.array([signs_of(design, p) for p in positives]) - design.scores(coef)
-        return misses**2 @ design.weight, design.project(design.weighted(misses))
+        misses = 2.0 * (design.target == np.array(positives)[:, None])
+        misses -= design.scores(coef + np.eye(1, design.width))
+        weighted = design.weighted(misses)
+        return np.einsum("ki,ki->k", weighted, misses), design.project(weighted)
 
     # The other classes share the first's factorisation: one step solves, and one more refines.
     for _ in range(2 * (len(positives) > 1)):

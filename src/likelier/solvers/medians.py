@@ -82,7 +82,7 @@ class MedianSteps:
             upper = (running > half * (1 + 1e-12)).argmax(axis=-1)[..., None]
             least = np.take_along_axis(bins.least, upper, axis=-1)[..., 0]
             greatest = np.take_along_axis(bins.greatest, lower, axis=-1)[..., 0]
-            found = wanted & (greatest <= least)
+            found = wanted & (greatest <= least + 1e-300)
             medians[found], wanted = (greatest[found] + least[found]) / 2, wanted & ~found
             low, high = np.where(wanted, least, medians), np.where(wanted, greatest, medians)
         return medians
