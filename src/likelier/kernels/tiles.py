@@ -162,18 +162,22 @@ def transfer(
     while sweeps < most:
         sweeps, gained, inertia = sweeps + 1, 0.0, 0.0
         for t in range(len(tiles)):
-            first = t * LANES
+            first, lightest = t * LANES, np.inf
+            for i in range(first, min(first + LANES, n)):
+                lightest = min(lightest, w[i])
             for i in range(LANES):
                 other[i], own[i], rival[i] = np.inf, 0.0, 0
             for c in range(k):
                 _measure(tiles, t, centres, c, False, cost)
-                share = sizes[c] / (sizes[c] + w[first])
+                share = sizes[c] / (sizes[c] + lightest)
                 for i in range(LANES):
-                    mine = labels[t, i] == c
-                    own[i] = cost[i] if mine else own[i]
-                    price = np.inf if mine else cost[i] * share
-                    rival[i] = c if price < other[i] else rival[i]
-                    other[i] = price if price < other[i] else other[i]
+                    mine, price = labels[t, i] == c, cost[i]
+                    own[i] += price if mine else 0.0
+                    cost[i] = np.inf if mine else price * share
+                for i in range(LANES):
+                    price, least, which = cost[i], other[i], rival[i]
+                    rival[i] = c if price < least else which
+                    other[i] = price if price < least else least
             for i in range(first, min(first + LANES, n)):
                 a, b, weight = np.uint32(labels[t, i - first]), np.uint32(rival[i - first]), w[i]
                 inertia += weight * own[i - first]

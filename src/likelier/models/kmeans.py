@@ -43,7 +43,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         A seeded start is improved by swapping centres, and its clusters come out sorted. From
         given centres, the steps are plain Lloyd's, and the order is kept.
     n_init : int or "auto"
-        Seeded starts. As swaps repair a bad start, "auto" makes one.
+        Seeded starts, each with its swaps. "auto" makes one, or four from 50,000 rows.
     missing : {"indicator", "drop", "error"}
         By default a missing number becomes its conditional mean, given the rest of its row.
     tol : float
@@ -252,10 +252,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 "need as many distinct rows. Ask for fewer."
             )
         k, gaps = choose_count(points, metric, counts, rng)
-        shape, starts = (
-            (k, len(training.spread.mean)),
-            1 if self.n_init == "auto" else int(self.n_init),
-        )
+        shape = k, len(training.spread.mean)
+        starts = None if self.n_init == "auto" else int(self.n_init)
         centres = starting_centres(
             points, metric, shape, rng, starts=starts, seeds=_SEEDS[self.init]
         )

@@ -41,8 +41,8 @@ class Labelled:
     def relabel(self, centres: Array) -> tuple[Array, Array]:
         """Each cluster's weight and cost."""
         self.labels[:], costs = nearest_by_tiles(self.points, centres, True)
-        self.centres, w, k = centres, self.points.weight, len(centres)
-        return np.bincount(self.labels, w, k), np.bincount(self.labels, w * costs, k)
+        self.centres = centres
+        return self.points.totals(self.labels, costs, len(centres))
 
     def under(self, centres: Array) -> Index:
         if self.centres is None or not np.array_equal(self.centres, centres):

@@ -28,6 +28,10 @@ class Points(Rows):
         X = self.X[picked]
         return X if self.stretch is None else X * self.stretch[picked, None]
 
+    def totals(self, labels: Index, costs: Array, k: int) -> tuple[Array, Array]:
+        """Each cluster's weight and cost."""
+        return np.bincount(labels, self.weight, k), np.bincount(labels, self.weight * costs, k)
+
     def pieces(self) -> list[slice]:
         """Stretches of rows whose tiles stay in the processor's cache."""
         size = LANES * max(1, 1024 // self.X.shape[1])

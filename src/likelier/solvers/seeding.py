@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from likelier.arrays import Array, Index
+from likelier.engine.pool import run_tasks
 from likelier.kernels.tiles import (
     LANES,
     add_seeds,
@@ -162,5 +163,11 @@ def search(
     >>> search(Sample.of(X, np.ones(4)), 2, np.random.default_rng(0)).cost
     4.0
     """
-    tries = (descend(sample, seeds(sample, k, rng)) for _ in range(starts))
-    return min((swap_search(sample, found, rng, sweeps) for found in tries), key=lambda f: f.cost)
+    seed, found = int(rng.integers(2**62)), {}
+
+    def start(number: int) -> None:
+        own = np.random.default_rng([seed, number]) if starts > 1 else rng
+        found[number] = swap_search(sample, descend(sample, seeds(sample, k, own)), own, sweeps)
+
+    run_tasks(start, starts)
+    return min((found[number] for number in range(starts)), key=lambda best: best.cost)
