@@ -187,6 +187,7 @@ ONE_BLOB = {
     "wide": rng(7).normal(size=(100, 30)),
     "uniform": rng(7).random((400, 2)),
     "rounded": rng(20).normal(50, 2, (500, 1)).round(),
+    "skewed": rng(7).lognormal(size=(800, 2)),
     "tiny": rng(7).normal(size=(8, 2)),
 }
 
@@ -203,6 +204,11 @@ def test_auto_counts_plain_clusters(rows, columns, k):
     assert adjusted_rand_score(labels, model.labels_) == 1
     assert_allclose(model.selection_.inertia[k], model.inertia_, rtol=0.1)
     assert "selection" in repr(model.summary())
+
+
+def test_auto_sees_past_counts_at_which_a_grid_looks_uniform():
+    X = np.indices((6, 6)).reshape(2, -1).T.repeat(15, axis=0) + rng(1).normal(0, 0.1, (540, 2))
+    assert lk.KMeans().fit(X).n_clusters_ == 36
 
 
 @every_metric

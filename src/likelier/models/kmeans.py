@@ -157,9 +157,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of these rows."""
         blocks = self._schema.blocks(X, type(self).__name__, {"sample_weight": sample_weight})
-        metric = METRICS[self.metric_]
-        cost = blocks.reduce(lambda b: b.weight @ metric.nearest(self._points(b), self._centres)[1])
-        return -float(metric.inertia(cost))
+        metric, centres = METRICS[self.metric_], self._centres
+
+        def cost(block: Block) -> float:
+            w, problem = block.weight, "a weight cannot be negative. Correct it."
+            block.refuse(w < 0, w, "sample_weight", problem)
+            return float(w @ metric.nearest(self._points(block), centres)[1])
+
+        return -metric.inertia(blocks.reduce(cost))
 
     @property
     def selection_(self) -> Any:

@@ -3,7 +3,9 @@
 A gap is the log of the cost that structureless rows would have, less the log of the data's cost.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +18,10 @@ from likelier.solvers.points import Metric, Points
 from likelier.solvers.seeding import Sample, search
 
 REFERENCES = 10
-ERRORS = 3
+ERRORS = 2.5
 """The fewest clusters are chosen whose gap is within this many standard errors of the largest."""
-FIRST_TRIED, MOST_TRIED = 12, 100
+_FIRST, _PROBES = range(1, 13), (18, 27, 40, 60, 100)
+_FEW_COLUMNS, _FALL, _LEAP = 6, 0.05, 0.25
 
 
 class Gap(NamedTuple):
@@ -31,7 +34,7 @@ class Gap(NamedTuple):
 def choose_count(
     points: Source[Points], metric: Metric, counts: Sequence[int] | None, rng: np.random.Generator
 ) -> tuple[int, list[Gap]]:
-    """Without `counts`, more are tried for as long as the choice is near the most so far."""
+    """The choice among `counts`, or among all that are plausible, and the gaps behind it."""
     if counts and len(counts) == 1:
         return counts[0], []
     sample = coreset(points, metric, max(1500, 20 * max(counts or [0])), 10, rng)
@@ -40,19 +43,54 @@ def choose_count(
     if most == 1:
         return min(counts or [1]), []
     samples = [sample, *_references(sample, metric, rng)]
-    seed, gaps = int(rng.integers(2**62)), []
-    wanted = sorted(counts or range(1, FIRST_TRIED + 1))
+    gap_at = partial(_gap, samples, metric, int(rng.integers(2**62)))
+    gaps = [gap_at(k) for k in counts or _FIRST if k <= most]
+    if not gaps:
+        return min(counts or [1]), []
+    if not counts and most > _FIRST[-1]:
+        gaps = _extended(gaps, gap_at, min(most // 2, _PROBES[-1]), sample.X.shape[1])
+    return _choice(gaps), gaps
+
+
+def _choice(gaps: list[Gap]) -> int:
+    """Dudoit and Fridlyand's rule (2002). The original stops at the first dip, as on a grid.
+
+    Where one cluster clearly beats two, only a leap overrules it: a skewed blob's gap creeps up.
+    """
+    if (
+        len(gaps) > 1
+        and gaps[0].n_clusters == 1
+        and gaps[1].gap < gaps[0].gap - _FALL
+        and not _leaps(gaps)
+    ):
+        return 1
+    top = max(gaps, key=lambda tried: tried.gap)
+    return next(k for k, _, gap, _ in gaps if gap >= top.gap - ERRORS * top.std_error)
+
+
+def _leaps(gaps: list[Gap]) -> bool:
+    return any(after.gap - before.gap > _LEAP for before, after in pairwise(gaps))
+
+
+def _extended(gaps: list[Gap], gap_at: Callable[[int], Gap], most: int, columns: int) -> list[Gap]:
+    """Probe larger counts, and fill in around the choice, if there is a sign of many clusters.
+
+    One sign is a gap that is still rising. The other is a sudden leap, as when clusters that tile
+    a few columns are at last told apart.
+    """
+    rising = _choice(gaps) >= 0.75 * _FIRST[-1]
+    probes = [gap_at(k) for k in _PROBES if k <= most and (rising or columns <= _FEW_COLUMNS)]
+    if not (rising or _leaps([gaps[-1], *probes])):
+        return gaps
+    gaps = gaps + probes
     while True:
-        gaps += [_gap(samples, metric, k, seed) for k in wanted if k <= most]
-        if not gaps:
-            return wanted[0], []
-        # Dudoit and Fridlyand's rule (2002): the original stops at the first dip, as on a grid.
-        top = max(gaps, key=lambda tried: tried.gap)
-        chosen = next(k for k, _, gap, _ in gaps if gap >= top.gap - ERRORS * top.std_error)
-        last = wanted[-1]
-        if counts or chosen < 0.75 * last or last >= min(most, MOST_TRIED):
-            return chosen, gaps
-        wanted = list(range(last + 1, min(last * 3 // 2, MOST_TRIED) + 1))
+        tried, chosen = [gap.n_clusters for gap in gaps], _choice(gaps)
+        below = max((k for k in tried if k < chosen), default=chosen)
+        above = min((k for k in tried if k > chosen), default=max(chosen, min(most, 2 * chosen)))
+        new = {(below + chosen) // 2, (chosen + above + 1) // 2} - {*tried}
+        if not new:
+            return gaps
+        gaps = sorted([*gaps, *map(gap_at, new)])
 
 
 def _references(sample: Sample, metric: Metric, rng: np.random.Generator) -> Iterator[Sample]:
@@ -67,7 +105,9 @@ def _references(sample: Sample, metric: Metric, rng: np.random.Generator) -> Ite
         yield Sample(metric.placed(X), sample.w, sample.manhattan)
 
 
-def _gap(samples: list[Sample], metric: Metric, k: int, seed: int) -> Gap:
+def _gap(samples: list[Sample], metric: Metric, seed: int, k: int) -> Gap:
+    # The references of many clusters vary little.
+    samples = samples if k <= _FIRST[-1] else samples[:6]
     costs: Array = np.empty(len(samples))
 
     def fit(at: int) -> None:
@@ -77,5 +117,5 @@ def _gap(samples: list[Sample], metric: Metric, k: int, seed: int) -> Gap:
 
     run_tasks(fit, len(samples))
     own, *others = np.log(np.maximum(costs, 1e-300))
-    error = np.std(others) * np.sqrt(1 + 1 / REFERENCES)
+    error = np.std(others) * np.sqrt(1 + 1 / len(others))
     return Gap(k, float(metric.inertia(costs[0])), float(np.mean(others) - own), float(error))

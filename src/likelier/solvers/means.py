@@ -106,7 +106,7 @@ class MeanSteps:
     def __call__(self, centres: Array) -> Step:
         screen, weight, rows = Screen.of(centres), self._weight, self._blocks.n_rows
         grid = self._grid or Grid.of(centres, 16 * self._guess, weight, rows)
-        while True:
+        for tries_left in reversed(range(20)):
             sizes, gaps, squares = self._sums(screen, grid)
             drift = centres - grid.anchors
             costs = squares + ((sizes[:, None] * drift - 2 * gaps) * drift).sum(axis=1)
@@ -115,9 +115,9 @@ class MeanSteps:
                 total * 2**24 >= grid.room or not total or grid.room < 1e-270
             )
             # Centres that have left their anchors far behind would make the costs cancel.
-            if fits and costs.sum() * 2**10 >= total:
+            if (fits and costs.sum() * 2**10 >= total) or not tries_left:
                 break
-            grid = Grid.of(centres, 16 * min(total, 1e300), weight, rows)
+            grid = Grid.of(centres, 16 * min(1e300, total), weight, rows)
         self._grid = grid
         means = grid.anchors + gaps / np.where(sizes > 0, sizes, 1)[:, None]
         return Step(sizes, np.maximum(costs, 0), means)
@@ -130,11 +130,11 @@ class MeanSteps:
 
     def labels(self, centres: Array) -> Index:
         """Of every row, where the source has left none out."""
-        screen = Screen.of(centres)
 
         def label(block: Tracked) -> Index:
-            block.relabel(screen)
-            block.grid = None
+            if block.screen is None or not np.array_equal(block.screen.centres, centres):
+                block.relabel(Screen.of(centres))
+                block.grid = None
             return block.labels
 
         return self._blocks.gather(label)

@@ -164,10 +164,13 @@ def search(
     4.0
     """
     seed, found = int(rng.integers(2**62)), {}
+    # With few clusters a swap tends to undo itself, and a fresh seeding costs little.
+    seedings = max(1, min(24 // k, 6, 2**16 // sample.X.size, int(sweeps) // 50))
 
     def start(number: int) -> None:
         own = np.random.default_rng([seed, number]) if starts > 1 else rng
-        found[number] = swap_search(sample, descend(sample, seeds(sample, k, own)), own, sweeps)
+        tries = (descend(sample, seeds(sample, k, own)) for _ in range(seedings))
+        found[number] = swap_search(sample, min(tries, key=lambda one: one.cost), own, sweeps)
 
     run_tasks(start, starts)
     return min((found[number] for number in range(starts)), key=lambda best: best.cost)
