@@ -37,7 +37,7 @@ def fold_mixed(
             lambda so_far, block: [*so_far, block], [], range(first, blocks.n_blocks, groups)
         )
         if held:
-            count = 2 * len(held)
+            count = len(held)
             shares = [rng.permutation(count).tolist() for _ in held]
             _in_turn(partial(_dealt, held, shares, prepare), use, count)
 
