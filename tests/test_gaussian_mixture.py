@@ -211,7 +211,7 @@ def test_no_component_settles_on_an_outlier_or_a_repeated_value():
 
 
 def test_a_component_that_must_collapse_is_removed():
-    with pytest.warns(lk.DataWarning, match="one of 3 components collapsed.*the fit has 1"):
+    with pytest.warns(lk.DataWarning, match="one of 3 components.*collapsed.*the fit has 1"):
         model = lk.GaussianMixture(3).fit(np.repeat([[0.0], [1], [5]], 10, axis=0))
     assert_allclose(model.means_, [[2]])
 

@@ -14,7 +14,7 @@ from likelier.data.spread import Spread
 from likelier.engine.merge import Summary, merge_summaries
 from likelier.kernels import grouped
 
-CELLS = 2**18
+CELLS = 2**17
 """In the largest scratch array that a thread makes of a block."""
 
 

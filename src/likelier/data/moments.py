@@ -82,8 +82,12 @@ class GroupMoments:
 
 
 def diagonals(matrices: Array) -> Array:
-    """A view of each matrix's diagonal. A stack with two axes holds nothing else."""
-    return matrices if matrices.ndim == 2 else np.einsum("kii->ki", matrices)
+    """A writable view of each matrix's diagonal. A stack with two axes holds nothing else."""
+    if matrices.ndim == 2:
+        return matrices
+    view = matrices.diagonal(0, 1, 2)
+    view.flags.writeable = matrices.flags.writeable
+    return view
 
 
 def _products(left: Array, right: Array, like: Array) -> Array:

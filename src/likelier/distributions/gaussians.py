@@ -17,11 +17,13 @@ from likelier.distributions.continuous import LOG_2PI
 from likelier.distributions.covariances import Structure
 from likelier.kernels import quadratic
 from likelier.kernels.conditional import fill_missing
+from likelier.kernels.factors import invert_small, mark_degenerate, write_natural
 from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HOLES
 
 COLLINEAR = 1e-11
 """A column that has less than this share of its variance to itself repeats the others."""
 _ROUNDING = 4e-15
+_SMALL = 20
 _MOST_CANCELLED = 3e4
 """The factor by which the expanded form may magnify rounding."""
 
@@ -61,22 +63,32 @@ class Gaussians:
         if self.diagonal:
             precisions = 1 / np.where(self.covariances > 1e-300, self.covariances, np.nan)
             roots = np.sqrt(precisions)
+        elif self.means.shape[1] <= _SMALL:
+            roots, precisions = np.zeros((2, *self.covariances.shape))
+            invert_small(np.ascontiguousarray(self.covariances), roots, precisions)
         else:
-            roots = np.empty(self.covariances.shape)
+            roots, precisions = np.full((2, *self.covariances.shape), np.nan)
             for k, covariance in enumerate(self.covariances):
-                factor, failed = lapack.dpotrf(covariance, 1)
-                roots[k] = np.nan if failed else lapack.dtrtri(factor, 1)[0]
-            with np.errstate(over="ignore", invalid="ignore"):
-                precisions = roots.mT @ roots
+                factor, failed = lapack.dpotrf(covariance.T, 0)
+                if not failed:
+                    roots[k] = (upper := lapack.dtrtri(factor, 0, overwrite_c=True)[0]).T
+                    half = lapack.dlauum(upper, 0, overwrite_c=True)[0]
+                    np.add(half, half.T, out=precisions[k])
+                    np.fill_diagonal(precisions[k], half.diagonal())
         log_peaks = np.log(diagonals(roots)).sum(axis=1) - self.means.shape[1] / 2 * LOG_2PI
         return Factors(roots, precisions, log_peaks)
 
-    def degenerate(self, size: Array | float = 0.0) -> Mask:
+    def degenerate(self, size: Array | None = None) -> Mask:
         """Groups × columns: where what is left of a column's variance, given the others, is only
         rounding. `size` is that of the values, if it may exceed that of the means."""
-        least = (_ROUNDING * (np.abs(self.means) + size)) ** 2
-        least = np.maximum(least, COLLINEAR * diagonals(self.covariances))
-        return ~(diagonals(self.factors.precisions) * least < 1)
+        found, means = np.empty(self.means.shape, bool), np.ascontiguousarray(self.means)
+        size = np.zeros(means.shape[1]) if size is None else size
+        mark_degenerate(means, *self._diagonals, size, (_ROUNDING, COLLINEAR), found)
+        return found
+
+    @cached_property
+    def _diagonals(self) -> tuple[Array, Array]:
+        return diagonals(self.covariances).copy(), diagonals(self.factors.precisions).copy()
 
     def take(self, groups: Index | slice) -> Self:
         shared = len(self.covariances) == 1
@@ -95,8 +107,9 @@ class Gaussians:
     @cached_property
     def is_compact(self) -> bool:
         """Whether the groups lie so near their centre that the expanded form keeps its digits."""
-        reach = (self.means - self.centre) ** 2 + diagonals(self.covariances)
-        return bool(np.vecdot(reach, diagonals(self.factors.precisions)).max() < _MOST_CANCELLED)
+        variances, precisions = self._diagonals
+        reach = np.vecdot((self.means - self.centre) ** 2 + variances, precisions)
+        return bool(max(reach.tolist()) < _MOST_CANCELLED)
 
     @cached_property
     def _expands(self) -> bool:
@@ -119,13 +132,12 @@ class Gaussians:
     def _natural(self) -> Array:
         (count, d), (_, precisions, log_peaks) = self.means.shape, self.factors
         natural = np.empty((count, quadratic.feature_count(d, self._form(True))))
-        natural[:, : 1 + d] = self.planes
-        natural[:, 0] += log_peaks
         if self.diagonal:
-            natural[:, 1 + d :] = -0.5 * precisions
+            natural[:, : 1 + d], natural[:, 1 + d :] = self.planes, -0.5 * precisions
+            natural[:, 0] += log_peaks
         else:
-            places, factors, _ = _triangle(d)
-            natural[:, 1 + d :] = precisions.reshape(-1, d * d).take(places, axis=1) * factors
+            offsets = np.subtract(self.means, self.centre, order="C")
+            write_natural(offsets, precisions, log_peaks, natural)
         return natural
 
     @cached_property
@@ -222,7 +234,7 @@ class Gaussians:
         quadratic.add_sums(X, self.centre, form, shares, sums)
         total, squares = sums[:, 1 : 1 + d], sums[:, 1 + d :]
         if form == PRODUCTS:
-            squares = squares.take(_triangle(d)[2], axis=1)
+            squares = squares.take(_products(d), axis=1)
         elif form == SQUARES_AND_HOLES:
             offsets, absent = self.means - self.centre, squares[:, d:]
             total = total + absent * offsets
@@ -298,10 +310,8 @@ def _split(X: Array) -> tuple[Index, Index]:
 
 
 @cache
-def _triangle(d: int) -> tuple[Index, Array, Index]:
-    """For each product of two columns: its place in a flat matrix, and its factor in the log
-    density. Last, the product at each place of a matrix."""
-    rows, columns = np.tril_indices(d)
-    products = np.empty((d, d), np.intp)
+def _products(d: int) -> Index:
+    """Which of the products of two columns belongs at each place of a matrix."""
+    (rows, columns), products = np.tril_indices(d), np.empty((d, d), np.intp)
     products[rows, columns] = products[columns, rows] = np.arange(len(rows))
-    return rows * d + columns, np.where(rows == columns, -0.5, -1.0), products
+    return products

@@ -54,14 +54,16 @@ def add_sparse_scores(
     starts: Index, columns: Index, values: Array, table: Array, scores: Array
 ) -> None:
     """Add a CSR matrix times `table` (columns × groups, padded to fours) to groups × rows."""
+    flat, width = table.ravel(), np.uint64(table.shape[1])
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
     for i in range(scores.shape[1]):
         first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
         for k in range(0, len(scores), 4):
             a = b = c = d = 0.0
             for at in range(first, stop):
-                row, value = table[np.uint64(columns[at]), k:], values[at]
-                a, b = a + value * row[0], b + value * row[1]
-                c, d = c + value * row[2], d + value * row[3]
+                j, value = np.uint64(columns[at]) * width + np.uint64(k), values[at]
+                a, b = a + value * flat[j], b + value * flat[j + one]
+                c, d = c + value * flat[j + two], d + value * flat[j + three]
             sums = a, b, c, d
             for lane in range(min(4, len(scores) - k)):
                 scores[k + lane, i] += sums[lane]

@@ -66,7 +66,10 @@ class ProductMixture(DensityMixin, HiddenComponents):
             chosen, notes = self._from_given_start(selection, models, basis)
             keeps_order = chosen is not None
             if chosen is None:
-                chosen, more = self._choose(selection, models, counts, least, self._remedy)
+                remedy = columns.unit_advice(structures, training.spread.sd[basis.kept])
+                chosen, more = self._choose(
+                    selection, models, counts, least, remedy or self._remedy
+                )
                 notes += more
             assert chosen.climb is not None
             product = chosen.climb.parameters
@@ -205,7 +208,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
         schema = self._schema
         if schema.sparse:
             raise DataError("A sparse matrix has no missing cells to impute.")
-        filled, d = self._in_pieces(cells, X), len(schema.numeric)
+        filled, d = np.asarray(self._in_pieces(cells, X)), len(schema.numeric)
         table = products.as_table(schema, filled[:, :d], filled[:, d:].astype(np.intp))
         return products.filled_from(X, table) if schema.named and hasattr(X, "iloc") else table
 

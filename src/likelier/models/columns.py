@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likelier.arrays import Index
+from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.cells import Level
 from likelier.data.names import find_columns
@@ -51,7 +51,12 @@ def _read(
     elif labels is not None:
         roles["labels"], names = known_labels.from_array(labels)
     training = read_training(
-        table, roles, target=target, categorical=coded or None, missing=model.missing
+        table,
+        roles,
+        target=target,
+        categorical=coded or None,
+        missing=model.missing,
+        spread=not table.sparse,
     )
     return (
         known_labels.from_column(training, labels) if isinstance(labels, str) else (training, names)
@@ -149,6 +154,18 @@ def require_room(schema: Schema, gaussian: int, groups: int, matrices: int) -> N
             f"{groups:,} groups over so many columns and levels would take over {MAX_CELLS:,} "
             "numbers. Group rare classes or levels, or use fewer columns."
         )
+
+
+def unit_advice(structures: list[Structure], sd: Array) -> str:
+    """Axes that mix the columns cannot be found where one column's spread dwarfs another's."""
+    if any(s.affine or s.diagonal for s in structures) or not sd.max(initial=0) > 1e5 * sd.min(
+        initial=np.inf
+    ):
+        return ""
+    return (
+        f"{structures[0].code} mixes the columns' units, whose spreads differ by a factor of "
+        f"{sd.max() / sd.min():.0e}. Rescale them, or use covariance_type='full'."
+    )
 
 
 def reading_notes(training: Training, basis: Basis) -> list[Note]:

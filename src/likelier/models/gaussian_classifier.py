@@ -201,9 +201,12 @@ class GaussianClassifier(generative.GenerativeClassifier):
                 remedy = (
                     "covariance_type='tied'" if self.shrinkage == "auto" else "shrinkage='auto'"
                 )
-                raise DataError(f"Some variances cannot be estimated: {why}. Use {remedy}.")
+                raise DataError(
+                    columns.unit_advice(structures, sd)
+                    or f"Some variances cannot be estimated: {why}. Use {remedy}."
+                )
             notes.append(generative.shrinkage_note(why))
-        converged = climb is None or climb.outcome is em.Outcome.CONVERGED
+        converged = climb is None or climb.outcome.settled
         if climb and not converged and self.tol:
             notes.append(Note(unsettled(climb), ConvergenceWarning))
 

@@ -41,8 +41,8 @@ class GaussianMixture(ProductMixture):
         The starts to race. "auto" is 20, or fewer if the first few agree.
     tol : float
         EM ends once its estimated distance from the peak is this small, in the components' own
-        standard deviations. Where the peak is flat, it ends once ten steps gain less than a
-        millionth a row. Zero runs exactly `max_iter` plain steps.
+        standard deviations. Where the peak is flat, it ends once ten steps gain next to nothing,
+        and `notes_` says so. Zero runs exactly `max_iter` plain steps.
     max_iter : int
     missing : {"integrate", "drop", "error"}
     random_state : int, Generator or None

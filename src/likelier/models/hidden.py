@@ -96,13 +96,13 @@ class HiddenComponents(Estimator):
             raise DataError(
                 f"Even with {counted(least, 'component')}, one collapses: over "
                 f"{counted(distinct, 'distinct row')}, it has no spread in some direction. "
-                + remedy
+                "Look for too few rows, wild values, or columns that repeat others. " + remedy
             )
         notes, tried = [], selection.candidates
         if chosen.k < counts[0]:
             text = (
-                f"From every start, one of {counts[0]:,} components collapsed onto a single row, a "
-                f"repeated value or a line of them, so the fit has {chosen.k:,}. {remedy}"
+                f"From every start, one of {counts[0]:,} components emptied, or collapsed onto one "
+                f"row, a repeated value or a line of them, so the fit has {chosen.k:,}. {remedy}"
             )
             notes.append(Note(text, DataWarning))
         elif lost := sum(not candidate.sound for candidate in tried if candidate is not chosen):
@@ -122,11 +122,12 @@ class HiddenComponents(Estimator):
         self._forget_fit()
         self.n_components_, self.n_parameters_ = chosen.k, chosen.model.n_parameters(chosen.k)
         self.log_likelihood_, self.bic_ = chosen.log_likelihood, selection.bic(chosen)
-        self.converged_ = climb.outcome is em.Outcome.CONVERGED
+        self.converged_ = climb.outcome.settled
         self.n_iter_ = len(climb.objectives) - 1
         self._selection, self._history = selection.table(chosen), climb.history
-        settled = self.converged_ or not self.tol
-        return [] if settled else [Note(unsettled(climb), ConvergenceWarning)]
+        if climb.outcome is em.Outcome.CONVERGED or not self.tol:
+            return []
+        return [Note(unsettled(climb), None if self.converged_ else ConvergenceWarning)]
 
     @property
     def selection_(self) -> Any:

@@ -250,7 +250,7 @@ def em(
         stop = driver.Stopping.for_table(training.n_rows, max_iter, tol)
         # Plain steps are short, so it takes many more of them to show that a peak is flat.
         stop = stop._replace(patience=stop.patience * (1 if hasattr(model, "valid") else 20))
-        for runner in race.run(starts):
+        for runner in race.later_rounds(race.first_round(starts)):
             if pilot.whole:
                 found = finish(adapted, rows, runner, stop)
             else:
@@ -263,7 +263,7 @@ def em(
                 "From every start, the log-likelihood or the parameters ceased to be finite and "
                 f"valid. Check `start`, and the data for missing cells. {' '.join(falls[:1])}"
             )
-    converged = found.outcome is driver.Outcome.CONVERGED
+    converged = found.outcome.settled
     if falls or (tol and not converged):
         warn(falls[0] if falls else unsettled(found), ConvergenceWarning)
     steps = len(found.objectives) - 1

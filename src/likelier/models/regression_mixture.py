@@ -121,7 +121,8 @@ class RegressionMixture(HiddenComponents, ScoreModel):
             raise DataError("RegressionMixture cannot take a sparse matrix. Make it dense.")
         roles = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
         mean.check_roles_apply(roles := roles | {"trials": trials}, family, link)
-        with one_blas_thread:
+        # A start or a leap may overflow, and is then dropped.
+        with one_blas_thread, np.errstate(all="ignore"):
             labelled = isinstance(family, Binomial) and trials is None
             training, terms = self._read(X, roles, "either" if labelled else "numbers")
             mean.require_two_outcomes(training)
@@ -169,7 +170,7 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         return mean.prepared(self.terms_, self.components_.family, block)
 
     def _scores(self, design: Design) -> Array:
-        eta = design.offset_scores(self.components_.coef)
+        eta = self.components_.scores(design)
         if not (valid := self.components_.allows(eta).all(axis=0)).all():
             raise DataError(
                 f"A component has no valid mean for {design.where(int(valid.argmin()))}, which "
@@ -319,8 +320,13 @@ def _released(selection: Selection, chosen: Candidate) -> tuple[Candidate, Mask]
     if not model.ridge.any():
         return chosen, model.ridge > 0
     free, rows = replace(model, ridge=0 * model.ridge), selection.search.rows
-    found = em.climb(free, rows, chosen.climb.parameters, selection.stop)
-    held = free.unidentified(free.expect(rows, found.parameters)[1], model.ridge)
+    found, stop = chosen.climb, selection.stop
+    # Separation shows within a few steps, and would otherwise use up them all.
+    for limit in sorted({min(50, stop.max_iter) if stop.tol else stop.max_iter, stop.max_iter}):
+        found = em.climb(free, rows, chosen.climb.parameters, stop._replace(max_iter=limit))
+        held = free.unidentified(free.expect(rows, found.parameters)[1], model.ridge)
+        if held.any() or found.outcome is not em.Outcome.OUT_OF_PASSES:
+            break
     if held.any() or found.outcome is em.Outcome.COLLAPSED:
         final = replace(chosen, log_prior=-model.penalty(chosen.climb.parameters))
     else:

@@ -160,15 +160,23 @@ def fit_incomplete(
         model = _Incomplete(kept, sd, structure, None, first.singular)
     else:
         model = _Incomplete(kept, sd, structure, shrinkage, None)
-    for attempt in range(len(apart.weight) + 2):
+    few = apart.weight < 20 * len(kept)
+    for attempt in range(5):
         found = em.climb(model, blocks, start, stop)
-        if found.outcome is not em.Outcome.COLLAPSED:
+        # With few rows for its holes, a class's likelihood may rise for ever, and slowly.
+        sinking = found.outcome is em.Outcome.OUT_OF_PASSES and stop.tol and stop.max_iter >= 1000
+        sinking = bool(sinking and few.any() and shrinkage == "auto" and attempt < 2)
+        if not sinking and found.outcome is not em.Outcome.COLLAPSED:
             return ClassFit(found.parameters, found.objective, found)
         moments = model.expect(blocks, found.parameters)[1]
         if shrinkage != "auto":
             break
         # Once shrunk, a class stays so: a rule that switched on and off would never settle.
         singular = Singular.find(moments)
-        singular = singular._replace(own=singular.own | (attempt > 2))
+        if sinking or attempt > 1:
+            marked = few | (attempt > 2)
+            singular = Singular(
+                singular.constant, bool(marked.all()), singular.own | marked[:, None]
+            )
         model = replace(model, singular=singular.merge(model.singular or singular))
     return ClassFit(model.estimate(moments, None), -np.inf)

@@ -43,9 +43,14 @@ class Model(Protocol[P]):
 
 class Outcome(Enum):
     CONVERGED = "converged"
+    FLAT = "the likelihood is so flat that it ended near the peak's height, if not at the peak"
     OUT_OF_PASSES = "it had not settled; raise max_iter"
     ABANDONED = "it was too far behind to win"
     COLLAPSED = "a component collapsed"
+
+    @property
+    def settled(self) -> bool:
+        return self in (Outcome.CONVERGED, Outcome.FLAT)
 
 
 class Stopping(NamedTuple):
@@ -53,7 +58,8 @@ class Stopping(NamedTuple):
     tol: float = 0.0
     """The distance still to go, in the model's chart. Zero asks for plain steps, and no stop."""
     negligible: float = 0.0
-    """After `patience` steps, a window that gains less than this also ends the climb."""
+    """After `patience` steps, a window that gains less than this also ends the climb. It grows
+    with the square of the steps, up to a hundredfold."""
     patience: int = 0
     goal: float = -math.inf
     """The objective below which the result is of no use."""
@@ -93,6 +99,7 @@ class _Point(NamedTuple):
     """What the objective there is sure to reach."""
     place: Array = np.empty(0)
     step: Array = np.empty(0)
+    onward: Array | None = None
 
 
 def climb(
@@ -101,7 +108,7 @@ def climb(
     """Run EM from a start. Unless it is to be `precise`, it leaves out Jensen's bound."""
     chart = model.chart(start) if stop.tol else None
 
-    def visit(parameters: P) -> _Point:
+    def visit(parameters: P, place: Array | None = None) -> _Point:
         objective, statistics = model.expect(rows, parameters)
         following = model.solve(statistics, parameters) if math.isfinite(objective) else None
         if following is None:
@@ -109,9 +116,9 @@ def climb(
         bound = objective + (model.gain(statistics, parameters, following) if precise else math.nan)
         if chart is None:
             return _Point(parameters, objective, following, bound)
-        place = chart.flatten(parameters)
-        step = chart.flatten(following) - place
-        return _Point(parameters, objective, following, bound, place, step)
+        place = chart.flatten(parameters) if place is None else place
+        onward = chart.flatten(following)
+        return _Point(parameters, objective, following, bound, place, onward - place, onward)
 
     here = visit(start)
     objectives, jensen, trail = [here.objective], [here.objective], _Trail()
@@ -159,9 +166,11 @@ def _verdict(objectives: list[float], distance: float, stop: Stopping) -> Outcom
         return Outcome.CONVERGED
     if stop.tol and steps >= WINDOW:
         gained = abs(objectives[-1] - objectives[-1 - WINDOW])
-        negligible = stop.negligible if steps >= stop.patience else 0.0
-        if gained <= max(negligible, 0.01 * rounding(objectives[-1])):
+        if gained <= 0.01 * rounding(objectives[-1]):
             return Outcome.CONVERGED
+        overdue = min(steps / stop.patience, 10) if stop.patience else 1
+        if overdue >= 1 and gained <= stop.negligible * overdue**2:
+            return Outcome.FLAT
     if is_hopeless(objectives, stop.goal):
         return Outcome.ABANDONED
     return Outcome.OUT_OF_PASSES if steps >= stop.max_iter else None
@@ -201,14 +210,14 @@ def _norm(vector: Array) -> float:
     return math.sqrt(vector @ vector)
 
 
-def _plain(here: _Point, visit: Callable[[Any], _Point]) -> Iterator[_Point]:
+def _plain(here: _Point, visit: Callable[..., _Point]) -> Iterator[_Point]:
     while True:
-        yield (here := visit(here.following))
+        yield (here := visit(here.following, here.onward))
 
 
 def _accelerated(
     here: _Point,
-    visit: Callable[[Any], _Point],
+    visit: Callable[..., _Point],
     restore: Callable[[Array, Any], Any],
     trail: _Trail,
 ) -> Iterator[_Point]:
@@ -221,13 +230,13 @@ def _accelerated(
             return None
         there, needed = visit(parameters), max(here.objective, here.bound)
         if may_settle and there.following is not None and there.objective < needed:
-            there = visit(there.following)
+            there = visit(there.following, there.onward)
         sound = there.following is not None and there.objective >= needed - rounding(needed) / 10
         return there if sound else None
 
     reach = 4.0
     while True:
-        first, here = here, visit(here.following)
+        first, here = here, visit(here.following, here.onward)
         yield here
         bend = here.step - first.step
         length = min(_norm(first.step) / max(_norm(bend), 1e-300), reach)

@@ -4,13 +4,14 @@ They work on a view: coordinates for the rows, in which near rows are alike.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 
 import numpy as np
 
 from likelier.arrays import Array, Index
+from likelier.data.memberships import Known
 from likelier.solvers import seeding
 
 Rescale = Callable[[Array, Array], Array]
@@ -85,8 +86,8 @@ def _projected(view: View, k: int, rng: np.random.Generator) -> Index:
 
 def partitions(views: list[View], k: int, rng: np.random.Generator) -> Iterator[Index]:
     """Without end, of every kind in turn. One may have empty groups."""
-    for view in views:
-        yield _searched(view, k, rng)
+    for turn in range(max(len(views), 2)):
+        yield _searched(views[turn % len(views)], k, rng)
     kinds = _settled, _around_rows, _projected, _around_rows
     for turn in count():
         for kind in kinds:
@@ -111,14 +112,36 @@ def splits(view: View, labels: Index, k: int, rng: np.random.Generator) -> list[
     return [(group, cuts[group][1]) for group in order if len(cuts[group][1])]
 
 
+def has_double(view: View, labels: Index, k: int, rng: np.random.Generator) -> bool:
+    """Whether some group, in its own axes, gains far more from a cut than a normal one would."""
+    view, sizes = replace(view, rescale=whitened), np.bincount(labels, view.w, k)
+    return any(
+        _halves(view, np.flatnonzero(labels == g), rng)[0] > 0.18 * sizes[g] for g in range(k)
+    )
+
+
 def moved(labels: Index, rows: Index, group: int) -> Index:
     labels = labels.copy()
     labels[rows] = group
     return labels
 
 
+def mergers(view: View, labels: Index, k: int) -> Iterator[Index]:
+    """Partitions with one group fewer: each group joins the nearest other, the smallest first."""
+    members = Known(labels, view.w, k)
+    centres = members.spread(view.points).mean
+    for gone in members.weight.argsort(kind="stable")[:8]:
+        gaps = ((centres - centres[gone]) ** 2).sum(axis=1)
+        gaps[gone] = np.inf
+        merged = moved(labels, np.flatnonzero(labels == gone), int(gaps.argmin()))
+        yield merged - (merged > gone)
+
+
 def rearrangements(view: View, shares: Array, rng: np.random.Generator) -> Iterator[Index]:
-    """Merge two groups that overlap, and split another or the same (Ueda et al., 2000)."""
+    """Merge two groups that overlap, and split another or the same (Ueda et al., 2000).
+
+    The likeliest moves come first, and then random ones without end.
+    """
     k, labels = len(shares), shares.argmax(axis=0).astype(np.int32)
     overlap = shares / view.w @ shares.T
     size = np.sqrt(np.maximum(overlap.diagonal(), 1e-300))
@@ -132,3 +155,15 @@ def rearrangements(view: View, shares: Array, rng: np.random.Generator) -> Itera
         for rows in [rows for group, rows in cuts if group not in (a, b)][:2]:
             yield moved(merged, rows, b)
         yield moved(merged, _halves(view, np.flatnonzero(merged == a), rng)[1], b)
+    while True:
+        # A group's rows go to their second choice, and it starts again as part of another.
+        gone, host = rng.choice(k, 2, replace=False)
+        others = np.delete(np.arange(k), gone)
+        gaps = ((centres[others] - centres[gone]) ** 2).sum(axis=1)
+        rest = others[(shares[others] + 1e-200 / (1e-50 + gaps[:, None])).argmax(axis=0)].astype(
+            np.int32
+        )
+        rows = np.flatnonzero(rest == host)
+        yield moved(
+            rest, rows[_around_rows(view.take(rows), 2, rng) == 1] if len(rows) else rows, gone
+        )

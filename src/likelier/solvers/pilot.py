@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.engine.local import LocalSource
+from likelier.engine.local import Allowance, LocalSource
 from likelier.engine.source import Source
 
 _ODDEST = 128
@@ -54,7 +55,10 @@ class Pilot:
     def source(self, cost: int) -> Source[Any]:
         """In blocks that are worth a thread each, at `cost` multiplications a row."""
         parts = 2 * (len(self.block) * cost // 8_000_000) or 1
-        return LocalSource.of(self.block, max(-(-len(self.block) // parts), 512))
+        size = min(max(-(-len(self.block) // parts), 512), 16_384)
+        bounds = [*range(0, len(self.block), size), len(self.block)]
+        views = [self.block.take(slice(*ends)) for ends in pairwise(bounds)]
+        return LocalSource(views.__getitem__, bounds, Allowance())
 
 
 def _weighted(block: Any, factor: float) -> Any:

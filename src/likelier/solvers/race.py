@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from likelier.engine.source import Source
-from likelier.solvers.em import Climb, Model, Outcome, P, Stopping, climb
+from likelier.solvers.em import Climb, Model, Outcome, P, Stopping, climb, is_hopeless
 
 _ROUGH = 1e-4
 """The distance from a peak at which its height is known well enough to compare it."""
-_FIRST_FEW = 3
 
 
 class Runner(NamedTuple, Generic[P]):
@@ -31,32 +29,25 @@ class Race(Generic[P]):
     unit: float = 1.0
     """The rows that each of `rows` stands for, and so the size of a difference that matters."""
     is_sound: Callable[[P], bool] = lambda parameters: True
-    hasty: bool = False
-    """Whether to try no more starts once the first few go straight to one peak."""
     watch: Callable[[Climb[P]], None] = lambda found: None
     unsound: list[Runner[P]] = field(default_factory=list)
     """Runs that ended at a peak which `is_sound` refused."""
-    unanimous: bool = False
 
-    def run(self, starts: Iterable[P], goal: float = -np.inf) -> Iterator[Runner[P]]:
-        """Finished runs, the best first. Asking for more than a few revives those left behind."""
-        fresh = self._first_round(iter(starts))
-        field = list(islice(fresh, _FIRST_FEW))
-        self.unanimous = (
-            self.hasty
-            and len(field) == _FIRST_FEW
-            and all(
-                runner.last.outcome is Outcome.CONVERGED
-                and self.ties(runner, field[0])
-                and self.is_sound(runner.last.parameters)
-                for runner in field
-            )
-        )
-        if self.unanimous:
-            return iter(field[:1])
-        field = self.distinct(chain(field, fresh))
-        second = self._round(iter(field), max(len(field) // 3, 2), 15, goal)
-        return self._round(second, 2, 300, goal, final=True)
+    def first_round(self, starts: Iterable[P]) -> list[Runner[P]]:
+        """A few steps from each start."""
+        runners = (Runner(start, self._climb(start, 5, -np.inf)) for start in starts)
+        return [runner for runner in runners if runner.last.outcome is not Outcome.COLLAPSED]
+
+    def later_rounds(
+        self, runners: list[Runner[P]], goal: float = -np.inf, places: int = 2, steps: int = 300
+    ) -> Iterator[Runner[P]]:
+        """Finished runs, the best first. Asking for more than two revives those left behind.
+
+        At least `places` go on to the second round, and the last takes up to `steps`.
+        """
+        field = self.distinct(runners)
+        second = self._round(iter(field), max(len(field) // 3, places), 15, goal)
+        return self._round(second, 2, steps, goal, final=True)
 
     def ties(self, one: Runner[P], other: Runner[P]) -> bool:
         return abs(one.objective - other.objective) <= 1e-3 * self.unit
@@ -75,11 +66,6 @@ class Race(Generic[P]):
         self.watch(found)
         return found
 
-    def _first_round(self, starts: Iterator[P]) -> Iterator[Runner[P]]:
-        for start in starts:
-            if (found := self._climb(start, 5, -np.inf)).outcome is not Outcome.COLLAPSED:
-                yield Runner(start, found)
-
     def _round(
         self, field: Iterator[Runner[P]], places: int, steps: int, goal: float, final: bool = False
     ) -> Iterator[Runner[P]]:
@@ -87,8 +73,9 @@ class Race(Generic[P]):
         while True:
             through: list[Runner[P]] = []
             for runner in field:
-                if runner.last.outcome is not Outcome.CONVERGED:
-                    lead = max([goal, *(other.objective for other in through if final)])
+                lead = max([goal, *(other.objective for other in through if final)])
+                done = runner.last.outcome.settled
+                if not (done or is_hopeless(runner.last.objectives, lead)):
                     runner = runner._replace(last=self._climb(runner.last.parameters, steps, lead))
                 if runner.last.outcome is Outcome.COLLAPSED:
                     continue

@@ -20,7 +20,7 @@ from likelier.engine.source import Source
 from likelier.kernels.shares import to_shares
 from likelier.solvers import em
 from likelier.solvers.mixing import LEAST_SHARE, solved_weights, weights_at
-from likelier.solvers.newton import Quadratic, newton
+from likelier.solvers.newton import Outcome, Quadratic, newton
 from likelier.solvers.partitions import View, standardized
 from likelier.solvers.problem import Problem, add_up
 from likelier.solvers.shape import best_shape
@@ -51,12 +51,17 @@ class Regressions:
     def outcome(self, k: int, eta: Array, precision: Array | float) -> Distribution:
         return Response(self.family_of(k), LINKS[self.link]).at(eta, self.dispersion[k] / precision)
 
+    def scores(self, design: Design) -> Array:
+        """Components × rows. A mean that underflows is still a mean, and is held above zero."""
+        eta = design.offset_scores(self.coef)
+        return np.maximum(eta, -300.0, out=eta) if self.link == "log" else eta
+
     def allows(self, eta: Array) -> Mask:
         return Response(self.family, LINKS[self.link]).allows(eta)
 
     def log_joint(self, design: Design) -> Array:
         """Components × rows. A component with no valid mean for a row cannot have made it."""
-        scores, y = design.offset_scores(self.coef), design.target
+        scores, y = self.scores(design), design.target
         precision = design.fit_weight / design.weight if "fit_weight" in design.roles else 1.0
         y = np.rint(y * precision) if isinstance(self.family, Binomial) else y
         valid = self.allows(scores)
@@ -85,7 +90,7 @@ def _own_rows(design: Design, shares: Array) -> Design:
 
 
 def _sums(at: Regressions, design: Design, shares: Array) -> tuple[Quadratic, ...]:
-    eta = np.where(shares > 0, design.offset_scores(at.coef), at.harmless_score)
+    eta = np.where(shares > 0, at.scores(design), at.harmless_score)
     with np.errstate(all="ignore"):
         terms = (
             at.likelihood(k).terms(design.target, eta[k, None], Curvature.EXPECTED)
@@ -143,7 +148,9 @@ class RegressionMixing:
         surface = _Surface(self, statistics, parameters)
         start = parameters.coef[:, self.columns].ravel()
         try:
-            point = newton(surface, start, tolerance=lambda _: 1e-2, max_iter=steps).point
+            point = newton(
+                surface, start, tolerance=lambda _: 0.0, max_iter=steps, watch=surface.verdict
+            ).point
         except np.linalg.LinAlgError:
             return None
         found = replace(surface.at(point), weights=weights)
@@ -192,6 +199,11 @@ class RegressionMixing:
         return em.Chart(flatten, restore)
 
     @cached_property
+    def damping(self) -> Array:
+        """Curvature that keeps a step finite along terms which a component's rows hardly use."""
+        return 1e-11 * self.weight * self.root.T @ self.root
+
+    @cached_property
     def _unroot(self) -> Array:
         return np.linalg.inv(self.root.T)
 
@@ -218,7 +230,7 @@ class RegressionMixing:
 
     def _residuals(self, one: Regressions, design: Design) -> Array:
         """Pearson's, as one column."""
-        eta = design.offset_scores(one.coef)
+        eta = one.scores(design)
         with np.errstate(all="ignore"):
             terms = one.likelihood(0).terms(design.target, eta, Curvature.EXPECTED)
             return np.nan_to_num(-terms.slope / np.sqrt(terms.curvature), posinf=0, neginf=0).T
@@ -251,7 +263,7 @@ def _shape(found: Regressions, k: int, statistics: Statistics) -> float:
     own = statistics.rows.derive(lambda design: _own_rows(design, statistics.shares(design)[k]))
 
     def means(design: Design) -> Array:
-        eta = design.offset_scores(found.coef[k])
+        eta = found.scores(design)[k]
         return LINKS[found.link].mean(np.where(design.fit_weight > 0, eta, found.harmless_score))
 
     return best_shape(own, means, 1 / found.spread[k] if found.spread[k] else np.inf)[0]
@@ -288,6 +300,12 @@ class _Surface:
         losses = self._losses + np.vecdot(step, self._gradients + slopes) / 2
         return np.maximum(losses, 1e-15 * self._losses)
 
+    def verdict(self, point: Array, step: Array, gain: float, tolerance: float) -> Outcome | None:
+        """A step needs no pass to confirm it if the surface is quadratic, or it is short."""
+        moves = step.reshape(self._coef.shape) @ self._model.root.T
+        short = gain <= 1e-4 * min(self._model.weight, 100) and np.abs(moves).max() < 0.1
+        return Outcome.CONVERGED if self._is_quadratic or short else None
+
     def __call__(self, point: Array, hessian: bool) -> Quadratic:
         coef, ridge = point.reshape(self._coef.shape), self._model.ridge
         if not (self._is_quadratic or np.array_equal(coef, self._coef)):
@@ -295,7 +313,8 @@ class _Surface:
             self._expand(coef, self._statistics.rows.reduce(lambda d: _sums(at, d, shares(d))))
         k, p, scale = len(coef), len(ridge), 1 / self._start.dispersion
         whole, own = np.zeros((k, p, k, p)), np.arange(k)
-        whole[own, :, own] = self._hessians * scale[:, None, None] + np.diag(ridge)
+        hessians = self._hessians + self._model.damping
+        whole[own, :, own] = hessians * scale[:, None, None] + np.diag(ridge)
         gradient = self._slopes(point)[1] * scale[:, None] + ridge * coef
         loss = self.losses(point) @ scale + (coef**2 @ ridge).sum() / 2
         return Quadratic(float(loss), gradient.ravel(), whole.reshape(k * p, k * p))

@@ -9,9 +9,18 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
+from likelier.kernels.shares import largest
 from likelier.solvers import em
 from likelier.solvers.em import P
-from likelier.solvers.partitions import View, moved, partitions, rearrangements, splits
+from likelier.solvers.partitions import (
+    View,
+    has_double,
+    mergers,
+    moved,
+    partitions,
+    rearrangements,
+    splits,
+)
 from likelier.solvers.pilot import Pilot
 from likelier.solvers.race import Race, Runner
 
@@ -86,48 +95,105 @@ class Search:
         return len(self.views(model, pilot)[0][0].distinct.w), pilot.whole
 
     def peaks(self, model: Mixing[P], k: int, starts: int, thorough: bool, hasty: bool) -> Peaks[P]:
-        pilot, rng = self.pilot(model, k), np.random.default_rng([self.seed, k])
-        block = pilot.block
-        race = Race(model, pilot.source(model.n_parameters(k)), pilot.unit, model.is_sound, hasty)
-
-        def run(dealt: Iterable[Index], goal: float = -np.inf) -> Iterator[Runner[P]]:
-            whole = (labels for labels in dealt if np.bincount(labels, minlength=k).all())
-            made = (model.from_labels(block, labels, k) for labels in whole)
-            return race.run((start for start in made if start is not None), goal)
-
-        def improved(best: Runner[P], view: View) -> Runner[P]:
-            for _ in range(k if thorough else 1):
-                shares = model.shares(block, best.last.parameters)
-                other = next(run(rearrangements(view, shares, rng), best.objective), best)
-                if other.objective <= best.objective + 0.1 * pilot.unit:
-                    break
-                best = other
-            return best
-
+        """A `hasty` search ends early if its first starts find groups that are plain to see."""
+        pilot = self.pilot(model, k)
+        again = model.name in self._found.get((pilot, k), ())
+        rng = np.random.default_rng([self.seed, k, again])
+        race = Race(model, pilot.source(model.n_parameters(k)), pilot.unit, model.is_sound)
+        hunt = _Hunt(model, k, pilot, race, rng, thorough)
         if k == 1:
-            return Peaks(run([np.zeros(len(block), np.int32)]), pilot, True)
+            return Peaks(hunt.run([np.zeros(len(pilot.block), np.int32)]), pilot, True)
         views, reserve = self.views(model, pilot)
+        scouts = hunt.first_round(
+            islice(partitions(reserve, k, rng), 2 * bool(reserve) * (starts > 1))
+        )
         dealt = islice(partitions(views, k, rng), starts)
-        first_few = list(islice(dealt, 3))
-        field = run(chain(first_few, self._hints(pilot, views[0], k, rng), dealt))
-        leaders, settled = list(islice(field, 2)), race.unanimous or starts == 1
-        if leaders and not settled:
-            leaders.insert(0, improved(leaders[0], views[0]))
-        if reserve and starts > 1:
-            # Its wins must be clear, or a change of axes would choose among peaks that are level.
-            goal = leaders[0].objective + _DECISIVE * pilot.unit if leaders else -np.inf
-            dealt = islice(partitions(reserve, k, rng), 1 if settled else 1 + starts // 6)
-            if (other := next(run(dealt, goal), None)) and other.objective > goal:
-                leaders.insert(0, improved(other, reserve[0]))
+        runners = hunt.first_round(islice(dealt, 2))
+        plain = hasty and (hunt.is_plain(runners, views[0]) or hunt.is_plain(scouts, views[0]))
+        if not plain:
+            runners += hunt.first_round(chain(self._hints(pilot, views[0], k, rng), dealt))
+        goal = scouts[0].objective if plain and scouts else -np.inf
+        field = race.later_rounds(runners, goal)
+        leaders = list(islice(field, 2))
+        if leaders and not plain and starts > 1:
+            leaders.insert(0, hunt.improved(leaders[0], views[0]))
+        if scouts and not plain:
+            scouts += hunt.first_round(islice(partitions(reserve, k, rng), 2, 2 + starts // 6))
+        # A scout's win must be clear, or a change of axes would choose among peaks that are level.
+        goal = leaders[0].objective + _DECISIVE * pilot.unit if leaders else -np.inf
+        if (scout := next(race.later_rounds(scouts, goal), None)) and scout.objective > goal:
+            leaders.insert(0, scout if plain else hunt.improved(scout, reserve[0]))
         if not leaders:
             return Peaks(iter(race.distinct(race.unsound)), pilot, False)
-        labels = model.shares(block, leaders[0].last.parameters).argmax(axis=0).astype(np.int32)
-        self._found.setdefault((pilot, k), {})[model.name] = labels
-        return Peaks(chain(race.distinct(leaders), field), pilot, True)
+        self._found.setdefault((pilot, k), {})[model.name] = hunt.labels(leaders[0])
+        peaks = Peaks(chain(race.distinct(leaders), field), pilot, True)
+        if plain or starts == 1 or not thorough:
+            return peaks
+        return self._rematch(model, k, peaks, [*runners[:1], *scouts[:1]])
+
+    def _rematch(
+        self, model: Mixing[P], k: int, peaks: Peaks[P], plainest: list[Runner[P]]
+    ) -> Peaks[P]:
+        """The leaders again on a larger sample, beside starts that no small one has yet misled."""
+        size = min(self.n_rows // 12, max(self.n_rows // 64, 6 * len(peaks.pilot.block)), 131_072)
+        if size < 3 * len(peaks.pilot.block):
+            return peaks
+        pilot = Pilot.draw(self.rows, self.n_rows, self.weight, size, self.seed + 1, model.oddness)
+        race = Race(model, pilot.source(model.n_parameters(k)), pilot.unit, model.is_sound)
+        leaders = list(islice(peaks.runners, 4))
+        starts = [each.last.parameters for each in leaders] + [each.origin for each in plainest]
+        field = race.later_rounds(race.first_round(starts), places=4, steps=30)
+        return Peaks(chain(field, leaders, peaks.runners), pilot, True)
 
     def _hints(self, pilot: Pilot, view: View, k: int, rng: np.random.Generator) -> Iterator[Index]:
-        """Other models' partitions into k, and the last one into k - 1 with a group split."""
+        """Earlier partitions: into k, into k - 1 with a split, and into k + 1 with a merger."""
         yield from list(self._found.get((pilot, k), {}).values())[-3:]
         for labels in list(self._found.get((pilot, k - 1), {}).values())[-1:]:
             for _, rows in splits(view, labels, k - 1, rng)[:2]:
                 yield moved(labels, rows, k - 1)
+        for labels in list(self._found.get((pilot, k + 1), {}).values())[-1:]:
+            yield from mergers(view, labels, k + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Hunt(Generic[P]):
+    """The steps of one search, which go from partitions of the sample to runs and back."""
+
+    model: Mixing[P]
+    k: int
+    pilot: Pilot
+    race: Race[P]
+    rng: np.random.Generator
+    thorough: bool
+
+    def first_round(self, dealt: Iterable[Index]) -> list[Runner[P]]:
+        whole = (labels for labels in dealt if np.bincount(labels, minlength=self.k).all())
+        made = (self.model.from_labels(self.pilot.block, labels, self.k) for labels in whole)
+        return self.race.first_round(start for start in made if start is not None)
+
+    def run(self, dealt: Iterable[Index], goal: float = -np.inf) -> Iterator[Runner[P]]:
+        return self.race.later_rounds(self.first_round(dealt), goal)
+
+    def labels(self, runner: Runner[P]) -> Index:
+        return largest(self.model.shares(self.pilot.block, runner.last.parameters))
+
+    def is_plain(self, runners: list[Runner[P]], view: View) -> bool:
+        """Two starts went straight to one peak, at which no component looks like two."""
+        if len(runners) < 2 or not self.race.ties(*runners):
+            return False
+        ends = [runner.last for runner in runners]
+        if not all(
+            e.outcome is em.Outcome.CONVERGED and self.model.is_sound(e.parameters) for e in ends
+        ):
+            return False
+        return not has_double(view, self.labels(runners[0]), self.k, self.rng)
+
+    def improved(self, best: Runner[P], view: View) -> Runner[P]:
+        for _ in range(self.k if self.thorough else 1):
+            shares = self.model.shares(self.pilot.block, best.last.parameters)
+            moves = islice(rearrangements(view, shares, self.rng), 15 if self.thorough else 6)
+            other = next(self.run(moves, best.objective), best)
+            if other.objective <= best.objective + 0.1 * self.pilot.unit:
+                break
+            best = other
+        return best

@@ -19,6 +19,7 @@ ALWAYS_TRIED, MOST_TRIED, PATIENCE = 9, 64, 3
 
 _STATUS = {
     Outcome.CONVERGED: "converged",
+    Outcome.FLAT: "converged",
     Outcome.OUT_OF_PASSES: "stopped early",
     Outcome.ABANDONED: "stopped early",
     Outcome.COLLAPSED: "collapsed",
@@ -87,17 +88,21 @@ class Selection:
             self.candidates += [
                 self._tried(model, k, many, light) for model in _distinct(models, k)
             ]
-        for k in range(min(counts) - 1, least - 1, -1):
-            if not self.best.climb:
-                self.candidates += [self._tried(m, k, many, light) for m in _distinct(models, k)]
         if many:
-            self._refine(light)
-        while self.best.climb:
-            leader = self.best
+            self._refine()
+        for k in range(min(counts) - 1, least - 1, -1):
+            if (found := self._winner()).climb:
+                return found
+            self.candidates += [self._tried(m, k, many, light) for m in _distinct(models, k)]
+        return self._winner()
+
+    def _winner(self) -> Candidate:
+        """The best candidate that survives its last climb."""
+        while (leader := self.best).climb:
             found = self.replace(leader, self._finished(leader))
             if found.climb and (found.sound >= leader.sound or found is self.best):
                 return found
-        return self.best
+        return leader
 
     def from_starts(
         self, models: Sequence[Mixing[Any]], starts: Sequence[Any], k: int
@@ -129,6 +134,9 @@ class Selection:
         noise, stop = pilot.unit * model.n_parameters(k) ** 0.5 * 3, em.Stopping(3, 1e-3)
         while finalists := list(islice(runners, 1 if light else 2)):
             close = [r for r in finalists if r.objective > finalists[0].objective - noise]
+            close = (
+                close[:1] if close[0].objective - close[-1].objective < 0.1 * pilot.unit else close
+            )
             if len(close) == 1 and not many:
                 return Candidate(model, k, close[0].last, sound, None, runners)
             climbs = [self._climb(model, runner.last.parameters, stop) for runner in close]
@@ -149,14 +157,14 @@ class Selection:
         summarize = partial(entropy, candidate.model, candidate.climb.parameters)
         return replace(candidate, entropy=self.search.rows.reduce(summarize))
 
-    def _refine(self, light: bool) -> None:
+    def _refine(self) -> None:
         """Search harder for the leaders, and continue every climb that could still win."""
-        if light and self._starts is None:
+        if self._starts is None:
             for old in sorted(self.candidates, key=self._score)[: 3 if self.best.runner else 1]:
                 new = self._tried(old.model, old.k, True, False) if old.k > 1 else old
                 self.replace(old, min(old, new, key=self._score))
         for old in sorted(self.candidates, key=self._score):
-            if old.runner or not old.climb or old.climb.outcome is Outcome.CONVERGED:
+            if old.runner or not old.climb or old.climb.outcome.settled:
                 continue
             goal = old.log_likelihood + (self.bic(old) - self._score(self.best)[1]) / 2
             goal = -math.inf if old is self.best else goal

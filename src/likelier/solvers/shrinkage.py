@@ -17,22 +17,26 @@ from likelier.distributions.gaussians import Gaussians
 
 
 class Singular(NamedTuple):
-    """The columns in which a covariance has no spread of its own. All, if it has too few rows."""
-
-    pooled: Mask  # (1, d)
-    own: Mask  # (groups, d)
+    constant: Mask
+    """The columns that are constant within every class."""
+    pooled: bool
+    """Whether the pooled covariance is singular in the other columns too."""
+    own: Mask
+    """Groups × columns: where a class has no spread of its own. Everywhere, if its rows are few."""
 
     @classmethod
     def find(cls, moments: GroupMoments) -> "Singular":
-        weight, scatter = moments.weight, moments.scatter
-        pooled = Gaussians(moments.mean, scatter.sum(axis=0, keepdims=True) / weight.sum())
-        flat = pooled.degenerate()
-        if len(scatter) == len(weight):
-            flat = Gaussians(moments.mean, scatter / each(weight, scatter)).degenerate()
-        return cls(pooled.degenerate().sum(axis=0, keepdims=True) > 0, flat)
+        weight, scatter, constant = moments.weight, moments.scatter, _constant_columns(moments)
+        pooled = scatter.sum(axis=0, keepdims=True) / weight.sum()
+        own = scatter / each(weight, scatter) if len(scatter) == len(weight) else pooled.copy()
+        diagonals(pooled)[:, constant] = 1 + np.abs(moments.mean[:, constant]).max(axis=0) ** 2
+        short = bool(Gaussians(moments.mean, pooled).degenerate().any())
+        return cls(constant, short, Gaussians(moments.mean, own).degenerate())
 
     def merge(self, other: "Singular") -> "Singular":
-        return Singular(self.pooled | other.pooled, self.own | other.own)
+        return Singular(
+            self.constant | other.constant, self.pooled | other.pooled, self.own | other.own
+        )
 
 
 class Estimate(NamedTuple):
@@ -67,7 +71,7 @@ def estimate_classes(
         if shrinkage != "auto" or not found.degenerate().any():
             return Estimate(found, intensity)
         singular = Singular.find(moments)
-    pooled, intensity[:] = _sound_pool(moments, sd, singular.pooled[0])
+    pooled, intensity[:] = _sound_pool(moments, sd, singular)
     if structure.shared:
         scatter = weight.sum() * pooled
     else:
@@ -78,18 +82,24 @@ def estimate_classes(
     return Estimate(found, intensity, singular)
 
 
-def _pooled_variances(moments: GroupMoments, sd: Array) -> Array:
+def _constant_columns(moments: GroupMoments) -> Mask:
+    variances = diagonals(moments.scatter).sum(axis=0, keepdims=True) / moments.weight.sum()
+    return Gaussians(moments.mean, variances).degenerate().sum(axis=0) > 0
+
+
+def _pooled_variances(moments: GroupMoments, sd: Array, constant: Mask) -> Array:
     """A column that is constant in every class gets the spread that one more row might show."""
-    total, variances = moments.weight.sum(), diagonals(moments.scatter).sum(axis=0, keepdims=True)
-    flat = Gaussians(moments.mean, variances / total).degenerate().any(axis=0)
-    return np.where(flat, sd**2 / max(total, 1), variances / total)
+    total = moments.weight.sum()
+    variances = diagonals(moments.scatter).sum(axis=0, keepdims=True) / total
+    return np.where(constant, np.maximum(sd**2 / max(total, 1), variances), variances)
 
 
 def _towards_diagonal(moments: GroupMoments, sd: Array, share: float) -> Array:
     pooled = len(moments.scatter) < len(moments.weight)
     weight = moments.weight.sum(keepdims=True) if pooled else moments.weight
     scatter = (1 - share) * moments.scatter
-    diagonals(scatter)[:] += share * weight[:, None] * _pooled_variances(moments, sd)
+    target = _pooled_variances(moments, sd, _constant_columns(moments))
+    diagonals(scatter)[:] += share * weight[:, None] * target
     return scatter
 
 
@@ -100,22 +110,16 @@ def _intensity(white: Array, df: float) -> float:
     return float(max(noise / max(distance, noise), 1e-7))
 
 
-def _sound_pool(moments: GroupMoments, sd: Array, singular: Mask) -> tuple[Array, float]:
-    total = moments.weight.sum()
-    pooled = moments.scatter.sum(axis=0, keepdims=True) / total
-    if not singular.any():
-        return pooled, 0.0
-    variances = _pooled_variances(moments, sd)
-    if pooled.ndim == 2:
-        return variances, 1.0
+def _sound_pool(moments: GroupMoments, sd: Array, singular: Singular) -> tuple[Array, float]:
+    total, variances = moments.weight.sum(), _pooled_variances(moments, sd, singular.constant)
+    pooled, share = moments.scatter.sum(axis=0, keepdims=True) / total, 0.0
     diagonals(pooled)[:] = variances
-    if not Gaussians(moments.mean, pooled).degenerate().any() and total > 2 * pooled.shape[1]:
-        return pooled, 1 / total
-    unit = np.sqrt(variances[0])
-    share = _intensity(pooled[0] / np.outer(unit, unit), total - len(moments.weight))
-    pooled *= 1 - share
-    diagonals(pooled)[:] = variances
-    return pooled, share
+    if singular.pooled and pooled.ndim == 3:
+        unit = np.sqrt(variances[0])
+        share = _intensity(pooled[0] / np.outer(unit, unit), total - len(moments.weight))
+        pooled *= 1 - share
+        diagonals(pooled)[:] = variances
+    return pooled, max(share, singular.constant.any() / max(total, 1))
 
 
 def _own_intensities(moments: GroupMoments, pooled: Array, singular: Mask) -> Array:
