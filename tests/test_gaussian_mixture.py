@@ -299,6 +299,13 @@ def test_rows_that_were_left_out_have_no_label():
     assert (model.labels_[:5] == -1).all() and same_partition(model.labels_[5:], g[5:])
 
 
+def test_a_few_plain_steps_extend_one_path():
+    X, _ = clusters(apart=1)
+    short, long = (lk.GaussianMixture(3, tol=0, max_iter=k).fit(X) for k in (2, 5))
+    assert (short.n_iter_, long.n_iter_) == (2, 5)
+    pd.testing.assert_frame_equal(short.history_, long.history_[:3])
+
+
 def test_running_out_of_steps_is_reported():
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
         assert not lk.GaussianMixture(3, max_iter=2).fit(clusters(apart=1)[0]).converged_

@@ -93,8 +93,17 @@ def memberships():
 
 
 @job("Mixed-type mixture, 10 steps", "200k, 10 numbers, 10 categories, K = 8", 10)
-def mixed():
-    """Our time includes the search for a start."""
+def mixed_array():
+    return mixed(lambda table: table)
+
+
+@job("Mixed-type mixture, 10 steps, from pandas", "the same", 10)
+def mixed_frame():
+    return mixed(lambda table: pd.DataFrame(table).astype(dict.fromkeys(range(10, 20), "category")))
+
+
+def mixed(store):
+    """stepmix gets the array that it wants, whatever `store` makes of it for us."""
     X, groups = blobs(200_000, 10, 8)
     rng = np.random.default_rng(1)
     chances = rng.dirichlet(np.ones(5), (10, 8)).cumsum(axis=2)
@@ -111,8 +120,9 @@ def mixed():
         stop = {"max_iter": 10, "abs_tol": 0, "rel_tol": 0, "verbose": 0, "progress_bar": 0}
         return StepMix(8, measurement=parts, random_state=0, **stop).fit(table)
 
-    ours = lk.Mixture(8, categorical=range(10, 20), n_init=1, tol=0, max_iter=10)
-    return Race(lambda: ours.fit(table), {"stepmix": stepmix}, lambda model: -model.score(table))
+    ours = lk.Mixture(8, categorical=range(10, 20), tol=0, max_iter=10)
+    stored = store(table)
+    return Race(lambda: ours.fit(stored), {"stepmix": stepmix}, lambda model: -model.score(table))
 
 
 @check("Memory that a Gaussian mixture adds to a 1M × 8 array", " %", 25)

@@ -16,7 +16,7 @@ from likelier.data.memberships import Memberships
 from likelier.data.moments import GroupMoments
 from likelier.distributions.covariances import STRUCTURES, Structure, each
 from likelier.distributions.gaussians import Gaussians
-from likelier.kernels.grouped import add_level_scores
+from likelier.kernels.grouped import add_level_scores, in_fours
 
 NEVER = 1e-300
 """Stands for a probability of zero, so that log-probabilities stay finite."""
@@ -135,13 +135,17 @@ class LevelPart:
 
     @cached_property
     def _logs(self) -> Array:
-        return np.log(np.maximum(self.probs.T, NEVER), order="C")
+        return np.log(np.maximum(self.probs, NEVER))
+
+    @cached_property
+    def _by_level(self) -> Array:
+        return in_fours(self._logs)
 
     def by_column(self) -> list[Array]:
         return np.split(self.probs, self.firsts[1:-1], axis=1)
 
     def add_log_density(self, block: Block, scores: Array) -> None:
-        add_level_scores(block.codes, self.firsts, self._logs, scores)
+        add_level_scores(block.codes, self.firsts, self._by_level, scores)
 
     def summarize(self, block: Block, members: Memberships) -> Array:
         return members.tally(block.codes, self.firsts)
@@ -154,7 +158,7 @@ class LevelPart:
         return type(self)(self.firsts, counts / totals.repeat(sizes[sizes > 0], axis=1))
 
     def expected_log_density(self, summary: Array) -> float:
-        return float((summary * self._logs.T).sum())
+        return float((summary * self._logs).sum())
 
     def coordinates(self, anchor: Self) -> Array:
         return self.probs.ravel()

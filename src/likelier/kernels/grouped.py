@@ -50,26 +50,6 @@ def sum_sparse_by_group(
 
 
 @kernel
-def add_sparse_scores(
-    starts: Index, columns: Index, values: Array, table: Array, scores: Array
-) -> None:
-    """Add a CSR matrix times `table` (columns × groups, padded to fours) to groups × rows."""
-    flat, width = table.ravel(), np.uint64(table.shape[1])
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
-    for i in range(scores.shape[1]):
-        first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
-        for k in range(0, len(scores), 4):
-            a = b = c = d = 0.0
-            for at in range(first, stop):
-                j, value = np.uint64(columns[at]) * width + np.uint64(k), values[at]
-                a, b = a + value * flat[j], b + value * flat[j + one]
-                c, d = c + value * flat[j + two], d + value * flat[j + three]
-            sums = a, b, c, d
-            for lane in range(min(4, len(scores) - k)):
-                scores[k + lane, i] += sums[lane]
-
-
-@kernel
 def count_levels_by_group(codes: Index, firsts: Index, groups: Index, w: Array, out: Array) -> None:
     """Column j's levels start at `firsts[j]` in `out` (groups × levels). Negative codes skip."""
     for j in range(codes.shape[1]):
@@ -92,17 +72,45 @@ def count_levels_by_share(codes: Index, firsts: Index, shares: Array, out: Array
                     out[at, k] += row[k]
 
 
+def in_fours(table: Array) -> Array:
+    """Groups × terms, as terms × fours × 4. Four groups' sums then stay in registers."""
+    padded = np.zeros((table.shape[1], -(-len(table) // 4) * 4))
+    padded[:, : len(table)] = table.T
+    return padded.reshape(len(padded), -1, 4)
+
+
+Four = tuple[float, float, float, float]
+
+
 @kernel
-def add_level_scores(codes: Index, firsts: Index, table: Array, scores: Array) -> None:
-    """Add each row's entries of `table` (levels × groups) to `scores` (groups × rows)."""
-    row = np.empty(len(scores))
+def _plus(sums: Four, factor: float, fours: Array, term: int, four: int) -> Four:
+    j, k = np.uint64(term), np.uint64(four)
+    a, b, c, d = fours[j, k, 0], fours[j, k, 1], fours[j, k, 2], fours[j, k, 3]
+    return sums[0] + factor * a, sums[1] + factor * b, sums[2] + factor * c, sums[3] + factor * d
+
+
+@kernel
+def add_level_scores(codes: Index, firsts: Index, fours: Array, scores: Array) -> None:
+    """Add the entries of each row's levels to `scores` (groups × rows)."""
     for i in range(len(codes)):
-        for k in range(len(row)):
-            row[k] = scores[k, i]
-        for j in range(codes.shape[1]):
-            if codes[i, j] >= 0:
-                at = np.uint64(firsts[j] + codes[i, j])
-                for k in range(len(row)):
-                    row[k] += table[at, k]
-        for k in range(len(row)):
-            scores[k, i] = row[k]
+        for four in range(fours.shape[1]):
+            sums = 0.0, 0.0, 0.0, 0.0
+            for j in range(codes.shape[1]):
+                if codes[i, j] >= 0:
+                    sums = _plus(sums, 1.0, fours, firsts[j] + codes[i, j], four)
+            for lane in range(min(4, len(scores) - 4 * four)):
+                scores[4 * four + lane, i] += sums[lane]
+
+
+@kernel
+def add_sparse_scores(
+    starts: Index, columns: Index, values: Array, fours: Array, scores: Array
+) -> None:
+    """Add a CSR matrix's product with a table to `scores` (groups × rows)."""
+    for i in range(scores.shape[1]):
+        for four in range(fours.shape[1]):
+            sums = 0.0, 0.0, 0.0, 0.0
+            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                sums = _plus(sums, values[at], fours, columns[at], four)
+            for lane in range(min(4, len(scores) - 4 * four)):
+                scores[4 * four + lane, i] += sums[lane]

@@ -42,7 +42,8 @@ class GaussianMixture(ProductMixture):
     tol : float
         EM ends once its estimated distance from the peak is this small, in the components' own
         standard deviations. Where the peak is flat, it ends once ten steps gain next to nothing,
-        and `notes_` says so. Zero runs exactly `max_iter` plain steps.
+        and `notes_` says so. Zero runs exactly `max_iter` plain steps, and if those are under
+        100, from one start with no race before them.
     max_iter : int
     missing : {"integrate", "drop", "error"}
     random_state : int, Generator or None

@@ -94,6 +94,12 @@ class Search:
         pilot = self.pilot(model, k)
         return len(self.views(model, pilot)[0][0].distinct.w), pilot.whole
 
+    def start(self, model: Mixing[P], k: int) -> P | None:
+        """The first that a search would try."""
+        pilot, rng = self.pilot(model, k), np.random.default_rng([self.seed, k, False])
+        labels = next(partitions(self.views(model, pilot)[0], k, rng))
+        return model.from_labels(pilot.block, labels, k)
+
     def peaks(self, model: Mixing[P], k: int, starts: int, thorough: bool, hasty: bool) -> Peaks[P]:
         """A `hasty` search ends early if its first starts find groups that are plain to see."""
         pilot = self.pilot(model, k)

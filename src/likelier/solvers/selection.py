@@ -76,6 +76,12 @@ class Selection:
     ) -> Candidate:
         """If every count collapses, the largest lower one that does not, down to `least`."""
         many = len(models) * len(counts) > 1
+        # A request for a few plain steps is one to watch them, which a race would take unseen.
+        few_steps = not self.stop.tol and self.stop.max_iter < 100 and self._starts in (None, 1)
+        if few_steps and not many:
+            start = self.search.start(models[0], counts[0])
+            if found := self.from_starts(models, [start], counts[0]):
+                return found
         pilot = self.search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
         # Each of many candidates also starts from its neighbours' results, and so needs fewer.
         light = many and (len(models) > 2 or not pilot.whole)
