@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from r_cases import r_table
 from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.datasets import load_iris
@@ -250,3 +251,9 @@ def test_bad_input_is_named():
     for wrong in ({"n_clusters": 0}, {"n_clusters": "many"}, {"init": [[1, 2, 3]]}, {"n_init": 0}):
         with pytest.raises(ValueError, match=f"{next(iter(wrong))} must"):
             lk.KMeans(**wrong).fit(table)
+
+
+def test_auto_does_not_take_the_grid_lines_of_rounded_data_for_clusters():
+    assert lk.KMeans().fit(r_table("datasets", "faithful")).n_clusters_ == 2
+    blob = np.random.default_rng(0).normal([50, 0], [4, 0.2], (800, 2))
+    assert lk.KMeans().fit(np.c_[blob[:, 0].round(), blob[:, 1]]).n_clusters_ == 1

@@ -21,7 +21,7 @@ REFERENCES = 10
 ERRORS = 2.5
 """The fewest clusters are chosen whose gap is within this many standard errors of the largest."""
 _FIRST, _PROBES = range(1, 13), (18, 27, 40, 60, 100)
-_FEW_COLUMNS, _FALL, _LEAP = 6, 0.05, 0.25
+_FEW_COLUMNS, _FEW_VALUES, _FALL, _LEAP = 6, 6, 0.05, 0.25
 
 
 class Gap(NamedTuple):
@@ -40,15 +40,18 @@ def choose_count(
     sample = coreset(points, metric, max(1500, 20 * max(counts or [0])), 10, rng)
     # With fewer than two rows a cluster, the cost collapses whatever the structure.
     most = max(1, len(sample.w) // 2)
+    # A few dozen rows can be cut into pairs that look tight by chance.
+    most = most if counts else max(min(most, 4), len(sample.w) // 5)
     if most == 1:
         return min(counts or [1]), []
+    sample = _unrounded(sample, metric, rng)
     samples = [sample, *_references(sample, metric, rng)]
     gap_at = partial(_gap, samples, metric, int(rng.integers(2**62)))
     gaps = [gap_at(k) for k in counts or _FIRST if k <= most]
     if not gaps:
         return min(counts or [1]), []
     if not counts and most > _FIRST[-1]:
-        gaps = _extended(gaps, gap_at, min(most // 2, _PROBES[-1]), sample.X.shape[1])
+        gaps = _extended(gaps, gap_at, min(most, _PROBES[-1]), sample.X.shape[1])
     return _choice(gaps), gaps
 
 
@@ -69,7 +72,10 @@ def _choice(gaps: list[Gap]) -> int:
 
 
 def _leaps(gaps: list[Gap]) -> bool:
-    return any(after.gap - before.gap > _LEAP for before, after in pairwise(gaps))
+    """Between counts that lie apart, a gap that only creeps can rise twice as far."""
+    return any(
+        b.gap - a.gap > _LEAP * min(b.n_clusters - a.n_clusters, 2) for a, b in pairwise(gaps)
+    )
 
 
 def _extended(gaps: list[Gap], gap_at: Callable[[int], Gap], most: int, columns: int) -> list[Gap]:
@@ -91,6 +97,16 @@ def _extended(gaps: list[Gap], gap_at: Callable[[int], Gap], most: int, columns:
         if not new:
             return gaps
         gaps = sorted([*gaps, *map(gap_at, new)])
+
+
+def _unrounded(sample: Sample, metric: Metric, rng: np.random.Generator) -> Sample:
+    """Spread each value over its column's usual step, or every grid line would be a cluster."""
+    X = sample.X.copy()
+    for j in X.std(axis=0).argsort(kind="stable"):
+        steps, noise = np.diff(np.unique(X[:, j])), rng.uniform(-0.5, 0.5, len(X))
+        if _FEW_VALUES <= len(steps) < 0.9 * len(X):
+            X[:, j] += np.quantile(steps, 0.75) * noise
+    return Sample(metric.placed(X), sample.w, sample.manhattan)
 
 
 def _references(sample: Sample, metric: Metric, rng: np.random.Generator) -> Iterator[Sample]:
