@@ -95,6 +95,7 @@ SAME = {
     "padded title": "Sales,,,,,\nExported,2024-05-01,,,,\n,,,,,\n" + saved(),
     "sep line": "sep=;\n" + saved(sep=";"),
     "group names": "Where,,What,,Other,\n" + saved(),
+    "rule under the header": inserted(",-,---,,,", at=1),
     "empty row": inserted(""),
     "row of spaces": inserted("   "),
     "row of delimiters": inserted(",,,,,") + "\n,,,,,\n\n",
@@ -286,10 +287,12 @@ def test_the_last_row_can_settle_a_column(early, late, first, file, small_slabs)
     assert pd.Series(found[:1]).equals(pd.Series([first]))
 
 
-def test_quotes_and_line_breaks_in_cells(file, small_slabs):
-    cells = ["5'10\" tall", '"two\nlines, and ""quotes"""', "plain"] * 99
+@pytest.mark.parametrize("seed", range(5))
+def test_quotes_and_line_breaks_in_cells(seed, file, small_slabs):
+    meant = {"5'10\" tall": "5'10\" tall", '"two\n1,""lines"""': 'two\n1,"lines"', '"a"': "a"}
+    cells = np.random.default_rng(seed).choice(list(meant), 300)
     found = column_of(file("y,x\n" + "".join(f"1,{cell}\n" for cell in cells)))
-    assert found == ["5'10\" tall", 'two\nlines, and "quotes"', "plain"] * 99
+    assert found == [meant[cell] for cell in cells]
 
 
 def test_an_accent_far_into_a_file_tells_the_encoding(file):
@@ -315,6 +318,12 @@ def test_a_column_that_is_not_used_may_be_unclear(file):
     path = file("x,y,when\n1,2,01/02/2024\n2,4,03/04/2024\n3,6.5,05/06/2024\n")
     model = lk.LinearRegression(formula="y ~ x").fit(path)
     assert_allclose(model.predict(path), [23 / 12, 50 / 12, 77 / 12])
+
+
+def test_categorical_may_be_a_mask(file):
+    path = file("a,b,y\n1,7,0\n2,8,5\n4,7,1\n3,8,3\n")
+    model = lk.LinearRegression(categorical=np.array([False, True, False])).fit(path, "y")
+    assert model.term_names_ == ["a", "b[8]"]
 
 
 def test_long_codes_stay_apart(file, tmp_path):
@@ -387,6 +396,13 @@ def test_parquet_files_agree_on_types(tmp_path):
     pd.DataFrame({"x": ["one"], "g": ["c"]}).to_parquet(tmp_path / "c.parquet")
     with pytest.raises(lk.DataError, match=r"'x' holds double in .*a\.parquet.*string in .*c\.par"):
         lk.read(tmp_path)
+
+
+def test_a_wide_parquet_file_is_read_in_strips(tmp_path, monkeypatch):
+    monkeypatch.setattr("likelier.data.files.parquet._SMALL_GROUP_BYTES", 0)
+    wide = pd.concat([CLEAN.add_suffix(str(copy)) for copy in range(12)], axis=1)
+    wide.to_parquet(tmp_path / "wide.parquet", row_group_size=25)
+    assert_frame_equal(lk.read(tmp_path / "wide.parquet").to_pandas(), wide)
 
 
 def test_a_parquet_footer_that_miscounts_is_damage(tmp_path):

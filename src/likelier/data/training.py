@@ -167,8 +167,16 @@ def _features(
 def _marked(table: Table, categorical: Iterable[str | int] | None) -> tuple[str, ...]:
     if categorical is None:
         return ()
+    columns = [categorical] if isinstance(categorical, str) else list(categorical)
+    if columns and all(isinstance(flag, bool | np.bool_) for flag in columns):
+        if len(columns) != len(table.names):
+            raise DataError(
+                f"categorical is a mask of {len(columns):,}, but the table has "
+                f"{counted(len(table.names), 'column')}. Give a flag for each, or their names."
+            )
+        return tuple(name for name, flag in zip(table.names, columns) if flag)
     names = []
-    for column in [categorical] if isinstance(categorical, str) else categorical:
+    for column in columns:
         by_position = not isinstance(column, str) and 0 <= column < len(table.names)
         names.append(table.names[int(column)] if by_position else str(column))
     return find_columns(names, table.names, "was marked as categorical")

@@ -71,6 +71,9 @@ def sniff(head: bytes, whole: bool, options: Options, file: str) -> Dialect:
         at = 0 if options.skip_rows is not None else _find_header(rows, file)
         header, body = rows[at], rows[at + 1 :]
     given = _padded_to(header.cells, body)
+    # A rule under the header would pass for a row of missing values.
+    if options.columns is None and body and re.fullmatch("[-–—=]+", "".join(body[0].cells)):
+        header = body[0]
     names = [name or f"column {at + 1}" for at, name in enumerate(given)]
     check_names(names, file)
     padded = re.search(f'[\\n{re.escape(delimiter)}] +"[^"]', text[: rows[-1].end])

@@ -15,6 +15,7 @@ from likelier.data import arrow
 from likelier.data.cells import Kind
 from likelier.data.files.options import Options
 from likelier.data.files.origins import Origin
+from likelier.data.files.scratch import Scratch
 from likelier.data.files.shelf import Batch, Shelf
 from likelier.data.files.table import Column, Contents, check_names, expectations, same_columns
 from likelier.data.names import find_columns
@@ -25,7 +26,9 @@ from likelier.errors import DataError
 from likelier.settings import thread_count
 
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
-_BUFFERED_BYTES = 2**24
+_COLUMNS_AT_ONCE = 32
+_SMALL_GROUP_BYTES = 2**25
+_FIT_IN_FLOAT32 = {pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
 
 
 class _File(NamedTuple):
@@ -131,19 +134,12 @@ class ParquetReader:
 
     def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         types = self._files[0].types | self._types
-        # By default a whole row group is read ahead, and that may be the whole file.
-        buffered = min(max(_BUFFERED_BYTES // max(len(names), 1), 2**12), 2**20)
         for file, spelling in zip(self._files, self._spellings):
             own = {name: spelling.get(name, name) for name in names}
             left = file.n_rows
             with file.origin.opened() as stream:
-                for batch in pq.ParquetFile(
-                    stream, pre_buffer=False, buffer_size=buffered
-                ).iter_batches(
-                    rows_per_block(len(names)),
-                    columns=[name for name in own.values() if name not in file.keys],
-                    use_threads=thread_count() > 1,
-                ):
+                stored = [name for name in own.values() if name not in file.keys]
+                for batch in _decoded(stream, stored):
                     columns = [_column(batch, own[name], file, types[name]) for name in names]
                     left -= len(batch)
                     yield pa.record_batch(columns, names=list(names)) if names else batch
@@ -154,7 +150,26 @@ class ParquetReader:
                 )
 
 
-_FIT_IN_FLOAT32 = {pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
+def _decoded(stream: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch]:
+    """Each column in hand takes megabytes, so a wide row group is decoded in strips."""
+    # By default a whole row group is read ahead, and that may be the whole file.
+    file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**18)
+    read = partial(file.iter_batches, rows_per_block(len(names)), use_threads=thread_count() > 1)
+    if len(names) <= _COLUMNS_AT_ONCE:
+        yield from read(columns=names)
+        return
+    strips = [names[at : at + _COLUMNS_AT_ONCE] for at in range(0, len(names), _COLUMNS_AT_ONCE)]
+    for group in range(file.num_row_groups):
+        if file.metadata.row_group(group).total_byte_size <= _SMALL_GROUP_BYTES:
+            yield from read([group], names)
+            continue
+        staged = Scratch()
+        spans = [[staged.put_table(batch) for batch in read([group], strip)] for strip in strips]
+        for across in zip(*spans, strict=True):
+            tables = list(map(staged.table, across))
+            # Copies, since a view would keep its part of the file mapped.
+            copies = {n: pa.concat_arrays(t[n].chunks) for t in tables for n in t.column_names}
+            yield pa.record_batch(copies)
 
 
 def _column(batch: pa.RecordBatch, name: str, file: _File, common: pa.DataType) -> pa.Array:

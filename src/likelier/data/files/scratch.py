@@ -6,6 +6,8 @@ import weakref
 from contextlib import suppress
 from typing import IO, Any
 
+import pyarrow as pa
+
 from likelier.errors import DataError
 
 _ALIGNMENT = 64
@@ -35,6 +37,15 @@ class Scratch:
         start = self.file.tell()
         self.write(data)
         return range(start, self.file.tell())
+
+    def put_table(self, table: pa.Table | pa.RecordBatch) -> range:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write(table)
+        return self.put(sink.getvalue())
+
+    def table(self, span: range) -> pa.Table:
+        return pa.ipc.open_stream(pa.py_buffer(self.view(span))).read_all()
 
     def view(self, span: range) -> memoryview:
         """The bytes, mapped for as long as something refers to them."""

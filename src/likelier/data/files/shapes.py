@@ -1,5 +1,6 @@
 """What the cells of a text file look like. Their shapes are the evidence for a column's kind."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
@@ -25,8 +26,11 @@ NO_NUMBER = sorted(
 )
 """And among numbers or dates, where they cannot be levels."""
 
-UNIT = r"^[-+]?\d[\d.,]* ?(?P<unit>[\pL°][\pL/²³.]{0,7})$"
+_UNIT = r"^[-+]?\d[\d.,]* ?(?P<unit>[\pL°][\pL/²³.]{0,7})$"
 EXAMPLES = 13
+# One look at their first letters rules out most names and identifiers.
+_MAYBE_NO_WORD = r"^(?:[^A-Za-z]|(?i:inf|true|false)|[A-Z]{2}$|[A-Za-z]{3,9}[-/., ])"
+_SURELY_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
 POINT, COMMA, DAY_FIRST, MONTH_FIRST = NOTATIONS = ".", ",", "%d/%m/%Y", "%m/%d/%Y"
 
 
@@ -127,6 +131,18 @@ class CellReader:
             readings[NOTATIONS.index(notation)]
         )[codes]
 
+    def glance(self, cells: pa.Array) -> Sighting:
+        """For a file's first rows, of which nothing is known. Most columns are plain numbers."""
+        values = None if self._options.date_format else self._bare(cells, Shape.WHOLE)
+        if values is not None:
+            return self.sighted(values, Shape.WHOLE)[0]
+        for at, text in enumerate(cells[:20].to_pylist()):
+            if _SURELY_POINT.fullmatch(text):
+                if self._bare(cells, Shape.POINT) is None:
+                    break
+                return Sighting({Shape.POINT: len(cells)}, {Shape.POINT: [(text, at)]})
+        return self.read(cells, None, None)[0]
+
     def sighted(self, values: Array, shape: Shape) -> tuple[Sighting, Array]:
         """For cells that a quick way has read, and so found to have one shape."""
         values = self._less_sentinels(values)
@@ -167,8 +183,11 @@ class CellReader:
         shapes, readings = np.full(len(text), Shape.WORD.value), np.full((4, len(text)), np.nan)
         shapes[pc.is_in(text, self._missing).to_numpy(zero_copy_only=False)] = Shape.MISSING
 
+        given = self._options.date_format
+        candidates = np.ones(len(text), bool) if given else matches(text, _MAYBE_NO_WORD)
+
         def unsettled(pattern: str) -> Array:
-            left = np.flatnonzero(shapes == Shape.WORD)
+            left = np.flatnonzero(candidates & (shapes == Shape.WORD))
             return left[matches(text.take(left), pattern)] if len(left) else left
 
         signs = {}
@@ -179,7 +198,6 @@ class CellReader:
                 _numeral_shapes(text.take(at), point, comma),
             )
             signs = {sign: at[has & (shapes[at] != Shape.WORD)] for sign, has in signed.items()}
-        given = self._options.date_format
         if given and given.replace("%", "").isalpha():
             # A format such as %Y%m%d claims the whole numbers that fit it.
             at = np.flatnonzero(np.isin(shapes, (Shape.WHOLE, Shape.CODE)))
@@ -194,7 +212,7 @@ class CellReader:
                 at = at[shapes[at] != Shape.WORD]
                 shapes[at[matches(text.take(at), DAY_OR_YEAR_FIRST)]] = Shape.ANY_FIRST
         shapes[unsettled(r"^(?i:true|false)$")] = Shape.TRUTH
-        shapes[unsettled(UNIT)] = Shape.MEASURE
+        shapes[unsettled(_UNIT)] = Shape.MEASURE
         shapes[unsettled("^[A-Z]{2}$")] = Shape.TWO_CAPITALS
         return shapes, readings, signs
 

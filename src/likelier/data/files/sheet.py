@@ -57,15 +57,15 @@ class Sheet:
             self._converted = sheet_as_csv(origin, options)
             self.options = replace(options, delimiter=",", decimal=options.decimal_mark or ".")
 
-    def _blocks(self) -> Iterator[bytes]:
+    def _blocks(self, size: int) -> Iterator[bytes]:
         if (text := self._converted) is None:
-            return slabs.utf8_blocks(self._origin, self.options.encoding)
-        return (text[at : at + slabs.READ_BYTES] for at in range(0, len(text), slabs.READ_BYTES))
+            return slabs.utf8_blocks(self._origin, self.options.encoding, size)
+        return (text[at : at + size] for at in range(0, len(text), size))
 
     @cached_property
     def dialect(self) -> Dialect:
         lines, head, size = 20 + (self.options.skip_rows or 0), b"", _HEAD_BYTES
-        for block in self._blocks():
+        for block in self._blocks(slabs.READ_BYTES):
             head += block
             while size < len(head):
                 enough = max(head.count(b"\n", 0, size), head.count(b"\r", 0, size)) > lines
@@ -75,15 +75,15 @@ class Sheet:
         return sniff(head, True, self.options, self.name)
 
     def slabs(self) -> Iterator[bytes]:
-        dialect, blocks, skip = self.dialect, self._blocks(), self.dialect.bytes_above
+        dialect, skip = self.dialect, self.dialect.bytes_above
+        # A slab takes memory for each of its rows, and some calls for each of its columns.
+        read = slabs.READ_BYTES // 16 * min(max(len(dialect.names), 4), 16)
+        size = min(max(read // 2, _BYTES_A_COLUMN * len(dialect.names)), slabs.MAX_ROW_BYTES // 2)
+        blocks = self._blocks(read)
         while len(first := next(blocks, b"")) < skip and first:
             skip -= len(first)
-        # Each column of a slab costs some calls, so a wide file needs larger slabs.
-        size = min(
-            max(slabs.READ_BYTES // 2, _BYTES_A_COLUMN * len(dialect.names)),
-            slabs.MAX_ROW_BYTES // 2,
-        )
-        cut = slabs.cut_slabs(chain([first[skip:]], blocks), dialect.delimiter, size, self.name)
+        marks = dialect.delimiter + " " * dialect.padded_quotes
+        cut = slabs.cut_slabs(chain([first[skip:]], blocks), marks, size, self.name)
         if self.options.skip_footer:
             return slabs.without_footer(cut, self.options.skip_footer, dialect.delimiter)
         return cut

@@ -106,17 +106,17 @@ class Shelf:
         assert self._spill is not None
         while pieces:
             numbers, labels = pieces.pop(0)
-            spans = self._spill.put(numbers.ravel("F").data), self._spill.put(_packed(labels))
+            spans = self._spill.put(numbers.ravel("F").data), self._spill.put_table(labels)
             self._spilled.append(spans)
 
     def _piece(self, number: int) -> _Piece:
         if self._spill is None:
             return self._held[number]
-        numbers, labels = map(self._spill.view, self._spilled[number])
+        numbers, labels = self._spilled[number]
         shape = min(self._size, self.n_rows - number * self._size), len(self.place)
         return _Piece(
-            np.frombuffer(numbers, self._dtype).reshape(shape, order="F"),
-            pa.ipc.open_stream(pa.py_buffer(labels)).read_all() if labels else None,
+            np.frombuffer(self._spill.view(numbers), self._dtype).reshape(shape, order="F"),
+            self._spill.table(labels) if self._labelled else None,
         )
 
     def stretch(self, start: int, stop: int) -> "Stretch":
@@ -168,12 +168,3 @@ def _compact(cells: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(cells.type) and len(cells.dictionary) > len(cells):
         return cells.dictionary_decode().dictionary_encode()
     return cells
-
-
-def _packed(labels: pa.Table) -> Any:
-    if not labels.num_columns:
-        return b""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, labels.schema) as writer:
-        writer.write_table(labels)
-    return sink.getvalue()

@@ -4,6 +4,8 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from likelier.data.files.options import remedy
 from likelier.data.files.origins import Origin
 from likelier.errors import DataError
@@ -14,12 +16,12 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
-def utf8_blocks(origin: Origin, encoding: str | None) -> Iterator[bytes]:
+def utf8_blocks(origin: Origin, encoding: str | None, size: int) -> Iterator[bytes]:
     """ASCII says nothing of the encoding, so that is told from the first block with other bytes."""
     decoder = None
     with origin.stream() as stream:
         try:
-            while data := stream.read(READ_BYTES):
+            while data := stream.read(size):
                 if decoder is None and encoding is None and data.isascii():
                     yield data
                     continue
@@ -50,14 +52,17 @@ def _encoding_of(sample: bytes) -> str:
     return min((match.encoding for match in valid), key=_ENCODINGS.index, default="utf_8")
 
 
-def cut_slabs(blocks: Iterable[bytes], delimiter: str, size: int, name: str) -> Iterator[bytes]:
-    """Slabs of about `size` bytes, none of which ends inside a quoted cell."""
+def cut_slabs(blocks: Iterable[bytes], marks: str, size: int, name: str) -> Iterator[bytes]:
+    """Slabs of about `size` bytes, none of which ends inside a quoted cell.
+
+    A quote opens a cell only at the start of a line, or after one of `marks`.
+    """
     left = b""
     for block in blocks:
         if len(left) + len(block) < size:
             left += block
             continue
-        end = _last_row_end(left, block, delimiter)
+        end = _last_row_end(left, block, marks)
         if end:
             yield left + memoryview(block)[:end]
             left = b""
@@ -67,7 +72,7 @@ def cut_slabs(blocks: Iterable[bytes], delimiter: str, size: int, name: str) -> 
                 f"{name!r} has a row of over 32 MiB, which is the limit. It starts {left[:40]!r}. "
                 "Look there for a quote that is never closed."
             )
-    if left.count(b'"') % 2 and (opened := _open_quote(left, delimiter)) < len(left):
+    if (opened := _open_quote(left, marks)) < len(left):
         raise DataError(
             f"{name!r} has a quote that is never closed, at "
             f"{left[opened : opened + 40].decode(errors='replace')!r}. Close it, or remove it."
@@ -76,16 +81,12 @@ def cut_slabs(blocks: Iterable[bytes], delimiter: str, size: int, name: str) -> 
         yield left
 
 
-def _last_row_end(left: bytes, block: bytes, delimiter: str) -> int:
+def _last_row_end(left: bytes, block: bytes, marks: str) -> int:
     """The place in `block` after its last whole row, or 0. `left` starts a row and precedes it."""
     end = _last_line_end(block, len(block))
     if b'"' not in left and b'"' not in block:
         return end
-    while end and (left.count(b'"') + block.count(b'"', 0, end)) % 2:
-        # An odd count may also come from a quote within a cell, as in 5'10".
-        opened = _open_quote(left + block[:end], delimiter) - len(left)
-        if opened == end:
-            break
+    while end and (opened := _open_quote(left + block[:end], marks) - len(left)) < end:
         end = _last_line_end(block, max(opened, 0))
     return end
 
@@ -94,9 +95,14 @@ def _last_line_end(block: bytes, stop: int) -> int:
     return block.rfind(b"\n", 0, stop) + 1 or block.rfind(b"\r", 0, max(stop - 1, 0)) + 1
 
 
-def _open_quote(rows: bytes, delimiter: str) -> int:
+def _open_quote(rows: bytes, marks: str) -> int:
     """Where a cell's opening quote has no closing one, or else the end."""
-    inside = rb"[^\r\n%s]" % re.escape(delimiter).encode()
+    text = np.frombuffer(b"\n" + rows, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    # Counting is enough, unless some quote stands within a cell, as in 5'10".
+    if not len(quotes) % 2 and np.isin(text[quotes[::2] - 1], list(f'{marks}\r\n"'.encode())).all():
+        return len(rows)
+    inside = rb"[^\r\n%s]" % re.escape(marks).encode()
     closed = re.match(rb'(?:[^"]++|(?<=%s)"|%s)*+' % (inside, _QUOTED), rows)
     return closed.end() if closed else 0
 

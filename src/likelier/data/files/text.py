@@ -113,7 +113,7 @@ class TextReader:
         evidence = {name: Evidence() for name in self._names}
         for place, cells in self._each_slab(lambda cells: cells[:_HEAD_ROWS], mapped=map):
             for seen, column in zip(evidence.values(), cells.columns):
-                seen.add(self._cells.read(column.chunk(0), None, None)[0], place.name_row)
+                seen.add(self._cells.glance(column.chunk(0)), place.name_row)
             break
         return evidence
 
