@@ -153,11 +153,12 @@ def test_columns_in_very_different_units():
     assert_allclose(sorted(model.weights_), [0.499794508, 0.500205492], rtol=1e-8)
 
 
-def test_spikes_on_rounded_data_never_win():
-    model = lk.GaussianMixture(range(1, 11)).fit(rng(20).normal(50, 2, (500, 1)).round())
+@pytest.mark.parametrize("name", ["full", "tied"])
+def test_spikes_on_rounded_data_never_win(name):
+    model = lk.GaussianMixture(range(1, 11), name).fit(rng(20).normal(50, 2, (500, 1)).round())
     found = [model.n_components_, model.means_.item(), model.covariances_.item(), model.bic_]
     assert_allclose(found, [1, 49.82, 4.2916, 2159.697561])
-    collapsed = model.selection_.query("status == 'collapsed'")
+    collapsed = model.selection_.query("status in ['collapsed', 'spurious']")
     assert len(collapsed) and collapsed.bic.isna().all()
 
 
@@ -214,6 +215,22 @@ def test_a_component_that_must_collapse_is_removed():
     with pytest.warns(lk.DataWarning, match="one of 3 components.*collapsed.*the fit has 1"):
         model = lk.GaussianMixture(3).fit(np.repeat([[0.0], [1], [5]], 10, axis=0))
     assert_allclose(model.means_, [[2]])
+
+
+@pytest.mark.parametrize("count", [3, range(1, 5)])
+def test_where_zeros_collapse_every_start_the_covariance_is_shared(count):
+    X, g = clusters(apart=10)
+    X[g == 0, 1] = X[g > 0, 2] = 0
+    with pytest.warns(lk.DataWarning, match="the components share one"):
+        model = lk.GaussianMixture(count, "diag", n_init=2).fit(X)
+    assert model.covariance_type_ == "EEI" and model.covariances_.shape == (model.n_components_, 3)
+    assert model.n_components_ >= 3
+
+
+def test_tight_clusters_of_rounded_values_are_kept_where_they_lie_apart():
+    g = np.arange(600) % 2
+    x = (40 * g + rng(0).normal(0, 0.3, 600)).round()[:, None]
+    assert same_partition(lk.GaussianMixture(range(1, 4)).fit(x).labels_, g)
 
 
 def test_a_grid_of_clusters():

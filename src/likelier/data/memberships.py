@@ -31,13 +31,11 @@ class Known:
 
     def each(self, X: Array) -> Iterator[tuple[int, Array, Array]]:
         """Each group that has rows, with those rows of `X` and their weights."""
-        # NumPy sorts short integers by counting.
-        order = self.groups.astype(np.min_scalar_type(self.count)).argsort(kind="stable")
-        first = 0
-        for k, size in enumerate(np.bincount(self.groups).tolist()):
+        sizes, dealt, w = np.bincount(self.groups), np.empty(X.shape), np.empty(len(X))
+        grouped.deal_rows(X, self.groups, self.w, ends := sizes.cumsum() - sizes, dealt, w)
+        for k, (size, end) in enumerate(zip(sizes.tolist(), ends.tolist())):
             if size:
-                rows, first = order[first : first + size], first + size
-                yield k, rows_of(X, rows), self.w[rows]
+                yield k, dealt[end - size : end], w[end - size : end]
 
     def total(self, matrix: Any) -> Array:
         """Groups × columns: the weighted sums of a dense or CSR matrix."""

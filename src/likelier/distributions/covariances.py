@@ -118,6 +118,11 @@ class Structure:
         """The same rule, with the columns for axes."""
         return STRUCTURES[self.code[:2] + "I"]
 
+    @property
+    def pooled(self) -> "Structure":
+        """The nearest structure in which every group has the same covariance."""
+        return STRUCTURES[self.code.replace("V", "E")]
+
     def n_parameters(self, groups: int, columns: int) -> int:
         """Of the covariances and the means."""
         copies, sizes = (

@@ -21,6 +21,20 @@ def copy_rows(X: Array, rows: Index, out: Array) -> None:
 
 
 @kernel
+def deal_rows(X: Array, groups: Index, w: Array, ends: Index, out: Array, weights: Array) -> None:
+    """Copy rows and their weights in order of group, reading memory straight through.
+
+    `ends` comes in as where each group starts, and goes out as where it ends.
+    """
+    for i in range(len(X)):
+        at = np.uint64(ends[np.uint64(groups[i])])
+        ends[np.uint64(groups[i])] += 1
+        row, place, weights[at] = X[i], out[at], w[i]
+        for j in range(len(row)):
+            place[j] = row[j]
+
+
+@kernel
 def sum_columns_by_group(X: Array, groups: Index, w: Array, shift: Array, sums: Array) -> None:
     """Fill `sums` (groups × 4 × columns): the weights of the observed and of the missing cells,
     and the sum and sum of squares about `shift`, in which NaN becomes the group's first value."""

@@ -24,7 +24,7 @@ from likelier.models import columns, products, segments
 from likelier.models.generative import posterior
 from likelier.models.hidden import HiddenComponents, by_name
 from likelier.models.summary import Summary
-from likelier.solvers.mixing import ProductMixing, log_joint
+from likelier.solvers.mixing import ProductMixing, grid_of, log_joint
 from likelier.solvers.redundancy import Basis, independent_in_sample
 from likelier.solvers.selection import Candidate, Selection
 
@@ -59,16 +59,16 @@ class ProductMixture(DensityMixin, HiddenComponents):
             matrices = max(counts) * any(not each.diagonal for each in structures)
             columns.require_room(training.schema, len(gaussian), max(counts), matrices)
             basis = Basis.varying(training.spread, gaussian)
-            if matrices:
-                basis = independent_in_sample(basis, rows)
-            models = _models(training, rows, basis, structures, others)
+            sample = rows.sample(max(4096, 8 * len(gaussian))) if len(gaussian) else None
+            basis = independent_in_sample(basis, sample) if matrices else basis
+            models, spares = _models(training, rows, sample, basis, structures, others)
             selection = self._selection_for(training, rows)
             chosen, notes = self._from_given_start(selection, models, basis)
             keeps_order = chosen is not None
             if chosen is None:
                 remedy = columns.unit_advice(structures, training.spread.sd[basis.kept])
                 chosen, more = self._choose(
-                    selection, models, counts, least, remedy or self._remedy
+                    selection, models, counts, least, remedy or self._remedy, spares
                 )
                 notes += more
             assert chosen.climb is not None
@@ -78,7 +78,8 @@ class ProductMixture(DensityMixin, HiddenComponents):
             own = _training_labels(rows, product) if rows.in_memory else None
         notes = columns.reading_notes(training, basis) + notes + self._record(selection, chosen)
         self.product_, self.basis_, self.known_labels_ = product, basis, list(names)
-        self.covariance_type_ = name_chosen(self.covariance_type, chosen.model.name)
+        self._shape = name_chosen(self.covariance_type, chosen.model.name)
+        self.covariance_type_ = chosen.model.name if chosen.model in spares else self._shape
         self.weights_, self._sd = product.weights, training.spread.sd
         if own is not None:
             self.labels_ = own
@@ -104,7 +105,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
 
     @property
     def covariances_(self) -> Array:
-        return products.shaped_covariances(self._gaussians, self.covariance_type_)
+        return products.shaped_covariances(self._gaussians, self._shape)
 
     @property
     def full_covariances_(self) -> Array:
@@ -230,11 +231,12 @@ def _log_base(parts: tuple[Any, ...], block: Block) -> Any:
 def _models(
     training: Training,
     rows: Source[Block],
+    sample: Block | None,
     basis: Basis,
     structures: list[Structure],
     others: tuple[Any, ...],
-) -> list[ProductMixing]:
-    """One for each covariance structure to compare."""
+) -> tuple[list[ProductMixing], list[ProductMixing]]:
+    """One for each covariance structure to compare; and spares, whose covariance is shared."""
     schema, kept, log_base = training.schema, basis.kept, 0.0
     if not (len(kept) or others):
         raise DataError(
@@ -250,12 +252,20 @@ def _models(
         log_base = rows.reduce(checked_base)
     sd = training.spread.sd[kept]
     spread = Gaussians(training.spread.mean[None, kept], sd[None] ** 2)
-    normals = [
-        (NormalPart(kept, spread.shaped_for(each), each.code, sd),) if len(kept) else ()
-        for each in distinct(structures, len(kept))
-    ]
-    blanks = [Product(np.ones(1), (*normal, *others)) for normal in normals]
-    return [ProductMixing(blank, training.weight, log_base) for blank in blanks]
+    grid = grid_of(sample.numbers[:, kept]) if sample else np.zeros(len(kept))
+
+    def model(each: Structure) -> ProductMixing:
+        normal = (NormalPart(kept, spread.shaped_for(each), each.code, sd),) if len(kept) else ()
+        return ProductMixing(
+            Product(np.ones(1), (*normal, *others)), training.weight, grid, log_base
+        )
+
+    # Where it is rows that are lacking, a shared covariance would only fit their noise.
+    plenty = training.weight >= 8 * (2 if structures[0].diagonal else len(kept) + 1)
+    spare = len(kept) and plenty and not any(each.shared for each in structures)
+    return list(map(model, distinct(structures, len(kept)))), [model(structures[0].pooled)] * bool(
+        spare
+    )
 
 
 def _sorted(product: Product, basis: Basis, training: Training, fixed: int) -> Product:

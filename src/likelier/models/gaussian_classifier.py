@@ -119,9 +119,9 @@ class GaussianClassifier(generative.GenerativeClassifier):
                 )
             moments = self._moments(training)
             assert moments is not None
-            return self._solve(
-                *self._with_earlier(training, moments) if fitted else (training, moments)
-            )
+            if fitted:
+                training, moments = self._with_earlier(training, moments)
+            return self._solve(training, moments)
 
     def _with_earlier(
         self, batch: Training, moments: GroupMoments
@@ -140,19 +140,15 @@ class GaussianClassifier(generative.GenerativeClassifier):
     def _moments(self, training: Training) -> GroupMoments | None:
         """Of the complete rows."""
         shrinkage, structures = self.shrinkage, structures_named(self.covariance_type)
-        if not (
-            0 <= float(shrinkage) <= 1
-            if isinstance(shrinkage, Real)
-            else shrinkage in ("auto", None)
-        ):
+        share = isinstance(shrinkage, Real) and 0 <= float(shrinkage) <= 1
+        if not (share or shrinkage in ("auto", None)):
             raise ValueError(f"shrinkage must be 'auto', None or from 0 to 1, not {shrinkage!r}.")
         require_stopping_rule(self.tol, self.max_iter)
         schema, holes = training.schema, training.spread.absent.any()
         count = len(schema.classes or ())
         matrices = columns.matrix_count(structures, count)
-        columns.require_room(
-            schema, len(schema.numeric), count, count if matrices and holes else matrices
-        )
+        matrices = count if matrices and holes else matrices
+        columns.require_room(schema, len(schema.numeric), count, matrices)
         if holes and not matrices:
             return None
         blocks = training.blocks.derive(solver.complete_rows) if holes else training.blocks
@@ -185,10 +181,8 @@ class GaussianClassifier(generative.GenerativeClassifier):
             notes += generative.unobserved_notes(schema, kept, cells)
         else:
             assert moments is not None
-            cells, scatter = (
-                weight[:, None].repeat(len(kept), 1),
-                diagonals(moments.scatter)[:, kept],
-            )
+            cells = weight[:, None].repeat(len(kept), 1)
+            scatter = diagonals(moments.scatter)[:, kept]
             fits = [solver.fit_complete(moments, kept, sd, s, self.shrinkage) for s in structures]
 
         selection = _compared(structures, fits, float(weight @ np.log(priors)), weight)
@@ -212,11 +206,8 @@ class GaussianClassifier(generative.GenerativeClassifier):
 
         product = Product(priors, (NormalPart(kept, estimate.gaussians, code, sd),))
         self._adopt(training, product, basis, estimate.intensity, cells)
-        self._moments_so_far, self._spread, self._fitted_type = (
-            moments,
-            spread,
-            self.covariance_type,
-        )
+        self._moments_so_far, self._spread = moments, spread
+        self._fitted_type = self.covariance_type
         self.covariance_type_ = name_chosen(self.covariance_type, code)
         self._selection, self.converged_ = selection, converged
         self.n_iter_ = len(climb.objectives) - 1 if climb else 1

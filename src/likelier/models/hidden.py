@@ -82,6 +82,7 @@ class HiddenComponents(Estimator):
         counts: list[int],
         least: int,
         remedy: str,
+        spares: Sequence[Mixing[Any]] = (),
     ) -> tuple[Candidate, list[Note]]:
         """`remedy` is what to try where components collapse."""
         distinct, whole = selection.search.distinct_rows(models[0], max(counts))
@@ -91,7 +92,7 @@ class HiddenComponents(Estimator):
                 f"{counts[0]:,} components. Ask for fewer."
             )
         possible = [k for k in counts if k <= distinct] or [max(distinct, least)]
-        chosen = selection.choose(models, possible, least, self.n_components == "auto")
+        chosen = selection.choose(models, possible, least, self.n_components == "auto", spares)
         if chosen.climb is None:
             raise DataError(
                 f"Even with {counted(least, 'component')}, one collapses: over "
@@ -105,11 +106,21 @@ class HiddenComponents(Estimator):
                 f"row, a repeated value or a line of them, so the fit has {chosen.k:,}. {remedy}"
             )
             notes.append(Note(text, DataWarning))
+        elif chosen.model in spares:
+            text = (
+                "With a covariance each, some component always collapsed onto a repeated value, "
+                "such as a column's zeros, or onto a few rows. So the components share one "
+                f"({chosen.model.name}). If a column has only a few values, consider marking it as "
+                "categorical in a Mixture."
+            )
+            notes.append(Note(text, DataWarning))
         elif lost := sum(not candidate.sound for candidate in tried if candidate is not chosen):
-            text = f"{lost:,} of {len(tried):,} fits collapsed or had a component of too few rows."
+            text = f"{lost:,} of {len(tried):,} fits collapsed or had a spurious component."
             notes.append(Note(f"{text} They took no part in the choice."))
         if not chosen.sound:
-            text = "A component rests on so few rows that it may be chance. Ask for fewer."
+            text = (
+                "A component rests on so few rows or values that it may be spurious. Ask for fewer."
+            )
             notes.append(Note(text, DataWarning))
         if self.n_components == "auto" and chosen.k == MOST_TRIED:
             text = f"The search ended at {MOST_TRIED} components. Give a range to try more."

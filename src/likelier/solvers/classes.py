@@ -47,7 +47,7 @@ def class_moments(blocks: Source[Block], count: int, structures: list[Structure]
         # Rows are copied, so pieces save memory, until their summaries grow as large as they are.
         d = block.numbers.shape[1]
         return piecewise(
-            summarize, 1 if diagonal or d > 128 else d if pooled else d // 4 + 1, block
+            summarize, 1 if diagonal or d > 128 else d if pooled else d // 16 + 1, block
         )
 
     return blocks.reduce(in_pieces)

@@ -10,7 +10,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.memberships import Known, Shared, piecewise
-from likelier.data.moments import GroupMoments
+from likelier.data.moments import GroupMoments, diagonals
 from likelier.distributions.continuous import LOG_2PI
 from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.laws import LawPart
@@ -43,6 +43,12 @@ def weights_gain(weight: Array, before: Array, after: Array) -> float:
     return float(weight @ np.log(after / before))
 
 
+def grid_of(X: Array) -> Array:
+    gaps = np.diff(np.sort(X, axis=0).astype(float), axis=0)
+    least = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
+    return np.where(least < np.inf, least, 0.0)
+
+
 def log_joint(product: Product, block: Block) -> Array:
     """A row whose role "labels" is not negative can belong to that component alone."""
     scores = product.log_joint(block)
@@ -56,6 +62,8 @@ class ProductMixing:
     blank: Product
     """One component, whose Gaussian part comes first and has the table's means and variances."""
     weight: float
+    grid: Array
+    """The least gap between two values of each Gaussian column."""
     log_base: float = 0.0
     """The part of the log-likelihood that no parameter affects."""
 
@@ -138,20 +146,24 @@ class ProductMixing:
         return _product(weights, parts)
 
     def is_sound(self, parameters: Product) -> bool:
-        """A few rows can lie near a plane by chance. Far from all others, they are a cluster."""
+        """A few rows can lie near a plane by chance, and rounding puts many on one line. Either is
+        a cluster only if it lies far from all the others."""
         normal, rows = parameters.find(NormalPart), parameters.weights * self.weight
         if normal is None or len(rows) == 1:
             return True
+        if rows.min() < 1.5:
+            return False
         structure, gaussians, d = normal.structure, normal.gaussians, len(normal.columns)
-        if structure.shared or rows.min() < 1.5:
-            return bool(rows.min() >= 1.5)
-        few = np.flatnonzero(rows < 2 * (2 if structure.diagonal else d + 1) - 0.5)
-        if not len(few):
+        few = rows < (0 if structure.shared else 2 * (2 if structure.diagonal else d + 1) - 0.5)
+        narrow = gaussians.variances < np.minimum(0.35 * self.grid, 0.25 * normal.sd) ** 2
+        if not len(suspects := np.flatnonzero(few | narrow.any(axis=1))):
             return True
-        density = np.zeros((len(rows), len(few)))
-        gaussians.add_log_density(gaussians.means[few], True, density)
-        squared = 2 * (gaussians.factors.log_peaks[:, None] - density)
-        squared[few, np.arange(len(few))] = np.inf
+        widened, density = gaussians.covariances.copy(), np.zeros((len(rows), len(suspects)))
+        diagonals(widened)[:] += (self.grid * narrow.any(axis=0)) ** 2
+        others = Gaussians(gaussians.means, widened)
+        others.add_log_density(gaussians.means[suspects], True, density)
+        squared = 2 * (others.factors.log_peaks[:, None] - density)
+        squared[suspects, np.arange(len(suspects))] = np.inf
         return bool(squared.min() > 25 + d + 10 * np.sqrt(2 * d))
 
     def oddness(self, sample: Block) -> Callable[[Block], Array]:

@@ -11,7 +11,6 @@ from likelier.data.block import Block
 from likelier.data.moments import Moments
 from likelier.data.spread import Spread
 from likelier.distributions.gaussians import COLLINEAR, Gaussians
-from likelier.engine.source import Source
 from likelier.solvers.triangles import cholesky
 
 
@@ -89,10 +88,10 @@ class Basis:
         return Gaussians(means[:, columns], mixing @ gaussians.covariances @ mixing.T)
 
 
-def independent_in_sample(basis: Basis, rows: Source[Block]) -> Basis:
+def independent_in_sample(basis: Basis, sample: Block | None) -> Basis:
     """Less the columns that are combinations of others in a sample's complete rows."""
     d = len(basis.kept)
-    if d < 2 or (sample := rows.sample(max(4096, 8 * d))) is None:
+    if d < 2 or sample is None:
         return basis
     X = sample.numbers[:, basis.kept].astype(float)
     X, w = X[whole := ~np.isnan(X).any(axis=1)], sample.weight[whole]

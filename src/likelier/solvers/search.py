@@ -52,7 +52,7 @@ class Mixing(em.Model[P], Protocol[P]):
         """Components × rows, which sum to each row's weight."""
 
     def is_sound(self, parameters: P) -> bool:
-        """False if a component has so few rows that its fit is probably chance."""
+        """False if a component rests on so few rows or values that it is probably spurious."""
 
 
 class Peaks(NamedTuple, Generic[P]):

@@ -47,7 +47,7 @@ class Candidate:
     @property
     def status(self) -> str:
         if self.climb and not self.sound:
-            return "too few rows"
+            return "spurious"
         return _STATUS[self.climb.outcome if self.climb else Outcome.COLLAPSED]
 
 
@@ -72,16 +72,36 @@ class Selection:
         return min(self.candidates, key=self._score)
 
     def choose(
-        self, models: Sequence[Mixing[Any]], counts: Sequence[int], least: int, open_ended: bool
+        self,
+        models: Sequence[Mixing[Any]],
+        counts: Sequence[int],
+        least: int,
+        open_ended: bool,
+        spares: Sequence[Mixing[Any]] = (),
     ) -> Candidate:
-        """If every count collapses, the largest lower one that does not, down to `least`."""
-        many = len(models) * len(counts) > 1
+        """The `spares` compete only if no model has a sound fit of two components or more.
+
+        If every count collapses, this is the largest lower one that does not, down to `least`.
+        """
         # A request for a few plain steps is one to watch them, which a race would take unseen.
         few_steps = not self.stop.tol and self.stop.max_iter < 100 and self._starts in (None, 1)
-        if few_steps and not many:
+        if few_steps and len(models) * len(counts) == 1:
             start = self.search.start(models[0], counts[0])
             if found := self.from_starts(models, [start], counts[0]):
                 return found
+        found = self._among(models, counts, open_ended)
+        several = [k for k in counts if k > 1]
+        if spares and several and not any(c.sound and c.k > 1 for c in self.candidates):
+            found = self._among(spares, several, False)
+        for k in range(min(counts) - 1, least - 1, -1):
+            if not found.climb:
+                found = self._among(models, [k], False)
+        return found
+
+    def _among(
+        self, models: Sequence[Mixing[Any]], counts: Sequence[int], open_ended: bool
+    ) -> Candidate:
+        many = len(models) * len(counts) > 1
         pilot = self.search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
         # Each of many candidates also starts from its neighbours' results, and so needs fewer.
         light = many and (len(models) > 2 or not pilot.whole)
@@ -91,15 +111,9 @@ class Selection:
                 break
             if k > max(counts) and self.best.k < k - PATIENCE:
                 break
-            self.candidates += [
-                self._tried(model, k, many, light) for model in _distinct(models, k)
-            ]
+            self.candidates += [self._tried(m, k, many, light) for m in _distinct(models, k)]
         if many:
             self._refine()
-        for k in range(min(counts) - 1, least - 1, -1):
-            if (found := self._winner()).climb:
-                return found
-            self.candidates += [self._tried(m, k, many, light) for m in _distinct(models, k)]
         return self._winner()
 
     def _winner(self) -> Candidate:
