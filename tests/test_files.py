@@ -240,6 +240,7 @@ def test_a_broken_file_is_refused(content, message, file):
     ("cells", "options", "expected"),
     [
         (["1", "2", "3+"] * 9, {}, ["1", "2", "3+"] * 9),
+        (["50-", "55-"], {}, ["50-", "55-"]),
         (["DE", "NA", "FR"], {}, ["DE", "NA", "FR"]),
         (["YES", "NA", "None"], {}, ["YES", np.nan, "None"]),
         (["US", "NA"], {"na_values": []}, ["US", "NA"]),

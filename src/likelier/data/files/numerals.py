@@ -14,7 +14,8 @@ _SIGNS = "$€£¥₹%"
 _REWRITES = (
     ("\u2212", "-"),
     (rf"^([-+(]?)[{_SIGNS[:-1]}][{_SPACES}]*|[{_SPACES}]?[{_SIGNS}](\)?)$", r"\1\2"),
-    (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),
+    # Without a mark, 50- is an age group rather than a debit.
+    (r"^\((.*)\)$|^(.*[.,]\d+)-$", r"-\1\2"),
     (r"^\+([\d.,iI])", r"\1"),
 )
 
