@@ -233,6 +233,13 @@ def test_tight_clusters_of_rounded_values_are_kept_where_they_lie_apart():
     assert same_partition(lk.GaussianMixture(range(1, 4)).fit(x).labels_, g)
 
 
+def test_spare_components_of_a_large_table_do_not_settle_on_its_oddest_rows():
+    X, _ = clusters(60_000, 4, apart=5)
+    model = lk.GaussianMixture(5).fit(X)
+    assert model.covariance_type_ == "full"
+    assert model.log_likelihood_ > lk.GaussianMixture(3).fit(X).log_likelihood_
+
+
 def test_a_grid_of_clusters():
     g = np.repeat(np.arange(49), 20)
     X = np.c_[g // 7, g % 7] + rng(18).normal(0, 0.1, (980, 2))

@@ -145,10 +145,11 @@ class ProductMixing:
                 parts.append(part.solve(summary, 0.02 * self.weight / k))
         return _product(weights, parts)
 
-    def is_sound(self, parameters: Product) -> bool:
+    def is_sound(self, parameters: Product, rows: Array | None = None) -> bool:
         """A few rows can lie near a plane by chance, and rounding puts many on one line. Either is
         a cluster only if it lies far from all the others."""
-        normal, rows = parameters.find(NormalPart), parameters.weights * self.weight
+        normal = parameters.find(NormalPart)
+        rows = parameters.weights * self.weight if rows is None else rows
         if normal is None or len(rows) == 1:
             return True
         if rows.min() < 1.5:

@@ -223,10 +223,11 @@ class RegressionMixing:
                 )
         return found
 
-    def is_sound(self, parameters: Regressions) -> bool:
+    def is_sound(self, parameters: Regressions, rows: Array | None = None) -> bool:
         """A curve can pass through a few rows by chance."""
         needed = (len(self.columns) + 1) * (1 + self.one.family.has_dispersion) - 0.5
-        return len(parameters.weights) == 1 or parameters.weights.min() * self.weight >= needed
+        rows = parameters.weights * self.weight if rows is None else rows
+        return bool(len(rows) == 1 or rows.min() >= needed)
 
     def _residuals(self, one: Regressions, design: Design) -> Array:
         """Pearson's, as one column."""

@@ -51,8 +51,22 @@ class Mixing(em.Model[P], Protocol[P]):
     def shares(self, block: Any, parameters: P) -> Array:
         """Components × rows, which sum to each row's weight."""
 
-    def is_sound(self, parameters: P) -> bool:
-        """False if a component rests on so few rows or values that it is probably spurious."""
+    def is_sound(self, parameters: P, rows: Array | None = None) -> bool:
+        """False if a component rests on so few rows or values that it is probably spurious.
+
+        `rows` counts each component's in a sample, and by default in the whole table.
+        """
+
+
+def _race_on(pilot: Pilot, model: Mixing[P], k: int) -> Race[P]:
+    def is_sound(parameters: P) -> bool:
+        if pilot.whole:
+            return model.is_sound(parameters)
+        # Three rows that each stand for a hundred are still three.
+        block = pilot.block
+        return model.is_sound(parameters, model.shares(block, parameters) @ (1 / block.weight))
+
+    return Race(model, pilot.source(model.n_parameters(k)), pilot.unit, is_sound)
 
 
 class Peaks(NamedTuple, Generic[P]):
@@ -105,7 +119,7 @@ class Search:
         pilot = self.pilot(model, k)
         again = model.name in self._found.get((pilot, k), ())
         rng = np.random.default_rng([self.seed, k, again])
-        race = Race(model, pilot.source(model.n_parameters(k)), pilot.unit, model.is_sound)
+        race = _race_on(pilot, model, k)
         hunt = _Hunt(model, k, pilot, race, rng, thorough)
         if k == 1:
             return Peaks(hunt.run([np.zeros(len(pilot.block), np.int32)]), pilot, True)
@@ -145,7 +159,7 @@ class Search:
         if size < 3 * len(peaks.pilot.block):
             return peaks
         pilot = Pilot.draw(self.rows, self.n_rows, self.weight, size, self.seed + 1, model.oddness)
-        race = Race(model, pilot.source(model.n_parameters(k)), pilot.unit, model.is_sound)
+        race = _race_on(pilot, model, k)
         leaders = list(islice(peaks.runners, 4))
         starts = [each.last.parameters for each in leaders] + [each.origin for each in plainest]
         field = race.later_rounds(race.first_round(starts), places=4, steps=30)
@@ -189,7 +203,7 @@ class _Hunt(Generic[P]):
             return False
         ends = [runner.last for runner in runners]
         if not all(
-            e.outcome is em.Outcome.CONVERGED and self.model.is_sound(e.parameters) for e in ends
+            e.outcome is em.Outcome.CONVERGED and self.race.is_sound(e.parameters) for e in ends
         ):
             return False
         return not has_double(view, self.labels(runners[0]), self.k, self.rng)

@@ -56,6 +56,7 @@ class Selection:
 
     def __init__(self, search: Search, criterion: str, stop: em.Stopping, starts: int | None):
         self.candidates: list[Candidate] = []
+        self._sound_in_race: set[int] = set()
         self.search, self._criterion, self.stop, self._starts = search, criterion, stop, starts
 
     def bic(self, candidate: Candidate) -> float:
@@ -91,7 +92,10 @@ class Selection:
                 return found
         found = self._among(models, counts, open_ended)
         several = [k for k in counts if k > 1]
-        if spares and several and not any(c.sound and c.k > 1 for c in self.candidates):
+        usable = (
+            c.sound or (c.climb and c.k in self._sound_in_race) for c in self.candidates if c.k > 1
+        )
+        if spares and several and not any(usable):
             found = self._among(spares, several, False)
         for k in range(min(counts) - 1, least - 1, -1):
             if not found.climb:
@@ -146,6 +150,7 @@ class Selection:
         """Raced, and climbed over all the rows far enough to see where it is heading."""
         starts = self._starts or (STARTS // 4 if light else STARTS)
         runners, pilot, sound = self.search.peaks(model, k, starts, not light, self._starts is None)
+        self._sound_in_race |= {k} if sound else set()
         if pilot.whole:
             if (runner := next(runners, None)) is None:
                 return Candidate(model, k)
@@ -154,14 +159,13 @@ class Selection:
         noise, stop = pilot.unit * model.n_parameters(k) ** 0.5 * 3, em.Stopping(3, 1e-3)
         while finalists := list(islice(runners, 1 if light else 2)):
             close = [r for r in finalists if r.objective > finalists[0].objective - noise]
-            close = (
-                close[:1] if close[0].objective - close[-1].objective < 0.1 * pilot.unit else close
-            )
+            if close[0].objective - close[-1].objective < 0.1 * pilot.unit:
+                del close[1:]
             if len(close) == 1 and not many:
                 return Candidate(model, k, close[0].last, sound, None, runners)
             climbs = [self._climb(model, runner.last.parameters, stop) for runner in close]
             if climbs := [found for found in climbs if found.outcome is not Outcome.COLLAPSED]:
-                best = max(climbs, key=lambda found: found.objective)
+                best = max(climbs, key=lambda c: (model.is_sound(c.parameters), c.objective))
                 found = Candidate(model, k, best, model.is_sound(best.parameters), None, runners)
                 return self._scored(found, many)
         return Candidate(model, k)
@@ -206,7 +210,7 @@ class Selection:
             new = self._with(old, finish(old.model, self.search.rows, old.runner, self.stop))
         else:
             new = self._with(old, self._climb(old.model, old.climb.parameters, self.stop))
-        for runner in islice(old.others or (), 0 if new.climb and new.sound >= old.sound else 4):
+        for runner in islice(old.others or (), 0 if new.sound else 4):
             other = self._with(old, self._climb(old.model, runner.last.parameters, self.stop))
             if (new := min(new, other, key=self._score)).sound:
                 break
