@@ -285,7 +285,7 @@ def test_which_row_is_the_header(content, names, file):
 )
 def test_the_last_row_can_settle_a_column(early, late, first, file, small_slabs):
     found = column_of(file(table_of(*[early] * 600, late)))
-    assert pd.Series(found[:1]).equals(pd.Series([first]))
+    assert pd.isna(found[0]) if pd.isna(first) else found[0] == first
 
 
 @pytest.mark.parametrize("seed", range(5))
