@@ -177,7 +177,7 @@ TOO_SLOW = {("LinearClassifier", "2M × 20"), ("GaussianMixture", "20k × 500")}
 def seconds(call):
     """The best of up to five runs after a first, which is the only one if it is long."""
     times = []
-    while len(times) < 6 and (sum(times) < 0.5 or (len(times) < 2 and sum(times) < 3)):
+    while len(times) < 6 and (sum(times) < 0.2 or (len(times) < 2 and sum(times) < 2)):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -254,12 +254,14 @@ def cells(name, case_name, case):
     fastest = min(seconds(lambda peer=peer: getattr(peer, method)(theirs())) for peer in peers)
     yield method, seconds(lambda: getattr(ours, method)(mine)), fastest
     if name == "LinearRegression":
+        # BayesianRidge cannot give a spread for a Polars frame.
+        rows = theirs if isinstance(X, np.ndarray) or case.untidy else lambda: theirs().to_numpy()
         peer = linear_model.BayesianRidge()
-        peer = (tidied(peer, dense=True) if case.untidy else peer).fit(theirs(), y)
+        peer = (tidied(peer, dense=True) if case.untidy else peer).fit(rows(), y)
         yield (
             "predict_dist",
             seconds(lambda: ours.predict_dist(mine)),
-            seconds(lambda: peer.predict(theirs(), return_std=True)),
+            seconds(lambda: peer.predict(rows(), return_std=True)),
         )
     elif hasattr(ours, "predict_dist"):
         yield "predict_dist", seconds(lambda: ours.predict_dist(mine)), np.nan

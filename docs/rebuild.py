@@ -39,7 +39,9 @@ def prose(thing):
 def methods(kind):
     for name, member in inspect.getmembers(kind):
         function = getattr(member, "fget", member)
-        ours = str(getattr(function, "__module__", "")).startswith("likelier") and callable(function)
+        ours = str(getattr(function, "__module__", "")).startswith("likelier") and callable(
+            function
+        )
         if ours and not name.startswith("_") and not re.fullmatch(r"set_\w+_request", name):
             title = name if function is not member else signature(name, member)
             first = " ".join((function.__doc__ or "").split("\n\n")[0].split()).replace("``", "`")

@@ -4,7 +4,7 @@ import pytest
 from entries import make_table
 from numpy.testing import assert_allclose, assert_array_equal
 from r_cases import r_table
-from scipy import optimize, sparse, stats
+from scipy import optimize, stats
 from sklearn import linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV
@@ -80,8 +80,8 @@ def test_thresholds_are_the_textbooks():
 
 def least_total(risk, room):
     rows, actions = risk.shape
-    one_each = sparse.kron(sparse.eye(rows), np.ones((1, actions)))
-    used = sparse.kron(np.ones((1, rows)), np.eye(actions)[list(room)])
+    one_each = np.kron(np.eye(rows), np.ones((1, actions)))
+    used = np.kron(np.ones((1, rows)), np.eye(actions)[list(room)])
     return optimize.linprog(risk.ravel(), used, list(room.values()), one_each, np.ones(rows)).fun
 
 
@@ -177,7 +177,7 @@ def test_the_credit_job():
 
 def pipeline(**options):
     encode = make_column_transformer((OneHotEncoder(), ["g"]), ("passthrough", ["a", "b", "c"]))
-    return make_pipeline(encode, linear_model.LogisticRegression(C=1e4, **options))
+    return make_pipeline(encode, linear_model.LogisticRegression(**options))
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced", {"no": 3}], ids=str)

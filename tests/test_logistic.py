@@ -1,12 +1,10 @@
-import warnings
-
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from entries import make_table
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, special, stats
-from sklearn import linear_model
+from scipy import integrate, optimize, special, stats
 from sklearn.exceptions import ConvergenceWarning
 
 import likelier as lk
@@ -44,33 +42,44 @@ def test_the_softmax_predictive_averages_posterior_draws():
 
 @pytest.mark.parametrize("target", ["binary", "classes"])
 @pytest.mark.parametrize(
-    ("prior", "options"),
+    "prior",
     [
-        (lk.NormalPrior(0.3, standardize=False), {"C": 0.09, "l1_ratio": 0}),
-        (lk.LaplacePrior(0.02, standardize=False), {"C": 0.02, "l1_ratio": 1}),
-        (lk.ElasticNetPrior(0.2, 0.04, standardize=False), {"C": 0.02, "l1_ratio": 0.5}),
+        lk.NormalPrior(0.3, standardize=False),
+        lk.LaplacePrior(0.02, standardize=False),
+        lk.ElasticNetPrior(0.2, 0.04, standardize=False),
     ],
+    ids=repr,
 )
-def test_priors_are_the_usual_penalties(target, prior, options):
-    centred, y = X - X.mean(axis=0), TABLE[target]
-    peer = linear_model.LogisticRegression(
-        solver="saga", penalty="elasticnet", tol=1e-11, max_iter=10_000, **options
+def test_priors_are_the_usual_penalties_on_every_class(target, prior):
+    y, classes = pd.factorize(TABLE[target], sort=True)
+    rows = len(classes) if len(classes) > 2 else 1
+
+    def log_probs(parts):
+        # A coefficient is the difference of two parts that are never negative.
+        up, down = parts[rows:].reshape(2, rows, 3)
+        scores = np.pad(X @ (up - down).T + parts[:rows], [(0, 0), (int(rows == 1), 0)])
+        return special.log_softmax(scores, axis=1)
+
+    def objective(parts):
+        penalty = parts[rows:] / prior.laplace_scale + (parts[rows:] / prior.normal_scale) ** 2 / 2
+        return penalty.sum() - log_probs(parts)[np.arange(len(y)), y].sum()
+
+    bounds, stops = [(None, None)] * rows + [(0, None)] * 6 * rows, {"ftol": 0, "gtol": 1e-8}
+    best = optimize.minimize(
+        objective, np.zeros(7 * rows), jac="3-point", bounds=bounds, options=stops
     )
-    with warnings.catch_warnings(action="ignore"):
-        expected = peer.fit(centred, y).predict_proba(centred)
-    model = lk.LogisticRegression(prior).fit(centred, y)
+    model = lk.LogisticRegression(prior).fit(X, y)
     assert model.converged_
-    assert_allclose(model.predict_proba(centred), expected, atol=1e-6)
+    assert_allclose(model.predict_log_proba(X), log_probs(best.x), atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
 @pytest.mark.parametrize("target", ["binary", "classes"])
-def test_a_start_from_a_sample_reaches_the_same_optimum(target):
+def test_a_start_from_a_sample_reaches_the_optimum_of_all_the_rows(target):
     table = make_table(80_000).sort_values(target)
     X = table[["a", "b", "c"]]
     model = lk.LogisticRegression().fit(X, table[target])
-    peer = linear_model.LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-12)
-    assert_allclose(model.predict_proba(X), peer.fit(X, table[target]).predict_proba(X), atol=1e-7)
+    misses = (table[target].to_numpy()[:, None] == model.classes_) - model.predict_proba(X)
+    assert_allclose(misses.T @ X.assign(one=1) / len(X), 0, atol=1e-10)
     assert (np.diff(model.history_) <= 1e-9).all()
 
 

@@ -219,6 +219,7 @@ def test_predictive_distributions_on_dask(client):
         assert_same(found.interval(0.8), expected.interval(0.8))
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 def test_unseen_levels_are_reported_from_the_workers():
     frame = make_table(99)
     model = lk.LinearRegression(formula="real ~ g").fit(frame)

@@ -50,7 +50,7 @@ def several_limits():
     probs = beliefs(rows := 20_000)
 
     def by_programme():
-        one_each = scipy.sparse.kron(scipy.sparse.eye(rows), np.ones((1, 4)))
+        one_each = scipy.sparse.kron(scipy.sparse.eye_array(rows), np.ones((1, 4)))
         used = scipy.sparse.kron(np.ones((1, rows)), np.eye(4)[1:])
         room = [share * rows for share in LIMITS.values()]
         best = linprog((probs @ COSTS.T).ravel(), used, room, one_each, np.ones(rows))

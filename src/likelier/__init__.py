@@ -7,6 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from likelier import distributions as distributions
+    from likelier.data.reading import read as read
+    from likelier.decision.loss import AsymmetricLoss as AsymmetricLoss
+    from likelier.decision.policy import Policy as Policy
+    from likelier.decision.rule import decide as decide
+    from likelier.decision.scorer import cost_scorer as cost_scorer
     from likelier.distributions.families import Tweedie as Tweedie
     from likelier.distributions.priors import ElasticNetPrior as ElasticNetPrior
     from likelier.distributions.priors import LaplacePrior as LaplacePrior
@@ -15,41 +21,52 @@ if TYPE_CHECKING:
     from likelier.errors import DataWarning as DataWarning
     from likelier.errors import SeparationError as SeparationError
     from likelier.errors import SeparationWarning as SeparationWarning
-    from likelier.models.glm import GLM as GLM
-    from likelier.models.logistic import LogisticRegression as LogisticRegression
-    from likelier.models.regression import LinearRegression as LinearRegression
+    from likelier.models.groups.gaussian_classifier import GaussianClassifier as GaussianClassifier
+    from likelier.models.groups.gaussian_mixture import GaussianMixture as GaussianMixture
+    from likelier.models.groups.kmeans import KMeans as KMeans
+    from likelier.models.groups.mixture import Mixture as Mixture
+    from likelier.models.groups.naive_bayes import NaiveBayes as NaiveBayes
+    from likelier.models.groups.own_em import em as em
+    from likelier.models.groups.regression_mixture import RegressionMixture as RegressionMixture
+    from likelier.models.linear.glm import GLM as GLM
+    from likelier.models.linear.linear_classifier import LinearClassifier as LinearClassifier
+    from likelier.models.linear.logistic import LogisticRegression as LogisticRegression
+    from likelier.models.linear.perceptron import Perceptron as Perceptron
+    from likelier.models.linear.regression import LinearRegression as LinearRegression
+    from likelier.reporting import plot as plot
+    from likelier.reporting.report import report as report
     from likelier.settings import config as config
     from likelier.store.archive import load as load
     from likelier.store.archive import save as save
 
 _HOMES = {
     "AsymmetricLoss": "decision.loss",
-    "Policy": "decision.policy",
-    "cost_scorer": "decision.scorer",
-    "decide": "decision.rule",
     "DataError": "errors",
     "DataWarning": "errors",
     "ElasticNetPrior": "distributions.priors",
-    "GLM": "models.glm",
+    "GLM": "models.linear.glm",
+    "GaussianClassifier": "models.groups.gaussian_classifier",
+    "GaussianMixture": "models.groups.gaussian_mixture",
+    "KMeans": "models.groups.kmeans",
     "LaplacePrior": "distributions.priors",
-    "LinearRegression": "models.regression",
-    "LogisticRegression": "models.logistic",
+    "LinearClassifier": "models.linear.linear_classifier",
+    "LinearRegression": "models.linear.regression",
+    "LogisticRegression": "models.linear.logistic",
+    "Mixture": "models.groups.mixture",
+    "NaiveBayes": "models.groups.naive_bayes",
     "NormalPrior": "distributions.priors",
+    "Perceptron": "models.linear.perceptron",
+    "Policy": "decision.policy",
+    "RegressionMixture": "models.groups.regression_mixture",
     "SeparationError": "errors",
     "SeparationWarning": "errors",
     "Tweedie": "distributions.families",
     "config": "settings",
-    "read": "data.reading",
-    "GaussianClassifier": "models.gaussian_classifier",
-    "NaiveBayes": "models.naive_bayes",
-    "GaussianMixture": "models.gaussian_mixture",
-    "Mixture": "models.mixture",
-    "RegressionMixture": "models.regression_mixture",
-    "em": "models.own_em",
-    "KMeans": "models.kmeans",
-    "Perceptron": "models.perceptron",
-    "LinearClassifier": "models.linear_classifier",
+    "cost_scorer": "decision.scorer",
+    "decide": "decision.rule",
+    "em": "models.groups.own_em",
     "load": "store.archive",
+    "read": "data.reading",
     "report": "reporting.report",
     "save": "store.archive",
 }

@@ -14,7 +14,7 @@ from likelier.cli.costs import policy_over, read_costs
 from likelier.cli.output import check_outputs
 from likelier.cli.reading import table_from
 from likelier.data.cells import Kind, as_numbers
-from likelier.data.formula import Formula
+from likelier.data.linear.formula import Formula
 from likelier.data.names import find_columns
 from likelier.data.opening import open_table
 from likelier.data.selection import Without

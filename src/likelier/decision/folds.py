@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from likelier.arrays import Index
-from likelier.data.formula import Formula
+from likelier.data.linear.formula import Formula
 from likelier.decision.beliefs import as_series, for_scikit_learn, split_columns, take_rows
 from likelier.decision.cases import known_cases
 from likelier.decision.evaluation import CostReport, evaluate_amounts

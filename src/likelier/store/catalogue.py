@@ -6,49 +6,63 @@ format version and a migration.
 
 from importlib import import_module
 
-from likelier.store import tags_generative, tags_geometric
+HOMES = {
+    # Estimators
+    "GLM": "models.linear.glm:GLM",
+    "LinearRegression": "models.linear.regression:LinearRegression",
+    "LogisticRegression": "models.linear.logistic:LogisticRegression",
+    "Policy": "decision.policy:Policy",
+    "AsymmetricLoss": "decision.loss:AsymmetricLoss",
+    # Tables and terms
+    "Schema": "data.schema:Schema",
+    "Spread": "data.spread:Spread",
+    "Filler": "data.filling:Filler",
+    "Terms": "data.linear.terms:Terms",
+    "Formula": "data.linear.formula:Formula",
+    "Variable": "data.linear.formula:Variable",
+    "Standardized": "data.linear.bases:Standardized",
+    "Polynomial": "data.linear.bases:Polynomial",
+    "Spline": "data.linear.bases:Spline",
+    # Families and priors
+    "GaussianFamily": "distributions.families:Gaussian",
+    "BinomialFamily": "distributions.families:Binomial",
+    "PoissonFamily": "distributions.families:Poisson",
+    "NegativeBinomialFamily": "distributions.families:NegativeBinomial",
+    "GammaFamily": "distributions.families:Gamma",
+    "InverseGaussianFamily": "distributions.families:InverseGaussian",
+    "Tweedie": "distributions.families:Tweedie",
+    "NormalPrior": "distributions.priors:NormalPrior",
+    "LaplacePrior": "distributions.priors:LaplacePrior",
+    "ElasticNetPrior": "distributions.priors:ElasticNetPrior",
+    # Fits of linear models
+    "Coefficients": "solvers.linear.estimate:Coefficients",
+    "Estimate": "solvers.linear.estimate:Estimate",
+    "Target": "solvers.linear.task:Target",
+    "Extremes": "solvers.linear.scales:Extremes",
+    "Reduced": "solvers.linear.least_squares:Reduced",
+    "Quality": "models.linear.inference:Quality",
+    "Scorer": "models.linear.scored:Scorer",
+    # Classes and mixtures
+    "GaussianClassifier": "models.groups.gaussian_classifier:GaussianClassifier",
+    "NaiveBayes": "models.groups.naive_bayes:NaiveBayes",
+    "GaussianMixture": "models.groups.gaussian_mixture:GaussianMixture",
+    "Mixture": "models.groups.mixture:Mixture",
+    "RegressionMixture": "models.groups.regression_mixture:RegressionMixture",
+    "Regressions": "solvers.mixtures.regressions:Regressions",
+    "Product": "distributions.parts:Product",
+    "NormalPart": "distributions.parts:NormalPart",
+    "LevelPart": "distributions.parts:LevelPart",
+    "LawPart": "distributions.laws:LawPart",
+    "Gaussians": "distributions.gaussians:Gaussians",
+    "GroupMoments": "data.moments:GroupMoments",
+    "ColumnBasis": "solvers.mixtures.redundancy:Basis",
+    # k-means and classifiers by margin
+    "KMeans": "models.groups.kmeans:KMeans",
+    "LinearClassifier": "models.linear.linear_classifier:LinearClassifier",
+    "Perceptron": "models.linear.perceptron:Perceptron",
+    "PerceptronProgress": "solvers.margins.perceptron:Progress",
+}
 
-HOMES = (
-    {
-        # Estimators
-        "GLM": "models.glm:GLM",
-        "LinearRegression": "models.regression:LinearRegression",
-        "LogisticRegression": "models.logistic:LogisticRegression",
-        "Policy": "decision.policy:Policy",
-        "AsymmetricLoss": "decision.loss:AsymmetricLoss",
-        # Tables and terms
-        "Schema": "data.schema:Schema",
-        "Spread": "data.spread:Spread",
-        "Filler": "data.filling:Filler",
-        "Terms": "data.terms:Terms",
-        "Formula": "data.formula:Formula",
-        "Variable": "data.formula:Variable",
-        "Standardized": "data.bases:Standardized",
-        "Polynomial": "data.bases:Polynomial",
-        "Spline": "data.bases:Spline",
-        # Families and priors
-        "GaussianFamily": "distributions.families:Gaussian",
-        "BinomialFamily": "distributions.families:Binomial",
-        "PoissonFamily": "distributions.families:Poisson",
-        "NegativeBinomialFamily": "distributions.families:NegativeBinomial",
-        "GammaFamily": "distributions.families:Gamma",
-        "InverseGaussianFamily": "distributions.families:InverseGaussian",
-        "Tweedie": "distributions.families:Tweedie",
-        "NormalPrior": "distributions.priors:NormalPrior",
-        "LaplacePrior": "distributions.priors:LaplacePrior",
-        "ElasticNetPrior": "distributions.priors:ElasticNetPrior",
-        # Fits of linear models
-        "Coefficients": "solvers.estimate:Coefficients",
-        "Estimate": "solvers.estimate:Estimate",
-        "Target": "solvers.task:Target",
-        "Extremes": "solvers.scales:Extremes",
-        "Reduced": "solvers.least_squares:Reduced",
-        "Quality": "models.inference:Quality",
-        "Scorer": "models.scored:Scorer",
-    }
-    | tags_generative.HOMES
-    | tags_geometric.HOMES
-)
 _TAGS = {f"likelier.{home}": tag for tag, home in HOMES.items()}
 
 

@@ -88,8 +88,9 @@ def _days(fields: dict[str, pa.Array]) -> Array:
         month = np.nan_to_num(month)
     else:
         month = number("m")
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
-    first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
+    months = ((year - 1970) * 12 + month - 1).astype(np.int64)
+    starts = (m.astype("datetime64[M]").astype("datetime64[D]") for m in (months, months + 1))
+    first, following = (start.astype(np.int64) for start in starts)
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     morning, evening = (matches(fields["half"], half) for half in ("am", "pm"))
     valid &= (hour <= np.where(morning | evening, 12, 24)) & (minute < 60) & (second < 61)

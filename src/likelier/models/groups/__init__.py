@@ -1,0 +1,1 @@
+"""Estimators that give each class, component or cluster a model of its own."""

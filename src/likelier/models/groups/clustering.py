@@ -1,0 +1,285 @@
+"""What `GaussianMixture` and `Mixture` share: a mixture of products of column distributions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+
+from likelier.arrays import Array, Index
+from likelier.data.block import Block
+from likelier.data.memberships import by_pieces, piecewise
+from likelier.data.schema import Unseen, warn_of_unseen
+from likelier.data.training import Note, Training
+from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named
+from likelier.distributions.gaussians import Gaussians
+from likelier.distributions.laws import LawPart
+from likelier.distributions.parts import LevelPart, NormalPart, Product, select
+from likelier.engine.pool import one_blas_thread
+from likelier.engine.source import Source
+from likelier.errors import DataError, counted, listing
+from likelier.kernels.shares import largest
+from likelier.models.groups import columns, products, segments
+from likelier.models.groups.generative import posterior
+from likelier.models.groups.hidden import HiddenComponents, by_name
+from likelier.models.summary import Summary
+from likelier.solvers.mixtures.mixing import ProductMixing, grid_of, log_joint
+from likelier.solvers.mixtures.redundancy import Basis, independent_in_sample
+from likelier.solvers.mixtures.selection import Candidate, Selection
+
+
+class ProductMixture(DensityMixin, HiddenComponents):
+    covariance_type: Any
+    categorical: Any
+    _per_row = ("labels_",)
+    _title = ""
+    _remedy = ""
+
+    def _read(self, X: Any, roles: dict[str, Any]) -> columns.Columns:
+        raise NotImplementedError
+
+    def _from_given_start(
+        self, selection: Selection, models: list[ProductMixing], basis: Basis
+    ) -> tuple[Candidate | None, list[Note]]:
+        return None, []
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Self:
+        """`y` is ignored. `sample_weight` and `labels` are arrays or names of columns.
+
+        A row's label fixes its component, and a missing one, or -1, leaves it to EM. The labels,
+        sorted, are `known_labels_`, and the first components are theirs in that order.
+        """
+        structures = structures_named(self.covariance_type)
+        with one_blas_thread:
+            roles = {"sample_weight": sample_weight, "labels": labels}
+            training, gaussian, others, names = self._read(X, roles)
+            least = max(len(names), 1)
+            counts, rows = self._counts(least), training.blocks.kept()
+            matrices = max(counts) * any(not each.diagonal for each in structures)
+            columns.require_room(training.schema, len(gaussian), max(counts), matrices)
+            basis = Basis.varying(training.spread, gaussian)
+            sample = rows.sample(max(4096, 8 * len(gaussian))) if len(gaussian) else None
+            basis = independent_in_sample(basis, sample) if matrices else basis
+            models, spares = _models(training, rows, sample, basis, structures, others)
+            selection = self._selection_for(training, rows)
+            chosen, notes = self._from_given_start(selection, models, basis)
+            keeps_order = chosen is not None
+            if chosen is None:
+                remedy = columns.unit_advice(structures, training.spread.sd[basis.kept])
+                chosen, more = self._choose(
+                    selection, models, counts, least, remedy or self._remedy, spares
+                )
+                notes += more
+            assert chosen.climb is not None
+            product = chosen.climb.parameters
+            if not keeps_order:
+                product = _sorted(product, basis, training, len(names))
+            own = _training_labels(rows, product) if rows.in_memory else None
+        notes = columns.reading_notes(training, basis) + notes + self._record(selection, chosen)
+        self.product_, self.basis_, self.known_labels_ = product, basis, list(names)
+        self._shape = name_chosen(self.covariance_type, chosen.model.name)
+        self.covariance_type_ = chosen.model.name if chosen.model in spares else self._shape
+        self.weights_, self._sd = product.weights, training.spread.sd
+        if own is not None:
+            self.labels_ = own
+        self._remember(training, notes)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **labels: Any) -> Index:
+        return self.fit(X, y, sample_weight, **labels).predict(X)
+
+    @property
+    def _product(self) -> Product:
+        self._require_fit()
+        return self.product_
+
+    @property
+    def _gaussians(self) -> Gaussians:
+        return products.gaussians_of(self._product, self.basis_)
+
+    @property
+    def means_(self) -> Array:
+        """Components × Gaussian columns."""
+        return self._gaussians.means
+
+    @property
+    def covariances_(self) -> Array:
+        return products.shaped_covariances(self._gaussians, self._shape)
+
+    @property
+    def full_covariances_(self) -> Array:
+        """Components × d × d, whatever the structure."""
+        return self._gaussians.matrices
+
+    def _posterior(self, block: Block) -> tuple[Array, Array]:
+        """Components × rows of memberships, and each row's log density less its base measure."""
+        columns.check_values(self.product_.parts, self.schema_, block)
+        scores = self.product_.log_joint(block)
+        return scores, posterior(scores, block)
+
+    def _log_density(self, block: Block, evidence: Array) -> Array:
+        density = evidence + _log_base(self.product_.parts, block)
+        if block.complete and (len(self.basis_.kept) or self.product_.find(LawPart)):
+            return density
+        seen = (block.codes >= 0).any(axis=1)
+        for part in self.product_.parts:
+            if not isinstance(part, LevelPart):
+                seen |= ~np.isnan(select(block.numbers, part.columns)).all(axis=1)
+        return np.where(seen, density, np.nan)
+
+    def _in_pieces(self, function: Callable[[Block], Array], X: Any) -> Array:
+        return self._apply(partial(by_pieces, function, len(self._product.weights)), X)
+
+    def predict(self, X: Any) -> Index:
+        """Each row's likeliest component."""
+        return self._in_pieces(lambda block: largest(self._posterior(block)[0]), X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Rows × components: the memberships, given each row's observed cells."""
+        return self._in_pieces(lambda block: self._posterior(block)[0].T, X)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log density of each row's observed cells, and NaN for a row that has none.
+
+        Low scores are anomalies. Compare only rows that have the same cells.
+        """
+        return self._in_pieces(lambda b: self._log_density(b, self._posterior(b)[1]), X)
+
+    def _totals(self, X: Any, sample_weight: Any) -> Array:
+        """The log-likelihood, the memberships' entropy, all rows' weight, and scored rows'."""
+
+        def summarize(block: Block) -> Array:
+            w, (shares, evidence) = block.weight, self._posterior(block)
+            problem = "a weight must be a finite number, zero or more."
+            block.refuse(~((w >= 0) & (w < np.inf)), w, "sample_weight", problem)
+            density = self._log_density(block, evidence)
+            entropy = -(shares * np.log(np.maximum(shares, 1e-300))).sum(axis=0)
+            return np.array([np.nan_to_num(density), entropy, w * 0 + 1, density == density]) @ w
+
+        unseen: Unseen = []
+        X = self._schema.open(X)
+        roles = self._roles(X, {"sample_weight": sample_weight})
+        blocks = self.schema_.blocks(X, type(self).__name__, roles, unseen)
+        totals = blocks.reduce(partial(piecewise, summarize, 4 * len(self.weights_)))
+        warn_of_unseen(unseen)
+        if not totals[3]:
+            raise DataError("No row has both a weight and a value, so there is nothing to score.")
+        return totals
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean of `score_samples`, over the rows that have one."""
+        total, _, _, scored = self._totals(X, sample_weight)
+        return float(total / scored)
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """-2 log-likelihood + parameters × log rows. Lower is better. `bic_` is the fit's own."""
+        total, _, weight, _ = self._totals(X, sample_weight)
+        return self._criterion_of(total, weight)
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        total, _, weight, _ = self._totals(X, sample_weight)
+        return self._criterion_of(total, weight, bic=False)
+
+    def icl(self, X: Any, sample_weight: Any = None) -> float:
+        """BIC plus twice the entropy of the memberships, which favours clusters that lie apart."""
+        total, entropy, weight, _ = self._totals(X, sample_weight)
+        return self._criterion_of(total - entropy, weight)
+
+    def sample(self, n: int = 1, random_state: Any = None) -> tuple[Any, Index]:
+        """`n` new rows and their components. The rows are a frame, if the columns have names."""
+        seed = self.random_state if random_state is None else random_state
+        return products.draw_rows(self._product, self.basis_, self.schema_, n, seed)
+
+    def impute(self, X: Any) -> Any:
+        """The table with each missing number at its mean given its row, and each missing category
+        at its likeliest level. A pandas frame keeps its other columns; any other table comes back
+        as the model's columns, in an array if they are unnamed numbers."""
+
+        def cells(block: Block) -> Array:
+            shares, given = self._posterior(block)[0], block.numbers
+            numbers, codes = np.zeros(given.shape), block.codes.copy()
+            for part in self.product_.parts:
+                part.expect(block, shares, numbers, codes)
+            numbers = np.where(np.isnan(given), numbers, given)
+            self.basis_.complete(numbers)
+            codes = np.where(block.codes == -1, codes, block.codes)
+            return np.hstack([np.where(np.isnan(given), numbers, given), codes])
+
+        schema = self._schema
+        if schema.sparse:
+            raise DataError("A sparse matrix has no missing cells to impute.")
+        filled, d = np.asarray(self._in_pieces(cells, X)), len(schema.numeric)
+        table = products.as_table(schema, filled[:, :d], filled[:, d:].astype(np.intp))
+        return products.filled_from(X, table) if schema.named and hasattr(X, "iloc") else table
+
+    def summary(self) -> Summary:
+        """Each component's share and what sets it apart, its means, and what was compared."""
+        grids = segments.describe(
+            self._product, self.basis_, self.schema_, self._sd, self.known_labels_
+        )
+        facts = self._facts()
+        if self.product_.find(NormalPart):
+            facts["covariance"] = self.covariance_type_
+        return Summary(self._title, facts, grids + self._selection_grids(), self.notes_)
+
+
+def _log_base(parts: tuple[Any, ...], block: Block) -> Any:
+    return sum(part.log_base(block) for part in parts if isinstance(part, LawPart))
+
+
+def _models(
+    training: Training,
+    rows: Source[Block],
+    sample: Block | None,
+    basis: Basis,
+    structures: list[Structure],
+    others: tuple[Any, ...],
+) -> tuple[list[ProductMixing], list[ProductMixing]]:
+    """One for each covariance structure to compare; and spares, whose covariance is shared."""
+    schema, kept, log_base = training.schema, basis.kept, 0.0
+    if not (len(kept) or others):
+        raise DataError(
+            f"Every column is constant or empty ({listing(schema.features)}), over "
+            f"{counted(training.n_rows, 'sample')}, so there is nothing to cluster."
+        )
+    if any(isinstance(part, LawPart) for part in others):
+
+        def checked_base(block: Block) -> float:
+            columns.check_values(others, schema, block)
+            return float(_log_base(others, block) @ block.weight)
+
+        log_base = rows.reduce(checked_base)
+    sd = training.spread.sd[kept]
+    spread = Gaussians(training.spread.mean[None, kept], sd[None] ** 2)
+    grid = grid_of(sample.numbers[:, kept]) if sample else np.zeros(len(kept))
+
+    def model(each: Structure) -> ProductMixing:
+        normal = (NormalPart(kept, spread.shaped_for(each), each.code, sd),) if len(kept) else ()
+        return ProductMixing(
+            Product(np.ones(1), (*normal, *others)), training.weight, grid, log_base
+        )
+
+    # Where it is rows that are lacking, a shared covariance would only fit their noise.
+    plenty = training.weight >= 8 * (2 if structures[0].diagonal else len(kept) + 1)
+    spare = len(kept) and plenty and not any(each.shared for each in structures)
+    return list(map(model, distinct(structures, len(kept)))), [model(structures[0].pooled)] * bool(
+        spare
+    )
+
+
+def _sorted(product: Product, basis: Basis, training: Training, fixed: int) -> Product:
+    names, means = products.profile(product, basis, training.schema)
+    return product.take(np.concatenate([np.arange(fixed), fixed + by_name(names, means[fixed:])]))
+
+
+def _training_labels(rows: Source[Block], product: Product) -> Index:
+    """-1 for a row that the fit left out."""
+
+    def label(block: Block) -> Index:
+        return largest(log_joint(product, block))
+
+    labels, width = np.full(rows.n_rows, -1, np.int32), 4 * len(product.weights)
+    for at, found in rows.map(lambda block: (block.rows, by_pieces(label, width, block))):
+        labels[slice(at.start, at.stop) if isinstance(at, range) else at] = found
+    return labels

@@ -1,0 +1,210 @@
+"""What the classifiers that work by Bayes' rule share: likelihood × prior, over the evidence."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.block import Block, ones
+from likelier.data.cells import level_text
+from likelier.data.memberships import by_pieces
+from likelier.data.moments import diagonals
+from likelier.data.names import Matcher
+from likelier.data.schema import Schema
+from likelier.data.training import Note, Training
+from likelier.distributions.categorical import Categorical
+from likelier.distributions.parts import NormalPart, Product
+from likelier.distributions.students import Students
+from likelier.errors import DataError, DataWarning, counted, listing
+from likelier.kernels.shares import largest, to_shares
+from likelier.models.base import Classifier
+from likelier.models.groups import columns, products
+from likelier.models.summary import Grid, Summary
+from likelier.solvers.mixtures.redundancy import Basis
+from likelier.solvers.mixtures.shrinkage import Estimate
+
+LEAST_LOG = -700.0
+"""The log of the smallest probability that is told from zero."""
+
+
+def posterior(scores: Array, block: Block) -> Array:
+    """Turn groups × rows of log scores into probabilities, and return each row's log evidence."""
+    evidence = to_shares(scores, ones(len(block)), LEAST_LOG)
+    if not np.isfinite(evidence.sum()):
+        raise DataError(
+            f"The numbers in {block.where(int(np.isfinite(evidence).argmin()))} lie too far from "
+            "the training rows for a probability to be computed. Check their units."
+        )
+    return evidence
+
+
+class GenerativeClassifier(Classifier):
+    priors: Any
+    product_: Product
+    basis_: Basis
+    class_count_: Array
+    shrinkage_: Array
+    _cells_seen: Array
+
+    def _class_priors(self, training: Training) -> Array:
+        given, classes = self.priors, training.schema.classes or ()
+        assert training.class_weights is not None
+        if given is None:
+            return training.class_weights / training.class_weights.sum()
+        if isinstance(given, Mapping):
+            places = list(map(Matcher(given).find, classes))
+            shares = list(given.values())
+            matches = None not in places and len(shares) == len(classes)
+            given = [shares[at] for at in places if at is not None] if matches else []
+        priors = np.asarray(given, dtype=float)
+        if (
+            priors.shape != (len(classes),)
+            or not (priors > 0).all()
+            or abs(priors.sum() - 1) > 1e-6
+        ):
+            raise ValueError(
+                f"priors must give each of the classes {listing(classes)} a share above zero, and "
+                f"sum to 1, but it is {self.priors!r}."
+            )
+        return priors / priors.sum()
+
+    def _adopt(
+        self, training: Training, product: Product, basis: Basis, intensity: Array, seen: Array
+    ) -> None:
+        assert training.class_weights is not None
+        self._forget_fit()
+        self.product_, self.basis_, self.class_count_ = product, basis, training.class_weights
+        self.class_prior_, self.shrinkage_, self._cells_seen = product.weights, intensity, seen
+
+    @property
+    def _product(self) -> Product:
+        self._require_fit()
+        return self.product_
+
+    @property
+    def means_(self) -> Array:
+        """Classes × Gaussian columns."""
+        return products.gaussians_of(self._product, self.basis_).means
+
+    def _class_scores(self, block: Block) -> Array:
+        columns.check_values(self.product_.parts, self.schema_, block)
+        return self.product_.log_joint(block)
+
+    def _in_pieces(self, function: Callable[[Block], Array], X: Any) -> Array:
+        width = len(self._product.weights)
+        return self._apply(partial(by_pieces, function, width), X)
+
+    def _winners(self, block: Block) -> Array:
+        width = len(self.product_.weights)
+        return by_pieces(lambda piece: largest(self._class_scores(piece)), width, block)
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds of the second class; with more classes, a score each, of which the
+        differences are log-odds."""
+        if len(self._product.weights) != 2:
+            return self._in_pieces(lambda block: self._discriminants(block).T, X)
+        return self._in_pieces(lambda block: np.diff(self._class_scores(block), axis=0)[0], X)
+
+    def _discriminants(self, block: Block) -> Array:
+        return self._class_scores(block)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Rows × `classes_`, at the point estimate. A missing cell carries no evidence."""
+
+        def probabilities(block: Block) -> Array:
+            posterior(scores := self._class_scores(block), block)
+            return scores.T
+
+        return self._in_pieces(probabilities, X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Finite however far into a tail a row lies."""
+        return self._in_pieces(lambda block: _normalised(self._class_scores(block), block), X)
+
+    def predict_dist(self, X: Any, plug_in: bool = False) -> Categorical:
+        """Class probabilities that allow for the uncertainty of the Gaussians, in `probs`.
+
+        Each becomes a Student-t, which matters where a class has few rows for its columns.
+        """
+        normal = self._product.find(NormalPart)
+        if plug_in or normal is None:
+            return Categorical(
+                classes=self.classes_, log_probs=np.asarray(self.predict_log_proba(X))
+            )
+        students = Students.of(normal, self._cells_seen, self.shrinkage_ > 0)
+        parts = tuple(students if part is normal else part for part in self.product_.parts)
+        predictive = Product(self.product_.weights, parts)
+
+        def log_probs(block: Block) -> Array:
+            columns.check_values(parts, self.schema_, block)
+            return _normalised(predictive.log_joint(block), block)
+
+        width = max(len(predictive.weights), 4 * len(normal.columns))
+        found = self._apply(partial(by_pieces, log_probs, width), X)
+        return Categorical(classes=self.classes_, log_probs=np.asarray(found))
+
+    def sample(self, n: int = 1, random_state: Any = None) -> tuple[Any, Array]:
+        """`n` new rows and their classes. The rows are a frame, if the columns have names."""
+        rows, groups = products.draw_rows(self._product, self.basis_, self.schema_, n, random_state)
+        return rows, self.classes_[groups]
+
+    def _summary(self, title: str, facts: dict[str, Any], *more: Grid) -> Summary:
+        names, values = products.profile(self._product, self.basis_, self.schema_)
+        classes = [level_text(level) for level in self.schema_.classes or ()]
+        means = Grid({"term": names} | dict(zip(classes, values)), caption="means by class")
+        sizes = {"class": classes, "weight": self.class_count_, "prior": self.class_prior_}
+        sizes |= {"shrinkage": self.shrinkage_} if self.shrinkage_.any() else {}
+        grids = [means, Grid(sizes, caption="classes"), *more]
+        title = f"{title} of {self.schema_.title('y')}"
+        return Summary(title, {"rows": self.n_rows_} | facts, grids, self.notes_)
+
+
+def _normalised(scores: Array, block: Block) -> Array:
+    """Rows × classes of log-probabilities."""
+    with np.errstate(invalid="ignore"):
+        scores -= scores.max(axis=0)
+    scores -= posterior(scores.copy(), block)
+    return scores.T
+
+
+def singular_reasons(
+    schema: Schema, kept: Array, weight: Array, scatter: Array, estimate: Estimate
+) -> str:
+    """Why some covariances cannot be estimated. `scatter` is groups × kept columns, or pooled."""
+    classes, flat = schema.classes or (), diagonals(scatter) <= 0
+    if flat.all(axis=0).any() or len(flat) < len(weight):
+        names = [schema.numeric[j] for j in kept[flat.all(axis=0)]]
+        if names and weight.max() > 1:
+            return f"column {listing(names)} is constant within every class"
+    singular = estimate.singular.own if estimate.singular else estimate.gaussians.degenerate()
+    if len(estimate.gaussians.covariances) < len(weight) or len(flat) < len(weight):
+        return f"{counted(weight.sum(), 'row')} do not span {counted(len(kept), 'column')}"
+    reasons = []
+    for k in np.flatnonzero(singular.any(axis=1)):
+        names, why = [schema.numeric[j] for j in kept[flat[k]]], "has collinear columns"
+        if weight[k] <= 1:
+            why = "has one row"
+        elif names:
+            why = f"is constant in column {listing(names, 3)}"
+        elif weight[k] <= 2 * len(kept):
+            why = f"has only {counted(weight[k], 'row')} for {counted(len(kept), 'column')}"
+        reasons.append(f"class {classes[k]!r} {why}")
+    more = f"; and {len(reasons) - 5:,} more classes likewise" if len(reasons) > 5 else ""
+    return "; ".join(reasons[:5]) + more
+
+
+def shrinkage_note(reasons: str) -> Note:
+    return Note(
+        f"Some variances cannot be estimated: {reasons}. They were shrunk towards the columns' "
+        "pooled spread; see `shrinkage_`.",
+        DataWarning,
+    )
+
+
+def unobserved_notes(schema: Schema, kept: Array, seen: Array) -> list[Note]:
+    classes = schema.classes or ()
+    cases = [f"{schema.numeric[kept[j]]} in class {classes[k]}" for k, j in np.argwhere(seen == 0)]
+    text = f"No value was observed for {listing(cases)}, so the whole table's stand in there."
+    return [Note(text, DataWarning)] if cases else []

@@ -1,0 +1,189 @@
+"""What every mixture shares: the count of its components, their choice, and the fit's record."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from likelier.arrays import Array
+from likelier.data.training import Note, Training
+from likelier.engine.source import Source
+from likelier.errors import DataError, DataWarning, counted
+from likelier.models.base import Estimator, require_choice, require_stopping_rule
+from likelier.models.summary import Grid
+from likelier.solvers.mixtures import em
+from likelier.solvers.mixtures.search import Mixing, Search
+from likelier.solvers.mixtures.selection import ALWAYS_TRIED, MOST_TRIED, Candidate, Selection
+
+MAX_COMPONENTS = 2_000
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+
+
+def seed_from(random_state: Any) -> int:
+    return int(np.random.default_rng(random_state).integers(2**62))
+
+
+def frame_of(columns: dict[str, Any]) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(columns)
+
+
+def unsettled(climb: em.Climb[Any]) -> str:
+    return f"EM stopped after {counted(len(climb.objectives) - 1, 'step')}: {climb.outcome.value}."
+
+
+class HiddenComponents(Estimator):
+    n_components: Any
+    criterion: str
+    n_init: Any
+    tol: float
+    max_iter: int
+    random_state: Any
+
+    def _counts(self, least: int = 1) -> list[int]:
+        """Those to try, rising. Every other setting that the search uses is checked too."""
+        require_choice("criterion", self.criterion, ("bic", "icl"))
+        require_stopping_rule(self.tol, self.max_iter)
+        if not (self.n_init == "auto" or is_count(self.n_init)):
+            raise ValueError(f"n_init must be 'auto' or at least 1, not {self.n_init!r}.")
+        asked = self.n_components
+        if isinstance(asked, str) and asked == "auto":
+            return list(range(least, max(least + 2, ALWAYS_TRIED) + 1))
+        counts = asked[: MAX_COMPONENTS + 1] if isinstance(asked, range | list | tuple) else [asked]
+        if not (counts and all(map(is_count, counts)) and max(counts) <= MAX_COMPONENTS):
+            raise ValueError(
+                f"n_components must be 'auto', a count from 1 to {MAX_COMPONENTS:,}, or a range of "
+                f"those, not {asked!r}."
+            )
+        if max(counts) < least:
+            raise DataError(
+                f"The labels name {least:,} groups. Ask for that many components or more."
+            )
+        return sorted({int(k) for k in counts if k >= least})
+
+    def _selection_for(self, training: Training, rows: Source[Any]) -> Selection:
+        search = Search(rows, training.n_rows, training.weight, seed_from(self.random_state))
+        stop = em.Stopping.for_table(training.n_rows, self.max_iter, self.tol)
+        return Selection(
+            search, self.criterion, stop, None if self.n_init == "auto" else self.n_init
+        )
+
+    def _choose(
+        self,
+        selection: Selection,
+        models: Sequence[Mixing[Any]],
+        counts: list[int],
+        least: int,
+        remedy: str,
+        spares: Sequence[Mixing[Any]] = (),
+    ) -> tuple[Candidate, list[Note]]:
+        """`remedy` is what to try where components collapse."""
+        distinct, whole = selection.search.distinct_rows(models[0], max(counts))
+        if whole and distinct < counts[0]:
+            raise DataError(
+                f"The table has {counted(distinct, 'distinct row')}, which cannot make "
+                f"{counts[0]:,} components. Ask for fewer."
+            )
+        possible = [k for k in counts if k <= distinct] or [max(distinct, least)]
+        chosen = selection.choose(models, possible, least, self.n_components == "auto", spares)
+        if chosen.climb is None:
+            raise DataError(
+                f"Even with {counted(least, 'component')}, one collapses: over "
+                f"{counted(distinct, 'distinct row')}, it has no spread in some direction. "
+                "Look for too few rows, wild values, or columns that repeat others. " + remedy
+            )
+        notes, tried = [], selection.candidates
+        if chosen.k < counts[0]:
+            text = (
+                f"From every start, one of {counts[0]:,} components emptied, or collapsed onto one "
+                f"row, a repeated value or a line of them, so the fit has {chosen.k:,}. {remedy}"
+            )
+            notes.append(Note(text, DataWarning))
+        elif chosen.model in spares:
+            text = (
+                "With a covariance each, some component always collapsed onto a repeated value, "
+                "such as a column's zeros, or onto a few rows. So the components share one "
+                f"({chosen.model.name}). If a column has only a few values, consider marking it as "
+                "categorical in a Mixture."
+            )
+            notes.append(Note(text, DataWarning))
+        elif lost := sum(not candidate.sound for candidate in tried if candidate is not chosen):
+            text = f"{lost:,} of {len(tried):,} fits collapsed or had a spurious component."
+            notes.append(Note(f"{text} They took no part in the choice."))
+        if not chosen.sound:
+            text = (
+                "A component rests on so few rows or values that it may be spurious. Ask for fewer."
+            )
+            notes.append(Note(text, DataWarning))
+        if self.n_components == "auto" and chosen.k == MOST_TRIED:
+            text = f"The search ended at {MOST_TRIED} components. Give a range to try more."
+            notes.append(Note(text, DataWarning))
+        return chosen, notes
+
+    def _record(self, selection: Selection, chosen: Candidate) -> list[Note]:
+        climb = chosen.climb
+        assert climb is not None
+        self._forget_fit()
+        self.n_components_, self.n_parameters_ = chosen.k, chosen.model.n_parameters(chosen.k)
+        self.log_likelihood_, self.bic_ = chosen.log_likelihood, selection.bic(chosen)
+        self.converged_ = climb.outcome.settled
+        self.n_iter_ = len(climb.objectives) - 1
+        self._selection, self._history = selection.table(chosen), climb.history
+        if climb.outcome is em.Outcome.CONVERGED or not self.tol:
+            return []
+        return [Note(unsettled(climb), None if self.converged_ else ConvergenceWarning)]
+
+    @property
+    def selection_(self) -> Any:
+        """What was tried, as a pandas frame."""
+        self._require_fit()
+        return frame_of(self._selection)
+
+    @property
+    def history_(self) -> Any:
+        """A pandas frame, with a row for the start and one for each step of the last climb.
+
+        `bound` is Jensen's, after that step's M step. The E step then lifts it to `objective`.
+        """
+        self._require_fit()
+        return frame_of(self._history)
+
+    def _criterion_of(self, log_likelihood: float, weight: float, bic: bool = True) -> float:
+        return self.n_parameters_ * (math.log(weight) if bic else 2) - 2 * log_likelihood
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "rows": self.n_rows_,
+            "components": self.n_components_,
+            "log_likelihood": self.log_likelihood_,
+            "BIC": self.bic_,
+        }
+
+    def _selection_grids(self) -> list[Grid]:
+        """The best ten, in the order tried."""
+        scores = np.array(self._selection[self.criterion])
+        rows = np.sort(scores.argsort()[:10])
+        columns = {name: [values[at] for at in rows] for name, values in self._selection.items()}
+        for name, blank in (
+            ("icl", np.isnan(columns["icl"]).all()),
+            ("covariance_type", columns["covariance_type"][0] == "-"),
+        ):
+            if blank:
+                del columns[name]
+        return [Grid(columns, caption="selection")] if len(rows) > 1 else []
+
+
+def by_name(names: list[str], values: Array) -> Array:
+    """The order of components by their values, the term that is first by name deciding first.
+
+    So no unit changes it, nor any order of the rows or of named columns.
+    """
+    first = sorted(range(len(names)), key=names.__getitem__)[:16]
+    return np.lexsort(values[:, first].T[::-1])

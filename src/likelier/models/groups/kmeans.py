@@ -1,0 +1,326 @@
+"""k-means, under three metrics."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from likelier.arrays import Array, Index
+from likelier.data.block import Block
+from likelier.data.filling import MAX_COLUMNS, Filler
+from likelier.data.opening import open_table
+from likelier.data.schema import Schema
+from likelier.data.training import Note, Training, read_training
+from likelier.engine.pool import one_blas_thread
+from likelier.engine.source import Source
+from likelier.errors import DataError, DataWarning, counted, listing
+from likelier.models.base import Estimator, require_choice, require_stopping_rule
+from likelier.models.summary import Grid, Summary
+from likelier.solvers.centres.coreset import starting_centres
+from likelier.solvers.centres.gap import Gap, choose_count
+from likelier.solvers.centres.lloyd import Lloyd
+from likelier.solvers.centres.points import METRICS, Points, all_distances
+from likelier.solvers.centres.seeding import greedy_seeds, random_rows
+
+_SEEDS = {"k-means++": greedy_seeds, "random": random_rows}
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    """Centres that leave the rows as near as can be found. Distances are in the columns' own units.
+
+    Parameters
+    ----------
+    n_clusters : int, range or "auto"
+        A range, or "auto", chooses by the gap statistic, which can answer 1.
+    metric : {"euclidean", "cosine", "manhattan"}
+        The centres are means, unit mean directions, or medians.
+    init : "k-means++", "random" or array of clusters × columns
+        A seeded start is improved by swapping centres, and its clusters come out sorted. From
+        given centres, the steps are plain Lloyd's, and the order is kept.
+    n_init : int or "auto"
+        Seeded starts, each with its swaps. "auto" makes one, or four from 50,000 rows.
+    missing : {"indicator", "drop", "error"}
+        By default a missing number becomes its conditional mean, given the rest of its row.
+    tol : float
+        The fit ends when a step lowers the inertia by less than this share, or nothing moves.
+    max_iter : int
+    random_state : int, Generator or None
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of clusters × columns
+    cluster_sizes_, cluster_inertias_ : ndarray
+        Each cluster's total weight, and its part of the inertia.
+    inertia_ : float
+        The weighted total of squared distances, of one minus the cosine, or of Manhattan distances.
+    labels_ : ndarray
+        Only for a table in memory, and not kept in a model file.
+    history_ : ndarray
+        The inertia at the start, and after each of the `n_iter_` steps over all the rows.
+    selection_ : DataFrame
+        Each count that was tried, where there was a choice.
+
+    Examples
+    --------
+    >>> model = KMeans().fit({"x": [0, 1, 2, 30, 31, 32, 60, 61, 62]})
+    >>> model.cluster_centers_.ravel(), model.inertia_
+    (array([ 1., 31., 61.]), 6.0)
+    """
+
+    _per_row = ("labels_",)
+
+    def __init__(
+        self,
+        n_clusters: int | range | str = "auto",
+        metric: str = "euclidean",
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        *,
+        missing: str = "indicator",
+        categorical: Any = None,
+        tol: float = 1e-8,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.init = init
+        self.n_init = n_init
+        self.missing = missing
+        self.categorical = categorical
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`y` is ignored. `sample_weight` is an array or a column's name, and counts repeats."""
+        counts = self._checked_counts()
+        with one_blas_thread:
+            training = self._read(X := open_table(X), sample_weight)
+            spread, metric, filler = training.spread, METRICS[self.metric], None
+            if spread.absent.any():
+                filler = Filler.fit(training.blocks, spread, training.weight)
+            points = training.blocks.derive(partial(_as_points, self.metric, filler)).kept()
+            seeded = isinstance(self.init, str)
+            start, gaps = (
+                self._seeded(points, training, counts)
+                if seeded
+                else (self._given(training.schema, counts), [])
+            )
+            guess = training.weight if self.metric == "cosine" else spread.scatter.sum()
+            lloyd = Lloyd(points, metric, len(start), training.weight, guess)
+            found = lloyd.run(
+                metric.placed(start),
+                tol=self.tol,
+                max_iter=self.max_iter,
+                momentum=seeded and self.tol > 0,
+            )
+            order = _sorting(found.centres) if seeded else np.arange(len(start))
+            centres = found.centres[order]
+            whole = points.in_memory and training.n_rows == points.n_rows
+            labels = lloyd.steps.labels(centres) if whole else None
+        self._forget_fit()
+        self.cluster_centers_, self.n_clusters_, self.metric_ = centres, len(centres), self.metric
+        self.cluster_sizes_ = found.last.sizes[order]
+        self.cluster_inertias_ = metric.inertia(found.last.costs[order])
+        self.history_ = metric.inertia(np.array(found.history))
+        self.inertia_, self.n_iter_ = float(self.history_[-1]), len(found.history) - 1
+        self.converged_, self.spread_, self.filler_ = bool(found.converged), spread, filler
+        self.gaps_ = {name: np.array(column) for name, column in zip(Gap._fields, zip(*gaps))}
+        self._remember(training, self._notes(training))
+        if points.in_memory:
+            self.labels_ = self._labels_with_left_out(X, points) if labels is None else labels
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Index:
+        """Fit, and label every row."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
+
+    def predict(self, X: Any) -> Index:
+        """Each row's nearest centre. Ties go to the first."""
+        return self._apply(
+            lambda b: METRICS[self.metric_].labels(self._points(b), self._centres), X
+        )
+
+    def transform(self, X: Any) -> Array:
+        """Rows × clusters: the distance to each centre."""
+        return self._apply(
+            lambda b: all_distances(self._points(b), self._centres, METRICS[self.metric_]), X
+        )
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of these rows."""
+        blocks = self._schema.blocks(X, type(self).__name__, {"sample_weight": sample_weight})
+        metric, centres = METRICS[self.metric_], self._centres
+
+        def cost(block: Block) -> float:
+            w, problem = block.weight, "a weight cannot be negative. Correct it."
+            block.refuse(w < 0, w, "sample_weight", problem)
+            return float(w @ metric.nearest(self._points(block), centres)[1])
+
+        return -metric.inertia(blocks.reduce(cost))
+
+    @property
+    def selection_(self) -> Any:
+        """Each count's inertia, gap and standard error, on the sample that chose among them."""
+        self._require_fit()
+        if not self.gaps_:
+            raise AttributeError("There is no selection_, as there was no choice of n_clusters.")
+        return Grid(self.gaps_).frame()
+
+    def summary(self) -> Summary:
+        """Each cluster's size and centre."""
+        names, sizes = self._schema.numeric, self.cluster_sizes_
+        columns = {
+            "cluster": np.arange(len(sizes)),
+            "size": sizes,
+            "inertia": self.cluster_inertias_,
+        }
+        for name, centre in zip(names, self.cluster_centers_.T):
+            columns[f"{name} (centre)" if name in columns else name] = centre
+        grids = [Grid(columns), *([Grid(self.gaps_, caption="selection")] if self.gaps_ else [])]
+        facts = {
+            "rows": self.n_rows_,
+            "clusters": len(sizes),
+            "inertia": self.inertia_,
+            "converged": self.converged_,
+        }
+        return Summary(f"k-means, by {self.metric_} distance", facts, grids, self.notes_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_clusters_
+
+    @property
+    def _centres(self) -> Array:
+        return np.array(self.cluster_centers_, dtype=np.float64, order="C")
+
+    def _checked_counts(self) -> Sequence[int] | None:
+        require_choice("metric", self.metric, METRICS)
+        require_choice("missing", self.missing, ("indicator", "drop", "error"))
+        require_stopping_rule(self.tol, self.max_iter)
+        if isinstance(self.init, str):
+            require_choice("init", self.init, _SEEDS)
+        if self.n_init != "auto" and not _is_count(self.n_init):
+            raise ValueError(f"n_init must be 'auto' or at least 1, not {self.n_init!r}.")
+        given: Any = self.n_clusters
+        if isinstance(given, str) and given == "auto":
+            return None
+        counts = list(given) if np.iterable(given) else [given]
+        if not counts or not all(map(_is_count, counts)):
+            raise ValueError(f"n_clusters must be 'auto', at least 1, or a range, not {given!r}.")
+        return sorted({int(count) for count in counts})
+
+    def _read(self, table: Any, sample_weight: Any) -> Training:
+        if table.sparse:
+            raise DataError("KMeans takes no sparse matrix. Make it dense, as TruncatedSVD does.")
+        roles = {"sample_weight": sample_weight}
+        training = read_training(
+            table, roles, target="none", categorical=self.categorical, missing=self.missing
+        )
+        schema = training.schema
+        if schema.categorical or not schema.numeric:
+            raise DataError(
+                f"Column {listing(schema.categorical or schema.features)} holds text or "
+                "categories, which have no distance. Leave it out, or use lk.Mixture."
+            )
+        return training
+
+    def _given(self, schema: Schema, counts: Sequence[int] | None) -> Array:
+        named = schema.named and set(schema.numeric) <= set(getattr(self.init, "columns", ()))
+        centres = np.array(
+            self.init[list(schema.numeric)] if named else self.init, float, order="C"
+        )
+        shape = centres.shape[1:] == (len(schema.numeric),) and len(centres) in (
+            counts or [len(centres) or 1]
+        )
+        if not (shape and (np.abs(centres) <= 1e120).all()):
+            raise ValueError(
+                f"init must hold {len(schema.numeric)} finite numbers for each of n_clusters="
+                f"{self.n_clusters} centres, but its shape is {centres.shape}."
+            )
+        return centres
+
+    def _seeded(
+        self, points: Source[Points], training: Training, counts: Sequence[int] | None
+    ) -> tuple[Array, list[Gap]]:
+        metric, rng = METRICS[self.metric], np.random.default_rng(self.random_state)
+        if counts and counts[0] > training.n_rows:
+            raise DataError(
+                f"The table has only {counted(training.n_rows, 'row')}, and {counts[0]:,} clusters "
+                "need as many distinct rows. Ask for fewer."
+            )
+        k, gaps = choose_count(points, metric, counts, rng)
+        shape = k, len(training.spread.mean)
+        starts = None if self.n_init == "auto" else int(self.n_init)
+        centres = starting_centres(
+            points, metric, shape, rng, starts=starts, seeds=_SEEDS[self.init]
+        )
+        return centres[_sorting(centres)], gaps
+
+    def _points(self, block: Block) -> Points:
+        filler = None if block.complete else self.filler_ or self._implied_filler()
+        return _as_points(self.metric_, filler, block)
+
+    def _implied_filler(self) -> Filler:
+        """For a fit on complete rows, in which columns are related through the clusters alone."""
+        mean, weight = self.spread_.mean, float(self.cluster_sizes_.sum())
+        if self.metric_ == "cosine" or len(mean) > MAX_COLUMNS:
+            return Filler(weight, mean, None)
+        gaps = (self.cluster_centers_ - mean) * (self.spread_.scatter > 0)
+        covariance = gaps.T * (self.cluster_sizes_ / weight) @ gaps
+        np.fill_diagonal(covariance, np.maximum(np.diag(covariance), self.spread_.sd**2))
+        return Filler(weight, mean, covariance)
+
+    def _labels_with_left_out(self, X: Any, points: Source[Points]) -> Index:
+        """Rows that the fit left out are labelled too; but if one cannot be, they all get -1."""
+        with suppress(DataError):
+            return self.predict(X)
+        labels, metric = np.full(points.n_rows, -1, np.int32), METRICS[self.metric_]
+        for rows, found in points.map(lambda p: (p.rows, metric.labels(p, self._centres))):
+            labels[rows] = found
+        return labels
+
+    def _notes(self, training: Training) -> Iterator[Note]:
+        names, scatter = training.schema.numeric, training.spread.scatter
+        if training.incomplete_rows:
+            rows = counted(training.incomplete_rows, "row")
+            yield Note(f"Kept {rows} with missing cells, which became their conditional means.")
+        constant = [name for name, spread in zip(names, scatter) if not spread]
+        if constant and self.metric != "cosine":
+            yield Note(f"Column {listing(constant)} is constant, and plays no part.", DataWarning)
+        if len(names) - len(constant) > 1 and scatter.max() > 0.99 * scatter.sum():
+            yield Note(
+                f"Column {names[scatter.argmax()]!r} has over 99% of the variance, and so decides "
+                "the clusters. If its unit is arbitrary, standardise, or use lk.GaussianMixture."
+            )
+        if self.tol and not self.converged_:
+            steps = counted(self.max_iter, "step")
+            yield Note(f"Centres still moved after {steps}. Raise max_iter.", ConvergenceWarning)
+
+
+def _as_points(metric: str, filler: Filler | None, block: Block) -> Points:
+    X, stretch = block.numbers if filler is None else filler.fill(block.numbers), None
+    if metric == "cosine":
+        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))
+        if not lengths.all():
+            raise DataError(
+                f"Every column is zero in {block.where(int(lengths.argmin()))}, which so has no "
+                "direction for the cosine metric. Leave the row out, or use another metric."
+            )
+        stretch = 1 / lengths
+    return Points(block.rows, X, block.weight, stretch)
+
+
+def _sorting(centres: Array) -> Index:
+    return np.lexsort(centres.T[::-1])
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1

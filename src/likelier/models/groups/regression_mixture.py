@@ -1,0 +1,349 @@
+"""Mixtures of generalised linear models."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+from likelier.arrays import Array, Mask
+from likelier.data.block import Block
+from likelier.data.linear.design import Design
+from likelier.data.schema import Unseen, warn_of_unseen
+from likelier.data.training import Note, Training
+from likelier.distributions.blend import Blend
+from likelier.distributions.families import FAMILIES, Binomial, Family, NegativeBinomial
+from likelier.distributions.links import LINKS
+from likelier.engine.pool import one_blas_thread
+from likelier.errors import DataError, DataWarning, SeparationWarning, listing, warn
+from likelier.models.base import require_choice
+from likelier.models.groups.generative import posterior
+from likelier.models.groups.hidden import HiddenComponents
+from likelier.models.linear import mean, measures
+from likelier.models.linear.inference import raw_coefficients
+from likelier.models.linear.scored import ScoreModel, missing_notes
+from likelier.models.summary import Grid, Summary
+from likelier.solvers.linear import rank
+from likelier.solvers.linear.task import Task
+from likelier.solvers.mixtures import em
+from likelier.solvers.mixtures.regressions import RegressionMixing, Regressions
+from likelier.solvers.mixtures.selection import Candidate, Selection
+
+MAX_COEFFICIENTS = 2_000
+"""In all the components together."""
+
+
+class RegressionMixture(HiddenComponents, ScoreModel):
+    """Each row follows one of several GLMs, and which one is hidden.
+
+    The components' weights do not depend on the columns. They come out sorted by their score at
+    the average row.
+
+    Parameters
+    ----------
+    n_components : int, range or "auto"
+    family : str
+        "gaussian", "binomial", "poisson", "negative_binomial", "gamma" or "inverse_gaussian". Each
+        component has its own dispersion or shape.
+    formula, link, fit_intercept, missing, categorical
+        As in `GLM`.
+    criterion, n_init, tol, max_iter, random_state
+        As in `GaussianMixture`.
+
+    Attributes
+    ----------
+    weights_, intercept_, dispersion_ : ndarray
+        One entry a component. The negative binomial also has `theta_`.
+    coef_ : ndarray
+        Components × `term_names_`.
+    log_likelihood_, bic_, n_parameters_, n_components_, selection_, history_
+        As in `GaussianMixture`.
+
+    Examples
+    --------
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    >>> y = np.where(np.arange(400) % 2, 1 + 2 * x, -x) + noise / 10
+    >>> RegressionMixture(2).fit({"x": x}, y).coef_.round(1)
+    array([[-1.],
+           [ 2.]])
+    """
+
+    def __init__(
+        self,
+        n_components: Any = 2,
+        family: str = "gaussian",
+        formula: str | None = None,
+        *,
+        link: str | None = None,
+        criterion: str = "bic",
+        fit_intercept: bool = True,
+        missing: str = "indicator",
+        categorical: Any = None,
+        n_init: Any = "auto",
+        tol: float = em.DEFAULT_TOL,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.family = family
+        self.formula = formula
+        self.link = link
+        self.criterion = criterion
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.categorical = categorical
+        self.n_init = n_init
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.target_tags.required = False, True
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+        trials: Any = None,
+    ) -> Self:
+        """Each argument after `X` is an array or the name of a column, as in `GLM.fit`."""
+        require_choice("family", self.family, FAMILIES)
+        family, counts = FAMILIES[self.family], self._counts()
+        link = self.link or family.default_link
+        require_choice("link", link, LINKS)
+        if scipy.sparse.issparse(X):
+            raise DataError("RegressionMixture cannot take a sparse matrix. Make it dense.")
+        roles = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
+        mean.check_roles_apply(roles := roles | {"trials": trials}, family, link)
+        # A start or a leap may overflow, and is then dropped.
+        with one_blas_thread, np.errstate(all="ignore"):
+            labelled = isinstance(family, Binomial) and trials is None
+            training, terms = self._read(X, roles, "either" if labelled else "numbers")
+            mean.require_two_outcomes(training)
+            task = mean.task_of(training, terms, family)
+            model, active = _model(training, task, family, link, max(counts))
+            selection = self._selection_for(training, task.designs)
+            remedy = "Ask for fewer components, or use fewer terms."
+            chosen, notes = self._choose(selection, [model], counts, 1, remedy)
+            chosen, held = _released(selection, chosen)
+        assert chosen.climb is not None
+        found, names = chosen.climb.parameters, np.array(["Intercept", *terms.names])
+        coef = found.coef[:, terms.columns]
+        order = np.lexsort(coef.T[::-1])
+        notes += self._record(selection, chosen) + _notes(names, active, held)
+        if labelled and chosen.k > 1:
+            text = (
+                "Single yes-or-no outcomes can hardly tell components apart. Group them as trials."
+            )
+            notes.append(Note(text))
+        self.terms_, self.weights_ = terms.with_filler(None, training.weight), found.weights[order]
+        placed = terms.expand(coef[order])
+        self.components_ = Regressions(family, link, self.weights_, placed, found.spread[order])
+        raw = raw_coefficients(coef[order], terms)
+        self.intercept_, self.coef_, self.dispersion_ = (
+            raw[:, 0],
+            raw[:, 1:],
+            self.components_.dispersion,
+        )
+        if isinstance(family, NegativeBinomial):
+            with np.errstate(divide="ignore"):
+                self.theta_ = 1 / self.components_.spread
+        self._remember(training, missing_notes(training) + notes)
+        return self
+
+    def _roles_for(
+        self, X: Any, given: dict[str, Any], needed: tuple[str, ...]
+    ) -> tuple[Any, dict[str, Any]]:
+        X = self._schema.open(X)
+        if strange := given.keys() - {"exposure", "offset", "trials"}:
+            raise TypeError(f"Unexpected keyword argument {listing(sorted(strange))}.")
+        mean.check_roles_apply(given, self.components_.family, self.components_.link)
+        return X, self._roles(X, dict.fromkeys(needed) | given, needed)
+
+    def _design(self, block: Block) -> Design:
+        return mean.prepared(self.terms_, self.components_.family, block)
+
+    def _scores(self, design: Design) -> Array:
+        eta = self.components_.scores(design)
+        if not (valid := self.components_.allows(eta).all(axis=0)).all():
+            raise DataError(
+                f"A component has no valid mean for {design.where(int(valid.argmin()))}, which "
+                "lies beyond what this model can describe. Leave it out, or use the default link."
+            )
+        return eta
+
+    def predict(self, X: Any, **roles: Any) -> Array:
+        """The mixture's mean. An `exposure` or `offset` that the fit used is needed here too."""
+        X, roles = self._roles_for(X, roles, ("exposure", "offset"))
+        link = LINKS[self.components_.link]
+        return self._apply(
+            lambda b: self.weights_ @ link.mean(self._scores(self._design(b))), X, **roles
+        )
+
+    def predict_dist(self, X: Any, plug_in: bool = False, **roles: Any) -> Blend:
+        """The mixture of the components' distributions, each at its point estimate."""
+        X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
+
+        def describe(block: Block) -> Array:
+            design = self._design(block)
+            return np.vstack([design.fit_weight, self._scores(design)]).T
+
+        trials, *scores = np.asarray(self._apply(describe, X, **roles)).T
+        outcomes = [self.components_.outcome(k, eta, trials) for k, eta in enumerate(scores)]
+        return Blend(self.weights_, outcomes)
+
+    def _posterior(self, block: Block) -> Array:
+        """Rows × (1 + components): the log density of the outcome, and then the memberships."""
+        scores = self.components_.log_joint(self._design(block))
+        return np.vstack([posterior(scores, block), scores]).T
+
+    def _given_outcomes(self, X: Any, y: Any, roles: dict[str, Any]) -> Array:
+        X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
+        found = np.tile([np.nan, *self.weights_], (X.n_rows, 1))
+        if (y := self._roles(X, {"y": y})["y"]) is None:
+            self._apply(lambda block: block.weight, X)
+            warn("Without outcomes, no row says anything of its component. Pass them as y.")
+            return found
+        unseen: Unseen = []
+        observed = self._observed(X, y, unseen, **roles)
+        for rows, values in observed.map(lambda block: (block.rows, self._posterior(block))):
+            found[slice(rows.start, rows.stop) if isinstance(rows, range) else rows] = values
+        warn_of_unseen(unseen)
+        return found
+
+    def predict_proba(self, X: Any, y: Any = None, **roles: Any) -> Array:
+        """Rows × components: the memberships, given each row's outcome; without one, `weights_`.
+
+        By default `y` is the column that it was at the fit.
+        """
+        return self._given_outcomes(X, y, roles)[:, 1:]
+
+    def score_samples(self, X: Any, y: Any = None, **roles: Any) -> Array:
+        """The log density of each row's outcome, and NaN for a row that has none."""
+        return self._given_outcomes(X, y, roles)[:, 0]
+
+    def _totals(
+        self, X: Any, y: Any, sample_weight: Any, roles: dict[str, Any]
+    ) -> tuple[float, float]:
+        X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
+        roles |= self._roles(X, {"sample_weight": sample_weight})
+
+        def summarize(block: Block) -> tuple[float, float]:
+            return float(self._posterior(block)[:, 0] @ block.weight), float(block.weight.sum())
+
+        return self._total(summarize, X, y, **roles)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any) -> float:
+        """The mean of `score_samples`. R² would reward a mean that lies between the components."""
+        total, weight = self._totals(X, y, sample_weight, roles)
+        return total / weight
+
+    def bic(self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any) -> float:
+        """Lower is better. `bic_` is the fit's own."""
+        return self._criterion_of(*self._totals(X, y, sample_weight, roles))
+
+    def sample(self, X: Any, n: int = 1, random_state: Any = None, **roles: Any) -> Array:
+        """`n` outcomes for each row, along a new first axis."""
+        return self.predict_dist(X, **roles).sample(n, random_state)
+
+    def summary(self) -> Summary:
+        """Each component's coefficients, weight and spread."""
+        names, labels = ["Intercept", *self.term_names_], list(map(str, range(self.n_components_)))
+        values = np.column_stack([self.intercept_, self.coef_])
+        parts: dict[str, Any] = {"component": labels, "weight": self.weights_}
+        family = self.components_.family
+        parts |= {"dispersion": self.dispersion_} if family.has_dispersion else {}
+        parts |= {"theta": self.theta_} if hasattr(self, "theta_") else {}
+        grids = [
+            Grid({"term": names} | dict(zip(labels, values))),
+            Grid(parts, caption="components"),
+        ]
+        title = f"Mixture of regressions of {self.schema_.title('y')}: {family.name} family"
+        return Summary(title, self._facts(), grids + self._selection_grids(), self.notes_)
+
+
+def _model(
+    training: Training, task: Task, family: Family, link: str, k: int
+) -> tuple[RegressionMixing, Mask]:
+    """With the terms that have an estimate."""
+    terms, active = task.terms, task.candidates.copy()
+    if not 0 < k * active.sum() <= MAX_COEFFICIENTS:
+        raise DataError(
+            f"The components would have {k * active.sum():,} coefficients, and the limit is from 1 "
+            f"to {MAX_COEFFICIENTS:,}. Change the terms, or group rare levels."
+        )
+    if training.weight <= active.sum():
+        raise DataError(
+            f"{training.weight:,.0f} sample(s) cannot support {active.sum():,} terms in each "
+            "component. Use fewer terms."
+        )
+    columns, centre = terms.columns[active], terms.centre[active]
+    gram = task.designs.reduce(lambda design: design.grams(design.fit_weight[None])[0])
+    geometry = rank.from_gram(gram[columns[:, None], columns], centre, None)
+    geometry = geometry or rank.from_root(rank.qr_root(task.designs, columns), centre)
+    active[np.flatnonzero(active)[list(geometry.aliases)]] = False
+    baseline, coef = measures.baseline(task, family, link), np.zeros((1, terms.width))
+    coef[0, 0] = baseline.scores[0] * terms.intercept
+    squares = mean.is_least_squares(family, link)
+    rounding = (
+        (1e-14 * max(-task.target.low, task.target.high)) ** 2 if squares else 1e-13 * baseline.size
+    )
+    spread = (
+        baseline.size if family.has_dispersion else float(not isinstance(family, NegativeBinomial))
+    )
+    if squares:
+        spread = (task.target.high - task.target.low) ** 2
+    model = RegressionMixing(
+        Regressions(
+            family, link, np.ones(1), coef, np.array([spread or float(family.has_dispersion)])
+        ),
+        terms.columns[active],
+        geometry.root[:, geometry.kept] * (baseline.information / task.target.weight) ** 0.5,
+        task.weak_ridge[active] if baseline.can_separate else np.zeros(active.sum()),
+        training.weight,
+        max(rounding, 1e-250),
+    )
+    return model, active
+
+
+def _released(selection: Selection, chosen: Candidate) -> tuple[Candidate, Mask]:
+    """Where a component could separate, the search ran under a weak prior. Drop that prior, unless
+    some terms need it: those are marked."""
+    model = chosen.model
+    assert isinstance(model, RegressionMixing) and chosen.climb is not None
+    if not model.ridge.any():
+        return chosen, model.ridge > 0
+    free, rows = replace(model, ridge=0 * model.ridge), selection.search.rows
+    found, stop = chosen.climb, selection.stop
+    # Separation shows within a few steps, and would otherwise use up them all.
+    for limit in sorted({min(50, stop.max_iter) if stop.tol else stop.max_iter, stop.max_iter}):
+        found = em.climb(free, rows, chosen.climb.parameters, stop._replace(max_iter=limit))
+        held = free.unidentified(free.expect(rows, found.parameters)[1], model.ridge)
+        if held.any() or found.outcome is not em.Outcome.OUT_OF_PASSES:
+            break
+    if held.any() or found.outcome is em.Outcome.COLLAPSED:
+        final = replace(chosen, log_prior=-model.penalty(chosen.climb.parameters))
+    else:
+        final = replace(chosen, climb=found)
+    return selection.replace(chosen, final), held
+
+
+def _notes(names: Array, active: Mask, held: Mask) -> list[Note]:
+    notes = []
+    if len(unused := names[1:][~active[1:]].tolist()):
+        text = f"No estimate for {listing(unused)}: it never varies, or repeats other terms."
+        notes.append(Note(text, DataWarning))
+    if held.any():
+        text = (
+            f"In some component, {listing(names[active][held].tolist())} has no finite "
+            "maximum-likelihood estimate. A weak normal prior keeps the slopes finite."
+        )
+        notes.append(Note(text, SeparationWarning))
+    return notes

@@ -1,0 +1,166 @@
+"""Logistic regression, for two classes or many."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.block import Block
+from likelier.distributions.categorical import Categorical
+from likelier.distributions.likelihoods import (
+    Likelihood,
+    LogitLikelihood,
+    SoftmaxLikelihood,
+    log_softmax,
+    softmax,
+)
+from likelier.distributions.predictive import mixed_log_softmax
+from likelier.distributions.priors import Prior
+from likelier.engine.pool import one_blas_thread
+from likelier.errors import DataError
+from likelier.models.base import Classifier, require_two_classes
+from likelier.models.linear.bayesian import BayesianLinearModel
+from likelier.models.linear.inference import Quality, laplace_evidence
+from likelier.models.planes import signed_distance
+from likelier.solvers.linear.glm import Baseline, Fitter
+from likelier.solvers.linear.task import Target, Task
+
+MAX_CLASSES = 1_000
+
+
+class LogisticRegression(Classifier, BayesianLinearModel):
+    """Class probabilities from linear scores: the logistic model, or softmax over more classes.
+
+    Parameters
+    ----------
+    prior : "auto", None, "jeffreys", "evidence", NormalPrior, LaplacePrior or ElasticNetPrior
+        "auto" is maximum likelihood, with a weak prior and a `SeparationWarning` for any terms
+        that have no finite estimate. `None` raises `SeparationError` there.
+    formula : str, optional
+        Such as ``"y ~ a + b:c"``. The default is one term for each column.
+    fit_intercept : bool
+    missing : {"indicator", "drop", "error"}
+        What to do with a row that has missing cells.
+    categorical : list of str or int, optional
+        Numeric columns that hold codes.
+    tol : float
+        The fit ends when Newton's step would lower the deviance by less than this share of it.
+    max_iter : int
+
+    Attributes
+    ----------
+    coef_, coef_se_ : ndarray
+        1 × terms for two classes. For more, classes × terms, where the first class is the baseline
+        and its row is zero.
+    intercept_, intercept_se_ : ndarray
+    term_names_ : list of str
+
+    Examples
+    --------
+    >>> table = {"dose": [0, 1, 2, 3, 4, 5], "cured": ["no", "no", "yes", "no", "yes", "yes"]}
+    >>> model = LogisticRegression().fit(table, "cured")
+    >>> model.predict_proba({"dose": [4]}).round(2)
+    array([[0.14, 0.86]])
+    >>> model.predict_dist({"dose": [4]}).probs.round(2)
+    array([[0.23, 0.77]])
+    """
+
+    def __init__(
+        self,
+        prior: Prior = "auto",
+        formula: str | None = None,
+        *,
+        fit_intercept: bool = True,
+        missing: str = "indicator",
+        categorical: Any = None,
+        tol: float = 1e-12,
+        max_iter: int = 200,
+    ) -> None:
+        self.prior = prior
+        self.formula = formula
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.categorical = categorical
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`y` and `sample_weight` are arrays or names of columns. A weight counts repeats."""
+        request = self._request(dispersion=1.0)
+        with one_blas_thread:
+            training, terms = self._read(X, {"y": y, "sample_weight": sample_weight}, "labels")
+            require_two_classes(training.schema)
+            shares = training.class_weights
+            assert shares is not None
+            if len(shares) > MAX_CLASSES:
+                raise DataError(
+                    f"The target {training.schema.title('y')!r} has {len(shares):,} classes, "
+                    f"and the limit is {MAX_CLASSES:,}. Group the rare ones, or use a regression."
+                )
+            designs = training.blocks.derive(terms.design).kept()
+            task = Task(designs, terms, Target.of_classes(designs, training))
+            baseline = Baseline(np.log(shares[1:] / shares[0]), 1.0, 1.0, can_separate=True)
+            fitter = Fitter(task, _likelihood_over(len(shares)), baseline, request)
+            estimate = fitter.fit()
+        log_likelihood, count = -estimate.deviance / 2, estimate.n_coefficients
+        marginal = laplace_evidence(estimate, log_likelihood, 1.0)
+        rows = training.weight
+        quality = Quality(rows, 1.0, rows - count, np.inf, log_likelihood, count, marginal)
+        self.class_prior_ = shares / shares.sum()
+        self._remember(training, self._adopt(training, terms, estimate, fitter.findings, quality))
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds of the second class; with more classes, each one's against the first."""
+        if len(self._schema.classes or ()) == 2:
+            return self._apply(lambda block: self._scores(block)[0], X)
+        return self._apply(lambda block: self._class_scores(block).T, X)
+
+    def signed_distance(self, X: Any) -> Array:
+        """Each row's distance to the boundary, in the terms' units, shaped as its scores are."""
+        return signed_distance(self.decision_function(X), self.coef_)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Rows × `classes_`, at the point estimate."""
+        return self._apply(lambda block: softmax(self._scores(block)).T, X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Finite however far into a tail a row lies."""
+        return self._apply(partial(self._log_probs, plug_in=True), X)
+
+    def predict_dist(self, X: Any, plug_in: bool = False) -> Categorical:
+        """Class probabilities averaged over the posterior, in `probs`."""
+        plug_in = plug_in or not self._reports_uncertainty()
+        log_probs = np.asarray(self._apply(partial(self._log_probs, plug_in=plug_in), X))
+        return Categorical(classes=self.classes_, log_probs=log_probs)
+
+    def _scores(self, block: Block) -> Array:
+        return self.terms_.design(block).scores(self._point.placed)
+
+    def _class_scores(self, block: Block) -> Array:
+        return np.vstack([np.zeros(len(block)), self._scores(block)])
+
+    def _log_probs(self, block: Block, plug_in: bool) -> Array:
+        if plug_in:
+            return log_softmax(self._scores(block)).T
+        design, scorer = self.terms_.design(block), self._uncertain
+        return mixed_log_softmax(design.scores(scorer.placed), scorer.covariance(design)).T
+
+    def _likelihood(self) -> Likelihood:
+        return _likelihood_over(len(self.classes_))
+
+    def _as_attribute(self, by_output: Array) -> tuple[Any, Array]:
+        if len(by_output) > 1:
+            by_output = np.vstack([np.zeros_like(by_output[:1]), by_output])
+        return by_output[:, 0], by_output[:, 1:]
+
+    def _title(self) -> str:
+        first, *others = self.schema_.classes or ()
+        which = repr(others[0]) if len(others) == 1 else "each class"
+        target = self.schema_.title("y")
+        return f"Logistic regression of {target}: log-odds of {which} against {first!r}"
+
+
+def _likelihood_over(classes: int) -> Likelihood:
+    return LogitLikelihood() if classes == 2 else SoftmaxLikelihood(classes - 1)

@@ -1,0 +1,140 @@
+"""Lloyd's step for squared distances, in which only rows near a boundary are looked at.
+
+Sums are exact, in fixed point. So a block that updates its sums as rows change cluster, and one
+that has lost them and starts afresh, give the same bits.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.engine.source import Source
+from likelier.kernels.nearest import Screen, add_rows, assign, unsettled
+from likelier.solvers.centres.points import Points, Step
+
+
+class Grid(NamedTuple):
+    """What rows are summed about, and in which units."""
+
+    anchors: Array
+    room: float
+    """The total squared distance from the anchors up to which the sums are exact."""
+    scales: Array
+    """As `add_rows` takes them."""
+
+    @classmethod
+    def of(cls, anchors: Array, room: float, weight: float, rows: int) -> Self:
+        room, weight = (2.0 ** math.frexp(max(total, 1e-280))[1] for total in (room, weight))
+        # The second bound is Cauchy and Schwarz's.
+        bounds = math.sqrt(room) * math.sqrt(weight), room, weight, rows
+        return cls(anchors, room, np.array([2.0 ** (51 - math.frexp(b)[1]) for b in bounds]))
+
+
+class Sums(NamedTuple):
+    sizes: Array
+    gaps: Array
+    squares: Array
+
+
+@dataclass(slots=True, eq=False)
+class Tracked:
+    """A block, with what the last pass learnt about it."""
+
+    points: Points
+    labels: Index
+    leads: Array
+    sums: Array | None
+    """`None` where they would be large beside the rows."""
+    screen: Screen | None = None
+    grid: Grid | None = None
+
+    @classmethod
+    def of(cls, k: int, points: Points) -> Self:
+        n, d = points.X.shape
+        sums = np.empty((k, 2, d + 2)) if 64 * k <= max(n, 2**16 // d) else None
+        return cls(points, np.zeros(n, np.int32), np.empty(n, np.float32), sums)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def relabel(self, screen: Screen) -> tuple[Index, Index]:
+        """The rows that change cluster, and the clusters that they leave."""
+        rows = np.arange(len(self), dtype=np.int32)
+        if (last := self.screen) is not None:
+            units = screen.unit / last.unit, screen.unit
+            rows = rows[
+                : unsettled(screen.centres, last.centres, self.labels, self.leads, *units, rows)
+            ]
+        left, points, self.screen = np.empty_like(rows), self.points, screen
+        changed = assign(points.X, points.stretch, rows, screen, self.labels, self.leads, left)
+        return rows[:changed], left[:changed]
+
+    def step(self, screen: Screen, grid: Grid) -> Array:
+        rows, left = self.relabel(screen)
+        points, sums = self.points, self.sums
+        add = partial(add_rows, points.X, points.stretch, points.weight, grid.anchors, grid.scales)
+        if sums is not None and _alike(self.grid, grid):
+            add(rows, left, -1.0, sums)
+            add(rows, self.labels[rows], 1.0, sums)
+        else:
+            sums = np.zeros((len(grid.anchors), 2, points.X.shape[1] + 2))
+            add(np.arange(len(self), dtype=np.int32), self.labels, 1.0, sums)
+        if self.sums is not None:
+            self.sums[:], self.grid = sums, grid
+        return sums
+
+
+def _alike(one: Grid | None, other: Grid) -> bool:
+    """A worker in another process gets a fresh copy of the grid with each pass."""
+    if one is None or one is other:
+        return one is other
+    return np.array_equal(one.scales, other.scales) and np.array_equal(one.anchors, other.anchors)
+
+
+class MeanSteps:
+    """`guess` is a rough figure for the inertia, and a bad one costs only a pass or two."""
+
+    def __init__(self, points: Source[Points], k: int, weight: float, guess: float) -> None:
+        self._blocks = points.derive(partial(Tracked.of, k)).kept()
+        self._weight, self._guess = weight, guess
+        self._grid: Grid | None = None
+
+    def __call__(self, centres: Array) -> Step:
+        screen, weight, rows = Screen.of(centres), self._weight, self._blocks.n_rows
+        grid = self._grid or Grid.of(centres, 16 * self._guess, weight, rows)
+        for tries_left in reversed(range(20)):
+            sizes, gaps, squares = self._sums(screen, grid)
+            drift = centres - grid.anchors
+            costs = squares + ((sizes[:, None] * drift - 2 * gaps) * drift).sum(axis=1)
+            total = squares.sum()
+            fits = total <= grid.room and (
+                total * 2**24 >= grid.room or not total or grid.room < 1e-270
+            )
+            # Centres that have left their anchors far behind would make the costs cancel.
+            if (fits and costs.sum() * 2**10 >= total) or not tries_left:
+                break
+            grid = Grid.of(centres, 16 * min(1e300, total), weight, rows)
+        self._grid = grid
+        means = grid.anchors + gaps / np.where(sizes > 0, sizes, 1)[:, None]
+        return Step(sizes, np.maximum(costs, 0), means)
+
+    def _sums(self, screen: Screen, grid: Grid) -> Sums:
+        parts = self._blocks.reduce(lambda block: block.step(screen, grid))
+        for_gaps, for_squares, for_weights, fine = grid.scales
+        sums = parts[:, 0] + parts[:, 1] / fine
+        return Sums(sums[:, -1] / for_weights, sums[:, :-2] / for_gaps, sums[:, -2] / for_squares)
+
+    def labels(self, centres: Array) -> Index:
+        """Of every row, where the source has left none out."""
+
+        def label(block: Tracked) -> Index:
+            if block.screen is None or not np.array_equal(block.screen.centres, centres):
+                block.relabel(Screen.of(centres))
+                block.grid = None
+            return block.labels
+
+        return self._blocks.gather(label)

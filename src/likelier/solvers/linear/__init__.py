@@ -1,0 +1,1 @@
+"""Fits of models with a linear score and a likelihood."""

@@ -1,0 +1,1 @@
+"""Fits of linear classifiers that have no likelihood."""

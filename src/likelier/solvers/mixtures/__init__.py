@@ -1,0 +1,1 @@
+"""EM, the search over its starts, and Gaussian classes."""

@@ -1,0 +1,182 @@
+"""Gaussian classes: one M step where rows are complete, and EM where cells are missing."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.data.block import Block
+from likelier.data.memberships import Known, piecewise
+from likelier.data.moments import GroupMoments, diagonals
+from likelier.data.spread import Spread
+from likelier.data.training import Training
+from likelier.distributions.covariances import Structure
+from likelier.distributions.gaussians import observed_moments
+from likelier.distributions.parts import select
+from likelier.engine.source import Source
+from likelier.solvers.mixtures import em
+from likelier.solvers.mixtures.redundancy import Basis
+from likelier.solvers.mixtures.shrinkage import Estimate, Singular, estimate_classes, from_observed
+
+
+class ClassFit(NamedTuple):
+    estimate: Estimate
+    log_likelihood: float
+    """Of the columns, given the classes."""
+    climb: em.Climb[Estimate] | None = None
+
+
+def classes_of(block: Block, count: int) -> Known:
+    return Known(block.target, block.weight, count)
+
+
+def class_moments(blocks: Source[Block], count: int, structures: list[Structure]) -> GroupMoments:
+    """Of complete rows, with as much of the scatter as these structures need."""
+    diagonal, pooled = all(s.diagonal for s in structures), all(s.shared for s in structures)
+
+    def summarize(block: Block) -> GroupMoments:
+        members = classes_of(block, count)
+        if diagonal:
+            spread = members.spread(block.numbers)
+            return GroupMoments(spread.weight[:, 0], spread.mean, spread.scatter)
+        return observed_moments(block.numbers, members, pooled)
+
+    def in_pieces(block: Block) -> GroupMoments:
+        # Rows are copied, so pieces save memory, until their summaries grow as large as they are.
+        d = block.numbers.shape[1]
+        return piecewise(
+            summarize, 1 if diagonal or d > 128 else d if pooled else d // 16 + 1, block
+        )
+
+    return blocks.reduce(in_pieces)
+
+
+def complete_rows(block: Block) -> Block:
+    return block.take(np.flatnonzero(~np.isnan(block.numbers).any(axis=1)))
+
+
+def restricted(moments: GroupMoments, columns: Index, diagonal: bool) -> GroupMoments:
+    scatter = diagonals(moments.scatter) if diagonal else moments.scatter
+    if len(columns) < moments.mean.shape[1]:
+        scatter = scatter[:, columns] if diagonal else scatter[:, columns[:, None], columns]
+    return GroupMoments(moments.weight, select(moments.mean, columns), scatter)
+
+
+def without_combinations(basis: Basis, moments: GroupMoments | None) -> Basis:
+    """With few rows for the columns, some combination vanishes by chance, and shrinkage serves."""
+    if moments is None or moments.scatter.ndim == 2 or len(basis.kept) < 2:
+        return basis
+    own, total = restricted(moments, basis.kept, False), moments.weight.sum()
+    if total < len(own.weight) + 2 * len(basis.kept):
+        return basis
+    mean, within = own.weight @ own.mean / total, own.scatter.sum(axis=0)
+    between = (own.mean - mean).T * own.weight @ (own.mean - mean)
+    # Classes that lie far apart must not make their columns look collinear.
+    spreads = within.diagonal()
+    excess = (between.diagonal()[spreads > 0] / spreads[spreads > 0]).max(initial=1.0)
+    found = basis.independent(mean, within + between / excess)
+    # Repeated rows can have a large weight and still be few.
+    return found if 2 * len(found.kept) >= len(basis.kept) else basis
+
+
+def fit_complete(
+    moments: GroupMoments,
+    kept: Index,
+    sd: Array,
+    structure: Structure,
+    shrinkage: str | float | None,
+) -> ClassFit:
+    moments = restricted(moments, kept, structure.diagonal)
+    estimate = estimate_classes(moments, structure, shrinkage, sd)
+    return ClassFit(estimate, estimate.gaussians.expected_log_density(moments))
+
+
+@dataclass(frozen=True, eq=False)
+class _Incomplete:
+    """The EM model, whose hidden variables are the missing cells."""
+
+    kept: Index
+    sd: Array
+    structure: Structure
+    shrinkage: float | None
+    singular: Singular | None
+
+    def expect(self, rows: Source[Block], parameters: Estimate) -> tuple[float, GroupMoments]:
+        gaussians = parameters.gaussians
+
+        def summarize(block: Block) -> tuple[float, GroupMoments]:
+            X, members = select(block.numbers, self.kept), classes_of(block, len(gaussians.means))
+            total = 0.0
+            for k, own, w in members.each(X):
+                density = np.zeros((1, len(w)))
+                gaussians.take(slice(k, k + 1)).add_log_density(own, False, density)
+                total += float(density[0] @ w)
+            return total, gaussians.moments(X, False, members)
+
+        return rows.reduce(partial(piecewise, summarize, min(len(self.kept), 32)))
+
+    def estimate(self, moments: GroupMoments, near: Array | None) -> Estimate:
+        return estimate_classes(
+            moments, self.structure, self.shrinkage, self.sd, near, self.singular
+        )
+
+    def solve(self, statistics: GroupMoments, parameters: Estimate) -> Estimate | None:
+        found = self.estimate(statistics, parameters.gaussians.covariances)
+        return None if found.gaussians.degenerate().any() else found
+
+    def gain(self, statistics: GroupMoments, before: Estimate, after: Estimate) -> float:
+        expected = [each.gaussians.expected_log_density(statistics) for each in (before, after)]
+        return expected[1] - expected[0]
+
+    def chart(self, anchor: Estimate) -> em.Chart[Estimate]:
+        def restore(place: Array, near: Estimate) -> Estimate | None:
+            found = anchor.gaussians.at(place)
+            return None if found.degenerate().any() else Estimate(found, near.intensity)
+
+        # Leaps are judged by the likelihood, which shrinkage does not climb.
+        leaps = self.structure.is_linear and self.singular is None and not self.shrinkage
+        return em.Chart(
+            lambda each: each.gaussians.coordinates(anchor.gaussians), restore if leaps else None
+        )
+
+
+def fit_incomplete(
+    training: Training,
+    seen: Spread,
+    kept: Index,
+    structure: Structure,
+    shrinkage: str | float | None,
+    stop: em.Stopping,
+) -> ClassFit:
+    """`seen` is of each class's observed cells in the kept columns."""
+    assert training.class_weights is not None
+    sd, blocks = training.spread.sd[kept], training.blocks.kept()
+    apart = from_observed(seen, training.class_weights, training.spread.mean[kept], sd)
+    first = estimate_classes(apart, structure.on_columns, "auto", sd)
+    start = Estimate(first.gaussians.shaped_for(structure), first.intensity)
+    if isinstance(shrinkage, str):
+        model = _Incomplete(kept, sd, structure, None, first.singular)
+    else:
+        model = _Incomplete(kept, sd, structure, shrinkage, None)
+    few = apart.weight < 20 * len(kept)
+    for attempt in range(5):
+        found = em.climb(model, blocks, start, stop)
+        # With few rows for its holes, a class's likelihood may rise for ever, and slowly.
+        sinking = found.outcome is em.Outcome.OUT_OF_PASSES and stop.tol and stop.max_iter >= 1000
+        sinking = bool(sinking and few.any() and shrinkage == "auto" and attempt < 2)
+        if not sinking and found.outcome is not em.Outcome.COLLAPSED:
+            return ClassFit(found.parameters, found.objective, found)
+        moments = model.expect(blocks, found.parameters)[1]
+        if shrinkage != "auto":
+            break
+        # Once shrunk, a class stays so: a rule that switched on and off would never settle.
+        singular = Singular.find(moments)
+        if sinking or attempt > 1:
+            marked = few | (attempt > 2)
+            singular = Singular(
+                singular.constant, bool(marked.all()), singular.own | marked[:, None]
+            )
+        model = replace(model, singular=singular.merge(model.singular or singular))
+    return ClassFit(model.estimate(moments, None), -np.inf)

@@ -1,0 +1,255 @@
+"""A mixture of products of column distributions, as a model for EM and for the search."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.data.block import Block
+from likelier.data.memberships import Known, Shared, piecewise
+from likelier.data.moments import GroupMoments, diagonals
+from likelier.distributions.continuous import LOG_2PI
+from likelier.distributions.gaussians import Gaussians
+from likelier.distributions.laws import LawPart
+from likelier.distributions.parts import NormalPart, Product, select, short_of_zero
+from likelier.engine.source import Source
+from likelier.kernels.shares import to_shares
+from likelier.solvers.mixtures import em
+from likelier.solvers.mixtures.partitions import View, centred, standardized, whitened
+from likelier.solvers.mixtures.shrinkage import estimate_classes, from_observed
+
+LEAST_SHARE = -45.0
+"""The log of a membership too small to change any sum, which is taken as none."""
+_MOST_COORDINATES = 64
+
+Statistics = tuple[Array, tuple[Any, ...]]
+"""Each component's weight, and each part's summary."""
+
+
+def solved_weights(weight: Array) -> Array | None:
+    shares = weight / weight.sum()
+    return shares if shares.min() > 1e-15 else None
+
+
+def weights_at(coordinates: Array, near: Array) -> Array:
+    weights = short_of_zero(coordinates, near)
+    return weights / weights.sum()
+
+
+def weights_gain(weight: Array, before: Array, after: Array) -> float:
+    return float(weight @ np.log(after / before))
+
+
+def grid_of(X: Array) -> Array:
+    gaps = np.diff(np.sort(X, axis=0).astype(float), axis=0)
+    least = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
+    return np.where(least < np.inf, least, 0.0)
+
+
+def log_joint(product: Product, block: Block) -> Array:
+    """A row whose role "labels" is not negative can belong to that component alone."""
+    scores = product.log_joint(block)
+    if (labels := block.roles.get("labels")) is not None:
+        scores[(labels >= 0) & (labels != np.arange(len(scores))[:, None])] = -np.inf
+    return scores
+
+
+@dataclass(frozen=True, eq=False)
+class ProductMixing:
+    blank: Product
+    """One component, whose Gaussian part comes first and has the table's means and variances."""
+    weight: float
+    grid: Array
+    """The least gap between two values of each Gaussian column."""
+    log_base: float = 0.0
+    """The part of the log-likelihood that no parameter affects."""
+
+    @property
+    def normal(self) -> NormalPart | None:
+        return self.blank.find(NormalPart)
+
+    @property
+    def name(self) -> str:
+        return self.normal.code if self.normal else "-"
+
+    def n_parameters(self, k: int) -> int:
+        others = sum(part.n_parameters for part in self.blank.parts if part is not self.normal)
+        normal = (
+            self.normal.structure.n_parameters(k, len(self.normal.columns)) if self.normal else 0
+        )
+        return k - 1 + k * others + normal
+
+    def rows_needed(self, k: int) -> int:
+        full = self.normal and not self.normal.structure.diagonal
+        return k * max(128, 16 * len(self.normal.columns) if self.normal and full else 0)
+
+    def shares(self, block: Block, parameters: Product) -> Array:
+        to_shares(shares := log_joint(parameters, block), block.weight, LEAST_SHARE)
+        return shares
+
+    def expect(self, rows: Source[Block], parameters: Product) -> tuple[float, Statistics]:
+        def summarize(block: Block) -> tuple[float, Statistics]:
+            evidence = to_shares(shares := log_joint(parameters, block), block.weight, LEAST_SHARE)
+            members = Shared(shares)
+            sums = tuple([part.summarize(block, members) for part in parameters.parts])
+            weight = sums[0].weight if isinstance(sums[0], GroupMoments) else members.weight
+            return float(evidence @ block.weight), (weight, sums)
+
+        total, statistics = rows.reduce(partial(piecewise, summarize, len(parameters.weights)))
+        return total + self.log_base, statistics
+
+    def solve(self, statistics: Statistics, parameters: Product) -> Product | None:
+        if (weights := solved_weights(statistics[0])) is None:
+            return None
+        return _product(weights, [p.solve(s, 0.0) for p, s in zip(parameters.parts, statistics[1])])
+
+    def gain(self, statistics: Statistics, before: Product, after: Product) -> float:
+        return weights_gain(statistics[0], before.weights, after.weights) + sum(
+            new.expected_log_density(sums) - old.expected_log_density(sums)
+            for old, new, sums in zip(before.parts, after.parts, statistics[1])
+        )
+
+    def chart(self, anchor: Product) -> em.Chart[Product]:
+        def pieces(product: Product) -> list[Array]:
+            return [
+                product.weights,
+                *(p.coordinates(a) for p, a in zip(product.parts, anchor.parts)),
+            ]
+
+        def restore(place: Array, near: Product) -> Product | None:
+            weights = weights_at(place[: ends[0]], near.weights)
+            spans = zip(anchor.parts, near.parts, ends, ends[1:])
+            return _product(weights, [a.at(place[i:j], n, weights) for a, n, i, j in spans])
+
+        ends = np.cumsum([len(piece) for piece in pieces(anchor)]).tolist()
+        return em.Chart(lambda product: np.concatenate(pieces(product)), restore)
+
+    def from_labels(self, block: Block, labels: Index, k: int) -> Product | None:
+        if "labels" in block.roles:
+            labels = _agreeing(labels, block.roles["labels"].astype(np.int32), block.weight, k)
+        members, parts = Known(labels, block.weight, k), []
+        if (weights := solved_weights(members.weight)) is None:
+            return None
+        for part in self.blank.take(np.zeros(k, np.intp)).parts:
+            if isinstance(part, NormalPart) and not block.complete:
+                part = _from_observed_cells(part, block, members)
+            summary = part.summarize(block, members)
+            if isinstance(part, NormalPart):
+                found = estimate_classes(summary, part.structure, "auto", part.sd).gaussians
+                parts.append(None if found.degenerate(part.sd).any() else part.holding(found))
+            else:
+                # EM could not leave a probability of zero.
+                parts.append(part.solve(summary, 0.02 * self.weight / k))
+        return _product(weights, parts)
+
+    def is_sound(self, parameters: Product, rows: Array | None = None) -> bool:
+        """A few rows can lie near a plane by chance, and rounding puts many on one line. Either is
+        a cluster only if it lies far from all the others."""
+        normal = parameters.find(NormalPart)
+        rows = parameters.weights * self.weight if rows is None else rows
+        if normal is None or len(rows) == 1:
+            return True
+        if rows.min() < 1.5:
+            return False
+        structure, gaussians, d = normal.structure, normal.gaussians, len(normal.columns)
+        few = rows < (0 if structure.shared else 2 * (2 if structure.diagonal else d + 1) - 0.5)
+        narrow = gaussians.variances < np.minimum(0.35 * self.grid, 0.25 * normal.sd) ** 2
+        if not len(suspects := np.flatnonzero(few | narrow.any(axis=1))):
+            return True
+        widened, density = gaussians.covariances.copy(), np.zeros((len(rows), len(suspects)))
+        diagonals(widened)[:] += (self.grid * narrow.any(axis=0)) ** 2
+        others = Gaussians(gaussians.means, widened)
+        others.add_log_density(gaussians.means[suspects], True, density)
+        squared = 2 * (others.factors.log_peaks[:, None] - density)
+        squared[suspects, np.arange(len(suspects))] = np.inf
+        return bool(squared.min() > 25 + d + 10 * np.sqrt(2 * d))
+
+    def oddness(self, sample: Block) -> Callable[[Block], Array]:
+        normal = self.normal
+        if normal and normal.structure.affine and sample.complete:
+            one = Known(np.zeros(len(sample), np.int32), sample.weight, 1)
+            normal = normal.solve(normal.summarize(sample, one), 0.0) or normal
+        elif normal:
+            normal = normal.holding(Gaussians(normal.gaussians.means, normal.sd[None] ** 2))
+
+        def score(block: Block) -> Array:
+            odd = np.zeros((1, len(block)))
+            if normal:
+                normal.add_log_density(block, odd)
+                cells = normal.gaussians.factors.log_peaks
+                if not block.complete:
+                    seen = ~np.isnan(select(block.numbers, normal.columns))
+                    cells = np.einsum("ij,j->i", seen, -np.log(normal.sd) - LOG_2PI / 2)
+                odd = cells - odd
+            known = block.roles.get("labels", -1) >= 0
+            return np.where(known, np.inf, (1 + odd[0]) * block.weight)
+
+        return score
+
+    def views(self, block: Block) -> tuple[list[View], list[View]]:
+        normal, w = self.normal, block.weight
+        others = [_coordinates(part, block) for part in self.blank.parts if part is not normal]
+        fixed = np.hstack([np.empty((len(block), 0)), *others])
+        X = select(block.numbers, normal.columns) if normal else fixed[:, :0]
+        standard = View(X, fixed, w, standardized)
+        if normal is None or (X.shape[1] == 1 and not others):
+            return [standard], []
+        structure = normal.structure
+        if others:
+            return [standard, View(X, fixed[:, :0], w, standardized)], []
+        if structure.affine:
+            return [View(X, fixed, w, whitened)], [standard]
+        if structure.diagonal and not structure.spherical:
+            return [standard], []
+        return [standard, View(X, fixed, w, centred if structure.spherical else whitened)], []
+
+
+def _from_observed_cells(part: NormalPart, block: Block, members: Known) -> NormalPart:
+    """Each group's own guess at its missing cells, since the table's mean may lie far from it."""
+    seen = members.spread(select(block.numbers, part.columns))
+    apart = from_observed(seen, members.weight, part.gaussians.means, part.sd)
+    found = estimate_classes(apart, part.structure.on_columns, "auto", part.sd).gaussians
+    return part.holding(found.shaped_for(part.structure))
+
+
+def _product(weights: Array, parts: list[Any]) -> Product | None:
+    return None if None in parts else Product(weights, tuple(parts))
+
+
+def _coordinates(part: Any, block: Block) -> Array:
+    """Rows × a few coordinates, in which each of a part's columns has a variance near 1."""
+    rng, w = np.random.default_rng(0), block.weight
+    if isinstance(part, LawPart):
+        X = select(block.numbers, part.columns) ** 0.5
+        if part.law.joint:
+            X = np.nan_to_num(X) if isinstance(X, np.ndarray) else X
+            X = X * (np.maximum((X * X).sum(axis=1), 1e-300) ** -0.5)[:, None]
+        if isinstance(X, np.ndarray) and X.shape[1] <= _MOST_COORDINATES:
+            return standardized(X, w)
+        X = centred(X, w) if isinstance(X, np.ndarray) else X
+        # One round of power iteration turns random directions towards those with the most spread.
+        sketch = centred(X @ rng.standard_normal((X.shape[1], _MOST_COORDINATES // 2)), w)
+        return standardized(X @ np.linalg.qr(X.T @ (sketch * w[:, None]))[0], w)
+    levels = part.firsts[-1]
+    places = (
+        np.eye(levels) if levels <= _MOST_COORDINATES else rng.standard_normal((levels, 64)) / 8
+    )
+    points = np.zeros((len(block), places.shape[1]))
+    for first, codes in zip(part.firsts, block.codes.T):
+        if (seen := codes >= 0).any():
+            own = places[first + codes[seen]]
+            points[seen] += 2**0.5 * (own - w[seen] @ own / w[seen].sum())
+    return points
+
+
+def _agreeing(labels: Index, known: Index, w: Array, k: int) -> Index:
+    """Number the groups to agree best with the labels that are known, and then obey those."""
+    from scipy.optimize import linear_sum_assignment
+
+    table, rows = np.zeros((k, k)), known >= 0
+    np.add.at(table, (labels[rows], known[rows]), w[rows])
+    renamed = linear_sum_assignment(table, maximize=True)[1].astype(np.int32)
+    return np.where(rows, known, renamed[labels])

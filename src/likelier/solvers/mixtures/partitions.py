@@ -1,0 +1,169 @@
+"""Ways to deal a sample's rows into groups, from which EM can start.
+
+They work on a view: coordinates for the rows, in which near rows are alike.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.data.memberships import Known
+from likelier.solvers.centres import seeding
+
+Rescale = Callable[[Array, Array], Array]
+
+
+def centred(X: Array, w: Array) -> Array:
+    """With a missing cell at its column's mean."""
+    absent = np.isnan(X)
+    X = np.where(absent, 0.0, X - np.fmin.reduce(X, axis=0).astype(float))
+    return np.where(absent, 0.0, X - w @ X / np.maximum(w @ ~absent, 1e-300))
+
+
+def standardized(X: Array, w: Array) -> Array:
+    X = centred(X, w)
+    sd = np.sqrt(w @ X**2 / w.sum())
+    return X / np.where(sd > 0, sd, 1)
+
+
+def whitened(X: Array, w: Array) -> Array:
+    """The same, up to a rotation, after any linear change of axes."""
+    X = standardized(X, w)
+    lengths, axes = np.linalg.eigh(X.T * (w / w.sum()) @ X)
+    return X @ (axes / np.sqrt(np.maximum(lengths, 1e-14)))
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    X: Array
+    """Columns that `rescale` puts on one footing, afresh for any subset of the rows."""
+    fixed: Array
+    """Further coordinates, which are used as they are."""
+    w: Array
+    rescale: Rescale
+
+    @cached_property
+    def points(self) -> Array:
+        return np.hstack([self.rescale(self.X, self.w), self.fixed]) if self.X.size else self.fixed
+
+    @cached_property
+    def distinct(self) -> seeding.Sample:
+        return seeding.Sample.of(self.points, self.w)
+
+    @cached_property
+    def _in_order(self) -> seeding.Sample:
+        return seeding.Sample(np.ascontiguousarray(self.points), self.w)
+
+    def nearest(self, centres: Array) -> Index:
+        return self._in_order.nearest(centres)[0].ravel()[: len(self.w)]
+
+    def take(self, rows: Index) -> "View":
+        return View(self.X[rows], self.fixed[rows], self.w[rows], self.rescale)
+
+
+def _searched(view: View, k: int, rng: np.random.Generator) -> Index:
+    return view.nearest(seeding.search(view.distinct, k, rng, sweeps=60).centres)
+
+
+def _settled(view: View, k: int, rng: np.random.Generator) -> Index:
+    seeds = seeding.greedy_seeds(view.distinct, k, rng)
+    return view.nearest(seeding.descend(view.distinct, seeds).centres)
+
+
+def _around_rows(view: View, k: int, rng: np.random.Generator) -> Index:
+    return view.nearest(seeding.random_rows(view.distinct, k, rng))
+
+
+def _projected(view: View, k: int, rng: np.random.Generator) -> Index:
+    """k-means along a few directions, for groups that differ in little else."""
+    directions = seeding.random_rows(view.distinct, 1 + int(rng.integers(min(k, 3))), rng)
+    return _settled(View(view.points @ directions.T, view.fixed[:, :0], view.w, whitened), k, rng)
+
+
+def partitions(views: list[View], k: int, rng: np.random.Generator) -> Iterator[Index]:
+    """Without end, of every kind in turn. One may have empty groups."""
+    for turn in range(max(len(views), 2)):
+        yield _searched(views[turn % len(views)], k, rng)
+    kinds = _settled, _around_rows, _projected, _around_rows
+    for turn in count():
+        for kind in kinds:
+            yield kind(views[turn % len(views)], k, rng)
+
+
+def _halves(view: View, rows: Index, rng: np.random.Generator) -> tuple[float, Index]:
+    """The best cut of some rows in their own scale: what it is worth, and the rows on one side."""
+    if len(rows) < 4 or len((own := view.take(rows)).distinct.w) < 2:
+        return 0.0, rows[:0]
+    found = seeding.search(own.distinct, 2, rng, starts=3, sweeps=0)
+    total = own.w @ ((own.points - own.w @ own.points / own.w.sum()) ** 2).sum(axis=1)
+    # Any group gains 2/π a row from a cut, since its widest direction has a variance of 1 or more.
+    worth = total - found.cost - 2 / np.pi * own.w.sum()
+    return float(worth), rows[own.nearest(found.centres) == 1]
+
+
+def splits(view: View, labels: Index, k: int, rng: np.random.Generator) -> list[tuple[int, Index]]:
+    """Each group with the rows to cut from it. Those that most look like two come first."""
+    cuts = [_halves(view, np.flatnonzero(labels == group), rng) for group in range(k)]
+    order = sorted(range(k), key=lambda group: -cuts[group][0])
+    return [(group, cuts[group][1]) for group in order if len(cuts[group][1])]
+
+
+def has_double(view: View, labels: Index, k: int, rng: np.random.Generator) -> bool:
+    """Whether some group, in its own axes, gains far more from a cut than a normal one would."""
+    view, sizes = replace(view, rescale=whitened), np.bincount(labels, view.w, k)
+    return any(
+        _halves(view, np.flatnonzero(labels == g), rng)[0] > 0.18 * sizes[g] for g in range(k)
+    )
+
+
+def moved(labels: Index, rows: Index, group: int) -> Index:
+    labels = labels.copy()
+    labels[rows] = group
+    return labels
+
+
+def mergers(view: View, labels: Index, k: int) -> Iterator[Index]:
+    """Partitions with one group fewer: each group joins the nearest other, the smallest first."""
+    members = Known(labels, view.w, k)
+    centres = members.spread(view.points).mean
+    for gone in members.weight.argsort(kind="stable")[:8]:
+        gaps = ((centres - centres[gone]) ** 2).sum(axis=1)
+        gaps[gone] = np.inf
+        merged = moved(labels, np.flatnonzero(labels == gone), int(gaps.argmin()))
+        yield merged - (merged > gone)
+
+
+def rearrangements(view: View, shares: Array, rng: np.random.Generator) -> Iterator[Index]:
+    """Merge two groups that overlap, and split another or the same (Ueda et al., 2000).
+
+    The likeliest moves come first, and then random ones without end.
+    """
+    k, labels = len(shares), shares.argmax(axis=0).astype(np.int32)
+    overlap = shares / view.w @ shares.T
+    size = np.sqrt(np.maximum(overlap.diagonal(), 1e-300))
+    centres = shares @ view.points / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    first, second = np.triu_indices(k, 1)
+    apart = ((centres[first] - centres[second]) ** 2).sum(axis=1)
+    order = np.lexsort((apart, -(overlap / np.outer(size, size))[first, second].round(6)))
+    cuts = splits(view, labels, k, rng)
+    for a, b in zip(first[order[:3]], second[order[:3]]):
+        merged = np.where(labels == b, a, labels).astype(np.int32)
+        for rows in [rows for group, rows in cuts if group not in (a, b)][:2]:
+            yield moved(merged, rows, b)
+        yield moved(merged, _halves(view, np.flatnonzero(merged == a), rng)[1], b)
+    while True:
+        # A group's rows go to their second choice, and it starts again as part of another.
+        gone, host = rng.choice(k, 2, replace=False)
+        others = np.delete(np.arange(k), gone)
+        gaps = ((centres[others] - centres[gone]) ** 2).sum(axis=1)
+        rest = others[(shares[others] + 1e-200 / (1e-50 + gaps[:, None])).argmax(axis=0)].astype(
+            np.int32
+        )
+        rows = np.flatnonzero(rest == host)
+        yield moved(
+            rest, rows[_around_rows(view.take(rows), 2, rng) == 1] if len(rows) else rows, gone
+        )

@@ -1,0 +1,321 @@
+"""A mixture of GLMs, as a model for EM: the M step is a weighted GLM fit for each component."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array, Index, Mask
+from likelier.data.linear.design import Design
+from likelier.distributions import continuous
+from likelier.distributions.base import Distribution
+from likelier.distributions.families import Binomial, Family, Gamma, Gaussian, NegativeBinomial
+from likelier.distributions.likelihoods import Curvature, Likelihood, likelihood_of
+from likelier.distributions.links import LINKS
+from likelier.distributions.predictive import Response
+from likelier.engine.local import LocalSource
+from likelier.engine.source import Source
+from likelier.kernels.shares import to_shares
+from likelier.solvers.linear.problem import Problem, add_up
+from likelier.solvers.linear.shape import best_shape
+from likelier.solvers.mixtures import em
+from likelier.solvers.mixtures.mixing import LEAST_SHARE, solved_weights, weights_at
+from likelier.solvers.mixtures.partitions import View, standardized
+from likelier.solvers.newton import Outcome, Quadratic, newton
+
+
+@dataclass(frozen=True, eq=False)
+class Regressions:
+    family: Family
+    link: str
+    weights: Array
+    coef: Array
+    """Components × columns of the design."""
+    spread: Array
+    """Each component's dispersion; for the negative binomial, 1 / theta."""
+
+    def family_of(self, k: int) -> Family:
+        if not isinstance(self.family, NegativeBinomial):
+            return self.family
+        return NegativeBinomial(1 / self.spread[k] if self.spread[k] else np.inf)
+
+    @property
+    def dispersion(self) -> Array:
+        return self.spread if self.family.has_dispersion else np.ones(len(self.weights))
+
+    def likelihood(self, k: int) -> Likelihood:
+        return likelihood_of(self.family_of(k), self.link)
+
+    def outcome(self, k: int, eta: Array, precision: Array | float) -> Distribution:
+        return Response(self.family_of(k), LINKS[self.link]).at(eta, self.dispersion[k] / precision)
+
+    def scores(self, design: Design) -> Array:
+        """Components × rows. A mean that underflows is still a mean, and is held above zero."""
+        eta = design.offset_scores(self.coef)
+        return np.maximum(eta, -300.0, out=eta) if self.link == "log" else eta
+
+    def allows(self, eta: Array) -> Mask:
+        return Response(self.family, LINKS[self.link]).allows(eta)
+
+    def log_joint(self, design: Design) -> Array:
+        """Components × rows. A component with no valid mean for a row cannot have made it."""
+        scores, y = self.scores(design), design.target
+        precision = design.fit_weight / design.weight if "fit_weight" in design.roles else 1.0
+        y = np.rint(y * precision) if isinstance(self.family, Binomial) else y
+        valid = self.allows(scores)
+        eta = scores if (whole := valid.all()) else np.where(valid, scores, self.harmless_score)
+        for k, weight in enumerate(np.log(self.weights)):
+            scores[k] = weight + self.outcome(k, eta[k], precision).log_prob(y)
+        return scores if whole else np.where(valid, scores, -np.inf)
+
+    @property
+    def harmless_score(self) -> Array:
+        return LINKS[self.link].score(np.array([0.5]))
+
+
+class Statistics(NamedTuple):
+    weight: Array
+    sums: tuple[Quadratic, ...]
+    """Each component's half deviance and its derivatives, over the whole design's columns."""
+    rows: Source[Design]
+    shares: Callable[[Design], Array]
+
+
+def _own_rows(design: Design, shares: Array) -> Design:
+    """The design as one component sees it."""
+    weight = shares * design.fit_weight / design.weight if "fit_weight" in design.roles else shares
+    return replace(design, roles=design.roles | {"fit_weight": weight})
+
+
+def _sums(at: Regressions, design: Design, shares: Array) -> tuple[Quadratic, ...]:
+    eta = np.where(shares > 0, at.scores(design), at.harmless_score)
+    with np.errstate(all="ignore"):
+        terms = (
+            at.likelihood(k).terms(design.target, eta[k, None], Curvature.EXPECTED)
+            for k in range(len(eta))
+        )
+        return tuple(add_up(_own_rows(design, w), own) for w, own in zip(shares, terms))
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionMixing:
+    one: Regressions
+    """A single component, from which starts are fitted."""
+    columns: Index
+    """Those of the design that have a coefficient."""
+    root: Array
+    """Of their mean cross-products, which gives coefficients their units."""
+    ridge: Array
+    """The precision of a normal prior on each, which may be zero."""
+    weight: float
+    least_dispersion: float
+    name = "-"
+
+    @property
+    def _has_spread(self) -> bool:
+        return self.one.family.has_dispersion or isinstance(self.one.family, NegativeBinomial)
+
+    def n_parameters(self, k: int) -> int:
+        return k * (len(self.columns) + self._has_spread + 1) - 1
+
+    def rows_needed(self, k: int) -> int:
+        return k * max(128, 32 * len(self.columns))
+
+    def penalty(self, parameters: Regressions) -> float:
+        return float((parameters.coef[:, self.columns] ** 2 @ self.ridge).sum() / 2)
+
+    def shares(self, block: Design, parameters: Regressions) -> Array:
+        to_shares(shares := parameters.log_joint(block), block.weight, LEAST_SHARE)
+        return shares
+
+    def expect(self, rows: Source[Design], parameters: Regressions) -> tuple[float, Statistics]:
+        def summarize(design: Design) -> tuple[float, Array, tuple[Quadratic, ...]]:
+            shares = parameters.log_joint(design)
+            evidence = to_shares(shares, design.weight, LEAST_SHARE) @ design.weight
+            return float(evidence), shares.sum(axis=1), _sums(parameters, design, shares)
+
+        total, weight, sums = rows.reduce(summarize)
+        statistics = Statistics(weight, sums, rows, partial(self.shares, parameters=parameters))
+        return total - self.penalty(parameters), statistics
+
+    def solve(
+        self, statistics: Statistics, parameters: Regressions, steps: int = 2
+    ) -> Regressions | None:
+        if (weights := solved_weights(statistics.weight)) is None:
+            return None
+        surface = _Surface(self, statistics, parameters)
+        start = parameters.coef[:, self.columns].ravel()
+        try:
+            point = newton(
+                surface, start, tolerance=lambda _: 0.0, max_iter=steps, watch=surface.verdict
+            ).point
+        except np.linalg.LinAlgError:
+            return None
+        found = replace(surface.at(point), weights=weights)
+        spread = self._spread(found, surface.losses(point), statistics)
+        if self.one.family.has_dispersion and not spread.min() > self.least_dispersion:
+            # One curve through every row is an exact fit, and no collapse.
+            exact = replace(found, spread=np.array([self.least_dispersion]))
+            return exact if len(weights) == 1 else None
+        return replace(found, spread=spread)
+
+    def _spread(self, found: Regressions, losses: Array, statistics: Statistics) -> Array:
+        """By maximum likelihood."""
+        if isinstance(found.family, NegativeBinomial):
+            return 1 / np.array([_shape(found, k, statistics) for k in range(len(losses))])
+        gap = np.maximum(losses / statistics.weight, 1e-300)
+        if isinstance(found.family, Gamma):
+            return 1 / continuous.Gamma.from_averages(gap, gap).concentration
+        return 2 * gap if found.family.has_dispersion else found.spread
+
+    def gain(self, statistics: Statistics, before: Regressions, after: Regressions) -> float:
+        def rise(design: Design) -> float:
+            old, shares = before.log_joint(design), statistics.shares(design)
+            rises = np.subtract(after.log_joint(design), old, np.zeros_like(old), where=shares > 0)
+            return float(np.vdot(shares, rises))
+
+        return statistics.rows.reduce(rise) - self.penalty(after) + self.penalty(before)
+
+    def chart(self, anchor: Regressions) -> em.Chart[Regressions]:
+        k, unit = len(anchor.weights), anchor.dispersion
+
+        def flatten(at: Regressions) -> Array:
+            moves = (at.coef - anchor.coef)[:, self.columns] @ self.root.T / unit[:, None] ** 0.5
+            return np.concatenate([at.weights, at.spread / unit, moves], axis=None)
+
+        def restore(place: Array, near: Regressions) -> Regressions:
+            coef = anchor.coef.copy()
+            coef[:, self.columns] += (
+                place[2 * k :].reshape(k, -1) * unit[:, None] ** 0.5 @ self._unroot
+            )
+            spread = np.maximum(place[k : 2 * k] * unit, 0.05 * near.spread)
+            spread = spread if self._has_spread else near.spread
+            return replace(
+                near, weights=weights_at(place[:k], near.weights), coef=coef, spread=spread
+            )
+
+        return em.Chart(flatten, restore)
+
+    @cached_property
+    def damping(self) -> Array:
+        """Curvature that keeps a step finite along terms which a component's rows hardly use."""
+        return 1e-11 * self.weight * self.root.T @ self.root
+
+    @cached_property
+    def _unroot(self) -> Array:
+        return np.linalg.inv(self.root.T)
+
+    def from_labels(self, block: Design, labels: Index, k: int) -> Regressions | None:
+        # A little of every row keeps a small or one-sided group's coefficients finite.
+        shares = (labels == np.arange(k)[:, None]) * block.weight + 1e-3 * (k > 1) * block.weight
+        rows, one = LocalSource.of(block, len(block)), self.one
+        found: Regressions | None = replace(
+            one, weights=np.ones(k) / k, coef=one.coef.repeat(k, 0), spread=one.spread.repeat(k)
+        )
+        # The second round recovers the digits that a long step of least squares loses.
+        for _ in range(2):
+            if found is not None:
+                sums = _sums(found, block, shares)
+                found = self.solve(
+                    Statistics(shares.sum(1), sums, rows, lambda _: shares), found, 30
+                )
+        return found
+
+    def is_sound(self, parameters: Regressions, rows: Array | None = None) -> bool:
+        """A curve can pass through a few rows by chance."""
+        needed = (len(self.columns) + 1) * (1 + self.one.family.has_dispersion) - 0.5
+        rows = parameters.weights * self.weight if rows is None else rows
+        return bool(len(rows) == 1 or rows.min() >= needed)
+
+    def _residuals(self, one: Regressions, design: Design) -> Array:
+        """Pearson's, as one column."""
+        eta = one.scores(design)
+        with np.errstate(all="ignore"):
+            terms = one.likelihood(0).terms(design.target, eta, Curvature.EXPECTED)
+            return np.nan_to_num(-terms.slope / np.sqrt(terms.curvature), posinf=0, neginf=0).T
+
+    def _overall(self, block: Design) -> Regressions:
+        return self.from_labels(block, np.zeros(len(block), np.int32), 1) or self.one
+
+    def oddness(self, sample: Design) -> Callable[[Design], Array]:
+        one = self._overall(sample)
+        return lambda design: self._residuals(one, design)[:, 0] ** 2 * design.weight
+
+    def views(self, block: Design) -> tuple[list[View], list[View]]:
+        """Lines may lie apart, run side by side, or cross."""
+        residuals, w = self._residuals(self._overall(block), block), block.weight
+        X = standardized(block.matrix()[:, self.columns], w)
+        tables = np.hstack([X, 2 * residuals]), residuals, np.hstack([residuals, residuals * X])
+        return [View(table, X[:, :0], w, standardized) for table in tables], []
+
+    def unidentified(self, statistics: Statistics, prior: Array) -> Mask:
+        """The coefficients of which, in some component, the rows say far less than a weak prior."""
+        hessians = np.array(
+            [each.hessian[0] for each in statistics.sums if each.hessian is not None]
+        )
+        hessians = hessians[:, self.columns[:, None], self.columns] + np.diag(1e-6 * prior + 1e-12)
+        variances = np.einsum("kii->ki", np.linalg.inv(hessians))
+        return ~(np.abs(variances).max(axis=0) * prior < 100)
+
+
+def _shape(found: Regressions, k: int, statistics: Statistics) -> float:
+    own = statistics.rows.derive(lambda design: _own_rows(design, statistics.shares(design)[k]))
+
+    def means(design: Design) -> Array:
+        eta = found.scores(design)[k]
+        return LINKS[found.link].mean(np.where(design.fit_weight > 0, eta, found.harmless_score))
+
+    return best_shape(own, means, 1 / found.spread[k] if found.spread[k] else np.inf)[0]
+
+
+class _Surface:
+    """What the M step minimises over all components' coefficients, at fixed memberships."""
+
+    lasso = None
+
+    def __init__(self, model: RegressionMixing, statistics: Statistics, start: Regressions) -> None:
+        self._model, self._statistics, self._start = model, statistics, start
+        self._problem = Problem(
+            statistics.rows, start.likelihood(0), start.coef.shape[1], model.columns
+        )
+        self._is_quadratic = isinstance(start.family, Gaussian) and start.link == "identity"
+        self._expand(start.coef[:, model.columns], statistics.sums)
+
+    def _expand(self, coef: Array, sums: tuple[Quadratic, ...]) -> None:
+        losses, gradients, hessians = zip(*map(self._problem.restricted, sums))
+        self._coef, self._losses = coef, np.array(losses)
+        self._gradients, self._hessians = np.vstack(gradients), np.array(hessians)
+
+    def at(self, point: Array) -> Regressions:
+        return replace(self._start, coef=self._problem.placed(point.reshape(self._coef.shape)))
+
+    def _slopes(self, point: Array) -> tuple[Array, Array]:
+        step = point.reshape(self._coef.shape) - self._coef
+        return step, self._gradients + (self._hessians @ step[:, :, None])[:, :, 0]
+
+    def losses(self, point: Array) -> Array:
+        """Each component's, by the expansion about the last pass, and no less than its rounding."""
+        step, slopes = self._slopes(point)
+        losses = self._losses + np.vecdot(step, self._gradients + slopes) / 2
+        return np.maximum(losses, 1e-15 * self._losses)
+
+    def verdict(self, point: Array, step: Array, gain: float, tolerance: float) -> Outcome | None:
+        """A step needs no pass to confirm it if the surface is quadratic, or it is short."""
+        moves = step.reshape(self._coef.shape) @ self._model.root.T
+        short = gain <= 1e-4 * min(self._model.weight, 100) and np.abs(moves).max() < 0.1
+        return Outcome.CONVERGED if self._is_quadratic or short else None
+
+    def __call__(self, point: Array, hessian: bool) -> Quadratic:
+        coef, ridge = point.reshape(self._coef.shape), self._model.ridge
+        if not (self._is_quadratic or np.array_equal(coef, self._coef)):
+            at, shares = self.at(point), self._statistics.shares
+            self._expand(coef, self._statistics.rows.reduce(lambda d: _sums(at, d, shares(d))))
+        k, p, scale = len(coef), len(ridge), 1 / self._start.dispersion
+        whole, own = np.zeros((k, p, k, p)), np.arange(k)
+        hessians = self._hessians + self._model.damping
+        whole[own, :, own] = hessians * scale[:, None, None] + np.diag(ridge)
+        gradient = self._slopes(point)[1] * scale[:, None] + ridge * coef
+        loss = self.losses(point) @ scale + (coef**2 @ ridge).sum() / 2
+        return Quadratic(float(loss), gradient.ravel(), whole.reshape(k * p, k * p))

@@ -1,0 +1,219 @@
+"""The best peak of a mixture with a given count of components."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any, Generic, NamedTuple, Protocol
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.engine.source import Source
+from likelier.kernels.shares import largest
+from likelier.solvers.mixtures import em
+from likelier.solvers.mixtures.em import P
+from likelier.solvers.mixtures.partitions import (
+    View,
+    has_double,
+    mergers,
+    moved,
+    partitions,
+    rearrangements,
+    splits,
+)
+from likelier.solvers.mixtures.pilot import Pilot
+from likelier.solvers.mixtures.race import Race, Runner
+
+STARTS = 20
+_DECISIVE = 4.0
+"""The log-likelihood by which a start from a view in reserve must win."""
+
+
+class Mixing(em.Model[P], Protocol[P]):
+    """An EM model whose hidden variable is each row's component."""
+
+    @property
+    def name(self) -> str:
+        """What sets it apart from others that are compared with it."""
+
+    def n_parameters(self, k: int) -> int: ...
+
+    def rows_needed(self, k: int) -> int:
+        """In a sample that is to tell its peaks apart."""
+
+    def oddness(self, sample: Any) -> Callable[[Any], Array]: ...
+
+    def views(self, block: Any) -> tuple[list[View], list[View]]:
+        """Those that keep the model's invariances, and any in reserve, which do not."""
+
+    def from_labels(self, block: Any, labels: Index, k: int) -> P | None: ...
+
+    def shares(self, block: Any, parameters: P) -> Array:
+        """Components × rows, which sum to each row's weight."""
+
+    def is_sound(self, parameters: P, rows: Array | None = None) -> bool:
+        """False if a component rests on so few rows or values that it is probably spurious.
+
+        `rows` counts each component's in a sample, and by default in the whole table.
+        """
+
+
+def _race_on(pilot: Pilot, model: Mixing[P], k: int) -> Race[P]:
+    def is_sound(parameters: P) -> bool:
+        if pilot.whole:
+            return model.is_sound(parameters)
+        # Three rows that each stand for a hundred are still three.
+        block = pilot.block
+        return model.is_sound(parameters, model.shares(block, parameters) @ (1 / block.weight))
+
+    return Race(model, pilot.source(model.n_parameters(k)), pilot.unit, is_sound)
+
+
+class Peaks(NamedTuple, Generic[P]):
+    runners: Iterator[Runner[P]]
+    """The best first."""
+    pilot: Pilot
+    sound: bool
+
+
+@dataclass(eq=False)
+class Search:
+    """One table's samples and views, and the partitions that earlier searches of it ended at."""
+
+    rows: Source[Any]
+    n_rows: int
+    weight: float
+    seed: int
+    _pilots: dict[int, Pilot] = field(default_factory=dict)
+    _views: dict[tuple[Pilot, str], tuple[list[View], list[View]]] = field(default_factory=dict)
+    _found: dict[tuple[Pilot, int], dict[str, Index]] = field(default_factory=dict)
+
+    def pilot(self, model: Mixing[Any], k: int) -> Pilot:
+        size = min(1 << (max(model.rows_needed(k), 2048) - 1).bit_length(), max(65_536, 64 * k))
+        size = max([size, *self._pilots])
+        if size not in self._pilots:
+            whole = next((pilot for pilot in self._pilots.values() if pilot.whole), None)
+            self._pilots[size] = whole or Pilot.draw(
+                self.rows, self.n_rows, self.weight, size, self.seed, model.oddness
+            )
+        return self._pilots[size]
+
+    def views(self, model: Mixing[Any], pilot: Pilot) -> tuple[list[View], list[View]]:
+        if (pilot, model.name) not in self._views:
+            self._views = {(pilot, model.name): model.views(pilot.block)}
+        return self._views[pilot, model.name]
+
+    def distinct_rows(self, model: Mixing[Any], k: int) -> tuple[int, bool]:
+        """In the sample for k components, and whether that is the whole table."""
+        pilot = self.pilot(model, k)
+        return len(self.views(model, pilot)[0][0].distinct.w), pilot.whole
+
+    def start(self, model: Mixing[P], k: int) -> P | None:
+        """The first that a search would try."""
+        pilot, rng = self.pilot(model, k), np.random.default_rng([self.seed, k, False])
+        labels = next(partitions(self.views(model, pilot)[0], k, rng))
+        return model.from_labels(pilot.block, labels, k)
+
+    def peaks(self, model: Mixing[P], k: int, starts: int, thorough: bool, hasty: bool) -> Peaks[P]:
+        """A `hasty` search ends early if its first starts find groups that are plain to see."""
+        pilot = self.pilot(model, k)
+        again = model.name in self._found.get((pilot, k), ())
+        rng = np.random.default_rng([self.seed, k, again])
+        race = _race_on(pilot, model, k)
+        hunt = _Hunt(model, k, pilot, race, rng, thorough)
+        if k == 1:
+            return Peaks(hunt.run([np.zeros(len(pilot.block), np.int32)]), pilot, True)
+        views, reserve = self.views(model, pilot)
+        scouts = hunt.first_round(
+            islice(partitions(reserve, k, rng), 2 * bool(reserve) * (starts > 1))
+        )
+        dealt = islice(partitions(views, k, rng), starts)
+        runners = hunt.first_round(islice(dealt, 2))
+        plain = hasty and (hunt.is_plain(runners, views[0]) or hunt.is_plain(scouts, views[0]))
+        if not plain:
+            runners += hunt.first_round(chain(self._hints(pilot, views[0], k, rng), dealt))
+        goal = scouts[0].objective if plain and scouts else -np.inf
+        field = race.later_rounds(runners, goal)
+        leaders = list(islice(field, 2))
+        if leaders and not plain and starts > 1:
+            leaders.insert(0, hunt.improved(leaders[0], views[0]))
+        if scouts and not plain:
+            scouts += hunt.first_round(islice(partitions(reserve, k, rng), 2, 2 + starts // 6))
+        # A scout's win must be clear, or a change of axes would choose among peaks that are level.
+        goal = leaders[0].objective + _DECISIVE * pilot.unit if leaders else -np.inf
+        if (scout := next(race.later_rounds(scouts, goal), None)) and scout.objective > goal:
+            leaders.insert(0, scout if plain else hunt.improved(scout, reserve[0]))
+        if not leaders:
+            return Peaks(iter(race.distinct(race.unsound)), pilot, False)
+        self._found.setdefault((pilot, k), {})[model.name] = hunt.labels(leaders[0])
+        peaks = Peaks(chain(race.distinct(leaders), field), pilot, True)
+        if plain or starts == 1 or not thorough:
+            return peaks
+        return self._rematch(model, k, peaks, [*runners[:1], *scouts[:1]])
+
+    def _rematch(
+        self, model: Mixing[P], k: int, peaks: Peaks[P], plainest: list[Runner[P]]
+    ) -> Peaks[P]:
+        """The leaders again on a larger sample, beside starts that no small one has yet misled."""
+        size = min(self.n_rows // 12, max(self.n_rows // 64, 6 * len(peaks.pilot.block)), 131_072)
+        if size < 3 * len(peaks.pilot.block):
+            return peaks
+        pilot = Pilot.draw(self.rows, self.n_rows, self.weight, size, self.seed + 1, model.oddness)
+        race = _race_on(pilot, model, k)
+        leaders = list(islice(peaks.runners, 4))
+        starts = [each.last.parameters for each in leaders] + [each.origin for each in plainest]
+        field = race.later_rounds(race.first_round(starts), places=4, steps=30)
+        return Peaks(chain(field, leaders, peaks.runners), pilot, True)
+
+    def _hints(self, pilot: Pilot, view: View, k: int, rng: np.random.Generator) -> Iterator[Index]:
+        """Earlier partitions: into k, into k - 1 with a split, and into k + 1 with a merger."""
+        yield from list(self._found.get((pilot, k), {}).values())[-3:]
+        for labels in list(self._found.get((pilot, k - 1), {}).values())[-1:]:
+            for _, rows in splits(view, labels, k - 1, rng)[:2]:
+                yield moved(labels, rows, k - 1)
+        for labels in list(self._found.get((pilot, k + 1), {}).values())[-1:]:
+            yield from mergers(view, labels, k + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Hunt(Generic[P]):
+    """The steps of one search, which go from partitions of the sample to runs and back."""
+
+    model: Mixing[P]
+    k: int
+    pilot: Pilot
+    race: Race[P]
+    rng: np.random.Generator
+    thorough: bool
+
+    def first_round(self, dealt: Iterable[Index]) -> list[Runner[P]]:
+        whole = (labels for labels in dealt if np.bincount(labels, minlength=self.k).all())
+        made = (self.model.from_labels(self.pilot.block, labels, self.k) for labels in whole)
+        return self.race.first_round(start for start in made if start is not None)
+
+    def run(self, dealt: Iterable[Index], goal: float = -np.inf) -> Iterator[Runner[P]]:
+        return self.race.later_rounds(self.first_round(dealt), goal)
+
+    def labels(self, runner: Runner[P]) -> Index:
+        return largest(self.model.shares(self.pilot.block, runner.last.parameters))
+
+    def is_plain(self, runners: list[Runner[P]], view: View) -> bool:
+        """Two starts went straight to one peak, at which no component looks like two."""
+        if len(runners) < 2 or not self.race.ties(*runners):
+            return False
+        ends = [runner.last for runner in runners]
+        if not all(
+            e.outcome is em.Outcome.CONVERGED and self.race.is_sound(e.parameters) for e in ends
+        ):
+            return False
+        return not has_double(view, self.labels(runners[0]), self.k, self.rng)
+
+    def improved(self, best: Runner[P], view: View) -> Runner[P]:
+        for _ in range(self.k if self.thorough else 1):
+            shares = self.model.shares(self.pilot.block, best.last.parameters)
+            moves = islice(rearrangements(view, shares, self.rng), 15 if self.thorough else 6)
+            other = next(self.run(moves, best.objective), best)
+            if other.objective <= best.objective + 0.1 * self.pilot.unit:
+                break
+            best = other
+        return best

@@ -1,0 +1,245 @@
+"""The choice of a mixture's count of components, and of its model, by BIC or ICL."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from likelier.solvers.mixtures import em
+from likelier.solvers.mixtures.em import Outcome
+from likelier.solvers.mixtures.race import Runner, finish
+from likelier.solvers.mixtures.search import STARTS, Mixing, Search
+
+ALWAYS_TRIED, MOST_TRIED, PATIENCE = 9, 64, 3
+"""An open search tries up to nine components, and then more until three in a row are no better."""
+
+_STATUS = {
+    Outcome.CONVERGED: "converged",
+    Outcome.FLAT: "converged",
+    Outcome.OUT_OF_PASSES: "stopped early",
+    Outcome.ABANDONED: "stopped early",
+    Outcome.COLLAPSED: "collapsed",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    model: Mixing[Any]
+    k: int
+    climb: em.Climb[Any] | None = None
+    """Over all the rows. `None` if every start collapsed."""
+    sound: bool = False
+    runner: Runner[Any] | None = None
+    """Where the race was over all the rows."""
+    others: Iterator[Runner[Any]] | None = None
+    entropy: float = math.nan
+    log_prior: float = 0.0
+    """The part of the objective that is not likelihood."""
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.climb.objective - self.log_prior if self.climb else math.nan
+
+    @property
+    def status(self) -> str:
+        if self.climb and not self.sound:
+            return "spurious"
+        return _STATUS[self.climb.outcome if self.climb else Outcome.COLLAPSED]
+
+
+class Selection:
+    """`candidates` lists what was tried."""
+
+    def __init__(self, search: Search, criterion: str, stop: em.Stopping, starts: int | None):
+        self.candidates: list[Candidate] = []
+        self._sound_in_race: set[int] = set()
+        self.search, self._criterion, self.stop, self._starts = search, criterion, stop, starts
+
+    def bic(self, candidate: Candidate) -> float:
+        penalty = candidate.model.n_parameters(candidate.k) * math.log(self.search.weight)
+        return penalty - 2 * candidate.log_likelihood
+
+    def _score(self, candidate: Candidate) -> tuple[bool, float]:
+        """Lower is better, and one that is not sound never beats one that is."""
+        score = self.bic(candidate) + (2 * candidate.entropy if self._criterion == "icl" else 0)
+        return not candidate.sound, math.inf if math.isnan(score) else score
+
+    @property
+    def best(self) -> Candidate:
+        return min(self.candidates, key=self._score)
+
+    def choose(
+        self,
+        models: Sequence[Mixing[Any]],
+        counts: Sequence[int],
+        least: int,
+        open_ended: bool,
+        spares: Sequence[Mixing[Any]] = (),
+    ) -> Candidate:
+        """The `spares` compete only if no model has a sound fit of two components or more.
+
+        If every count collapses, this is the largest lower one that does not, down to `least`.
+        """
+        # A request for a few plain steps is one to watch them, which a race would take unseen.
+        few_steps = not self.stop.tol and self.stop.max_iter < 100 and self._starts in (None, 1)
+        if few_steps and len(models) * len(counts) == 1:
+            start = self.search.start(models[0], counts[0])
+            if found := self.from_starts(models, [start], counts[0]):
+                return found
+        found = self._among(models, counts, open_ended)
+        several = [k for k in counts if k > 1]
+        usable = (
+            c.sound or (c.climb and c.k in self._sound_in_race) for c in self.candidates if c.k > 1
+        )
+        if spares and several and not any(usable):
+            found = self._among(spares, several, False)
+        for k in range(min(counts) - 1, least - 1, -1):
+            if not found.climb:
+                found = self._among(models, [k], False)
+        return found
+
+    def _among(
+        self, models: Sequence[Mixing[Any]], counts: Sequence[int], open_ended: bool
+    ) -> Candidate:
+        many = len(models) * len(counts) > 1
+        pilot = self.search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
+        # Each of many candidates also starts from its neighbours' results, and so needs fewer.
+        light = many and (len(models) > 2 or not pilot.whole)
+        for k in chain(counts, range(max(counts) + 1, MOST_TRIED + 1) if open_ended else ()):
+            lost = not any(c.sound for c in self.candidates if c.k >= k - PATIENCE)
+            if open_ended and k > min(counts) + PATIENCE and lost:
+                break
+            if k > max(counts) and self.best.k < k - PATIENCE:
+                break
+            self.candidates += [self._tried(m, k, many, light) for m in _distinct(models, k)]
+        if many:
+            self._refine()
+        return self._winner()
+
+    def _winner(self) -> Candidate:
+        """The best candidate that survives its last climb."""
+        while (leader := self.best).climb:
+            found = self.replace(leader, self._finished(leader))
+            if found.climb and (found.sound >= leader.sound or found is self.best):
+                return found
+        return leader
+
+    def from_starts(
+        self, models: Sequence[Mixing[Any]], starts: Sequence[Any], k: int
+    ) -> Candidate | None:
+        """The best of one climb for each model, unless they all collapse."""
+        for model, start in zip(models, starts):
+            blank = Candidate(model, k)
+            self.candidates.append(
+                self._with(blank, self._climb(model, start, self.stop)) if start else blank
+            )
+        if self.best.climb:
+            return self.best
+        self.candidates.clear()
+        return None
+
+    def replace(self, old: Candidate, new: Candidate) -> Candidate:
+        self.candidates[self.candidates.index(old)] = new
+        return new
+
+    def _tried(self, model: Mixing[Any], k: int, many: bool, light: bool) -> Candidate:
+        """Raced, and climbed over all the rows far enough to see where it is heading."""
+        starts = self._starts or (STARTS // 4 if light else STARTS)
+        runners, pilot, sound = self.search.peaks(model, k, starts, not light, self._starts is None)
+        self._sound_in_race |= {k} if sound else set()
+        if pilot.whole:
+            if (runner := next(runners, None)) is None:
+                return Candidate(model, k)
+            return self._scored(Candidate(model, k, runner.last, sound, runner, runners), many)
+        # A sample cannot rank peaks that are within its own noise of each other.
+        noise, stop = pilot.unit * model.n_parameters(k) ** 0.5 * 3, em.Stopping(3, 1e-3)
+        while finalists := list(islice(runners, 1 if light else 2)):
+            close = [r for r in finalists if r.objective > finalists[0].objective - noise]
+            if close[0].objective - close[-1].objective < 0.1 * pilot.unit:
+                del close[1:]
+            if len(close) == 1 and not many:
+                return Candidate(model, k, close[0].last, sound, None, runners)
+            climbs = [self._climb(model, runner.last.parameters, stop) for runner in close]
+            if climbs := [found for found in climbs if found.outcome is not Outcome.COLLAPSED]:
+                best = max(climbs, key=lambda c: (model.is_sound(c.parameters), c.objective))
+                found = Candidate(model, k, best, model.is_sound(best.parameters), None, runners)
+                return self._scored(found, many)
+        return Candidate(model, k)
+
+    def _climb(self, model: Mixing[Any], start: Any, stop: em.Stopping) -> em.Climb[Any]:
+        return em.climb(model, self.search.rows, start, stop)
+
+    def _scored(self, candidate: Candidate, compared: bool = True) -> Candidate:
+        """With its entropy, unless that would cost a large table a pass that nothing needs."""
+        wanted = self._criterion == "icl" or (compared and candidate.runner is not None)
+        if not (candidate.climb and wanted):
+            return candidate
+        summarize = partial(entropy, candidate.model, candidate.climb.parameters)
+        return replace(candidate, entropy=self.search.rows.reduce(summarize))
+
+    def _refine(self) -> None:
+        """Search harder for the leaders, and continue every climb that could still win."""
+        if self._starts is None:
+            for old in sorted(self.candidates, key=self._score)[: 3 if self.best.runner else 1]:
+                new = self._tried(old.model, old.k, True, False) if old.k > 1 else old
+                self.replace(old, min(old, new, key=self._score))
+        for old in sorted(self.candidates, key=self._score):
+            if old.runner or not old.climb or old.climb.outcome.settled:
+                continue
+            goal = old.log_likelihood + (self.bic(old) - self._score(self.best)[1]) / 2
+            goal = -math.inf if old is self.best else goal
+            if not em.is_hopeless(old.climb.objectives, goal):
+                stop = em.Stopping(200, 1e-3, max(1e-5 * self.search.n_rows, 0.5), 0, goal)
+                found = self._climb(old.model, old.climb.parameters, stop)
+                self.replace(old, self._with(old, found))
+
+    def _with(self, old: Candidate, found: em.Climb[Any]) -> Candidate:
+        if found.outcome is Outcome.COLLAPSED:
+            return Candidate(old.model, old.k)
+        new = replace(old, climb=found, sound=old.model.is_sound(found.parameters))
+        return self._scored(new, len(self.candidates) > 1)
+
+    def _finished(self, old: Candidate) -> Candidate:
+        """Climbed to the top. If it collapses on the way, the next runners are."""
+        assert old.climb is not None
+        if old.runner:
+            new = self._with(old, finish(old.model, self.search.rows, old.runner, self.stop))
+        else:
+            new = self._with(old, self._climb(old.model, old.climb.parameters, self.stop))
+        for runner in islice(old.others or (), 0 if new.sound else 4):
+            other = self._with(old, self._climb(old.model, runner.last.parameters, self.stop))
+            if (new := min(new, other, key=self._score)).sound:
+                break
+        return new
+
+    def table(self, chosen: Candidate) -> dict[str, list[Any]]:
+        """One that is not sound has no criterion, unless it was chosen for want of another."""
+        rows = self.candidates
+        bics = [self.bic(row) if row.sound or row is chosen else math.nan for row in rows]
+        icls = [bic + 2 * row.entropy for bic, row in zip(bics, rows)]
+        return {
+            "n_components": [row.k for row in rows],
+            "covariance_type": [row.model.name for row in rows],
+            "log_likelihood": [row.log_likelihood for row in rows],
+            "n_parameters": [row.model.n_parameters(row.k) for row in rows],
+            "bic": bics,
+            "icl": icls,
+            "status": [row.status for row in rows],
+            "chosen": [row is chosen for row in rows],
+        }
+
+
+def _distinct(models: Sequence[Mixing[Any]], k: int) -> list[Mixing[Any]]:
+    """With one component, models that differ in what components share are the same."""
+    first = {model.n_parameters(1): model for model in reversed(models)}
+    return [model for model in models if k > 1 or model in first.values()]
+
+
+def entropy(model: Mixing[Any], parameters: Any, block: Any) -> float:
+    """Of the rows' memberships."""
+    shares = model.shares(block, parameters)
+    return -float(np.vdot(shares, np.log(np.maximum(shares / block.weight, 1e-300))))
