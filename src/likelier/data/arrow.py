@@ -2,6 +2,7 @@
 
 from datetime import date as Date
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -50,6 +51,7 @@ def _as_text(values: Any) -> pa.Array:
     return pa.array([None if pd.isna(v) else level_text(v) for v in values], pa.string())
 
 
+@lru_cache(maxsize=64)
 def kind_of(stored: pa.DataType) -> Kind:
     types = pa.types
     if types.is_dictionary(stored) or types.is_boolean(stored):

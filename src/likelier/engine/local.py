@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextlib import nullcontext
 from itertools import accumulate, pairwise
 from typing import cast
 
@@ -12,7 +13,7 @@ from likelier.arrays import Array
 from likelier.engine.allowance import Allowance
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.merge import MergeTree, Summary, merge_summaries
-from likelier.engine.pool import run_tasks
+from likelier.engine.pool import one_blas_thread, run_tasks
 from likelier.engine.progress import Progress
 from likelier.engine.source import B, C, R, Result, Source, State
 from likelier.settings import current, thread_count
@@ -81,7 +82,9 @@ class LocalSource(Source[B]):
 
     def gather(self, function: Callable[[B], Array]) -> Array:
         if self.n_blocks == 1:
-            return function(self._load(0))
+            # BLAS would wake its threads for a product of this size, and may wait long for them.
+            with one_blas_thread if self.n_rows > 1_000 else nullcontext():
+                return function(self._load(0))
         whole: list[Array] = []
         lock = threading.Lock()
 

@@ -34,8 +34,8 @@ from likelier.solvers.linear.task import (
 from likelier.solvers.newton import Outcome, Quadratic, newton
 from likelier.solvers.triangles import cholesky, invert
 
-_SMALL = 2**20
-"""Cells up to which the last digits cost nothing that a user would notice."""
+# Cells up to which QR factors, and a pass in double length, cost little beside a call's overhead.
+_CHEAP_QR, _CHEAP_REFINEMENT = 2**20, 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +92,14 @@ def fit_least_squares(task: Task, request: Request) -> Fit:
     shift = (target.total - target.offset) / target.weight if task.terms.intercept else 0.0
     reduced, geometry = reduce_rows(task, shift, precise=request.is_flat)
     fit, inflation = _solve(reduced, task.terms, task.candidates, request, geometry)
-    fragile = _is_small(task) or inflation > 1e3
+    fragile = _cells(task) <= _CHEAP_REFINEMENT or inflation > 1e3
     if fragile or fit.estimate.deviance < 1e-5 * reduced.total_squares(task.terms.intercept):
         return _refine(task, fit, compensated=fragile)
     return fit
 
 
-def _is_small(task: Task) -> bool:
-    return task.target.rows * task.terms.width <= _SMALL
+def _cells(task: Task) -> int:
+    return task.target.rows * task.terms.width
 
 
 def reduce_rows(task: Task, shift: float, *, precise: bool) -> tuple[Reduced, rank.Geometry | None]:
@@ -119,7 +119,7 @@ def reduce_rows(task: Task, shift: float, *, precise: bool) -> tuple[Reduced, ra
             geometry = rank.from_gram(
                 gram, centre, partial(rank.residual_norms, task.designs, columns)
             )
-        if geometry is None or (_is_small(task) and geometry.inflation > 1e3):
+        if geometry is None or (_cells(task) <= _CHEAP_QR and geometry.inflation > 1e3):
             geometry, root = None, rank.qr_root(task.designs, columns, target=shifted)
         else:
             root = np.vstack([geometry.root, np.zeros(len(gram))])

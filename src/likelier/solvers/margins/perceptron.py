@@ -1,6 +1,6 @@
 """The perceptron: online, averaged, pocket and batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -38,7 +38,8 @@ def scores_every_update(planes: Planes) -> bool:
 
 
 def usual_passes(planes: Planes, method: str) -> int:
-    work = planes.designs.n_rows * max(planes.terms.n_dense / 50, 1) / 2e6
+    """1,000 up to 2,000 rows, and 10 from 20,000, where a pass makes many more updates."""
+    work = planes.designs.n_rows**2 * max(planes.terms.n_dense / 50, 1) / 4e9
     if method == "pocket" and scores_every_update(planes):
         work = planes.designs.n_rows**2 * (planes.terms.width + 10) * planes.outputs / 2e9
     return 1000 if method == "batch" else int(np.clip(1 / work, 10, 1000))
@@ -119,6 +120,8 @@ class Learner:
             order, seed = (
                 (np.arange(len(design)), int(rng.integers(2**62))) if rng else (np.arange(0), 0)
             )
+            if rng and len(counts) > 1:
+                design = replace(design, dense=np.ascontiguousarray(design.dense))
             rows = *row_parts(design), read_only(design.target), read_only(design.weight)
             done = perceptron_passes(*rows, order, self._rule, classes, *self._memory, seed, counts)
             parts.append(counts[:done].copy())
