@@ -8,6 +8,8 @@ from scipy import integrate, optimize, special, stats
 from sklearn.exceptions import ConvergenceWarning
 
 import likelier as lk
+from likelier.solvers.linear.penalty import Penalised, Penalty
+from likelier.solvers.newton import newton
 
 X6, Y6 = np.arange(6.0)[:, None], [0, 0, 1, 0, 1, 1]
 TABLE = make_table(300)
@@ -146,3 +148,12 @@ def test_a_wide_fit_says_what_it_cannot_report():
         model.predict_dist(X[:5])
     with pytest.raises(lk.DataError, match="only its mean"):
         model.posterior_.sample(3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_start_reaches_one_optimum(seed):
+    model = lk.LogisticRegression().fit(X, TABLE.classes)
+    objective = Penalised(model._problem_on((X, TABLE.classes)), Penalty.none(4))
+    start = np.random.default_rng(seed).normal(0, 3, 8)
+    found = newton(objective, start, tolerance=lambda _: 1e-14, max_iter=100)
+    assert_allclose(objective.coef_of(found.point)[:, 1:], model.coef_[1:])

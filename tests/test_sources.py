@@ -278,3 +278,10 @@ def test_killing_a_worker_changes_no_bit(client, monkeypatch):
     client.wait_for_workers(2)
     assert killed[0] not in client.run(os.getpid).values()
     assert_array_equal(model.coef_, expected.coef_)
+
+
+def test_imputing_a_dask_frame_gives_the_rows_of_the_pandas_one():
+    frame = make_table(99)[["a", "b"]]
+    frame.loc[::7, "b"] = np.nan
+    model = lk.GaussianMixture(2).fit(frame)
+    assert_allclose(model.impute(dd.from_pandas(frame, npartitions=2)), model.impute(frame))

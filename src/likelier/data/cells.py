@@ -76,6 +76,7 @@ def as_labels(cells: Cells) -> Labels:
         from likelier.data import arrow
 
         return arrow.as_labels(cells)
+    cells = np.ascontiguousarray(cells)
     low, high = cells.min().item(), cells.max().item()
     if -(2**15) < low <= high < min(low + 256, 2**15):
         # A few whole numbers, as class labels usually are, need no sorting.

@@ -211,7 +211,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
             raise DataError("A sparse matrix has no missing cells to impute.")
         filled, d = np.asarray(self._in_pieces(cells, X)), len(schema.numeric)
         table = products.as_table(schema, filled[:, :d], filled[:, d:].astype(np.intp))
-        return products.filled_from(X, table) if schema.named and hasattr(X, "iloc") else table
+        return products.filled_from(X, table) if schema.named and hasattr(X, "isetitem") else table
 
     def summary(self) -> Summary:
         """Each component's share and what sets it apart, its means, and what was compared."""
