@@ -268,6 +268,7 @@ def test_an_asymmetric_loss_orders_a_quantile(family, target):
         ({"loss": {"go": "__import__('os').getpid()"}}, "not allowed"),
         ({"loss": {"go": "9 ** 9 ** 9 ** 9"}}, "must be a finite number"),
         ({"base_rate": {"no": 0.5, "yes": 0.6}}, "sum to 1"),
+        ({"base_rate": {"no": 10**400, "yes": 0.6}}, "sum to 1"),
         ({"capacity": {"wait": 3}}, "action 'wait'"),
         ({"capacity": {"go": 1.5}}, "a count as an int"),
         (

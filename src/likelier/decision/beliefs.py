@@ -133,7 +133,7 @@ def read_base_rate(base_rate: Any, states: tuple[Level, ...]) -> Array | None:
         return None
     given = for_every_state(base_rate, states, "The base rate")
     numeric = all(isinstance(share, int | float | np.number) for share in given)
-    if not numeric or not (min(given) >= 0 and abs(sum(given) - 1) <= 1e-6):
+    if not numeric or not (0 <= min(given) <= max(given) <= 1 and abs(sum(given) - 1) <= 1e-6):
         raise DataError(f"The base rate must be shares that sum to 1, but it is {dict(base_rate)}.")
     return np.array(given, dtype=float) / sum(given)
 

@@ -53,6 +53,8 @@ class Standardized:
 
     def learn(self, observed: Observed) -> Self:
         spread = observed.spread()
+        if not np.isfinite(spread.scatter[0]):
+            raise ValueError("its values are too large to square")
         mean = float(spread.mean[0]) if self.center else 0.0
         squares = (spread.scatter + spread.weight * (spread.mean - mean) ** 2)[0]
         sd = float(np.sqrt(squares / max(spread.weight[0] - 1, 1))) if self.scale else 1.0
@@ -141,7 +143,7 @@ class Spline:
         low = low if self.lower_bound is None else float(self.lower_bound)
         high = high if self.upper_bound is None else float(self.upper_bound)
         knots = tuple(sorted(map(float, middle if self.knots is None else self.knots)))
-        if not low < high or not all(low <= knot <= high for knot in knots):
+        if not -1e100 < low < high < 1e100 or not all(low <= knot <= high for knot in knots):
             raise ValueError(
                 f"the knots must lie within a range, which here is {low:g} to {high:g}"
             )

@@ -13,6 +13,7 @@ from scipy.linalg import solve_triangular
 from likelier.arrays import Array, Index
 from likelier.data.linear.design import Design
 from likelier.engine.source import Source
+from likelier.errors import DataError
 from likelier.solvers.triangles import Triangle, cholesky, invert
 
 GRAM_INFLATION = 1e8
@@ -32,9 +33,9 @@ class Geometry(NamedTuple):
 
 
 def _assemble(root: Array, kept: Index, combinations: dict[int, Array], norms: Array) -> Geometry:
-    inflation = (
-        ((invert(root[:, kept]) ** 2).sum(axis=1) * norms[kept] ** 2).max() if len(kept) else 1
-    )
+    if not len(kept):
+        raise DataError("The model has nothing to estimate: every term is zero. Add an intercept.")
+    inflation = ((invert(root[:, kept]) ** 2).sum(axis=1) * norms[kept] ** 2).max()
     aliases = {
         j: np.flatnonzero(np.abs(weights) * norms > 1e-6 * norms[j])
         for j, weights in combinations.items()
