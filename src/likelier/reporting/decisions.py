@@ -11,6 +11,7 @@ from likelier.decision.evaluation import CostReport
 from likelier.decision.policy import Policy
 from likelier.models.summary import Grid, shown
 from likelier.reporting import page, plot
+from likelier.reporting.plot.decisions import as_shares
 from likelier.reporting.predictions import Account, percent
 from likelier.reporting.trial import FOLDS, Trial
 
@@ -96,11 +97,7 @@ def _pictures(policy: Policy, sample: Any) -> list[str]:
                 page.figure(partial(plot.risk, policy, state=rarer, data=usual or None), caption)
             )
     if policy.capacity:
-        shares = {
-            k: min(v / sample.n_rows, 1.0) if isinstance(v, int) else v
-            for k, v in policy.capacity.items()
-        }
-        scaled = copy(policy).set_params(capacity=shares)
+        scaled = copy(policy).set_params(capacity=as_shares(policy.capacity, sample.n_rows))
         caption = "What other limits would cost, as the model expects it of the training rows."
         pictures.append(page.figure(partial(plot.capacity, scaled, sample.table), caption))
     return pictures

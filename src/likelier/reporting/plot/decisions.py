@@ -66,9 +66,7 @@ def capacity(policy: Policy, X: Any, *, action: Any = None, ax: Axes | None = No
         )
     )
     sample = Sample.of(policy, X, {}, most=20_000)
-    shares = {
-        a: min(v / sample.n_rows, 1.0) if isinstance(v, int) else v for a, v in rule.limits.items()
-    }
+    shares = as_shares(rule.limits, sample.n_rows)
     cases = policy._cases(rule, sample.X, sample.table if rule.columns else None, {})
 
     def outcome(share: float) -> tuple[float, float]:
@@ -92,3 +90,8 @@ def capacity(policy: Policy, X: Any, *, action: Any = None, ax: Axes | None = No
         now = ax.plot(100 * shares[at], outcome(max(shares[at], least))[0], "o", color=ORANGE, ms=8)
         style.legend(ax, now, ["this policy"])
     return ax
+
+
+def as_shares(limits: Any, rows: int) -> dict[Any, float]:
+    """Limits that hold for a sample as they do for the table: counts become shares of its rows."""
+    return {k: min(v / rows, 1.0) if isinstance(v, int) else v for k, v in limits.items()}
