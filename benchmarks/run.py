@@ -22,6 +22,11 @@ def duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
+def verdict(excess, tolerance):
+    """`excess` is the share by which our objective lies above the peer's."""
+    return "equal" if abs(excess) <= tolerance else "better" if excess < 0 else "WORSE"
+
+
 def main(words):
     import harness
 
@@ -49,9 +54,6 @@ def main(words):
             race = build()
             ours, peer, theirs, excess = harness.run(race)
             worse |= not excess <= race.tolerance
-            verdict = (
-                "equal" if abs(excess) <= race.tolerance else "better" if excess < 0 else "WORSE"
-            )
             goal = f"{target:g}x" + (" (missed)" if theirs / ours < target else "")
             cells = (
                 name,
@@ -60,7 +62,9 @@ def main(words):
                 f"{peer} {duration(theirs)}",
                 f"{theirs / ours:.1f}x",
             )
-            print(f"| {' | '.join(cells)} | {goal} | {verdict} |", flush=True)
+            print(
+                f"| {' | '.join(cells)} | {goal} | {verdict(excess, race.tolerance)} |", flush=True
+            )
         if checks := chosen(harness.CHECKS):
             print("\n| Figure | Measured | Limit |\n|---|---|---|")
         for name, unit, limit, measure in checks:
