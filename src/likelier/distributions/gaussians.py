@@ -18,6 +18,7 @@ from likelier.distributions.covariances import Structure
 from likelier.kernels import quadratic
 from likelier.kernels.conditional import fill_missing
 from likelier.kernels.factors import invert_small, mark_degenerate, write_natural
+from likelier.kernels.gram import weighted_grams
 from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HOLES
 
 COLLINEAR = 1e-11
@@ -115,7 +116,13 @@ class Gaussians:
     def _expands(self) -> bool:
         # Writing out the products pays only if enough groups share them, and they stay in cache.
         count, d = self.means.shape
-        return (self.diagonal or d <= min(8 * count, 48)) and self.is_compact
+        worthwhile = self.diagonal or (d <= min(8 * count, 48) and not (self._pools and d > 8))
+        return worthwhile and self.is_compact
+
+    @cached_property
+    def _pools(self) -> bool:
+        """Whether one matrix serves several groups, and so one product a row can."""
+        return not self.diagonal and len(self.covariances) < len(self.means) and self.is_compact
 
     @cached_property
     def planes(self) -> Array:
@@ -165,6 +172,11 @@ class Gaussians:
             for k, mean in enumerate(self.means):
                 with np.errstate(over="ignore"):
                     scores[k] += np.nansum(self._cell_terms(X - mean, k), axis=1)
+        elif complete and self._pools:
+            self.add_planes(X, scores)
+            common = np.full((1, len(X)), self.factors.log_peaks[0])
+            quadratic.add_distances(X, self.centre[None], self.factors.roots, -0.5, common)
+            scores += common
         elif complete:
             quadratic.add_distances(X, self.means, self.factors.roots, -0.5, scores)
             scores += self.factors.log_peaks[:, None]
@@ -215,6 +227,8 @@ class Gaussians:
             known = self._expanded_moments(rows_of(X, whole), True, members.shares.take(whole, 1))
             others = Shared(members.shares.take(holed, 1))
             return known.merge(self._own_moments(rows_of(X, holed), False, others))
+        if isinstance(members, Shared) and complete and self._pools:
+            return self._pooled_moments(X, members.shares)
         if self.diagonal:
             return self._completed(members.spread(X))
         return self._own_moments(X, complete, members)
@@ -240,6 +254,12 @@ class Gaussians:
             total = total + absent * offsets
             squares = squares[:, :d] + absent * (offsets**2 + self.covariances)
         return GroupMoments.from_sums(sums[:, 0], total, squares, self.centre)
+
+    def _pooled_moments(self, X: Array, shares: Array) -> GroupMoments:
+        sums = np.zeros((len(shares), 1 + X.shape[1]))
+        quadratic.add_sums(X, self.centre, LINEAR, shares, sums)
+        squares = weighted_grams(X, self.centre, shares.sum(axis=0, keepdims=True))[:, 1:, 1:]
+        return GroupMoments.from_sums(sums[:, 0], sums[:, 1:], squares, self.centre)
 
     def _completed(self, seen: Spread) -> GroupMoments:
         unseen = Spread(seen.absent, self.means, seen.absent * self.covariances, seen.absent)

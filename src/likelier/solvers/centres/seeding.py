@@ -124,6 +124,13 @@ def descend(sample: Sample, centres: Array, tol: float = _ROUGHLY, most: int = 3
     return Found(centres, float(w @ costs.ravel()), labels, costs, sweeps + 2)
 
 
+def best_descent(
+    sample: Sample, k: int, rng: np.random.Generator, tries: int, seeds: Seeds = greedy_seeds
+) -> Found:
+    descents = (descend(sample, seeds(sample, k, rng)) for _ in range(tries))
+    return min(descents, key=lambda found: found.cost)
+
+
 def swap_search(sample: Sample, found: Found, rng: np.random.Generator, sweeps: float) -> Found:
     """Seed a few more centres, descend, merge as many away, descend, and keep what is better.
 
@@ -169,8 +176,8 @@ def search(
 
     def start(number: int) -> None:
         own = np.random.default_rng([seed, number]) if starts > 1 else rng
-        tries = (descend(sample, seeds(sample, k, own)) for _ in range(seedings))
-        found[number] = swap_search(sample, min(tries, key=lambda one: one.cost), own, sweeps)
+        first = best_descent(sample, k, own, seedings, seeds)
+        found[number] = swap_search(sample, first, own, sweeps)
 
     run_tasks(start, starts)
     return min((found[number] for number in range(starts)), key=lambda best: best.cost)

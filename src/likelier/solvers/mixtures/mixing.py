@@ -18,7 +18,7 @@ from likelier.distributions.parts import NormalPart, Product, select, short_of_z
 from likelier.engine.source import Source
 from likelier.kernels.shares import to_shares
 from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.partitions import View, centred, standardized, whitened
+from likelier.solvers.mixtures.partitions import View, centred, standardized, whitened, widest
 from likelier.solvers.mixtures.shrinkage import estimate_classes, from_observed
 
 LEAST_SHARE = -45.0
@@ -227,12 +227,8 @@ def _coordinates(part: Any, block: Block) -> Array:
         if part.law.joint:
             X = np.nan_to_num(X) if isinstance(X, np.ndarray) else X
             X = X * (np.maximum((X * X).sum(axis=1), 1e-300) ** -0.5)[:, None]
-        if isinstance(X, np.ndarray) and X.shape[1] <= _MOST_COORDINATES:
-            return standardized(X, w)
-        X = centred(X, w) if isinstance(X, np.ndarray) else X
-        # One round of power iteration turns random directions towards those with the most spread.
-        sketch = centred(X @ rng.standard_normal((X.shape[1], _MOST_COORDINATES // 2)), w)
-        return standardized(X @ np.linalg.qr(X.T @ (sketch * w[:, None]))[0], w)
+        few = isinstance(X, np.ndarray) and X.shape[1] <= _MOST_COORDINATES
+        return standardized(X if few else widest(X, w, _MOST_COORDINATES // 2, 1), w)
     levels = part.firsts[-1]
     places = (
         np.eye(levels) if levels <= _MOST_COORDINATES else rng.standard_normal((levels, 64)) / 8

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,9 @@ Rescale = Callable[[Array, Array], Array]
 
 def centred(X: Array, w: Array) -> Array:
     """With a missing cell at its column's mean."""
-    absent = np.isnan(X)
+    if not (absent := np.isnan(X)).any():
+        X = X - X[0].astype(float)
+        return X - w @ X / w.sum()
     X = np.where(absent, 0.0, X - np.fmin.reduce(X, axis=0).astype(float))
     return np.where(absent, 0.0, X - w @ X / np.maximum(w @ ~absent, 1e-300))
 
@@ -35,6 +38,17 @@ def whitened(X: Array, w: Array) -> Array:
     X = standardized(X, w)
     lengths, axes = np.linalg.eigh(X.T * (w / w.sum()) @ X)
     return X @ (axes / np.sqrt(np.maximum(lengths, 1e-14)))
+
+
+def widest(X: Any, w: Array, count: int, rounds: int) -> Array:
+    """The rows, dense or sparse, along about the `count` directions in which they spread most."""
+    X = centred(X, w) if isinstance(X, np.ndarray) else X
+    if isinstance(X, np.ndarray) and X.shape[1] <= count:
+        return X
+    axes = np.random.default_rng(0).standard_normal((X.shape[1], count))
+    for _ in range(rounds):
+        axes = X.T @ (centred(X @ axes, w) * w[:, None])
+    return X @ np.linalg.qr(axes)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +112,7 @@ def _halves(view: View, rows: Index, rng: np.random.Generator) -> tuple[float, I
     """The best cut of some rows in their own scale: what it is worth, and the rows on one side."""
     if len(rows) < 4 or len((own := view.take(rows)).distinct.w) < 2:
         return 0.0, rows[:0]
-    found = seeding.search(own.distinct, 2, rng, starts=3, sweeps=0)
+    found = seeding.best_descent(own.distinct, 2, rng, 3)
     total = own.w @ ((own.points - own.w @ own.points / own.w.sum()) ** 2).sum(axis=1)
     # Any group gains 2/π a row from a cut, since its widest direction has a variance of 1 or more.
     worth = total - found.cost - 2 / np.pi * own.w.sum()
@@ -114,10 +128,35 @@ def splits(view: View, labels: Index, k: int, rng: np.random.Generator) -> list[
 
 def has_double(view: View, labels: Index, k: int, rng: np.random.Generator) -> bool:
     """Whether some group, in its own axes, gains far more from a cut than a normal one would."""
-    view, sizes = replace(view, rescale=whitened), np.bincount(labels, view.w, k)
-    return any(
-        _halves(view, np.flatnonzero(labels == g), rng)[0] > 0.18 * sizes[g] for g in range(k)
-    )
+    for group in range(k):
+        own = view.take(rows := np.flatnonzero(labels == group))
+        # Among nearly as many axes as rows, one cuts any group cleanly.
+        X = widest(view.points[rows, : view.X.shape[1]], own.w, 1 + min(len(rows) // 25, 7), 2)
+        worth = _halves(replace(own, X=X, rescale=whitened), np.arange(len(rows)), rng)[0]
+        if worth > 0.18 * own.w.sum():
+            return True
+    return False
+
+
+def share_near_borders(view: View, labels: Index, k: int) -> float:
+    """Of the rows: those that lie over two thirds of the way from their mean to a border."""
+    centres = Known(labels, view.w, k).spread(view.points).mean
+    along, between = view.points @ centres.T, centres @ centres.T
+    rows, lengths = np.arange(len(labels)), between.diagonal()
+    gaps = lengths[labels, None] - 2 * between[labels] + lengths
+    progress = along - along[rows, labels, None] - between[labels] + lengths[labels, None]
+    progress[rows, labels] = -np.inf
+    return float(view.w @ (3 * progress > gaps).any(axis=1) / view.w.sum())
+
+
+def lengthwise_splits(view: View, labels: Index, k: int) -> Iterator[Index]:
+    """Partitions with one group more: each group, the heaviest first, is halved along its length.
+
+    Clusters that overlap leave no gap for `splits` to find, but they do stretch their group.
+    """
+    for group in np.argsort(-np.bincount(labels, view.w, k), kind="stable"):
+        if len(rows := np.flatnonzero(labels == group)):
+            yield moved(labels, rows[widest(view.points[rows], view.w[rows], 1, 8)[:, 0] > 0], k)
 
 
 def moved(labels: Index, rows: Index, group: int) -> Index:

@@ -49,8 +49,8 @@ class Race(Generic[P]):
         second = self._round(iter(field), max(len(field) // 3, places), 15, goal)
         return self._round(second, 2, steps, goal, final=True)
 
-    def ties(self, one: Runner[P], other: Runner[P]) -> bool:
-        return abs(one.objective - other.objective) <= 1e-3 * self.unit
+    def ties(self, one: Runner[P], other: Runner[P], within: float = 1e-3) -> bool:
+        return abs(one.objective - other.objective) <= within * self.unit
 
     def distinct(self, runners: Iterable[Runner[P]]) -> list[Runner[P]]:
         """The best first. Of those that tie, the earliest stays, so rounding decides nothing."""

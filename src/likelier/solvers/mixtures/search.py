@@ -15,16 +15,22 @@ from likelier.solvers.mixtures.em import P
 from likelier.solvers.mixtures.partitions import (
     View,
     has_double,
+    lengthwise_splits,
     mergers,
     moved,
     partitions,
     rearrangements,
+    share_near_borders,
     splits,
 )
 from likelier.solvers.mixtures.pilot import Pilot
 from likelier.solvers.mixtures.race import Race, Runner
 
 STARTS = 20
+_OMENS = 4
+"""The starts, past the first few, that must also collapse before a search gives up."""
+_PLAIN_DOUBT = 0.02
+"""The share of the rows that a plain clustering may expect to misplace."""
 _DECISIVE = 4.0
 """The log-likelihood by which a start from a view in reserve must win."""
 
@@ -127,34 +133,48 @@ class Search:
         scouts = hunt.first_round(
             islice(partitions(reserve, k, rng), 2 * bool(reserve) * (starts > 1))
         )
+        if hasty and reserve and hunt.is_plain(scouts, reserve[0]):
+            return self._ended(hunt, race.later_rounds(scouts))
         dealt = islice(partitions(views, k, rng), starts)
         runners = hunt.first_round(islice(dealt, 2))
-        plain = hasty and (hunt.is_plain(runners, views[0]) or hunt.is_plain(scouts, views[0]))
-        if not plain:
-            runners += hunt.first_round(chain(self._hints(pilot, views[0], k, rng), dealt))
-        goal = scouts[0].objective if plain and scouts else -np.inf
-        field = race.later_rounds(runners, goal)
+        if hasty and hunt.is_plain(runners, views[0]):
+            return self._ended(hunt, race.later_rounds(runners + scouts))
+        runners += hunt.first_round(
+            chain(self._hints(pilot, views[0], k, rng), islice(dealt, _OMENS))
+        )
+        if runners or scouts or not hasty:
+            runners += hunt.first_round(dealt)
+        field = race.later_rounds(runners)
         leaders = list(islice(field, 2))
-        if leaders and not plain and starts > 1:
+        if leaders and starts > 1:
             leaders.insert(0, hunt.improved(leaders[0], views[0]))
-        if scouts and not plain:
+        if scouts:
             scouts += hunt.first_round(islice(partitions(reserve, k, rng), 2, 2 + starts // 6))
         # A scout's win must be clear, or a change of axes would choose among peaks that are level.
         goal = leaders[0].objective + _DECISIVE * pilot.unit if leaders else -np.inf
         if (scout := next(race.later_rounds(scouts, goal), None)) and scout.objective > goal:
-            leaders.insert(0, scout if plain else hunt.improved(scout, reserve[0]))
-        if not leaders:
-            return Peaks(iter(race.distinct(race.unsound)), pilot, False)
-        self._found.setdefault((pilot, k), {})[model.name] = hunt.labels(leaders[0])
-        peaks = Peaks(chain(race.distinct(leaders), field), pilot, True)
-        if plain or starts == 1 or not thorough:
-            return peaks
-        return self._rematch(model, k, peaks, [*runners[:1], *scouts[:1]])
+            leaders.insert(0, hunt.improved(scout, reserve[0]))
+        peaks = self._ended(hunt, chain(race.distinct(leaders), field))
+        if peaks.sound and starts > 1 and thorough:
+            return self._rematch(hunt, peaks, [*runners[:1], *scouts[:1]])
+        return peaks
 
-    def _rematch(
-        self, model: Mixing[P], k: int, peaks: Peaks[P], plainest: list[Runner[P]]
-    ) -> Peaks[P]:
+    def nearest_peaks(self, model: Mixing[P], k: int) -> Peaks[P]:
+        """Only those that k-means on the standardised columns leads to."""
+        pilot, rng = self.pilot(model, k), np.random.default_rng([self.seed, k, False])
+        hunt = _Hunt(model, k, pilot, _race_on(pilot, model, k), rng, thorough=False)
+        views, reserve = self.views(model, pilot)
+        return self._ended(hunt, hunt.run(islice(partitions(reserve or views[:1], k, rng), 2)))
+
+    def _ended(self, hunt: "_Hunt[P]", field: Iterator[Runner[P]]) -> Peaks[P]:
+        if (leader := next(field, None)) is None:
+            return Peaks(iter(hunt.race.distinct(hunt.race.unsound)), hunt.pilot, False)
+        self._found.setdefault((hunt.pilot, hunt.k), {})[hunt.model.name] = hunt.labels(leader)
+        return Peaks(chain([leader], field), hunt.pilot, True)
+
+    def _rematch(self, hunt: "_Hunt[P]", peaks: Peaks[P], plainest: list[Runner[P]]) -> Peaks[P]:
         """The leaders again on a larger sample, beside starts that no small one has yet misled."""
+        model, k = hunt.model, hunt.k
         size = min(self.n_rows // 12, max(self.n_rows // 64, 6 * len(peaks.pilot.block)), 131_072)
         if size < 3 * len(peaks.pilot.block):
             return peaks
@@ -162,6 +182,10 @@ class Search:
         race = _race_on(pilot, model, k)
         leaders = list(islice(peaks.runners, 4))
         starts = [each.last.parameters for each in leaders] + [each.origin for each in plainest]
+        # A component that fits the small sample's noise may be needed where two clusters overlap.
+        view = self.views(model, hunt.pilot)[0][0]
+        fewer = next(mergers(view, hunt.labels(leaders[0]), k))
+        starts += hunt.starts(islice(lengthwise_splits(view, fewer, k - 1), 2))
         field = race.later_rounds(race.first_round(starts), places=4, steps=30)
         return Peaks(chain(field, leaders, peaks.runners), pilot, True)
 
@@ -185,11 +209,22 @@ class _Hunt(Generic[P]):
     race: Race[P]
     rng: np.random.Generator
     thorough: bool
+    _tried: dict[bytes, list[Runner[P]]] = field(default_factory=dict)
 
-    def first_round(self, dealt: Iterable[Index]) -> list[Runner[P]]:
+    def starts(self, dealt: Iterable[Index]) -> Iterator[P]:
         whole = (labels for labels in dealt if np.bincount(labels, minlength=self.k).all())
         made = (self.model.from_labels(self.pilot.block, labels, self.k) for labels in whole)
-        return self.race.first_round(start for start in made if start is not None)
+        return (start for start in made if start is not None)
+
+    def first_round(self, dealt: Iterable[Index]) -> list[Runner[P]]:
+        """A partition that comes again, under any numbering of its groups, is run only once."""
+        runners = []
+        for labels in dealt:
+            _, first_rows, groups = np.unique(labels, return_index=True, return_inverse=True)
+            if (key := first_rows[groups].tobytes()) not in self._tried:
+                self._tried[key] = self.race.first_round(self.starts([labels]))
+            runners += self._tried[key]
+        return runners
 
     def run(self, dealt: Iterable[Index], goal: float = -np.inf) -> Iterator[Runner[P]]:
         return self.race.later_rounds(self.first_round(dealt), goal)
@@ -198,15 +233,19 @@ class _Hunt(Generic[P]):
         return largest(self.model.shares(self.pilot.block, runner.last.parameters))
 
     def is_plain(self, runners: list[Runner[P]], view: View) -> bool:
-        """Two starts went straight to one peak, at which no component looks like two."""
-        if len(runners) < 2 or not self.race.ties(*runners):
+        """Two starts went straight to one answer, in which no component looks like two."""
+        if len(runners) < 2 or not self.race.ties(runners[0], runners[1], within=0.1):
             return False
-        ends = [runner.last for runner in runners]
-        if not all(
-            e.outcome is em.Outcome.CONVERGED and self.race.is_sound(e.parameters) for e in ends
-        ):
+        parameters = runners[0].last.parameters
+        shares = self.model.shares(self.pilot.block, parameters)
+        labels, sure = largest(shares), shares.max(axis=0).sum() / shares.sum()
+        if sure < 1 - _PLAIN_DOUBT or not self.race.is_sound(parameters):
             return False
-        return not has_double(view, self.labels(runners[0]), self.k, self.rng)
+        # With few rows for its parameters, a model is sure of any partition.
+        few = len(labels) < 5 * self.model.n_parameters(self.k)
+        if few and share_near_borders(view, labels, self.k) > _PLAIN_DOUBT:
+            return False
+        return not has_double(view, labels, self.k, self.rng)
 
     def improved(self, best: Runner[P], view: View) -> Runner[P]:
         for _ in range(self.k if self.thorough else 1):

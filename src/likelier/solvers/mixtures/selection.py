@@ -57,6 +57,7 @@ class Selection:
     def __init__(self, search: Search, criterion: str, stop: em.Stopping, starts: int | None):
         self.candidates: list[Candidate] = []
         self._sound_in_race: set[int] = set()
+        self._spares: Sequence[Mixing[Any]] = ()
         self.search, self._criterion, self.stop, self._starts = search, criterion, stop, starts
 
     def bic(self, candidate: Candidate) -> float:
@@ -96,6 +97,7 @@ class Selection:
             c.sound or (c.climb and c.k in self._sound_in_race) for c in self.candidates if c.k > 1
         )
         if spares and several and not any(usable):
+            self._spares = spares
             found = self._among(spares, several, False)
         for k in range(min(counts) - 1, least - 1, -1):
             if not found.climb:
@@ -149,7 +151,12 @@ class Selection:
     def _tried(self, model: Mixing[Any], k: int, many: bool, light: bool) -> Candidate:
         """Raced, and climbed over all the rows far enough to see where it is heading."""
         starts = self._starts or (STARTS // 4 if light else STARTS)
-        runners, pilot, sound = self.search.peaks(model, k, starts, not light, self._starts is None)
+        if model in self._spares:
+            # Their highest peaks are the same collapse: a component for each rare value.
+            runners, pilot, sound = self.search.nearest_peaks(model, k)
+        else:
+            hasty = self._starts is None
+            runners, pilot, sound = self.search.peaks(model, k, starts, not light, hasty)
         self._sound_in_race |= {k} if sound else set()
         if pilot.whole:
             if (runner := next(runners, None)) is None:
