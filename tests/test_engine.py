@@ -94,3 +94,15 @@ assert kernel(double)(2) == 4
 def test_importing_the_package_loads_no_numerical_library():
     code = "import sys, likelier.cli.main; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 9), (8, 8), (171, 3), (333, 21)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_every_layout_loads_the_same_tiles(shape, dtype):
+    X = np.random.default_rng(0).normal(size=shape).astype(dtype)
+    centre, w = np.linspace(-1, 1, shape[1]), np.arange(1.0, len(X) + 1)
+    Z = np.c_[np.ones(len(X)), X - centre]
+    spaced = X.repeat(2, axis=1)[:, ::2]
+    for stored in X, np.asfortranarray(X), spaced, X[::-1].copy()[::-1], np.c_[X, X][:, : shape[1]]:
+        gram = weighted_grams(stored, centre, w[None])[0]
+        np.testing.assert_allclose(gram, Z.T * w @ Z, rtol=1e-12, atol=1e-9)

@@ -25,6 +25,11 @@ def kernel(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(**_OPTIONS | options)(function))
 
 
+def bare_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so is spared counting references to its arrays."""
+    return kernel(function, _nrt=False, forceinline=True)
+
+
 def strict_kernel(function: Function) -> Function:
     """A kernel whose arithmetic is done as written, for code that tracks its own rounding."""
     return kernel(function, fastmath=False)

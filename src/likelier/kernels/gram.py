@@ -10,6 +10,7 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.kernels.compile import kernel
+from likelier.kernels.loading import aligned_zeros, load_tile
 from likelier.kernels.prefetch import CACHE_LINE, prefetch
 
 TILE = 160
@@ -29,17 +30,9 @@ def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None =
 
 
 @kernel
-def _aligned_zeros(rows: int) -> Array:
-    """A vector load that straddles two cache lines costs double."""
-    room = np.zeros(rows * TILE + 8)
-    skip = -np.int64(room.ctypes.data) % CACHE_LINE // 8
-    return room[skip : skip + rows * TILE].reshape(rows, TILE)
-
-
-@kernel
 def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Array) -> None:
     (n, p), padded = X.shape, grams.shape[1]
-    room = _aligned_zeros(padded + 5)
+    room = aligned_zeros(padded + 5, TILE)
     tile, scaled, w = room[:padded], room[padded:-1], room[-1]
     # The next tile lies in memory as one strip a row, or one a column.
     by_rows = X.strides[0] >= X.strides[1]
@@ -48,11 +41,7 @@ def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Ar
         m = min(TILE, n - start)
         for i in range(m):
             tile[0, i] = 1.0
-        rows = X[start : start + m]
-        for j in range(p):
-            middle = centre[j]
-            for i in range(m):
-                tile[1 + j, i] = rows[i, j] - middle
+        load_tile(X[start : start + m], centre, tile[1:])
         for j in range(len(extra)):
             for i in range(m):
                 tile[1 + p + j, i] = extra[j, start + i]

@@ -3,17 +3,13 @@
 A row is [1, dense - centre, sparse], where `sparse` is a CSR matrix's three arrays or `None`.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import bare_kernel
 from likelier.kernels.prefetch import CACHE_LINE, prefetch
-
-# These loops allocate nothing, and counting references to arrays would take half their time.
-_bare_kernel = partial(kernel, _nrt=False, forceinline=True)
 
 MOST_REPEATS = 10_000
 """Updates that one visit to a heavy row may make."""
@@ -54,7 +50,7 @@ class Memory(NamedTuple):
     """The weight so far, the updates until the next note, the notes made, and their stride."""
 
 
-@_bare_kernel
+@bare_kernel
 def _sparse_dot(sparse: Any, i: Any, first: int, weights: Array, k: int) -> float:
     starts, columns, values = sparse
     total = 0.0
@@ -63,7 +59,7 @@ def _sparse_dot(sparse: Any, i: Any, first: int, weights: Array, k: int) -> floa
     return total
 
 
-@_bare_kernel
+@bare_kernel
 def _dot(dense: Array, centre: Array, sparse: Any, i: Any, weights: Array, k: int) -> float:
     """Without the intercept."""
     total = 0.0
@@ -74,14 +70,14 @@ def _dot(dense: Array, centre: Array, sparse: Any, i: Any, weights: Array, k: in
     return total
 
 
-@_bare_kernel
+@bare_kernel
 def _bump(weights: Array, lagged: Array, now: float, k: int, j: Any, change: float) -> None:
     weights[k, j] += change
     if len(lagged):
         lagged[k, j] += change * now
 
 
-@_bare_kernel
+@bare_kernel
 def _add(
     dense: Array,
     centre: Array,
@@ -106,7 +102,7 @@ def _add(
         _bump(weights, lagged, now, k, -1, step * pulled)
 
 
-@_bare_kernel
+@bare_kernel
 def _fetch(dense: Array, sparse: Any, i: Any) -> None:
     if dense.strides[0] >= dense.strides[1]:
         row = np.int64(dense.ctypes.data) + i * dense.strides[0]
@@ -119,7 +115,7 @@ def _fetch(dense: Array, sparse: Any, i: Any) -> None:
             prefetch(np.int64(columns.ctypes.data) + at * columns.itemsize)
 
 
-@_bare_kernel
+@bare_kernel
 def _shuffle(order: Index, state: Any) -> Any:
     """Fisher and Yates's shuffle, with Knuth's 64-bit congruential generator."""
     for at in range(len(order) - 1, 0, -1):
@@ -129,7 +125,7 @@ def _shuffle(order: Index, state: Any) -> Any:
     return state
 
 
-@_bare_kernel
+@bare_kernel
 def _score(
     dense: Array, centre: Array, sparse: Any, i: Any, offset: float, weights: Array, k: int
 ) -> float:
@@ -141,7 +137,7 @@ def _score(
     )
 
 
-@_bare_kernel
+@bare_kernel
 def _margin(
     dense: Array,
     centre: Array,
@@ -164,7 +160,7 @@ def _margin(
     return mine - best, rival
 
 
-@_bare_kernel
+@bare_kernel
 def _pass(
     dense: Array,
     centre: Array,
@@ -225,7 +221,7 @@ def _pass(
     return missed
 
 
-@_bare_kernel
+@bare_kernel
 def perceptron_passes(
     dense: Array,
     centre: Array,
@@ -255,7 +251,7 @@ def perceptron_passes(
     return len(mistakes)
 
 
-@_bare_kernel
+@bare_kernel
 def _note(weights: Array, clock: Array, notes: Array) -> None:
     clock[1] -= 1
     if clock[1] <= 0 and clock[2] < len(notes):
@@ -277,7 +273,7 @@ class Duals(NamedTuple):
     """Its product with the rule's `pull`."""
 
 
-@_bare_kernel
+@bare_kernel
 def dual_ascent(
     dense: Array,
     centre: Array,

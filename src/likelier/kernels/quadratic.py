@@ -8,7 +8,8 @@ group that lies far from the centre for its width, where `add_distances` keeps e
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import bare_kernel, kernel
+from likelier.kernels.loading import aligned_zeros, load_tile
 
 TILE = 128
 
@@ -20,23 +21,7 @@ def feature_count(columns: int, form: int) -> int:
     return 1 + columns + (columns * (columns + 1) // 2 if form == PRODUCTS else form * columns)
 
 
-@kernel
-def _aligned(rows: int) -> Array:
-    room = np.zeros(rows * TILE + 8)
-    skip = -np.int64(room.ctypes.data) % 64 // 8
-    return room[skip : skip + rows * TILE].reshape(rows, TILE)
-
-
-@kernel
-def _load(rows: Array, centre: Array, tile: Array) -> None:
-    """Centre and transpose. Past the last row, the tile keeps finite values that do not count."""
-    for j in range(rows.shape[1]):
-        middle = centre[j]
-        for i in range(len(rows)):
-            tile[j, i] = rows[i, j] - middle
-
-
-@kernel
+@bare_kernel
 def _expand(features: Array, d: int, form: int) -> None:
     for i in range(TILE):
         features[0, i] = 1.0
@@ -59,9 +44,9 @@ def _expand(features: Array, d: int, form: int) -> None:
 @kernel
 def add_scores(X: Array, centre: Array, form: int, natural: Array, scores: Array) -> None:
     """Add `natural` (groups × features) times each row's features to `scores` (groups × rows)."""
-    features, product = _aligned(natural.shape[1]), _aligned(len(natural))
+    features, product = aligned_zeros(natural.shape[1], TILE), aligned_zeros(len(natural), TILE)
     for start in range(0, len(X), TILE):
-        _load(X[start : start + TILE], centre, features[1:])
+        load_tile(X[start : start + TILE], centre, features[1:])
         _expand(features, X.shape[1], form)
         np.dot(natural, features, product)
         for k in range(len(natural)):
@@ -73,10 +58,10 @@ def add_scores(X: Array, centre: Array, form: int, natural: Array, scores: Array
 @kernel
 def add_sums(X: Array, centre: Array, form: int, shares: Array, sums: Array) -> None:
     """Add `shares` (groups × rows) times the rows' features to `sums` (groups × features)."""
-    features, weights = _aligned(sums.shape[1]), _aligned(len(sums))
+    features, weights = aligned_zeros(sums.shape[1], TILE), aligned_zeros(len(sums), TILE)
     product = np.empty(sums.shape)
     for start in range(0, len(X), TILE):
-        _load(X[start : start + TILE], centre, features[1:])
+        load_tile(X[start : start + TILE], centre, features[1:])
         _expand(features, X.shape[1], form)
         for k in range(len(sums)):
             target, source = weights[k], shares[k, start : start + TILE]
@@ -94,9 +79,14 @@ def add_sums(X: Array, centre: Array, form: int, shares: Array, sums: Array) -> 
 def add_distances(X: Array, means: Array, roots: Array, factor: float, scores: Array) -> None:
     """Add `factor` times |root (x - mean)|² to each group's scores. One root may serve them all."""
     d = X.shape[1]
-    tile, centred, white, zero = _aligned(d), _aligned(d), _aligned(d), np.zeros(d)
+    tile, centred, white, zero = (
+        aligned_zeros(d, TILE),
+        aligned_zeros(d, TILE),
+        aligned_zeros(d, TILE),
+        np.zeros(d),
+    )
     for start in range(0, len(X), TILE):
-        _load(X[start : start + TILE], zero, tile)
+        load_tile(X[start : start + TILE], zero, tile)
         for k in range(len(means)):
             for j in range(d):
                 source, target, middle = tile[j], centred[j], means[k, j]
