@@ -110,3 +110,17 @@ def test_a_saved_model_predicts_the_same_bits(entry, tmp_path):
     loaded = lk.load(tmp_path / "model.lk")
     assert_array_equal(entry.output(loaded, X), entry.output(model, X))
     assert repr(loaded.summary()) == repr(model.summary())
+
+
+@every()
+def test_a_cell_that_is_not_finite_touches_its_own_row_alone(entry):
+    X, y = entry.data(complete=True)
+    model, holed = entry.fit(X, y), X.assign(b=X.b.mask(X.index == 7))
+    found = entry.output(model, holed)
+    assert_allclose(np.delete(found, 7, 0), np.delete(entry.output(model, X), 7, 0), atol=1e-12)
+    assert np.isfinite(found[7]).all()
+    for value in np.inf, -np.inf:
+        for method in "predict", "predict_proba", "decision_function", "predict_dist":
+            if hasattr(model, method):
+                with pytest.raises(lk.DataError, match=r"'b' has -?inf in row 7"):
+                    getattr(model, method)(holed.fillna({"b": value}))

@@ -42,6 +42,9 @@ def to_cells(values: Any, column: str) -> Cells:
             array = np.asarray(values)
             if array.dtype.kind in "biuf" and not np.ma.is_masked(values):
                 return read_only(array)
+    elif hasattr(values, "to_arrow") and values.dtype.is_float() and values.n_chunks() == 1:
+        # Polars gives NaN for a null, and is several times quicker at this than at Arrow.
+        return read_only(values.to_numpy())
     from likelier.data import arrow
 
     return arrow.to_cells(values, column)

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -68,11 +68,29 @@ class Schema:
         return open_table(X, self._expected)
 
     def apply(
-        self, function: Callable[[Block], Array], X: Any, model: str, **arguments: Any
+        self,
+        function: Callable[[Block], Array],
+        X: Any,
+        model: str,
+        arguments: Mapping[str, Any],
+        reveals_gaps: bool = False,
     ) -> Array:
-        """A result for every row of a new table. `arguments` are roles, such as its exposure."""
+        """A result for every row of a new table. `arguments` are roles, such as its exposure.
+
+        A function that `reveals_gaps` raises a `DataError` on meeting a number that is not finite.
+        It is first tried on each block unchecked, which spares a pass over the cells.
+        """
         unseen: Unseen = []
-        result = self.blocks(X, model, arguments, unseen).gather(function)
+        table = self.open(X)
+        trusting = reveals_gaps and not (self.sparse or table.sparse or self.missing == "error")
+        layout, blocks = self._conformed(table, model, arguments, unseen, trusting)
+
+        def attempt(block: Block) -> Array:
+            with suppress(DataError), np.errstate(all="ignore"):
+                return function(block)
+            return function(replace(block, complete=layout.check_numbers(block)))
+
+        result = blocks.gather(attempt if trusting else function)
         warn_of_unseen(unseen)
         return result
 
@@ -83,14 +101,23 @@ class Schema:
 
         Every row is there, unless `arguments` has a target: then rows count as they do in a fit.
         """
-        table = self.open(X)
+        return self._conformed(self.open(X), model, arguments, unseen, trusting=False)[1]
+
+    def _conformed(
+        self,
+        table: Table,
+        model: str,
+        arguments: Mapping[str, Any],
+        unseen: Unseen | None,
+        trusting: bool,
+    ) -> tuple[Layout, Source[Block]]:
         roles, given = locate_roles(table, arguments)
         layout = self.match(table, roles, model)
 
         def conform(block: Block) -> Block:
             if "y" in roles and not len(block := layout.usable_rows(block, self.missing)):
                 return block
-            complete = layout.check_numbers(block)
+            complete = trusting or layout.check_numbers(block)
             if block.roles:
                 layout.check_roles(block)
             if self.missing == "error" and not (complete and (block.codes != MISSING).all()):
@@ -98,7 +125,7 @@ class Schema:
             return self.recoded(block, complete, unseen)
 
         blocks = layout.blocks(table, given).derive(conform)
-        return blocks if unseen is None else blocks.remarking(partial(_remarks_on, unseen))
+        return layout, blocks if unseen is None else blocks.remarking(partial(_remarks_on, unseen))
 
     def match(self, table: Table, roles: dict[str, str | None], model: str) -> Layout:
         """Where a new table keeps the columns that the model was fitted on."""

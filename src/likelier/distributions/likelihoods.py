@@ -10,7 +10,7 @@ from scipy import special
 
 from likelier.arrays import Array, Index
 from likelier.distributions.families import Binomial, Family
-from likelier.distributions.links import LINKS, Link, Logit, TailLink
+from likelier.distributions.links import LINKS, Link, Logit, TailLink, has_tails
 
 
 class Curvature(Enum):
@@ -199,6 +199,6 @@ def log_softmax(eta: Array) -> Array:
 
 def likelihood_of(family: Family, link_name: str) -> Likelihood:
     link = LINKS[link_name]
-    if isinstance(family, Binomial) and isinstance(link, TailLink):
+    if isinstance(family, Binomial) and has_tails(link):
         return LogitLikelihood() if isinstance(link, Logit) else TailLikelihood(link)
     return FamilyLikelihood(family, link, link_name == family.canonical_link)

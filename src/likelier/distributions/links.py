@@ -1,7 +1,7 @@
 """Links: how a linear score `eta` gives a mean `mu`."""
 
 from dataclasses import dataclass
-from typing import Protocol, final, runtime_checkable
+from typing import Protocol, TypeGuard, final
 
 import numpy as np
 from scipy import special
@@ -24,7 +24,6 @@ class Link(Protocol):
         """The mean's derivative in the score, and the ratio of its second derivative to that."""
 
 
-@runtime_checkable
 class TailLink(Link, Protocol):
     """A link whose mean is a probability, and which knows both tails in logs."""
 
@@ -32,6 +31,10 @@ class TailLink(Link, Protocol):
         """log mu and log(1 - mu)."""
 
     def log_density(self, eta: Array) -> Array: ...
+
+
+def has_tails(link: Link) -> TypeGuard[TailLink]:
+    return link.ends == (0.0, 1.0)
 
 
 @final

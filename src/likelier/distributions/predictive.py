@@ -12,7 +12,7 @@ from likelier.distributions import continuous, counts
 from likelier.distributions.base import Distribution
 from likelier.distributions.families import Binomial, Family, Gaussian
 from likelier.distributions.likelihoods import log_softmax, softmax
-from likelier.distributions.links import Link, Log, TailLink
+from likelier.distributions.links import Link, Log, has_tails
 from likelier.distributions.quadrature import log_average, normal_rules, score_clouds
 
 
@@ -25,16 +25,16 @@ class Response:
     df: float = np.inf
     """The degrees of freedom behind a Gaussian's estimated noise."""
 
-    def allows(self, eta: Array) -> Mask:
-        """Whether a score has a mean that the family can have."""
-        if isinstance(self.link, TailLink):
+    def allows(self, eta: Array, mu: Array | None = None) -> Mask:
+        """Whether a score has a mean that the family can have. Give the mean, if it is known."""
+        if has_tails(self.link):
             return np.isfinite(eta)
         with np.errstate(over="ignore"):
-            mu = self.link.mean(eta)
+            mu = self.link.mean(eta) if mu is None else mu
         return (self.family.range.low < mu) & (mu < self.family.range.high)
 
     def at(self, eta: Array, dispersion: Any) -> Distribution:
-        if isinstance(self.family, Binomial) and isinstance(self.link, TailLink):
+        if isinstance(self.family, Binomial) and has_tails(self.link):
             log_odds = np.subtract(*self.link.log_tails(eta))
             return counts.Binomial(np.rint(1 / dispersion), log_odds=log_odds)
         if isinstance(self.family, Gaussian) and self.df < np.inf:
@@ -47,7 +47,7 @@ class Response:
             mu = self.link.mean(eta)
             rate, bend = self.link.slopes(eta, mu)
             own = np.abs(rate) / np.sqrt(self.family.variance(mu) * dispersion)
-        curved = np.ones(()) if isinstance(self.link, TailLink) else np.abs(bend)
+        curved = np.ones(()) if has_tails(self.link) else np.abs(bend)
         return np.fmax(np.where(own < 1e150, own, 0), curved).clip(0, 1e150)
 
 

@@ -8,17 +8,21 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
+from likelier.kernels.loading import aligned_zeros, load_tile
 
 LANES = 64
 
 
+@kernel
 def tiled(X: Array) -> Array:
     """The last tile is filled up with the first row."""
-    whole, rest = divmod(len(X), LANES)
-    tiles = np.empty((whole + bool(rest), X.shape[1], LANES))
-    tiles[:whole] = X[: whole * LANES].reshape(whole, LANES, X.shape[1]).transpose(0, 2, 1)
-    if rest:
-        tiles[-1, :, :rest], tiles[-1, :, rest:] = X[-rest:].T, X[0, :, None]
+    (n, d), zero = X.shape, np.zeros(X.shape[1])
+    tiles = aligned_zeros(-(-n // LANES) * d, LANES).reshape(-1, d, LANES)
+    for t in range(len(tiles)):
+        load_tile(X[t * LANES : (t + 1) * LANES], zero, tiles[t])
+    for j in range(d):
+        for i in range(n - (len(tiles) - 1) * LANES, LANES):
+            tiles[-1, j, i] = X[0, j]
     return tiles
 
 

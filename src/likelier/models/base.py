@@ -9,12 +9,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from likelier.arrays import Array
-from likelier.data.block import Block
+from likelier.data.block import Block, Observations
 from likelier.data.names import Matcher
 from likelier.data.schema import Schema, Unseen, warn_of_unseen
 from likelier.data.training import Note, Training
 from likelier.engine.source import Source
 from likelier.errors import DataError, listing, warn
+from likelier.kernels.shares import largest
 
 
 class Estimator(BaseEstimator):
@@ -64,7 +65,13 @@ class Estimator(BaseEstimator):
                 warn(text, category)
 
     def _apply(self, function: Callable[[Block], Array], X: Any, **roles: Any) -> Array:
-        return self._schema.apply(function, X, type(self).__name__, **roles)
+        return self._schema.apply(function, X, type(self).__name__, roles, self._scores_reveal_gaps)
+
+    @property
+    def _scores_reveal_gaps(self) -> bool:
+        """Whether each prediction raises a `DataError` if a block that claims to be complete has
+        a number that is not finite. The cells then need no pass of their own."""
+        return False
 
     def _roles(
         self, X: Any, given: Mapping[str, Any], needed: tuple[str, ...] = ()
@@ -121,9 +128,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _winners(self, block: Block) -> Array:
         scores = self._class_scores(block)
-        return (
-            (scores[1] > scores[0]).astype(np.intp) if len(scores) == 2 else scores.argmax(axis=0)
-        )
+        return (scores[1] > scores[0]).view(np.int8) if len(scores) == 2 else largest(scores)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""
@@ -138,6 +143,18 @@ class Classifier(ClassifierMixin, Estimator):
 
         right, weight = self._total(count, X, y, sample_weight=sample_weight)
         return float(right / weight)
+
+
+def require_finite(scores: Array, rows: Observations, *, best_only: bool = False) -> Array:
+    """`scores` is outputs × rows. With `best_only`, a row may have others of minus infinity."""
+    if not np.isfinite(scores).all():
+        finite = np.isfinite(scores.max(axis=0)) if best_only else np.isfinite(scores).all(axis=0)
+        if not finite.all():
+            raise DataError(
+                f"The numbers in {rows.where(int(finite.argmin()))} lie too far from the training "
+                "rows for a prediction to be computed. Check their units."
+            )
+    return scores
 
 
 def require_target(y: Any, model: object) -> None:

@@ -263,7 +263,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
         coef = self.coef_
         return signed_distance(self.decision_function(X), coef)
 
-    def _class_scores(self, block: Block) -> Array:
+    def _log_joint(self, block: Block) -> Array:
         normal = self.product_.parts[0]
         if normal.structure.shared and block.complete and normal.gaussians.is_compact:
             return self._discriminants(block)

@@ -17,9 +17,9 @@ from likelier.data.training import Note, Training
 from likelier.distributions.categorical import Categorical
 from likelier.distributions.parts import NormalPart, Product
 from likelier.distributions.students import Students
-from likelier.errors import DataError, DataWarning, counted, listing
+from likelier.errors import DataWarning, counted, listing
 from likelier.kernels.shares import largest, to_shares
-from likelier.models.base import Classifier
+from likelier.models.base import Classifier, require_finite
 from likelier.models.groups import columns, products
 from likelier.models.summary import Grid, Summary
 from likelier.solvers.mixtures.redundancy import Basis
@@ -32,12 +32,7 @@ LEAST_LOG = -700.0
 def posterior(scores: Array, block: Block) -> Array:
     """Turn groups × rows of log scores into probabilities, and return each row's log evidence."""
     evidence = to_shares(scores, ones(len(block)), LEAST_LOG)
-    if not np.isfinite(evidence.sum()):
-        raise DataError(
-            f"The numbers in {block.where(int(np.isfinite(evidence).argmin()))} lie too far from "
-            "the training rows for a probability to be computed. Check their units."
-        )
-    return evidence
+    return require_finite(evidence[None], block)[0]
 
 
 class GenerativeClassifier(Classifier):
@@ -88,7 +83,15 @@ class GenerativeClassifier(Classifier):
         """Classes × Gaussian columns."""
         return products.gaussians_of(self._product, self.basis_).means
 
+    @property
+    def _scores_reveal_gaps(self) -> bool:
+        return len(self.basis_.kept) == len(self.schema_.numeric)
+
     def _class_scores(self, block: Block) -> Array:
+        return require_finite(self._log_joint(block), block, best_only=True)
+
+    def _log_joint(self, block: Block) -> Array:
+        """Classes × rows, less any term that is the same for every class."""
         columns.check_values(self.product_.parts, self.schema_, block)
         return self.product_.log_joint(block)
 
@@ -104,24 +107,26 @@ class GenerativeClassifier(Classifier):
         """The log-odds of the second class; with more classes, a score each, of which the
         differences are log-odds."""
         if len(self._product.weights) != 2:
-            return self._in_pieces(lambda block: self._discriminants(block).T, X)
+            return self._in_pieces(
+                lambda block: require_finite(self._discriminants(block), block, best_only=True).T, X
+            )
         return self._in_pieces(lambda block: np.diff(self._class_scores(block), axis=0)[0], X)
 
     def _discriminants(self, block: Block) -> Array:
-        return self._class_scores(block)
+        return self._log_joint(block)
 
     def predict_proba(self, X: Any) -> Array:
         """Rows × `classes_`, at the point estimate. A missing cell carries no evidence."""
 
         def probabilities(block: Block) -> Array:
-            posterior(scores := self._class_scores(block), block)
+            posterior(scores := self._log_joint(block), block)
             return scores.T
 
         return self._in_pieces(probabilities, X)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Finite however far into a tail a row lies."""
-        return self._in_pieces(lambda block: _normalised(self._class_scores(block), block), X)
+        return self._in_pieces(lambda block: _normalised(self._log_joint(block), block), X)
 
     def predict_dist(self, X: Any, plug_in: bool = False) -> Categorical:
         """Class probabilities that allow for the uncertainty of the Gaussians, in `probs`.

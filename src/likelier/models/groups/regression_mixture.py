@@ -68,6 +68,8 @@ class RegressionMixture(HiddenComponents, ScoreModel):
            [ 2.]])
     """
 
+    _scores_reveal_gaps = False
+
     def __init__(
         self,
         n_components: Any = 2,

@@ -10,34 +10,22 @@ from likelier.data.block import Block
 from likelier.data.filling import MAX_COLUMNS
 from likelier.data.linear.terms import Terms
 from likelier.data.training import Note, Training
-from likelier.errors import DataError, counted
+from likelier.errors import counted
 from likelier.kernels.gram import weighted_grams
-from likelier.models.base import Classifier, require_two_classes
+from likelier.models.linear.classes import ScoreClassifier
 from likelier.models.linear.inference import raw_coefficients
-from likelier.models.linear.scored import ScoreModel, Scorer
-from likelier.models.planes import signed_distance
+from likelier.models.linear.scored import Scorer
 from likelier.models.summary import Grid, Summary
 from likelier.solvers.linear.estimate import Coefficients
 from likelier.solvers.margins.planes import Planes, standing
 
-MAX_CLASSES = 1_000
 _FILLER_ROWS = 4096
 
 
-class Discriminant(Classifier, ScoreModel):
+class Discriminant(ScoreClassifier):
     history_: Array
     converged_: bool
     n_iter_: int
-
-    def decision_function(self, X: Any) -> Array:
-        """One score a class, of which the largest wins; for two, one that favours the second."""
-        if len(self._schema.classes or ()) == 2:
-            return self._apply(lambda block: self._scores(block)[0], X)
-        return self._apply(lambda block: self._scores(block).T, X)
-
-    def signed_distance(self, X: Any) -> Array:
-        """Each row's distance to the boundary, in the terms' units, shaped as its scores are."""
-        return signed_distance(np.asarray(self.decision_function(X)), self.coef_)
 
     def summary(self) -> Summary:
         """The weights in the terms' own units, and how they do on the training rows."""
@@ -58,13 +46,6 @@ class Discriminant(Classifier, ScoreModel):
         facts = {"rows": self.n_rows_, "training_error": self.training_error_}
         return facts | {"margin": self.margin_, "converged": self.converged_}
 
-    def _scores(self, block: Block) -> Array:
-        return self.terms_.design(block).scores(self._point.placed)
-
-    def _class_scores(self, block: Block) -> Array:
-        scores = self._scores(block)
-        return scores if len(scores) > 1 else np.vstack([np.zeros(len(block)), scores])
-
     def _adopt(
         self, training: Training, planes: Planes, coef: Array, notes: Iterable[Note], **fitted: Any
     ) -> None:
@@ -84,16 +65,6 @@ def _missing_notes(training: Training) -> list[Note]:
     rows = counted(training.incomplete_rows, "row")
     text = f"Kept {rows} with missing cells. Being missing is a term of its own."
     return [Note(text)] if training.incomplete_rows else []
-
-
-def require_classes(training: Training) -> None:
-    schema = training.schema
-    require_two_classes(schema)
-    if len(schema.classes or ()) > MAX_CLASSES:
-        raise DataError(
-            f"The target {schema.title('y')!r} has more than {MAX_CLASSES:,} classes. Group the "
-            "rare ones, or use a regression."
-        )
 
 
 def ready_for_missing(terms: Terms, training: Training) -> Terms:

@@ -11,7 +11,8 @@ from likelier.data.training import Note
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError
 from likelier.models.base import require_choice, require_stopping_rule
-from likelier.models.linear.discriminant import Discriminant, ready_for_missing, require_classes
+from likelier.models.linear.classes import require_classes
+from likelier.models.linear.discriminant import Discriminant, ready_for_missing
 from likelier.solvers.margins.hinge import fit_hinge
 from likelier.solvers.margins.margins import Minimiser, Plane, fit_sigmoid, fit_squared
 from likelier.solvers.margins.planes import Planes
@@ -89,7 +90,7 @@ class LinearClassifier(Discriminant):
         self._check_parameters()
         with one_blas_thread:
             training, terms = self._read(X, {"y": y, "sample_weight": sample_weight}, "labels")
-            require_classes(training)
+            require_classes(training.schema)
             terms = ready_for_missing(terms, training)
             designs = training.blocks.derive(terms.design).kept()
             planes = Planes.of(designs, terms, training.weight, bool(self.standardize))

@@ -18,18 +18,14 @@ from likelier.distributions.likelihoods import (
 from likelier.distributions.predictive import mixed_log_softmax
 from likelier.distributions.priors import Prior
 from likelier.engine.pool import one_blas_thread
-from likelier.errors import DataError
-from likelier.models.base import Classifier, require_two_classes
 from likelier.models.linear.bayesian import BayesianLinearModel
+from likelier.models.linear.classes import ScoreClassifier, require_classes
 from likelier.models.linear.inference import Quality, laplace_evidence
-from likelier.models.planes import signed_distance
 from likelier.solvers.linear.glm import Baseline, Fitter
 from likelier.solvers.linear.task import Target, Task
 
-MAX_CLASSES = 1_000
 
-
-class LogisticRegression(Classifier, BayesianLinearModel):
+class LogisticRegression(ScoreClassifier, BayesianLinearModel):
     """Class probabilities from linear scores: the logistic model, or softmax over more classes.
 
     Parameters
@@ -90,14 +86,9 @@ class LogisticRegression(Classifier, BayesianLinearModel):
         request = self._request(dispersion=1.0)
         with one_blas_thread:
             training, terms = self._read(X, {"y": y, "sample_weight": sample_weight}, "labels")
-            require_two_classes(training.schema)
+            require_classes(training.schema)
             shares = training.class_weights
             assert shares is not None
-            if len(shares) > MAX_CLASSES:
-                raise DataError(
-                    f"The target {training.schema.title('y')!r} has {len(shares):,} classes, "
-                    f"and the limit is {MAX_CLASSES:,}. Group the rare ones, or use a regression."
-                )
             designs = training.blocks.derive(terms.design).kept()
             task = Task(designs, terms, Target.of_classes(designs, training))
             baseline = Baseline(np.log(shares[1:] / shares[0]), 1.0, 1.0, can_separate=True)
@@ -110,16 +101,6 @@ class LogisticRegression(Classifier, BayesianLinearModel):
         self.class_prior_ = shares / shares.sum()
         self._remember(training, self._adopt(training, terms, estimate, fitter.findings, quality))
         return self
-
-    def decision_function(self, X: Any) -> Array:
-        """The log-odds of the second class; with more classes, each one's against the first."""
-        if len(self._schema.classes or ()) == 2:
-            return self._apply(lambda block: self._scores(block)[0], X)
-        return self._apply(lambda block: self._class_scores(block).T, X)
-
-    def signed_distance(self, X: Any) -> Array:
-        """Each row's distance to the boundary, in the terms' units, shaped as its scores are."""
-        return signed_distance(self.decision_function(X), self.coef_)
 
     def predict_proba(self, X: Any) -> Array:
         """Rows × `classes_`, at the point estimate."""
@@ -135,17 +116,11 @@ class LogisticRegression(Classifier, BayesianLinearModel):
         log_probs = np.asarray(self._apply(partial(self._log_probs, plug_in=plug_in), X))
         return Categorical(classes=self.classes_, log_probs=log_probs)
 
-    def _scores(self, block: Block) -> Array:
-        return self.terms_.design(block).scores(self._point.placed)
-
-    def _class_scores(self, block: Block) -> Array:
-        return np.vstack([np.zeros(len(block)), self._scores(block)])
-
     def _log_probs(self, block: Block, plug_in: bool) -> Array:
         if plug_in:
             return log_softmax(self._scores(block)).T
         design, scorer = self.terms_.design(block), self._uncertain
-        return mixed_log_softmax(design.scores(scorer.placed), scorer.covariance(design)).T
+        return mixed_log_softmax(scorer(design), scorer.covariance(design)).T
 
     def _likelihood(self) -> Likelihood:
         return _likelihood_over(len(self.classes_))

@@ -25,6 +25,7 @@ from likelier.errors import DataError, listing
 from likelier.models.base import require_two_classes
 from likelier.models.linear import measures
 from likelier.models.linear.bayesian import BayesianLinearModel
+from likelier.models.linear.scored import Scorer
 from likelier.solvers.linear.estimate import MAX_HESSIAN, Request
 from likelier.solvers.linear.glm import Fitter
 from likelier.solvers.linear.least_squares import Fit, fit_least_squares
@@ -103,21 +104,24 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         X = self._schema.open(X)
         return X, self._roles(X, given, ("exposure", "offset", *needed))
 
-    def _checked_scores(self, design: Design, placed: Array) -> Array:
-        eta = design.offset_scores(placed[0])
-        if not is_least_squares(self.family_, self.link_):
-            valid = Response(self.family_, LINKS[self.link_]).allows(eta)
-            if not valid.all():
-                raise DataError(
-                    f"No valid mean exists for {design.where(int(valid.argmin()))}: its score is "
-                    f"{eta[valid.argmin()]:g}, which the {self.link_} link takes outside the "
-                    f"{self.family_.name} family's range. The row lies beyond what this model can "
-                    "describe; leave it out, or refit with the family's default link."
-                )
-        return eta
+    def _checked(self, design: Design, scorer: Scorer) -> tuple[Array, Array]:
+        """Each row's score, and its mean."""
+        eta, response = scorer(design)[0], Response(self.family_, LINKS[self.link_])
+        if is_least_squares(self.family_, self.link_):
+            return eta, eta
+        with np.errstate(over="ignore"):
+            mu = response.link.mean(eta)
+        if not (valid := response.allows(eta, mu)).all():
+            raise DataError(
+                f"No valid mean exists for {design.where(int(valid.argmin()))}: its score is "
+                f"{eta[valid.argmin()]:g}, which the {self.link_} link takes outside the "
+                f"{self.family_.name} family's range. The row lies beyond what this model can "
+                "describe; leave it out, or refit with the family's default link."
+            )
+        return eta, mu
 
     def _mean(self, design: Design) -> Array:
-        return LINKS[self.link_].mean(self._checked_scores(design, self._point.placed))
+        return self._checked(design, self._point)[1]
 
     def _predict(self, X: Any, **given: Any) -> Array:
         X, roles = self._new_roles(X, given, ())
@@ -136,8 +140,8 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
 
         def describe(block: Block) -> Array:
             design = self._design(self.terms_, block)
+            eta = self._checked(design, scorer)[0]
             variance = np.zeros(len(block)) if plug_in else scorer.covariance(design)[:, 0, 0]
-            eta = self._checked_scores(design, scorer.placed)
             return np.array(
                 [eta, dispersion * np.maximum(variance, 0), dispersion / design.fit_weight]
             ).T

@@ -15,7 +15,8 @@ from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, counted, listing
 from likelier.models.base import require_choice, require_stopping_rule, require_target
 from likelier.models.linear import incremental
-from likelier.models.linear.discriminant import Discriminant, ready_for_missing, require_classes
+from likelier.models.linear.classes import require_classes
+from likelier.models.linear.discriminant import Discriminant, ready_for_missing
 from likelier.solvers.margins.perceptron import METHODS, Learner, Progress, usual_passes
 from likelier.solvers.margins.planes import Planes
 
@@ -122,7 +123,7 @@ class Perceptron(Discriminant):
     def _learn(self, training: Training, terms: Terms, *, batch: bool) -> None:
         resume = batch and self.__sklearn_is_fitted__()
         require_choice("method", self.method, METHODS)
-        require_classes(training)
+        require_classes(training.schema)
         if not self.standardize:
             terms = replace(terms, spread=replace(terms.spread, mean=np.zeros(terms.n_numbers)))
         blocks = training.blocks.kept()

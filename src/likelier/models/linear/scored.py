@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.data.linear.design import Design
 from likelier.data.linear.formula import Formula
 from likelier.data.linear.terms import Terms
 from likelier.data.names import Matcher
 from likelier.data.opening import open_table
 from likelier.data.training import Note, TargetKind, Training, read_training
 from likelier.errors import DataError, counted, listing
-from likelier.models.base import Estimator, require_choice, require_target
+from likelier.models.base import Estimator, require_choice, require_finite, require_target
 from likelier.solvers.linear.estimate import Coefficients
 from likelier.solvers.linear.problem import ScoreCovariance
 
@@ -29,6 +30,11 @@ class Scorer:
     @cached_property
     def placed(self) -> Array:
         return self.terms.expand(self.coef.mean)
+
+    def __call__(self, design: Design) -> Array:
+        """Outputs × rows, with any offset."""
+        with np.errstate(all="ignore"):
+            return require_finite(design.offset_scores(self.placed), design)
 
     @cached_property
     def covariance(self) -> ScoreCovariance:
@@ -47,6 +53,10 @@ class ScoreModel(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    @property
+    def _scores_reveal_gaps(self) -> bool:
+        return not (self.terms_.formula or self.terms_.missing_shares.any())
 
     @property
     def term_names_(self) -> list[str]:

@@ -67,6 +67,11 @@ class Metric(Protocol):
         """A total of costs, in the user's terms."""
 
 
+def _measures_directly(points: Points, centres: Array) -> bool:
+    """A float32 screen pays only where it has many centres to rule out."""
+    return len(points) <= LANES or (len(centres) <= 8 and centres.shape[1] <= 48)
+
+
 class Euclidean:
     manhattan = False
 
@@ -74,7 +79,7 @@ class Euclidean:
         return centres
 
     def labels(self, points: Points, centres: Array) -> Index:
-        if len(points) <= LANES:
+        if _measures_directly(points, centres):
             return nearest_by_tiles(points, centres, False)[0]
         n = len(points)
         labels, rows = np.zeros(n, np.int32), np.arange(n, dtype=np.int32)
@@ -83,6 +88,8 @@ class Euclidean:
         return labels
 
     def nearest(self, points: Points, centres: Array) -> tuple[Index, Array]:
+        if _measures_directly(points, centres):
+            return nearest_by_tiles(points, centres, False)
         labels, costs = self.labels(points, centres), np.empty(len(points))
         own_squares(points.X, points.stretch, centres, labels, costs)
         return labels, costs
