@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from contextlib import suppress
 from itertools import islice, pairwise
+from operator import eq
 from typing import NamedTuple
 
 from likelier.data.files.options import Options, remedy
@@ -76,7 +77,7 @@ def sniff(head: bytes, whole: bool, options: Options, file: str) -> Dialect:
         header = body[0]
     names = [name or f"column {at + 1}" for at, name in enumerate(given)]
     check_names(names, file)
-    padded = re.search(f'[\\n{re.escape(delimiter)}] +"[^"]', text[: rows[-1].end])
+    padded = '"' in text and re.search(f'[\\n{re.escape(delimiter)}] +"[^"]', text[: rows[-1].end])
     return Dialect(
         delimiter,
         names,
@@ -154,8 +155,11 @@ def _has_values(row: _Row) -> bool:
 def _is_data(rows: list[_Row], at: int) -> bool:
     """Whether a row has a number, or a word that recurs in its column."""
     own = rows[at].cells
-    below = (row.cells for row in rows[at + 1 :] if row.cells != own)
-    return _has_values(rows[at]) or any(a and a == b for row in below for a, b in zip(own, row))
+    below, words = (
+        (row.cells for row in rows[at + 1 :] if row.cells != own),
+        [a or None for a in own],
+    )
+    return _has_values(rows[at]) or any(any(map(eq, words, row)) for row in below)
 
 
 def _require_names(header: _Row, body: list[_Row], file: str) -> None:

@@ -88,7 +88,7 @@ class Evidence:
                     known[text] = where(row)
 
     def count(self, *shapes: Shape | str) -> int:
-        return sum(self.counts[shape] for shape in shapes)
+        return sum([count for shape, count in self.counts.items() if shape in shapes])
 
     def shown(self, *shapes: Shape) -> dict[str, str]:
         return {t: w for shape in shapes for t, w in self.examples.get(shape, {}).items()}
@@ -133,14 +133,15 @@ class CellReader:
 
     def glance(self, cells: pa.Array) -> Sighting:
         """For a file's first rows, of which nothing is known. Most columns are plain numbers."""
-        values = None if self._options.date_format else self._bare(cells, Shape.WHOLE)
-        if values is not None:
+        first = cells[:20].to_pylist()
+        at = next((at for at, text in enumerate(first) if _SURELY_POINT.fullmatch(text)), None)
+        if at is not None:
+            if self._bare(cells, Shape.POINT) is not None:
+                return Sighting({Shape.POINT: len(cells)}, {Shape.POINT: [(first[at], at)]})
+        elif (
+            not self._options.date_format and (values := self._bare(cells, Shape.WHOLE)) is not None
+        ):
             return self.sighted(values, Shape.WHOLE)[0]
-        for at, text in enumerate(cells[:20].to_pylist()):
-            if _SURELY_POINT.fullmatch(text):
-                if self._bare(cells, Shape.POINT) is None:
-                    break
-                return Sighting({Shape.POINT: len(cells)}, {Shape.POINT: [(text, at)]})
         return self.read(cells, None, None)[0]
 
     def sighted(self, values: Array, shape: Shape) -> tuple[Sighting, Array]:

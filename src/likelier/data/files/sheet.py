@@ -65,7 +65,7 @@ class Sheet:
     @cached_property
     def dialect(self) -> Dialect:
         lines, head, size = 20 + (self.options.skip_rows or 0), b"", _HEAD_BYTES
-        for block in self._blocks(slabs.READ_BYTES):
+        for block in self._blocks(slabs.READ_BYTES // 8):
             head += block
             while size < len(head):
                 enough = max(head.count(b"\n", 0, size), head.count(b"\r", 0, size)) > lines
@@ -74,10 +74,11 @@ class Sheet:
                 size *= 2
         return sniff(head, True, self.options, self.name)
 
-    def slabs(self) -> Iterator[bytes]:
+    def slabs(self, *, short: bool = False) -> Iterator[bytes]:
+        """`short` ones suit a look at the first rows."""
         dialect, skip = self.dialect, self.dialect.bytes_above
         # A slab takes memory for each of its rows, and some calls for each of its columns.
-        read = slabs.READ_BYTES // 16 * min(max(len(dialect.names), 4), 16)
+        read = slabs.READ_BYTES // 16 * (1 if short else min(max(len(dialect.names), 4), 16))
         size = min(max(read // 2, _BYTES_A_COLUMN * len(dialect.names)), slabs.MAX_ROW_BYTES // 2)
         blocks = self._blocks(read)
         while len(first := next(blocks, b"")) < skip and first:

@@ -77,29 +77,31 @@ class Shelf:
             raise
         finally:
             progress.erase()
-        pa.default_memory_pool().release_unused()
+        # For a small file, faulting the pages in again would cost more than they are worth.
+        if self._bytes > self._budget // 8:
+            pa.default_memory_pool().release_unused()
 
     def _recut(self, batches: Iterable[Batch]) -> Iterator[_Piece]:
-        labels: list[list[pa.Array]] = []
+        parts: list[tuple[Batch, slice]] = []
         for batch in batches:
             done = 0
             while done < batch.n_rows:
-                if not (at := self.n_rows % self._size):
-                    numbers = np.empty((self._size, len(self.place)), self._dtype, order="F")
-                    labels = []
-                count = min(self._size - at, batch.n_rows - done)
-                for j, values in enumerate(batch.numbers):
-                    numbers[at : at + count, j] = values[done : done + count]
-                labels.append([cells.slice(done, count) for cells in batch.labels])
+                count = min(self._size - self.n_rows % self._size, batch.n_rows - done)
+                parts.append((batch, slice(done, done + count)))
                 done, self.n_rows = done + count, self.n_rows + count
-                if at + count == self._size:
-                    yield self._sealed(numbers, labels)
-        if left := self.n_rows % self._size:
-            yield self._sealed(numbers[:left].copy(order="F"), labels)
+                if not self.n_rows % self._size:
+                    yield self._sealed(parts, self._size)
+                    parts = []
+        if parts:
+            yield self._sealed(parts, self.n_rows % self._size)
 
-    def _sealed(self, numbers: Array, parts: list[list[pa.Array]]) -> _Piece:
+    def _sealed(self, parts: list[tuple[Batch, slice]], n_rows: int) -> _Piece:
+        numbers = np.empty((n_rows, len(self.place)), self._dtype, order="F")
+        for j, column in enumerate(numbers.T):
+            np.concatenate([batch.numbers[j][rows] for batch, rows in parts], out=column)
         numbers.flags.writeable = False
-        columns = [_compact(_joined(each)) for each in zip(*parts)]
+        labels = ([cells[rows] for cells in batch.labels] for batch, rows in parts)
+        columns = [_compact(_joined(each)) for each in zip(*labels)]
         return _Piece(numbers, pa.table(columns, self._labelled))
 
     def _write(self, pieces: list[_Piece]) -> None:

@@ -111,7 +111,7 @@ class TextReader:
 
     def _head(self) -> dict[str, Evidence]:
         evidence = {name: Evidence() for name in self._names}
-        for place, cells in self._each_slab(lambda cells: cells[:_HEAD_ROWS], mapped=map):
+        for place, cells in self._each_slab(lambda cells: cells[:_HEAD_ROWS], head=True):
             for seen, column in zip(evidence.values(), cells.columns):
                 seen.add(self._cells.glance(column.chunk(0)), place.name_row)
             break
@@ -156,7 +156,7 @@ class TextReader:
         return shelf, scan
 
     def _each_slab(
-        self, make: Callable[[pa.Table], Made], floats: Floats | None = None, mapped: Any = in_order
+        self, make: Callable[[pa.Table], Made], floats: Floats | None = None, head: bool = False
     ) -> Iterator[tuple[_Place, Made]]:
         """What `make` gives for each slab that has rows, under the first file's column names."""
 
@@ -168,13 +168,13 @@ class TextReader:
                 return parsed, None
             return parsed, make(parsed.cells.select(order).rename_columns(self._names))
 
+        mapped: Any = map if head else in_order
         for sheet, order in zip(self._sheets, self._orders):
             above, last = sheet.dialect.rows_above, None
             spelling = dict(zip(self._names, (sheet.dialect.names[at] for at in order)))
             own = floats and floats._replace(names=frozenset(spelling[n] for n in floats.names))
-            for (cells, blank, fault), made in mapped(
-                partial(work, sheet, order, own), sheet.slabs()
-            ):
+            results = mapped(partial(work, sheet, order, own), sheet.slabs(short=head))
+            for (cells, blank, fault), made in results:
                 if fault:
                     where = _Place(sheet.name, above, blank).name_row(fault.row)
                     raise ragged(sheet.dialect, where, fault.fields, fault.text)

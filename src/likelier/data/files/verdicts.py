@@ -145,10 +145,12 @@ def _apparent_kind(seen: Evidence) -> Kind:
 def _others_are_strays(seen: Evidence, shapes: tuple[Shape, ...]) -> bool:
     """Tells measurements with a few words from a category such as 1, 2, 3 and 'more'."""
     filled, values = seen.count(*_FILLED), seen.count(*shapes)
-    words, distinct = filled - values, len(seen.shown(*shapes))
+    if (words := filled - values) <= 0.05 * filled:
+        return True
+    distinct = len(seen.shown(*shapes))
     varied = distinct >= EXAMPLES or (2 * distinct > values > words)
     few = words <= 0.2 * filled or len(seen.shown(*set(_FILLED) - set(shapes))) <= 5
-    return words <= 0.05 * filled or (varied and few)
+    return varied and few
 
 
 def _first(seen: Evidence, *shapes: Shape, most: int = 1) -> str:
@@ -157,7 +159,7 @@ def _first(seen: Evidence, *shapes: Shape, most: int = 1) -> str:
 
 
 def _strays(name: str, seen: Evidence, fitting: list[Shape], needed: str) -> str | None:
-    strays = [shape for shape in _FILLED if shape not in fitting and seen.counts[shape]]
+    strays = [shape for shape in _FILLED if seen.counts.get(shape) and shape not in fitting]
     if not strays:
         return None
     if set(strays) <= set(_NUMBERS) and needed == "a number":
