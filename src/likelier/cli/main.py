@@ -1,5 +1,6 @@
 """Runs a subcommand, and turns what goes wrong into one message and an exit status."""
 
+import gc
 import os
 import sys
 import warnings
@@ -12,6 +13,15 @@ from likelier.cli.arguments import build_parser
 from likelier.cli.console import tell
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+
+
+def program() -> int:
+    """`main`, for a process that does nothing else."""
+    # Imports make a million objects that all stay, and collecting among them is a fifth of a run.
+    gc.set_threshold(1_000_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
