@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 import likelier as lk
 
-pytestmark = pytest.mark.filterwarnings("ignore:Stopped at max_iter")
+pytestmark = pytest.mark.filterwarnings("ignore:Stopped (at max_iter|with)")
 rng = np.random.default_rng
 METHODS = ["online", "averaged", "pocket", "batch"]
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -213,3 +213,32 @@ def test_bad_input_is_named():
         lk.Policy(lk.Perceptron()).fit(X, y)
     with pytest.raises(ValueError, match="method must be one of"):
         lk.Perceptron("voted").fit(X, y)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_fit_ends_early_only_where_no_plane_separates(classes):
+    from scipy.optimize import linprog
+
+    ended = 0
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(80, 5))
+        y = (X @ rng.normal(size=(5, classes)) + seed / 40 * rng.gumbel(size=(80, classes))).argmax(
+            1
+        )
+        model, Z = lk.Perceptron().fit(X, y), np.c_[np.ones(80), X]
+        leads = [
+            np.kron(np.eye(classes)[own] - np.eye(classes)[k], z)
+            for z, own in zip(Z, y)
+            for k in range(classes)
+            if k != own
+        ]
+        found = linprog(
+            np.zeros(6 * classes), -np.array(leads), -np.ones(len(leads)), bounds=(None, None)
+        )
+        if "no plane separates" in model.notes_[-1]:
+            ended += 1
+            assert found.status == 2 and model.n_iter_ == 50 and not model.converged_
+        else:
+            assert model.converged_ or model.n_iter_ == 1000
+    assert 5 < ended < 28

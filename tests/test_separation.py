@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog, minimize
 from scipy.special import log_expit
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 
 import likelier as lk
 
@@ -136,3 +136,11 @@ def test_more_terms_than_rows():
     assert_allclose(model.coef_, lk.LinearRegression(lk.NormalPrior(2.5)).fit(X, y).coef_)
     with pytest.raises(lk.SeparationError, match="more terms than rows"):
         lk.LinearRegression(prior=None).fit(X, y)
+
+
+def test_many_separated_classes_and_columns():
+    X, y = load_digits(return_X_y=True)
+    with pytest.warns(lk.SeparationWarning):
+        model = lk.LogisticRegression().fit(X[:900, X[:900].any(axis=0)], y[:900])
+    assert model.converged_
+    assert model.score(X[900:, X[:900].any(axis=0)], y[900:]) > 0.9

@@ -13,16 +13,20 @@ from likelier.data.spread import Spread
 from likelier.engine.source import Source
 from likelier.kernels.conditional import fill_missing
 
+CELL_ENTROPY = float(1 + np.log(2 * np.pi)) / 2
+"""That of a standard normal."""
 MAX_COLUMNS = 1_000
 """Past this, the covariance costs more than the fit, and a missing number gets the plain mean."""
 
 
-def expected_moments(X: Array, w: Array, mean: Array, precision: Array) -> Moments:
-    """EM's E step for one normal distribution: the moments that the complete rows would have."""
+def expected_moments(X: Array, w: Array, mean: Array, precision: Array) -> tuple[Moments, float]:
+    """EM's E step for one normal distribution: the moments that the complete rows would have, and
+    the total entropy of the missing cells given the others."""
     filled, doubt = np.array(X, dtype=np.float64, order="C"), np.zeros_like(precision)
-    fill_missing(filled, w, mean, precision, doubt, np.empty(len(X)))
-    moments = Moments.of(filled, w)
-    return Moments(moments.weight, moments.mean, moments.scatter + doubt)
+    fill_missing(filled, w, mean, precision, doubt, half_log_det := np.empty(len(X)))
+    moments, absent = Moments.of(filled, w), np.vdot(doubt, precision)
+    entropy = absent * CELL_ENTROPY - w @ half_log_det
+    return Moments(moments.weight, moments.mean, moments.scatter + doubt), float(entropy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,4 +76,4 @@ class Filler:
 
 
 def _expected_moments(filler: Filler, block: Block) -> Moments:
-    return expected_moments(block.numbers, block.weight, filler.mean, filler.precision)
+    return expected_moments(block.numbers, block.weight, filler.mean, filler.precision)[0]

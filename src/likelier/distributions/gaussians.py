@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from likelier.arrays import Array, Index, Mask
 from likelier.data.block import ones
-from likelier.data.filling import expected_moments
+from likelier.data.filling import CELL_ENTROPY, expected_moments
 from likelier.data.memberships import Known, Memberships, Shared, rows_of
 from likelier.data.moments import GroupMoments, Moments, diagonals
 from likelier.data.spread import Spread
@@ -226,21 +226,29 @@ class Gaussians:
             whole, holed = _split(X)
             known = self._expanded_moments(rows_of(X, whole), True, members.shares.take(whole, 1))
             others = Shared(members.shares.take(holed, 1))
-            return known.merge(self._own_moments(rows_of(X, holed), False, others))
+            return known.merge(self.completed(rows_of(X, holed), others)[0])
         if isinstance(members, Shared) and complete and self._pools:
             return self._pooled_moments(X, members.shares)
-        if self.diagonal:
-            return self._completed(members.spread(X))
-        return self._own_moments(X, complete, members)
-
-    def _own_moments(self, X: Array, complete: bool, members: Memberships) -> GroupMoments:
-        if complete:
+        if complete and not self.diagonal:
             return observed_moments(X, members, pooled=False)
-        found = {
-            k: expected_moments(rows, w, self.means[k], self._precision(k))
-            for k, rows, w in members.each(X)
-        }
-        return _stacked(found, *self.means.shape)
+        return self.completed(X, members)[0]
+
+    def completed(self, X: Array, members: Memberships) -> tuple[GroupMoments, float]:
+        """`moments`, group by group; and the entropy of the missing cells given the others.
+
+        That and the `expected_log_density` of the moments add up to the log-likelihood.
+        """
+        if self.diagonal:
+            seen = members.spread(X)
+            unseen = Spread(seen.absent, self.means, seen.absent * self.covariances, seen.absent)
+            whole, entropy = seen.merge(unseen), CELL_ENTROPY - np.log(self.factors.roots)
+            moments = GroupMoments(whole.weight[:, 0], whole.mean, whole.scatter)
+            return moments, float((seen.absent * entropy).sum())
+        found, total = {}, 0.0
+        for k, rows, w in members.each(X):
+            found[k], own = expected_moments(rows, w, self.means[k], self._precision(k))
+            total += own
+        return _stacked(found, *self.means.shape), total
 
     def _expanded_moments(self, X: Array, complete: bool, shares: Array) -> GroupMoments:
         d, form = X.shape[1], self._form(complete)
@@ -260,11 +268,6 @@ class Gaussians:
         quadratic.add_sums(X, self.centre, LINEAR, shares, sums)
         squares = weighted_grams(X, self.centre, shares.sum(axis=0, keepdims=True))[:, 1:, 1:]
         return GroupMoments.from_sums(sums[:, 0], sums[:, 1:], squares, self.centre)
-
-    def _completed(self, seen: Spread) -> GroupMoments:
-        unseen = Spread(seen.absent, self.means, seen.absent * self.covariances, seen.absent)
-        whole = seen.merge(unseen)
-        return GroupMoments(whole.weight[:, 0], whole.mean, whole.scatter)
 
     def expected_log_density(self, moments: GroupMoments) -> float:
         """The total over rows that have these moments."""

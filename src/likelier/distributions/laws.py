@@ -16,7 +16,7 @@ from likelier.arrays import Array, Index, Mask
 from likelier.data.block import Block
 from likelier.data.memberships import Memberships
 from likelier.distributions.continuous import Exponential, Gamma
-from likelier.distributions.counts import Bernoulli, Poisson
+from likelier.distributions.counts import Bernoulli, Poisson, log_factorial
 from likelier.distributions.parts import NEVER, select, short_of_zero
 from likelier.kernels.grouped import add_sparse_scores, in_fours
 
@@ -139,8 +139,8 @@ LAWS: dict[str, Law] = {
 
 def _log_factorials(X: Any) -> Array:
     if isinstance(X, np.ndarray):
-        return special.gammaln(X + 1).sum(axis=1)
-    logs = special.gammaln(X.data + 1)
+        return log_factorial(X).sum(axis=1)
+    logs = log_factorial(X.data)
     return scipy.sparse.csr_array((logs, X.indices, X.indptr), X.shape).sum(axis=1)
 
 

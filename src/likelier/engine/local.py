@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from likelier.arrays import Array
 from likelier.engine.allowance import Allowance
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.merge import MergeTree, Summary, merge_summaries
-from likelier.engine.pool import one_blas_thread, run_tasks
+from likelier.engine.pool import one_blas_thread, results_of, run_tasks
 from likelier.engine.progress import Progress
 from likelier.engine.source import B, C, R, Result, Source, State
 from likelier.settings import current, thread_count
@@ -65,15 +65,11 @@ class LocalSource(Source[B]):
 
     def map(self, function: Callable[[B], Result]) -> Iterator[Result]:
         def batch(numbers: range) -> list[Result]:
-            results: dict[int, Result] = {}
-
-            def compute(at: int) -> None:
-                if len(block := load(numbers[at])):
-                    results[at] = function(block)
+            def compute(at: int) -> list[Result]:
+                return [function(block)] if len(block := load(numbers[at])) else []
 
             with self._pass(new=not numbers.start) as load:
-                run_tasks(compute, len(numbers))
-            return [results[at] for at in sorted(results)]
+                return list(chain.from_iterable(results_of(compute, len(numbers))))
 
         size = 2 * thread_count()
         for first in range(0, self.n_blocks, size):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 # numba calls SciPy's copy of BLAS, and a limit only reaches the copies that are already loaded.
 import scipy.linalg  # noqa: F401
@@ -97,6 +97,13 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
                 helper.result()
     if errors:
         raise errors[min(errors)]
+
+
+def results_of(task: Callable[[int], Result], count: int) -> list[Result]:
+    """`run_tasks`, with what each returned."""
+    results: list[Any] = [None] * count
+    run_tasks(lambda number: results.__setitem__(number, task(number)), count)
+    return results
 
 
 def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -100,7 +100,10 @@ def newton(
             if outcome is Outcome.CONVERGED:
                 point, history = point + step, [*history, history[-1] - max(gain, 0) / 2]
             return Solution(point, outcome, here, history)
-        refresh = _wants_hessian(gain, math.inf if exact else previous_gain, enough, hessian_cost)
+        previous_gain = math.inf if exact else previous_gain
+        refresh = _wants_hessian(gain, previous_gain, enough, hessian_cost, len(secants))
+        # A loss that is vanishing takes its tolerance with it, and only `watch` can say why.
+        refresh |= 0 < history[-1] < 1e-9 * history[0]
         # Near the optimum a true gain is smaller than the rounding of the loss.
         slack, length = 1e-12 * abs(history[-1]) + 1e3 * enough * (gain < 1e3 * enough), 1.0
         blocked = False
@@ -128,7 +131,9 @@ def _unfinished(objective: Objective, point: Array, why: Outcome, history: list[
     return Solution(point, why, objective(point, True), history)
 
 
-def _wants_hessian(gain: float, previous_gain: float, enough: float, cost: float) -> bool:
+def _wants_hessian(
+    gain: float, previous_gain: float, enough: float, cost: float, tried: int
+) -> bool:
     """Yes if the next point should be the last, or if BFGS would take longer than Newton."""
     # BFGS only estimates the gain, and a dear Hessian should not be needed twice.
     enough /= 1 + cost / 4
@@ -139,6 +144,9 @@ def _wants_hessian(gain: float, previous_gain: float, enough: float, cost: float
     rate = gain / previous_gain if previous_gain > 0 else 1.0
     if gain * rate <= 0.5 * enough:
         return True
+    # BFGS speeds up as it goes, so its first few steps say little.
+    if tried < cost / 3 - 1:
+        return False
     if rate >= 1:
         return cost < 10
     return math.log(max(enough, 1e-300) / gain) / math.log(rate) > 4 + 3 * cost

@@ -19,7 +19,8 @@ def damped_cholesky(matrix: Array) -> Array:
     """The upper factor, with the diagonal raised as little as will make one exist."""
     factor, damping = cholesky(matrix), 1e-14
     while factor is None:
-        size = np.abs(matrix.diagonal())
+        # Where a diagonal has cancelled, only its row's other entries tell its size.
+        size = np.abs(matrix.diagonal()) if damping < 1e3 else np.abs(matrix).sum(axis=1)
         if damping > 1e6:
             raise np.linalg.LinAlgError("The curvature is not finite.")
         factor = cholesky(matrix + np.diag(np.where(size > 0, damping * size, 1.0)))

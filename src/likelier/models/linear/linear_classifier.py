@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from likelier.data.training import Note
-from likelier.engine.pool import one_blas_thread
+from likelier.engine.pool import one_blas_thread, results_of
 from likelier.errors import DataError
 from likelier.models.base import require_choice, require_stopping_rule
 from likelier.models.linear.classes import require_classes
 from likelier.models.linear.discriminant import Discriminant, ready_for_missing
-from likelier.solvers.margins.hinge import fit_hinge
+from likelier.solvers.margins.hinge import NARROW, fit_hinge
 from likelier.solvers.margins.margins import Minimiser, Plane, fit_sigmoid, fit_squared
 from likelier.solvers.margins.planes import Planes
 
@@ -128,12 +128,17 @@ class LinearClassifier(Discriminant):
         minimiser, last_gain = Minimiser(planes, float(self.C)), 1e-13 if tol is None else tol
         if self.loss == "squared":
             return fit_squared(planes, last_gain, self.max_iter)
-        positives = map(planes.positive_class, range(planes.outputs))
-        if self.loss == "hinge":
-            return [fit_hinge(minimiser, own, tol, self.max_iter) for own in positives]
-        return [
-            fit_sigmoid(minimiser, own, self.n_init, last_gain, self.max_iter) for own in positives
-        ]
+
+        def fit(output: int) -> Plane:
+            own = planes.positive_class(output)
+            if self.loss == "hinge":
+                return fit_hinge(minimiser, own, tol, self.max_iter)
+            return fit_sigmoid(minimiser, own, self.n_init, last_gain, self.max_iter)
+
+        # Threads that have no blocks to share take a class each.
+        if planes.designs.n_blocks == 1 and len(minimiser.columns) <= NARROW:
+            return results_of(fit, planes.outputs)
+        return list(map(fit, range(planes.outputs)))
 
     def _title(self) -> str:
         return f"Linear classifier ({self.loss} loss)"

@@ -37,7 +37,8 @@ class Perceptron(Discriminant):
     formula, fit_intercept, missing, categorical
         As in `LogisticRegression`.
     max_iter : int or "auto"
-        The most passes. "auto" is 1,000 on a small table, and falls to 10 on a large one.
+        The most passes. "auto" is 1,000 on a small table, and falls to 10 on a large one. It also
+        ends the averaged method early, on proof that no plane separates the classes.
     random_state : int, Generator or None
 
     Attributes
@@ -136,8 +137,10 @@ class Perceptron(Discriminant):
             start = _restated(self.progress_, self.terms_, terms)
             rng = np.random.default_rng([int(rng.integers(2**62)), len(history)])
         learner = Learner(planes, blocks, self.method, start, rng if self.shuffle else None)
-        passes = usual_passes(planes, self.method) if self.max_iter == "auto" else self.max_iter
-        coef = learner.run(1 if batch else int(passes))
+        if self.max_iter == "auto" and not batch:
+            coef = learner.run_while_hopeful(usual_passes(planes, self.method))
+        else:
+            coef = learner.run(1 if batch else int(self.max_iter))
         history += learner.mistakes
         self._adopt(
             replace(training, n_rows=training.n_rows + (self.n_rows_ if resume else 0)),
@@ -161,6 +164,12 @@ def _notes(learner: Learner, warn: bool) -> Iterator[Note]:
     passes, missed = len(learner.mistakes), counted(np.ceil(learner.mistakes[-1]), "mistake")
     if learner.clean:
         yield Note(f"Stopped at pass {passes:,}, which made no mistakes.")
+    elif learner.hopeless:
+        yield Note(
+            f"Stopped with {missed} in pass {passes:,}: no plane separates the classes, so no pass "
+            "can be clean. The averaged weights still serve.",
+            ConvergenceWarning,
+        )
     elif warn:
         yield Note(
             f"Stopped at max_iter, with {missed} in pass {passes:,}. If a plane can separate the "

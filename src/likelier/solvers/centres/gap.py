@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likelier.arrays import Array
-from likelier.engine.pool import run_tasks
+from likelier.engine.pool import results_of
 from likelier.engine.source import Source
 from likelier.solvers.centres.coreset import coreset
 from likelier.solvers.centres.points import Metric, Points
@@ -124,14 +123,12 @@ def _references(sample: Sample, metric: Metric, rng: np.random.Generator) -> Ite
 def _gap(samples: list[Sample], metric: Metric, seed: int, k: int) -> Gap:
     # The references of many clusters vary little.
     samples = samples if k <= _FIRST[-1] else samples[:6]
-    costs: Array = np.empty(len(samples))
 
-    def fit(at: int) -> None:
-        costs[at] = search(
-            samples[at], k, np.random.default_rng([seed, k, at]), sweeps=20 if at else 100
-        ).cost
+    def cost(at: int) -> float:
+        rng = np.random.default_rng([seed, k, at])
+        return search(samples[at], k, rng, sweeps=20 if at else 100).cost
 
-    run_tasks(fit, len(samples))
+    costs = results_of(cost, len(samples))
     own, *others = np.log(np.maximum(costs, 1e-300))
     error = np.std(others) * np.sqrt(1 + 1 / len(others))
     return Gap(k, float(metric.inertia(costs[0])), float(np.mean(others) - own), float(error))

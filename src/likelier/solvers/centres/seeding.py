@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.engine.pool import run_tasks
+from likelier.engine.pool import results_of
 from likelier.kernels.tiles import (
     LANES,
     add_seeds,
@@ -170,14 +170,13 @@ def search(
     >>> search(Sample.of(X, np.ones(4)), 2, np.random.default_rng(0)).cost
     4.0
     """
-    seed, found = int(rng.integers(2**62)), {}
+    seed = int(rng.integers(2**62))
     # With few clusters a swap tends to undo itself, and a fresh seeding costs little.
     seedings = max(1, min(24 // k, 6, 2**16 // sample.X.size, int(sweeps) // 50))
 
-    def start(number: int) -> None:
+    def start(number: int) -> Found:
         own = np.random.default_rng([seed, number]) if starts > 1 else rng
         first = best_descent(sample, k, own, seedings, seeds)
-        found[number] = swap_search(sample, first, own, sweeps)
+        return swap_search(sample, first, own, sweeps)
 
-    run_tasks(start, starts)
-    return min((found[number] for number in range(starts)), key=lambda best: best.cost)
+    return min(results_of(start, starts), key=lambda best: best.cost)

@@ -7,6 +7,7 @@ likelihood rules it out. This one minimises the divergence, and needs no random 
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from likelier.arrays import Array
 from likelier.data.linear.design import Design
@@ -31,6 +32,9 @@ def nearest_normal(
     problem: Problem, prior: Array, mode: Array, hessian: Array, dispersion: float
 ) -> tuple[Array, Array]:
     """The mean, and a root of the covariance at dispersion 1. `prior` is a precision matrix."""
+    sparse_prior = scipy.sparse.csr_array(prior) if len(mode) > 100 else prior
+    # In many dimensions, the averages' own error hides a smaller gain.
+    negligible = 1e-3 * len(mode) * max(len(mode) / 50, 1)
 
     def assess(mean: Array, precision: Array) -> _Candidate:
         factor = damped_cholesky(precision)
@@ -38,7 +42,9 @@ def nearest_normal(
         average = _average(problem, mean, root * np.sqrt(dispersion))
         assert average.hessian is not None
         loss = (average.loss + 0.5 * mean @ prior @ mean) / dispersion
-        divergence = loss + 0.5 * (prior @ root * root).sum() + np.log(factor.diagonal()).sum()
+        divergence = (
+            loss + 0.5 * np.vdot(sparse_prior @ root, root) + np.log(factor.diagonal()).sum()
+        )
         gradient = average.gradient.ravel() + prior @ mean
         return _Candidate(mean, precision, root, divergence, gradient, average.hessian + prior)
 
@@ -56,7 +62,7 @@ def nearest_normal(
         gain = best.divergence - trial.divergence
         if gain > 0:
             best = trial
-        if abs(gain) < 1e-3 * len(mode) * rate or rate < 0.02:
+        if abs(gain) < negligible * rate or rate < 0.02:
             break
         rate = min(1.0, 1.25 * rate) if gain > 0 else rate / 2
     # Predictions depend most on the mean suiting the covariance, which the last step changed.

@@ -13,10 +13,12 @@ from likelier.data.mixing import fold_mixed
 from likelier.engine.source import Source
 from likelier.kernels.online import Memory, perceptron_passes
 from likelier.kernels.prefetch import CACHE_LINE
+from likelier.solvers.margins.overlap import classes_overlap
 from likelier.solvers.margins.planes import Planes, errors, row_parts, signs_of, standing
 
 METHODS = ("averaged", "online", "pocket", "batch")
 _NOTES_A_PASS = 32
+_VISITS_TO_SETTLE = 4_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,7 @@ class Learner:
         rng: np.random.Generator | None,
     ) -> None:
         self.mistakes: list[float] = []
+        self.hopeless = False
         self._planes, self._blocks, self._method, self._rng = planes, blocks, method, rng
         self._rule = planes.rule
         self._exhaustive = method == "pocket" and scores_every_update(planes)
@@ -78,6 +81,16 @@ class Learner:
     @property
     def clean(self) -> bool:
         return bool(self.mistakes) and not self.mistakes[-1]
+
+    def run_while_hopeful(self, passes: int) -> Array:
+        """As `run`; but the average settles early, and then only a clean pass could improve it."""
+        enough = -(-_VISITS_TO_SETTLE // self._planes.designs.n_rows)
+        if self._method == "averaged" and 3 * max(enough, 10) < passes:
+            coef = self.run(max(enough, 10))
+            self.hopeless = not self.clean and classes_overlap(self._planes, coef)
+            if self.clean or self.hopeless:
+                return coef
+        return self.run(passes)
 
     def run(self, passes: int) -> Array:
         """The coefficients, after a clean pass or after `passes`."""

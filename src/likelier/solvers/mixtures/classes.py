@@ -106,16 +106,12 @@ class _Incomplete:
     def expect(self, rows: Source[Block], parameters: Estimate) -> tuple[float, GroupMoments]:
         gaussians = parameters.gaussians
 
-        def summarize(block: Block) -> tuple[float, GroupMoments]:
-            X, members = select(block.numbers, self.kept), classes_of(block, len(gaussians.means))
-            total = 0.0
-            for k, own, w in members.each(X):
-                density = np.zeros((1, len(w)))
-                gaussians.take(slice(k, k + 1)).add_log_density(own, False, density)
-                total += float(density[0] @ w)
-            return total, gaussians.moments(X, False, members)
+        def summarize(block: Block) -> tuple[GroupMoments, float]:
+            members = classes_of(block, len(gaussians.means))
+            return gaussians.completed(select(block.numbers, self.kept), members)
 
-        return rows.reduce(partial(piecewise, summarize, min(len(self.kept), 32)))
+        moments, entropy = rows.reduce(partial(piecewise, summarize, min(len(self.kept), 32)))
+        return gaussians.expected_log_density(moments) + entropy, moments
 
     def estimate(self, moments: GroupMoments, near: Array | None) -> Estimate:
         return estimate_classes(
