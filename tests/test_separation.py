@@ -55,6 +55,13 @@ def test_a_rightly_classified_outlier_changes_nothing(far):
     assert_allclose([*model.intercept_, *model.coef_[0]], [-3.035068965, 1.214027586], rtol=1e-6)
 
 
+@pytest.mark.parametrize("far", [1e13, -1e15, 3.4e38])
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_value_that_drowns_its_column_is_named_and_not_called_separation(far, side):
+    with pytest.raises(lk.DataError, match=r"'x0' has -?[\d.]+e\+\d+ in row 6.*take logs"):
+        lk.LogisticRegression().fit(column(*range(6), far), [0, 0, 1, 0, 1, 1, side])
+
+
 def test_an_outlier_does_not_hide_separation():
     with pytest.raises(lk.SeparationError):
         lk.LogisticRegression(prior=None).fit(column(1, 2, 3, 4, 5, 1e9), SIDES)

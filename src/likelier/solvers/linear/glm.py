@@ -243,6 +243,7 @@ class Fitter:
         involved = separated_terms(self._plain, objective.coef_of(point), gain, free, sd)
         involved = widen(involved[None], self._active)[0] > 0
         if involved[1:].any():
+            task.require_resolvable(involved)
             self._hold(involved, SEPARATION)
             return Outcome.SEPARATED
         return settled(point, step, gain, 1e-10 * tolerance)

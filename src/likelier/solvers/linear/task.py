@@ -1,7 +1,7 @@
 """A linear model's training rows, with what the first pass learnt of their target."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,9 @@ from likelier.data.training import Training
 from likelier.engine.source import Source
 from likelier.errors import DataError, SeparationError, listing
 from likelier.solvers.linear.scales import Extremes, Scales
+
+_WILD = 1e11
+"""The distance from a column's middle, in interquartile ranges."""
 
 
 class Target(NamedTuple):
@@ -100,6 +103,20 @@ class Task:
     def extremes(self) -> Extremes:
         return self.designs.reduce(lambda design: Extremes.of(design, self.terms))
 
+    def require_resolvable(self, involved: Mask) -> None:
+        """Beside a wild value, centring rounds the rest of its column to one: a false separation."""
+        terms, sample = self.terms, self.designs.sample(4096)
+        if not (terms.n_dense and sample):
+            return
+        low, middle, high = np.quantile(sample.dense, [0.25, 0.5, 0.75], axis=0)
+        reach = np.where(high > low, _WILD * (high - low), np.inf)
+        for at in np.flatnonzero(involved & (terms.columns > 0) & (terms.columns <= terms.n_dense)):
+            j = terms.columns[at] - 1
+            if self.extremes.high[j] - self.extremes.low[j] > 2 * reach[j]:
+                self.designs.reduce(
+                    partial(_refuse_wild, terms.names[at - 1], j, middle[j], reach[j])
+                )
+
     @cached_property
     def weak_ridge(self) -> Array:
         return self.scales.weak_ridge(self.terms, self.extremes)
@@ -115,6 +132,14 @@ class Task:
         extent = terms.in_term_order(raw, np.inf) - np.abs(terms.centre)
         extent[0] = 1
         return np.where(terms.indicators, 1.0, extent)
+
+
+def _refuse_wild(name: str, j: int, middle: float, reach: float, design: Design) -> None:
+    problem = (
+        "its other values differ too little to be told apart beside that one. Correct it, leave "
+        "it empty if it stands for a missing value, or take logs."
+    )
+    design.refuse(np.abs(design.dense[:, j] - middle) > reach, design.dense[:, j], name, problem)
 
 
 def has_too_few_rows(target: Target, candidates: Mask) -> bool:

@@ -49,6 +49,9 @@ def nearest_normal(
         return _Candidate(mean, precision, root, divergence, gradient, average.hessian + prior)
 
     best, rate = assess(mode, hessian), 1.0
+    # Where every direction separates, the mass lies about twice as far out as the mode.
+    if (outer := assess(2 * mode, hessian)).divergence < best.divergence:
+        best, rate = outer, 0.3
     for narrowing in 4.0 ** np.arange(1, 10):
         if np.isfinite(best.divergence) and np.isfinite(best.target).all():
             break
