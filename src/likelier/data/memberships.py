@@ -93,9 +93,9 @@ class Shared:
         return self.shares @ matrix
 
     def tally(self, codes: Index, firsts: Index) -> Array:
-        counts = np.zeros((firsts[-1], self.count))
+        counts = grouped.by_term(np.zeros((self.count, firsts[-1])))
         grouped.count_levels_by_share(codes, firsts, self.shares, counts)
-        return counts.T
+        return counts.T[: self.count]
 
     def spread(self, X: Array) -> Spread:
         fields = np.zeros((4, self.count, X.shape[1]))

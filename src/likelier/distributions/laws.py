@@ -18,7 +18,7 @@ from likelier.data.memberships import Memberships
 from likelier.distributions.continuous import Exponential, Gamma
 from likelier.distributions.counts import Bernoulli, Poisson, log_factorial
 from likelier.distributions.parts import NEVER, select, short_of_zero
-from likelier.kernels.grouped import add_sparse_scores, in_fours
+from likelier.kernels.grouped import add_sparse_scores, by_term
 
 
 class Law:
@@ -169,7 +169,7 @@ class LawPart:
 
     @cached_property
     def _by_column(self) -> Array:
-        return in_fours(self._natural[0][0])
+        return by_term(self._natural[0][0])
 
     @cached_property
     def _total_partition(self) -> Array:

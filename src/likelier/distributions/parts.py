@@ -16,7 +16,7 @@ from likelier.data.memberships import Memberships
 from likelier.data.moments import GroupMoments
 from likelier.distributions.covariances import STRUCTURES, Structure, each
 from likelier.distributions.gaussians import Gaussians
-from likelier.kernels.grouped import add_level_scores, in_fours
+from likelier.kernels.grouped import add_level_scores, by_term
 
 NEVER = 1e-300
 """Stands for a probability of zero, so that log-probabilities stay finite."""
@@ -139,7 +139,7 @@ class LevelPart:
 
     @cached_property
     def _by_level(self) -> Array:
-        return in_fours(self._logs)
+        return by_term(self._logs)
 
     def by_column(self) -> list[Array]:
         return np.split(self.probs, self.firsts[1:-1], axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.kernels.compile import kernel
 from likelier.kernels.loading import aligned_zeros, load_tile
-from likelier.kernels.prefetch import CACHE_LINE, prefetch
+from likelier.kernels.machine import CACHE_LINE, prefetch
 
 TILE = 160
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
+from likelier.kernels.loading import aligned_zeros, prefetch_rows
+from likelier.kernels.machine import WIDTH, load, plus_times, repeated, store
 
 
 @kernel
@@ -30,6 +32,7 @@ def deal_rows(X: Array, groups: Index, w: Array, ends: Index, out: Array, weight
         at = np.uint64(ends[np.uint64(groups[i])])
         ends[np.uint64(groups[i])] += 1
         row, place, weights[at] = X[i], out[at], w[i]
+        prefetch_rows(X, i)
         for j in range(len(row)):
             place[j] = row[j]
 
@@ -74,57 +77,52 @@ def count_levels_by_group(codes: Index, firsts: Index, groups: Index, w: Array, 
 
 @kernel
 def count_levels_by_share(codes: Index, firsts: Index, shares: Array, out: Array) -> None:
-    """The same, where each row is shared among the groups. Here `out` is levels × groups."""
-    row = np.empty(len(shares))
+    """The same, where each row is shared among the groups. Here `out` is as `by_term` makes it."""
+    row, one = np.zeros((1, out.shape[1])), repeated(1.0)
     for i in range(len(codes)):
-        for k in range(len(row)):
-            row[k] = shares[k, i]
-        for j in range(codes.shape[1]):
-            if codes[i, j] >= 0:
-                at = np.uint64(firsts[j] + codes[i, j])
-                for k in range(len(row)):
-                    out[at, k] += row[k]
-
-
-def in_fours(table: Array) -> Array:
-    """Groups × terms, as terms × fours × 4. Four groups' sums then stay in registers."""
-    padded = np.zeros((table.shape[1], -(-len(table) // 4) * 4))
-    padded[:, : len(table)] = table.T
-    return padded.reshape(len(padded), -1, 4)
-
-
-Four = tuple[float, float, float, float]
-
-
-@kernel
-def _plus(sums: Four, factor: float, fours: Array, term: int, four: int) -> Four:
-    j, k = np.uint64(term), np.uint64(four)
-    a, b, c, d = fours[j, k, 0], fours[j, k, 1], fours[j, k, 2], fours[j, k, 3]
-    return sums[0] + factor * a, sums[1] + factor * b, sums[2] + factor * c, sums[3] + factor * d
-
-
-@kernel
-def add_level_scores(codes: Index, firsts: Index, fours: Array, scores: Array) -> None:
-    """Add the entries of each row's levels to `scores` (groups × rows)."""
-    for i in range(len(codes)):
-        for four in range(fours.shape[1]):
-            sums = 0.0, 0.0, 0.0, 0.0
+        for k in range(len(shares)):
+            row[0, k] = shares[k, i]
+        for k in range(0, len(shares), WIDTH):
+            own = load(row, 0, k)
             for j in range(codes.shape[1]):
                 if codes[i, j] >= 0:
-                    sums = _plus(sums, 1.0, fours, firsts[j] + codes[i, j], four)
-            for lane in range(min(4, len(scores) - 4 * four)):
-                scores[4 * four + lane, i] += sums[lane]
+                    level = firsts[j] + codes[i, j]
+                    store(out, level, k, plus_times(load(out, level, k), one, own))
+
+
+def by_term(table: Array) -> Array:
+    """Groups × terms, as terms × groups, with each row padded to whole vectors."""
+    padded = aligned_zeros(table.shape[1], -(-len(table) // WIDTH) * WIDTH)
+    padded[:, : len(table)] = table.T
+    return padded
+
+
+@kernel
+def add_level_scores(codes: Index, firsts: Index, table: Array, scores: Array) -> None:
+    """Add the entries of each row's levels to `scores` (groups × rows). `table` is `by_term`."""
+    row, one = np.empty((1, table.shape[1])), repeated(1.0)
+    for i in range(len(codes)):
+        for k in range(0, len(scores), WIDTH):
+            sums = repeated(0.0)
+            for j in range(codes.shape[1]):
+                if codes[i, j] >= 0:
+                    sums = plus_times(sums, one, load(table, firsts[j] + codes[i, j], k))
+            store(row, 0, k, sums)
+        for k in range(len(scores)):
+            scores[k, i] += row[0, k]
 
 
 @kernel
 def add_sparse_scores(
-    starts: Index, columns: Index, values: Array, fours: Array, scores: Array
+    starts: Index, columns: Index, values: Array, table: Array, scores: Array
 ) -> None:
-    """Add a CSR matrix's product with a table to `scores` (groups × rows)."""
+    """Add a CSR matrix's product with a table that is `by_term` to `scores` (groups × rows)."""
+    row = np.empty((1, table.shape[1]))
     for i in range(scores.shape[1]):
-        for four in range(fours.shape[1]):
-            sums = 0.0, 0.0, 0.0, 0.0
+        for k in range(0, len(scores), WIDTH):
+            sums = repeated(0.0)
             for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                sums = _plus(sums, values[at], fours, columns[at], four)
-            for lane in range(min(4, len(scores) - 4 * four)):
-                scores[4 * four + lane, i] += sums[lane]
+                sums = plus_times(sums, repeated(values[at]), load(table, columns[at], k))
+            store(row, 0, k, sums)
+        for k in range(len(scores)):
+            scores[k, i] += row[0, k]

@@ -9,7 +9,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
-from likelier.kernels.prefetch import CACHE_LINE, prefetch
+from likelier.kernels.machine import CACHE_LINE, prefetch
 
 TILE = 256
 _UP, _DOWN = 1 + 2.0**-20, 1 - 2.0**-20

@@ -9,7 +9,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import bare_kernel
-from likelier.kernels.prefetch import CACHE_LINE, prefetch
+from likelier.kernels.machine import CACHE_LINE, prefetch
 
 MOST_REPEATS = 10_000
 """Updates that one visit to a heavy row may make."""
@@ -167,6 +167,7 @@ def _pass(
     sparse: Any,
     y: Index,
     w: Array,
+    pulls: Array,
     order: Index,
     rule: Rule,
     classes: Any,
@@ -177,17 +178,18 @@ def _pass(
 ) -> float:
     """Returns the weight of the mistakes. A row of weight w is shown w times running.
 
+    `pulls` has each row's product with the rule's `pull`, unless that is zero.
     `order` is empty for rows as they come. For two `classes` give `None`, which compiles a much
     faster loop. `Memory` says what the last arguments hold.
     """
-    (rates, pull, reach, least), n, time, missed = rule, len(y), clock[0], 0.0
+    (rates, _, reach, least), n, time, missed = rule, len(y), clock[0], 0.0
     for at in range(n):
         i, pulled = np.uint32(at), 0.0
         if len(order):
             i = np.uint32(order[at])
             _fetch(dense, sparse, order[min(at + 8, n - 1)])
         if sparse is not None and reach:
-            pulled = _sparse_dot(sparse, i, 1 + dense.shape[1], pull, 0)
+            pulled = pulls[i]
         own, shown = int(y[i]), 0.0
         while True:
             margin, rival = _margin(dense, centre, sparse, i, pulled - reach, weights, own, classes)
@@ -228,6 +230,7 @@ def perceptron_passes(
     sparse: Any,
     y: Index,
     w: Array,
+    pulls: Array,
     order: Index,
     rule: Rule,
     classes: Any,
@@ -244,7 +247,7 @@ def perceptron_passes(
         if len(order):
             state = _shuffle(order, state)
         mistakes[done] = _pass(
-            dense, centre, sparse, y, w, order, rule, classes, weights, lagged, notes, clock
+            dense, centre, sparse, y, w, pulls, order, rule, classes, weights, lagged, notes, clock
         )
         if not mistakes[done]:
             return done + 1

@@ -8,6 +8,7 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.kernels.compile import kernel
+from likelier.kernels.loading import prefetch_rows
 
 
 @kernel
@@ -15,6 +16,7 @@ def sum_along_rows(X: Array, w: Array, shift: Array, sums: Array) -> None:
     absent, total, squares = sums[0], sums[1], sums[2]
     for i in range(X.shape[0]):
         weight = w[i]
+        prefetch_rows(X, i)
         for j in range(X.shape[1]):
             z = X[i, j] - shift[j]
             absent[j] += 0.0 if z == z else weight

@@ -104,7 +104,7 @@ class Task:
         return self.designs.reduce(lambda design: Extremes.of(design, self.terms))
 
     def require_resolvable(self, involved: Mask) -> None:
-        """Beside a wild value, centring rounds the rest of its column to one: a false separation."""
+        """Centring on a wild value rounds the rest of its column to one: a false separation."""
         terms, sample = self.terms, self.designs.sample(4096)
         if not (terms.n_dense and sample):
             return

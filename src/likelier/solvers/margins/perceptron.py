@@ -11,8 +11,8 @@ from likelier.data.cells import read_only
 from likelier.data.linear.design import Design
 from likelier.data.mixing import fold_mixed
 from likelier.engine.source import Source
+from likelier.kernels.machine import CACHE_LINE
 from likelier.kernels.online import Memory, perceptron_passes
-from likelier.kernels.prefetch import CACHE_LINE
 from likelier.solvers.margins.overlap import classes_overlap
 from likelier.solvers.margins.planes import Planes, errors, row_parts, signs_of, standing
 
@@ -61,7 +61,10 @@ class Learner:
         self.mistakes: list[float] = []
         self.hopeless = False
         self._planes, self._blocks, self._method, self._rng = planes, blocks, method, rng
-        self._rule = planes.rule
+        self._rule, self._designs = planes.rule, planes.designs
+        if self._rule.reach:
+            self._blocks = blocks.derive(partial(_with_pulls, planes)).kept()
+            self._designs = self._blocks.derive(planes.terms.design).kept()
         self._exhaustive = method == "pocket" and scores_every_update(planes)
         weights, lagged = map(_aligned, self._from_coef(start.coefs[:2]))
         averages, room = method == "averaged" or (method == "pocket" and not self._exhaustive), 0
@@ -124,7 +127,7 @@ class Learner:
 
     def _online_passes(self, most: int) -> None:
         """As many as `most` where one block holds every row, and otherwise one."""
-        designs, rng = self._planes.designs, self._rng
+        designs, rng = self._designs, self._rng
         counts, parts = np.empty(most if designs.n_blocks == 1 else 1), []
 
         classes = None if self._planes.outputs == 1 else self._planes.outputs
@@ -135,7 +138,8 @@ class Learner:
             )
             if rng and len(counts) > 1:
                 design = replace(design, dense=np.ascontiguousarray(design.dense))
-            rows = *row_parts(design), read_only(design.target), read_only(design.weight)
+            pulls = read_only(design.roles.get("pulls", np.empty(0)))
+            rows = *row_parts(design), read_only(design.target), read_only(design.weight), pulls
             done = perceptron_passes(*rows, order, self._rule, classes, *self._memory, seed, counts)
             parts.append(counts[:done].copy())
 
@@ -175,6 +179,11 @@ class Learner:
         weights = coef + bias[..., None] * self._rule.pull[0]
         weights[..., 0] = bias
         return np.concatenate([weights, (weights @ self._planes.sparse_mean)[..., None]], axis=-1)
+
+
+def _with_pulls(planes: Planes, block: Block) -> Block:
+    pulls = planes.terms.design(block).sparse @ planes.rule.pull[0, 1:]
+    return replace(block, roles=block.roles | {"pulls": pulls})
 
 
 def _aligned(weights: Array) -> Array:
