@@ -1,6 +1,7 @@
 """What the first pass over a training table counts."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -70,6 +71,15 @@ class Tally:
         return type(self)(weights if len(weights) <= MAX_LEVELS else None, len(weights), absent)
 
 
+class Look(Enum):
+    """What the first pass does with the numbers. Unless it measures them, their spread is zero."""
+
+    MEASURE = auto()
+    CHECK = auto()
+    TRUST = auto()
+    """The caller's own pass must notice any that is not finite."""
+
+
 class Census(NamedTuple):
     """Every field merges by itself."""
 
@@ -81,10 +91,10 @@ class Census(NamedTuple):
     incomplete_rows: int
 
     @classmethod
-    def of(cls, block: Block, layout: Layout, spread_wanted: bool = True) -> Self:
+    def of(cls, block: Block, layout: Layout, look: Look) -> Self:
         w = block.weight
-        spread = Spread.of(block.numbers, w) if spread_wanted else Spread.zero(0)
-        if not (spread_wanted and np.isfinite(spread.scatter).all()):
+        spread = Spread.of(block.numbers, w) if look is Look.MEASURE else Spread.zero(0)
+        if look is Look.CHECK or not np.isfinite(spread.scatter).all():
             layout.check_numbers(block)
         coded = [*block.codes.T, *([block.target] if layout.labelled else [])]
         tallies = tuple(Tally.of(*column, w) for column in zip(coded, block.own_levels))

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.data.spread import Spread
 from likelier.kernels.gram import weighted_grams
 
 _TINY = 1e-300
@@ -74,6 +75,14 @@ class GroupMoments:
         between = _products(self.weight[:, None] * step, gap, self.scatter)
         mean = np.where(self.weight[:, None] > 0, self.mean + step, other.mean)
         return type(self)(weight, mean, self.scatter + other.scatter + between)
+
+    def overall(self) -> Spread:
+        """Each column's, over the rows of every group."""
+        # Gaps from one group's mean are exactly zero in a constant column.
+        gaps, weight = self.mean - self.mean[0], self.weight.sum()
+        shift = self.weight @ gaps / weight
+        scatter = diagonals(self.scatter).sum(axis=0) + self.weight @ (gaps - shift) ** 2
+        return Spread(np.full(len(shift), weight), self.mean[0] + shift, scatter, 0 * shift)
 
     def about(self, means: Array) -> Array:
         """The scatter about other means."""

@@ -10,7 +10,7 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind, Level, kind_of
-from likelier.data.census import MAX_LEVELS, Census, Tally
+from likelier.data.census import MAX_LEVELS, Census, Look, Tally
 from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import MatrixTable
 from likelier.data.names import find_columns
@@ -59,13 +59,13 @@ def read_training(
     features: Sequence[str] | None = None,
     categorical: Iterable[str | int] | None = None,
     missing: str = "keep",
-    spread: bool = True,
+    look: Look = Look.MEASURE,
 ) -> Training:
     """Read a table for fitting.
 
     `arguments` are the roles: `y`, `sample_weight` and so on, each an array, a column's name or
     `None`. `features` defaults to every other column. Rows with missing cells stay, unless
-    `missing` is "drop" or "error". Without `spread`, a sparse table's is left at zero.
+    `missing` is "drop" or "error".
     """
     table = open_table(X)
     roles, given = locate_roles(table, arguments)
@@ -75,7 +75,7 @@ def read_training(
     layout = _lay_out(table, offered, marked, roles, given, target)
     notes = []
 
-    blocks, census = _count(table, layout, given, missing, spread or not table.sparse)
+    blocks, census = _count(table, layout, given, missing, look)
     if features is None and not _AGGREGATING_ROLES & roles.keys():
         identifiers = [
             name
@@ -208,7 +208,11 @@ def _lay_out(
 
 
 def _count(
-    table: Table, layout: Layout, given: Mapping[str, Cells], missing: str, spread: bool = True
+    table: Table,
+    layout: Layout,
+    given: Mapping[str, Cells],
+    missing: str,
+    look: Look = Look.MEASURE,
 ) -> tuple[Source[Block], Census]:
     def admit(block: Block) -> Block:
         block = layout.usable_rows(block, missing)
@@ -217,13 +221,15 @@ def _count(
         return block
 
     blocks = layout.blocks(table, given).derive(admit).kept()
-    census = blocks.reduce(lambda block: Census.of(block, layout, spread))
+    census = blocks.reduce(lambda block: Census.of(block, layout, look))
     if census is None:
         if not table.n_rows:
             raise DataError("The table has no rows. Check the filter that made it.")
         reasons = " ".join(n.text for n in _left_out_notes(table, layout, given, missing, None))
         raise DataError(f"No row is left to fit. {reasons or 'Every weight is zero.'}")
-    return blocks, census if spread else census._replace(spread=Spread.zero(len(layout.numeric)))
+    if look is not Look.MEASURE:
+        census = census._replace(spread=Spread.zero(len(layout.numeric)))
+    return blocks, census
 
 
 def _left_out_notes(

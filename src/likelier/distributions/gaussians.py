@@ -310,8 +310,12 @@ class Gaussians:
 def observed_moments(X: Array, members: Memberships, pooled: bool) -> GroupMoments:
     """Of complete rows, with each group's scatter matrix, or only their sum."""
     if not pooled:
-        found = {k: Moments.of(rows, w) for k, rows, w in members.each(X)}
-        return _stacked(found, members.count, X.shape[1])
+        count, d = members.count, X.shape[1]
+        shifts, grams = np.zeros((count, d)), np.zeros((count, 1 + d, 1 + d))
+        for k, rows, w in members.each(X):
+            shifts[k] = rows[w.argmax()]
+            grams[k] = weighted_grams(rows, shifts[k], w[None])[0]
+        return GroupMoments.from_sums(grams[:, 0, 0], grams[:, 0, 1:], grams[:, 1:, 1:], shifts)
     assert isinstance(members, Known)
     spread = members.spread(X)
     residuals = spread.mean.take(members.groups, axis=0)

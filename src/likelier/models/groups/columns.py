@@ -8,6 +8,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.cells import Level
+from likelier.data.census import Look
 from likelier.data.names import find_columns
 from likelier.data.opening import open_table
 from likelier.data.schema import Schema
@@ -37,7 +38,12 @@ class Columns(NamedTuple):
 
 
 def _read(
-    model: Any, table: Table, roles: Mapping[str, Any], target: TargetKind, coded: list[Any]
+    model: Any,
+    table: Table,
+    roles: Mapping[str, Any],
+    target: TargetKind,
+    coded: list[Any],
+    look: Look,
 ) -> tuple[Training, list[Level]]:
     require_choice("missing", model.missing, ("integrate", "drop", "error"))
     if (marked := model.categorical) is not None:
@@ -56,7 +62,7 @@ def _read(
         target=target,
         categorical=coded or None,
         missing=model.missing,
-        spread=not table.sparse,
+        look=look,
     )
     return (
         known_labels.from_column(training, labels) if isinstance(labels, str) else (training, names)
@@ -76,7 +82,9 @@ def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKin
     if default == "categorical":
         taken = [value for value in roles.values() if isinstance(value, str)]
         coded = [name for name in X.names if name not in taken]
-    training, labels = _read(model, X, roles, target, coded)
+    training, labels = _read(
+        model, X, roles, target, coded, Look.CHECK if X.sparse else Look.MEASURE
+    )
     schema = training.schema
     _require_numbers(schema, named)
     by_kind: dict[str, Any] = {}
@@ -121,13 +129,18 @@ def _require_numbers(schema: Schema, named: Mapping[str, str]) -> None:
 
 
 def read_numbers(
-    model: Any, X: Any, roles: Mapping[str, Any], target: TargetKind, alternative: str
+    model: Any,
+    X: Any,
+    roles: Mapping[str, Any],
+    target: TargetKind,
+    alternative: str,
+    look: Look = Look.MEASURE,
 ) -> Columns:
     """Read a table for a model of numbers alone. `alternative` names one that takes more."""
     X, name = open_table(X), type(model).__name__
     if X.sparse:
         raise DataError(f"{name} cannot take a sparse matrix. Use {alternative}, or make it dense.")
-    training, labels = _read(model, X, roles, target, [])
+    training, labels = _read(model, X, roles, target, [], look)
     if training.schema.categorical or not training.schema.numeric:
         raise DataError(
             f"Column {listing(training.schema.categorical or training.schema.features)} holds text "

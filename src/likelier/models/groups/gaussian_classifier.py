@@ -10,9 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from likelier.arrays import Array
 from likelier.data.block import Block
+from likelier.data.census import Look
 from likelier.data.moments import GroupMoments, diagonals
 from likelier.data.names import Matcher
-from likelier.data.training import Note, Training, read_more
+from likelier.data.opening import open_table
+from likelier.data.training import Note, Training, check_scales, read_more
 from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.parts import NormalPart, Product, select
@@ -89,9 +91,16 @@ class GaussianClassifier(generative.GenerativeClassifier):
         """`y` and `sample_weight` are arrays or names of columns. A weight counts repeats."""
         require_target(y, self)
         with one_blas_thread:
-            roles = {"y": y, "sample_weight": sample_weight}
-            training = columns.read_numbers(self, X, roles, "labels", "NaiveBayes").training
+            X, roles = open_table(X), {"y": y, "sample_weight": sample_weight}
+            # Complete rows need one pass, since the classes' moments give the columns' spread.
+            training = self._read(X, roles, Look.TRUST)
             require_two_classes(training.schema)
+            with np.errstate(all="ignore"):
+                moments = self._moments(training)
+            if moments and np.isfinite(moments.scatter).all():
+                check_scales(spread := moments.overall(), training.schema.numeric)
+                return self._solve(replace(training, spread=spread), moments)
+            training = self._read(X, roles, Look.MEASURE)
             return self._solve(training, self._moments(training))
 
     def partial_fit(
@@ -111,7 +120,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
                     self.schema_, [self.class_count_], X, roles, type(self).__name__
                 )
             else:
-                training = columns.read_numbers(self, X, roles, "labels", "NaiveBayes").training
+                training = self._read(X, roles, Look.MEASURE)
             if training.spread.absent.any() or (fitted and self._spread.absent.any()):
                 raise DataError(
                     "partial_fit needs complete rows, since EM for missing cells (NaN) needs all "
@@ -122,6 +131,9 @@ class GaussianClassifier(generative.GenerativeClassifier):
             if fitted:
                 training, moments = self._with_earlier(training, moments)
             return self._solve(training, moments)
+
+    def _read(self, X: Any, roles: dict[str, Any], look: Look) -> Training:
+        return columns.read_numbers(self, X, roles, "labels", "NaiveBayes", look).training
 
     def _with_earlier(
         self, batch: Training, moments: GroupMoments

@@ -92,8 +92,10 @@ def fit_least_squares(task: Task, request: Request) -> Fit:
     shift = (target.total - target.offset) / target.weight if task.terms.intercept else 0.0
     reduced, geometry = reduce_rows(task, shift, precise=request.is_flat)
     fit, inflation = _solve(reduced, task.terms, task.candidates, request, geometry)
-    fragile = _cells(task) <= _CHEAP_REFINEMENT or inflation > 1e3
-    if fragile or fit.estimate.deviance < 1e-5 * reduced.total_squares(task.terms.intercept):
+    # Rounding shows in the coefficients only where columns are alike, or the noise is slight.
+    noise = fit.estimate.deviance / (reduced.total_squares(task.terms.intercept) or 1)
+    fragile = inflation > 1e3 or (_cells(task) <= _CHEAP_REFINEMENT and noise < 0.01 * inflation)
+    if fragile or noise < 1e-5:
         return _refine(task, fit, compensated=fragile)
     return fit
 

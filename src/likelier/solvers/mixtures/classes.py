@@ -33,14 +33,15 @@ def classes_of(block: Block, count: int) -> Known:
 
 
 def class_moments(blocks: Source[Block], count: int, structures: list[Structure]) -> GroupMoments:
-    """Of complete rows, with as much of the scatter as these structures need."""
+    """With as much of the scatter as these structures need, which is NaN if a cell is missing."""
     diagonal, pooled = all(s.diagonal for s in structures), all(s.shared for s in structures)
 
     def summarize(block: Block) -> GroupMoments:
         members = classes_of(block, count)
         if diagonal:
             spread = members.spread(block.numbers)
-            return GroupMoments(spread.weight[:, 0], spread.mean, spread.scatter)
+            scatter = np.where(spread.absent, np.nan, spread.scatter)
+            return GroupMoments(spread.weight[:, 0], spread.mean, scatter)
         return observed_moments(block.numbers, members, pooled)
 
     def in_pieces(block: Block) -> GroupMoments:
