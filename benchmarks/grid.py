@@ -97,11 +97,14 @@ TOO_SLOW = {
 
 
 def seconds(call, warm=False):
-    """The best of up to six runs. Unless it must be `warm`, a long call is made once."""
+    """The best of the runs that fit in 0.1 s, and of at least three.
+
+    A call of over a second is made once, or twice if it must be `warm`.
+    """
     times = []
     # Idle BLAS and OpenMP threads spin for a while, and would slow the next contestant.
     time.sleep(0.1)
-    while len(times) < 6 and (sum(times) < 0.2 or (len(times) < 2 and (warm or sum(times) < 2))):
+    while sum(times) < 0.1 or len(times) < (3 if min(times) < 1 else 1 + warm):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

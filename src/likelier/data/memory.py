@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from likelier.arrays import Array
 from likelier.data.cells import Cells, Kind, kind_of, read_only, to_cells
 from likelier.data.table import Chunk, RowNamer, Table, name_by_position
 from likelier.engine.allowance import Allowance
@@ -135,8 +136,8 @@ class FrameTable:
     def kind(self, name: str) -> Kind:
         return kind_of(self.cells(name))
 
-    def matrix(self, numeric: Sequence[str]) -> Any:
-        """The columns as one array, if that takes no conversion."""
+    def matrix(self, numeric: Sequence[str]) -> Callable[[slice], Array] | None:
+        """Some rows of these columns as one array, if the table has a quick way to that."""
         return None
 
     def chunks(
@@ -150,7 +151,7 @@ class FrameTable:
             rows_per_block(len(numeric) + len(others)),
             Allowance(),
             lambda name, part: self.cells(name)[part],
-            lambda part: None if whole is None else whole[part],
+            lambda part: whole and whole(part),
             self._part,
             given,
             self._name_row,
@@ -177,9 +178,33 @@ class PandasTable(FrameTable):
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER if self._is_float(name) else super().kind(name)
 
-    def matrix(self, numeric: Sequence[str]) -> Any:
+    def matrix(self, numeric: Sequence[str]) -> Callable[[slice], Array] | None:
         if not numeric or not all(map(self._is_float, numeric)):
             return None
-        if tuple(numeric) == self.names:
-            return read_only(self._frame.to_numpy())
-        return read_only(self._frame.iloc[:, [self._position[name] for name in numeric]].to_numpy())
+        frame = self._frame
+        if tuple(numeric) != self.names:
+            frame = frame.iloc[:, [self._position[name] for name in numeric]]
+        return read_only(frame.to_numpy()).__getitem__
+
+
+class PolarsTable(FrameTable):
+    """Polars puts a few rows of many floats side by side sooner than it hands out each column."""
+
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame.columns, frame.height, frame.to_series)
+        self._frame = frame
+        self._floats = {name for name, dtype in zip(self.names, frame.dtypes) if dtype.is_float()}
+
+    def kind(self, name: str) -> Kind:
+        return Kind.NUMBER if name in self._floats else super().kind(name)
+
+    def matrix(self, numeric: Sequence[str]) -> Callable[[slice], Array] | None:
+        if (
+            len(numeric) < 8
+            or self.n_rows > rows_per_block(len(numeric))
+            or not self._floats.issuperset(numeric)
+        ):
+            return None
+        frame = self._frame if tuple(numeric) == self.names else self._frame[list(numeric)]
+        whole = frame.to_numpy(order="fortran")
+        return read_only(whole.astype(np.promote_types(whole.dtype, "f4"), copy=False)).__getitem__

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from likelier.data.memory import FrameTable, MatrixTable, PandasTable
+from likelier.data.memory import FrameTable, MatrixTable, PandasTable, PolarsTable
 from likelier.data.table import Expected, Table
 from likelier.errors import DataError
 
@@ -53,7 +53,7 @@ def _as_table(X: Any) -> Table:
     if hasattr(X, "column_names"):
         return FrameTable(X.column_names, X.num_rows, X.column)
     if hasattr(X, "to_series"):
-        return FrameTable(X.columns, X.height, X.to_series)
+        return PolarsTable(X)
     if hasattr(X, "collect_schema"):
         return _as_table(X.collect())
     if np.ma.is_masked(X):

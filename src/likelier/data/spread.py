@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.kernels.sparse_spread import sum_entries
-from likelier.kernels.spread import sum_along_rows, sum_down_columns
+from likelier.kernels.machine import WIDTH
+from likelier.kernels.spread import sum_along_rows, sum_down_columns, sum_entries
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,8 +26,10 @@ class Spread:
         sums = np.zeros((3, X.shape[1]))
         if isinstance(X, np.ndarray):
             shift = _first_observed(X)
-            by_rows = X.flags.c_contiguous and X.shape[1] >= 8
-            (sum_along_rows if by_rows else sum_down_columns)(X, w, shift, sums)
+            if by_rows := X.flags.c_contiguous and X.shape[1] >= WIDTH:
+                sum_along_rows(X, w, shift, sums)
+            if not by_rows or np.isnan(sums).any():
+                sum_down_columns(X, w, shift, sums)
         else:
             shift, pairs = np.zeros(X.shape[1]), np.zeros((X.shape[1], 2))
             sum_entries(X.indptr, X.indices, X.data, w, pairs)

@@ -109,7 +109,11 @@ def results_of(task: Callable[[int], Result], count: int) -> list[Result]:
 def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, with threads working a few items ahead of the caller."""
     threads = min(thread_count(), _MOST_AHEAD)
-    if threads == 1:
+    first = list(itertools.islice(items := iter(items), 2))
+    # An iterator lets go of its list once it is spent.
+    few, items = len(first) < 2, itertools.chain(iter(first), items)
+    del first
+    if threads == 1 or few:
         yield from map(function, items)
         return
     pending: deque[Future[Result]] = deque()

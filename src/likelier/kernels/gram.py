@@ -33,7 +33,7 @@ def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None =
 def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Array) -> None:
     (n, p), padded = X.shape, grams.shape[1]
     room = aligned_zeros(padded + 5, TILE)
-    tile, scaled, w = room[:padded], room[padded:-1], room[-1]
+    tile, scaled, w, zero = room[:padded], room[padded:-1], room[-1], np.zeros(1)
     # The next tile lies in memory as one strip a row, or one a column.
     by_rows = X.strides[0] >= X.strides[1]
     gap, length = (X.strides[0], p) if by_rows else (X.strides[1], TILE)
@@ -43,13 +43,13 @@ def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Ar
             tile[0, i] = 1.0
         load_tile(X[start : start + m], centre, tile[1:])
         for j in range(len(extra)):
-            for i in range(m):
-                tile[1 + p + j, i] = extra[j, start + i]
+            load_tile(extra[j : j + 1, start : start + m].T, zero, tile[1 + p + j :])
         ahead: Any = np.int64(X.ctypes.data) + (start + TILE) * X.strides[0]
         strips = TILE if by_rows else p
         for k in range(len(weights)):
-            for i in range(TILE):
-                w[i] = weights[k, start + i] if i < m else 0.0
+            load_tile(weights[k : k + 1, start : start + m].T, zero, room[-1:])
+            for i in range(m, TILE):
+                w[i] = 0.0
             _add_tile(tile, w, scaled, grams[k], ahead, strips, gap, length * X.itemsize)
             strips = 0
     for k in range(len(weights)):

@@ -4,8 +4,8 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
-from likelier.kernels.loading import aligned_zeros, prefetch_rows
-from likelier.kernels.machine import WIDTH, load, plus_times, repeated, store
+from likelier.kernels.loading import aligned_zeros
+from likelier.kernels.machine import CACHE_LINE, WIDTH, load, plus_times, prefetch, repeated, store
 
 
 @kernel
@@ -32,7 +32,9 @@ def deal_rows(X: Array, groups: Index, w: Array, ends: Index, out: Array, weight
         at = np.uint64(ends[np.uint64(groups[i])])
         ends[np.uint64(groups[i])] += 1
         row, place, weights[at] = X[i], out[at], w[i]
-        prefetch_rows(X, i)
+        # The processor's own guess at what comes next stops at each page.
+        for line in range(0, min(X.strides[0], X.shape[1] * X.itemsize), CACHE_LINE):
+            prefetch(np.int64(X.ctypes.data) + i * X.strides[0] + 8192 + line)
         for j in range(len(row)):
             place[j] = row[j]
 

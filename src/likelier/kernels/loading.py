@@ -9,7 +9,6 @@ from likelier.kernels.machine import (
     WIDTH,
     load,
     plus_times,
-    prefetch,
     repeated,
     store,
     transposed,
@@ -22,15 +21,6 @@ def aligned_zeros(rows: int, columns: int) -> Array:
     room = np.zeros(rows * columns + 8)
     skip = -np.int64(room.ctypes.data) % CACHE_LINE // 8
     return room[skip : skip + rows * columns].reshape(rows, columns)
-
-
-@bare_kernel
-def prefetch_rows(X: Array, i: int) -> None:
-    """For a walk through rows, now at row i. The processor's own guess stops at each page."""
-    if X.strides[1] == X.itemsize:
-        ahead = np.int64(X.ctypes.data) + i * X.strides[0] + 8192
-        for line in range(0, X.shape[1] * X.itemsize, CACHE_LINE):
-            prefetch(ahead + line)
 
 
 @bare_kernel

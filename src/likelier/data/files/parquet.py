@@ -153,7 +153,8 @@ class ParquetReader:
 def _decoded(stream: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch]:
     """Each column in hand takes megabytes, so a wide row group is decoded in strips."""
     # By default a whole row group is read ahead, and that may be the whole file.
-    file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**18)
+    buffer = 2**18 if stream.size() > _SMALL_GROUP_BYTES else 0
+    file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=buffer)
     read = partial(file.iter_batches, rows_per_block(len(names)), use_threads=thread_count() > 1)
     if len(names) <= _COLUMNS_AT_ONCE:
         yield from read(columns=names)

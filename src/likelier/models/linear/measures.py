@@ -27,7 +27,9 @@ def baseline(task: Task, family: Family, link_name: str) -> Baseline:
         if not (isinstance(link, Identity) or target.mean > 0):
             mean = np.array([target.high / 2])
         score = link.score(mean)
-    if not (response.allows(score).all() and np.allclose(link.mean(score), mean, atol=0)):
+    if not (
+        response.allows(score).all() and math.isclose(link.mean(score)[0], mean[0], rel_tol=1e-5)
+    ):
         raise DataError(
             f"The target {task.terms.schema.title('y')!r} averages {target.mean:g}, which is no "
             f"mean for the {family.name} family with the {link_name} link, so no finite fit "

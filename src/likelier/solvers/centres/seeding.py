@@ -127,8 +127,14 @@ def descend(sample: Sample, centres: Array, tol: float = _ROUGHLY, most: int = 3
 def best_descent(
     sample: Sample, k: int, rng: np.random.Generator, tries: int, seeds: Seeds = greedy_seeds
 ) -> Found:
-    descents = (descend(sample, seeds(sample, k, rng)) for _ in range(tries))
-    return min(descents, key=lambda found: found.cost)
+    """The best of some seedings, or of fewer if the best is reached twice."""
+    best = descend(sample, seeds(sample, k, rng))
+    for _ in range(tries - 1):
+        other = descend(sample, seeds(sample, k, rng))
+        if abs(other.cost - best.cost) <= 1e-12 * best.cost:
+            break
+        best = other if other.cost < best.cost else best
+    return best
 
 
 def swap_search(sample: Sample, found: Found, rng: np.random.Generator, sweeps: float) -> Found:
