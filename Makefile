@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench grid
+.PHONY: demo test lint fuzz bench grid
 
 demo: .venv/has-core
 	$(BIN)/python examples/breast_cancer.py
@@ -14,6 +14,10 @@ lint: .venv/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Three minutes for each parser. `ONLY=formula` picks one.
+fuzz: .venv/has-test
+	$(BIN)/python tests/fuzz.py 180 $(ONLY)
 
 # `make bench ONLY=logistic` runs the rows whose name has that word.
 bench: .venv/has-bench

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from r_cases import cases, r_table, table_of
 from scipy import special, stats
 from sklearn import mixture
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
@@ -204,9 +205,10 @@ def test_a_small_tight_cluster_is_kept_however_far(name, rows, far, width):
     assert_allclose(np.diag(model.full_covariances_[2]), X[g == 2].var(axis=0), rtol=1e-5)
 
 
-def test_no_component_settles_on_an_outlier_or_a_repeated_value():
+@pytest.mark.parametrize("seed", range(4))
+def test_no_component_settles_on_an_outlier_or_a_repeated_value(seed):
     X = np.vstack([clusters(300, 2, 2, 4)[0], [[40, 40]], [[1.0, 1.0]] * 8])
-    model = lk.GaussianMixture().fit(X)
+    model = lk.GaussianMixture(random_state=seed).fit(X)
     assert model.weights_.min() * len(X) > 3
     assert np.linalg.eigvalsh(model.covariances_).min() > 1e-4
 
@@ -346,3 +348,23 @@ def test_refusals_name_the_cause():
         lk.GaussianMixture(2.5).fit(clusters()[0])
     with pytest.raises(ValueError, match="means_init must have 3"):
         lk.GaussianMixture(means_init=[[0, 1]]).fit(clusters()[0])
+
+
+def test_clusters_whose_overlap_only_a_large_table_can_resolve():
+    r = rng(7)
+    g, centres, widths = (
+        r.integers(4, size=2_000_000),
+        r.normal(0, 2, (4, 3)),
+        r.uniform(0.6, 1.4, (4, 3)),
+    )
+    model = lk.GaussianMixture(4).fit(r.standard_normal((len(g), 3)) * widths[g] + centres[g])
+    assert_allclose(model.weights_, 0.25, atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("name", ["full", "diag"])
+def test_pixels_that_are_nearly_always_blank_do_not_decide_the_clusters(name):
+    X, digit = load_digits(return_X_y=True)
+    with pytest.warns(lk.DataWarning, match="the components share one"):
+        model = lk.GaussianMixture(10, name).fit(X)
+    assert adjusted_rand_score(model.labels_, digit) > 0.35

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 
 from likelier.arrays import Array
 from likelier.store.catalogue import class_of, tag_of
+from likelier.store.consistency import require_consistent
 
 ARRAY_KINDS = "biufUSMm"
 MAX_LENGTH = 2**29
@@ -118,4 +119,5 @@ def _rebuild(kind: Any, state: dict[str, Any]) -> Any:
     if any(hasattr(kind, name) for name in state):
         raise ValueError(f"an attribute would replace a part of {kind.__name__}")
     vars(model).update(state)
+    require_consistent(model)
     return model

@@ -152,19 +152,28 @@ class ProductMixing:
         rows = parameters.weights * self.weight if rows is None else rows
         if normal is None or len(rows) == 1:
             return True
-        if rows.min() < 1.5:
+        if (parameters.weights * self.weight if normal.structure.shared else rows).min() < 1.5:
             return False
         structure, gaussians, d = normal.structure, normal.gaussians, len(normal.columns)
         few = rows < (0 if structure.shared else 2 * (2 if structure.diagonal else d + 1) - 0.5)
         narrow = gaussians.variances < np.minimum(0.35 * self.grid, 0.25 * normal.sd) ** 2
         if not len(suspects := np.flatnonzero(few | narrow.any(axis=1))):
             return True
-        widened, density = gaussians.covariances.copy(), np.zeros((len(rows), len(suspects)))
+        widened, probes = gaussians.covariances.copy(), gaussians.means[None, suspects]
         diagonals(widened)[:] += (self.grid * narrow.any(axis=0)) ** 2
-        others = Gaussians(gaussians.means, widened)
-        others.add_log_density(gaussians.means[suspects], True, density)
+        if not (structure.diagonal or structure.shared):
+            # A needle from an outlier into another cluster has only its mean far from that one.
+            lengths, axes = np.linalg.eigh(
+                gaussians.covariances[suspects] / np.outer(normal.sd, normal.sd)
+            )
+            along = axes[:, :, -1] * np.sqrt(lengths[:, -1:]) * normal.sd
+            probes = probes + np.array([-1, -1 / 3, 0, 1 / 3, 1])[:, None, None] * along
+        others, owners = Gaussians(gaussians.means, widened), np.tile(suspects, len(probes))
+        others.add_log_density(
+            probes.reshape(-1, d), True, density := np.zeros((len(rows), len(owners)))
+        )
         squared = 2 * (others.factors.log_peaks[:, None] - density)
-        squared[suspects, np.arange(len(suspects))] = np.inf
+        squared[owners, np.arange(len(owners))] = np.inf
         return bool(squared.min() > 25 + d + 10 * np.sqrt(2 * d))
 
     def oddness(self, sample: Block) -> Callable[[Block], Array]:

@@ -69,6 +69,19 @@ class View:
         return seeding.Sample.of(self.points, self.w)
 
     @cached_property
+    def novelty(self) -> Array | None:
+        """The share of each row's weight that is evidence of a shape, or `None` if all of it is.
+
+        A point that is repeated far more often than most says no more than one of those does.
+        """
+        weights = self.distinct.w
+        if weights.max() <= 3 * weights.min() or weights.max() <= 3 * (usual := np.median(weights)):
+            return None
+        point = np.unique(self.points, axis=0, return_inverse=True)[1].ravel()
+        repeats = np.bincount(point, self.w) / usual
+        return np.where(repeats > 3, 1 / repeats, 1)[point]
+
+    @cached_property
     def _in_order(self) -> seeding.Sample:
         return seeding.Sample(np.ascontiguousarray(self.points), self.w)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from typing import Any, Generic, NamedTuple, Protocol
 
@@ -64,17 +65,6 @@ class Mixing(em.Model[P], Protocol[P]):
         """
 
 
-def _race_on(pilot: Pilot, model: Mixing[P], k: int) -> Race[P]:
-    def is_sound(parameters: P) -> bool:
-        if pilot.whole:
-            return model.is_sound(parameters)
-        # Three rows that each stand for a hundred are still three.
-        block = pilot.block
-        return model.is_sound(parameters, model.shares(block, parameters) @ (1 / block.weight))
-
-    return Race(model, pilot.source(model.n_parameters(k)), pilot.unit, is_sound)
-
-
 class Peaks(NamedTuple, Generic[P]):
     runners: Iterator[Runner[P]]
     """The best first."""
@@ -114,6 +104,19 @@ class Search:
         pilot = self.pilot(model, k)
         return len(self.views(model, pilot)[0][0].distinct.w), pilot.whole
 
+    def is_sound(self, model: Mixing[P], parameters: P, pilot: Pilot | None = None) -> bool:
+        """By a sample's rows, or else the table's. A few that stand for many are still few."""
+        pilot = pilot or next((each for each in self._pilots.values() if each.whole), None)
+        if pilot is None:
+            return model.is_sound(parameters)
+        worth = self.views(model, pilot)[0][0].novelty if pilot.whole else 1 / pilot.block.weight
+        rows = None if worth is None else model.shares(pilot.block, parameters) @ worth
+        return model.is_sound(parameters, rows)
+
+    def _race(self, model: Mixing[P], pilot: Pilot, k: int) -> Race[P]:
+        is_sound = partial(self.is_sound, model, pilot=pilot)
+        return Race(model, pilot.source(model.n_parameters(k)), pilot.unit, is_sound)
+
     def start(self, model: Mixing[P], k: int) -> P | None:
         """The first that a search would try."""
         pilot, rng = self.pilot(model, k), np.random.default_rng([self.seed, k, False])
@@ -125,7 +128,7 @@ class Search:
         pilot = self.pilot(model, k)
         again = model.name in self._found.get((pilot, k), ())
         rng = np.random.default_rng([self.seed, k, again])
-        race = _race_on(pilot, model, k)
+        race = self._race(model, pilot, k)
         hunt = _Hunt(model, k, pilot, race, rng, thorough)
         if k == 1:
             return Peaks(hunt.run([np.zeros(len(pilot.block), np.int32)]), pilot, True)
@@ -162,7 +165,7 @@ class Search:
     def nearest_peaks(self, model: Mixing[P], k: int) -> Peaks[P]:
         """Only those that k-means on the standardised columns leads to."""
         pilot, rng = self.pilot(model, k), np.random.default_rng([self.seed, k, False])
-        hunt = _Hunt(model, k, pilot, _race_on(pilot, model, k), rng, thorough=False)
+        hunt = _Hunt(model, k, pilot, self._race(model, pilot, k), rng, thorough=False)
         views, reserve = self.views(model, pilot)
         return self._ended(hunt, hunt.run(islice(partitions(reserve or views[:1], k, rng), 2)))
 
@@ -179,7 +182,7 @@ class Search:
         if size < 3 * len(peaks.pilot.block):
             return peaks
         pilot = Pilot.draw(self.rows, self.n_rows, self.weight, size, self.seed + 1, model.oddness)
-        race = _race_on(pilot, model, k)
+        race = self._race(model, pilot, k)
         leaders = list(islice(peaks.runners, 4))
         starts = [each.last.parameters for each in leaders] + [each.origin for each in plainest]
         # A component that fits the small sample's noise may be needed where two clusters overlap.

@@ -207,7 +207,7 @@ class Selection:
     def _with(self, old: Candidate, found: em.Climb[Any]) -> Candidate:
         if found.outcome is Outcome.COLLAPSED:
             return Candidate(old.model, old.k)
-        new = replace(old, climb=found, sound=old.model.is_sound(found.parameters))
+        new = replace(old, climb=found, sound=self.search.is_sound(old.model, found.parameters))
         return self._scored(new, len(self.candidates) > 1)
 
     def _finished(self, old: Candidate) -> Candidate:

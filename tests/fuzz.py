@@ -1,0 +1,196 @@
+"""Damaged input for each parser, from which only our own errors may come out.
+
+`python tests/fuzz.py SECONDS` tries each for that long, under caps on memory and time, and with
+numba checking bounds. test_fuzz.py tries the first few seeds. A find becomes a test of its own.
+"""
+
+import io
+import os
+import re
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from random import Random
+
+if __name__ == "__main__":
+    CACHE = tempfile.TemporaryDirectory()
+    os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": CACHE.name}
+
+import numpy as np
+from entries import make_table
+from estimators import ESTIMATORS
+from sklearn.exceptions import ConvergenceWarning
+from test_awkward_tables import check
+from test_files import CLEAN
+from test_model_files import rewrite
+
+import likelier as lk
+from likelier.cli.costs import policy_over, read_costs
+
+TABLE = make_table(60)
+MOST_BYTES, MOST_SECONDS = 6 * 2**30, 60
+
+ARITHMETIC = [
+    *"abg~+-*:/^|.,()[]{}`'\"0123 %=<>\\\n#@;_é\0",
+    *["real", "amount", "binary", "**", "I(", "C(", "poly(", "bs(", "log(", "scale(", "center("],
+    *["df=", "knots=[", "degree=", "raw=True", "Treatment(", "np.", "max(", "None", "%in%"],
+    *["lower_bound=", "include_intercept=", "-1", "lambda", "'north'", "1.5", "9" * 30, "1e999"],
+]
+FORMULAS = [
+    "real ~ a*g + bs(b, df=4, degree=2, knots=[0,1], lower_bound=-9)",
+    "real ~ poly(a, 2, raw=True):C(g, Treatment('north')) - 1",
+    "log(amount) ~ (a+b+g)**2 + scale(a, center=True) + {a>0}",
+    "real ~ . - b",
+]
+COSTS = [
+    '[loss]\ngo = { yes = 0, no = "10 * amount" }\nask = 2\n'
+    "[base_rate]\nno = 0.3\nyes = 0.7\n[capacity]\nask = 0.1\n",
+    '[loss]\nunder = 3\nover = "1"\n',
+]
+TOML = [
+    *'[]{}=,."\n 019-',
+    *["true", "nan", "inf", "yes", "no", "go", "loss", "capacity", "1979-05-27", "[1]", "{}"],
+    *['"a"', "1e400", "9" * 400, '""', "[[loss]]"],
+]
+CELLS = [
+    *",;\t|\"'\n\r .-+%$€()/:\0\ufeff",
+    *["\r\n", '""', "NA", "inf", "1e999", "1,234", "01/02/2024", "99/99/99", "Total", "true"],
+    *["9" * 400, "12 kg", "0" * 30, "2024-13-45T25:61", "\n" * 300, "," * 300, "x" * 200_000],
+]
+VALUES = [None, True, -1, 0, 1, 2**63, 1.5, "", "a", [], [0], {"float": "nan"}, {"tuple": []}]
+
+
+def mutated(rng, text, tokens, most=3):
+    parts = re.findall(r"\w+|\W", text)
+    for _ in range(rng.randint(1, most)):
+        at = rng.randrange(len(parts) + 1)
+        parts[at : at + rng.randint(0, 2)] = rng.choices(tokens, k=rng.randint(0, 2))
+    return "".join(parts)
+
+
+def damaged(rng, data):
+    data = bytearray(data[: rng.randrange(len(data))] if rng.random() < 0.1 else data)
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(len(data) + 1)
+        data[at : at + 1] = rng.randbytes(rng.choice([0, 1, 1, 1, 2]))
+    return bytes(data)
+
+
+@cache
+def fitted(target):
+    model = lk.LogisticRegression if target == "binary" else lk.LinearRegression
+    return model(formula=f"{target} ~ a").fit(TABLE)
+
+
+def formula(rng, _path):
+    model = lk.LinearRegression(formula=mutated(rng, rng.choice(FORMULAS), ARITHMETIC)).fit(TABLE)
+    assert np.isfinite(model.predict(TABLE)).all() and repr(model.summary())
+
+
+def cost(rng, _path):
+    text = mutated(rng, "0.6 * max(amount, 2) - (a > 0) ** 2 / `b`", ARITHMETIC)
+    policy = lk.Policy(fitted("binary"), {"go": text, "stop": 1}, prefit=True)
+    assert np.isfinite(policy.risk(TABLE)).all()
+
+
+def costs_file(rng, path):
+    path.write_text(text := mutated(rng, rng.choice(COSTS), TOML))
+    model = fitted("real" if "under" in text else "binary")
+    policy = policy_over(model, read_costs(str(path)), prefit=True)
+    assert len(policy.predict(TABLE)) == len(TABLE)
+    assert repr(policy.summary()) and repr(policy.evaluate(TABLE))
+
+
+def table_file(rng, path):
+    rows, marks = CLEAN[: rng.choice([1, 2, 5, 60])], rng.choice([",.", ";,", "\t."])
+    text = mutated(rng, rows.to_csv(index=False, sep=marks[0], decimal=marks[1]), CELLS, 8)
+    data = text.encode(rng.choice(["utf-8", "utf-8", "utf-16", "cp1252"]), "replace")
+    if rng.random() < 0.2:
+        rng.choice([rows.to_parquet, rows.to_excel])(stream := io.BytesIO())
+        data = damaged(rng, stream.getvalue())
+    path.write_bytes(damaged(rng, data) if data and rng.random() < 0.2 else data)
+    table = lk.read(path)
+    assert len(table.to_pandas()) == table.n_rows or not table.names
+
+
+@cache
+def saved(number, path):
+    entry = ESTIMATORS[number]
+    X, y = entry.data(90)
+    lk.save(entry.fit(X, y), path)
+    return X, path.read_bytes()
+
+
+def model_file(rng, path):
+    X, data = saved(rng.randrange(len(ESTIMATORS)), path)
+
+    def forge(header, members):
+        if rng.random() < 0.5:
+            state = rng.choice([entry["state"] for entry in header["objects"] if entry["state"]])
+            others = [{kind: rng.randrange(header["arrays"])} for kind in ("array", "object")]
+            state[rng.choice(list(state))] = rng.choice(VALUES + 6 * others)
+            return
+        array = np.load(io.BytesIO(members[name := f"{rng.randrange(header['arrays'])}.npy"]))
+        changes = array[1:], array[..., 1:], array[:0], array[None], array.repeat(2, 0), array * 9
+        np.save(stream := io.BytesIO(), rng.choice(changes))
+        members[name] = stream.getvalue()
+
+    path.write_bytes(data)
+    rewrite(path, forge) if rng.random() < 0.8 else path.write_bytes(damaged(rng, data))
+    model = lk.load(path)
+    # A forgery may predict nonsense, or fail to; but no kernel may leave its arrays.
+    for method in "predict", "predict_proba", "predict_dist":
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                getattr(model, method)(X)
+        except Exception as error:
+            assert str(error) != "index is out of bounds"
+
+
+def awkward_table(rng, _path):
+    check(rng.choice(ESTIMATORS), rng.randrange(2**32))
+
+
+TARGETS = [formula, cost, costs_file, table_file, model_file, awkward_table]
+
+
+def attempt(target, seed, path):
+    with suppress(lk.DataError), warnings.catch_warnings(action="error"):
+        for category in lk.DataWarning, ConvergenceWarning:
+            warnings.simplefilter("ignore", category)
+        target(Random(seed), path)
+
+
+def main(seconds, *names):
+    import faulthandler
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
+    faulthandler.enable()
+    finds = {}
+    for target in (each for each in TARGETS if not names or each.__name__ in names):
+        first = seed = time.time_ns() // 1000
+        end = time.monotonic() + float(seconds)
+        while time.monotonic() < end:
+            faulthandler.dump_traceback_later(MOST_SECONDS, exit=True)
+            try:
+                attempt(target, seed, Path(CACHE.name, "case"))
+            except Exception as error:
+                frames = traceback.extract_tb(error.__traceback__)
+                last = [f for f in frames if "site-packages" not in f.filename][-1]
+                if finds.setdefault((last.filename, last.lineno), seed) == seed:
+                    print(
+                        f"  seed {seed}, {Path(last.filename).name}:{last.lineno}: {error!r:.200}"
+                    )
+            seed += 1
+        print(f"{target.__name__}: {seed - first:,} cases", flush=True)
+    return len(finds)
+
+
+if __name__ == "__main__":
+    sys.exit(min(main(*sys.argv[1:]), 1))
