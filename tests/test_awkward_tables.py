@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from estimators import every
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import likelier as lk
@@ -43,6 +44,17 @@ def awkward(entry, seed):
     return X, y, weights[rng.integers(4)]
 
 
+def check_convergence(model, fit):
+    """EM never loses ground, and a fit that says it converged gains nothing from stricter rules."""
+    if hasattr(history := getattr(model, "history_", None), "objective"):
+        assert (np.diff(history.objective) >= -1e-6 * (1 + abs(history.objective[1:]))).all()
+    objective = next((name for name in ("deviance_", "objective_") if hasattr(model, name)), None)
+    if objective and model.converged_:
+        strict = fit(clone(model).set_params(tol=1e-15, max_iter=2000))
+        reached, best = getattr(model, objective), getattr(strict, objective)
+        assert reached <= best + 1e-4 * (1 + abs(best)) or strict.notes_ != model.notes_
+
+
 def check(entry, seed):
     X, y, w = awkward(entry, seed)
     with warnings.catch_warnings():
@@ -51,6 +63,7 @@ def check(entry, seed):
         try:
             model = entry.fit(X, y, sample_weight=w)
             repr(model.summary())
+            check_convergence(model, lambda twin: twin.fit(X, y, sample_weight=w))
             seen = X if w is None else X[w > 0]
             predicted = model.predict(seen)
             assert predicted.dtype.kind != "f" or np.isfinite(predicted).all()

@@ -153,7 +153,7 @@ def test_a_wide_fit_says_what_it_cannot_report():
 @pytest.mark.parametrize("seed", range(4))
 def test_every_start_reaches_one_optimum(seed):
     model = lk.LogisticRegression().fit(X, TABLE.classes)
-    objective = Penalised(model._problem_on((X, TABLE.classes)), Penalty.none(4))
+    objective = Penalised(model._problem_on((X, TABLE.classes)), Penalty(*np.zeros((2, 4))))
     start = np.random.default_rng(seed).normal(0, 3, 8)
     found = newton(objective, start, tolerance=lambda _: 1e-14, max_iter=100)
     assert_allclose(objective.coef_of(found.point)[:, 1:], model.coef_[1:])

@@ -59,16 +59,17 @@ class Layout:
         numbers = chunk.numbers(self.numeric, self.dates)
         return Block(chunk.rows, roles, chunk.name_row, numbers, codes, tuple(levels))
 
-    def weighted_rows(self, block: Block) -> Block:
-        """Check the weights, and leave out the rows that have none."""
-        if "sample_weight" not in block.roles:
-            return block
-        w = block.weight
-        if not len(w) or 0 < w.min() <= w.max() < np.inf:
-            return block
+    def check_weights(self, block: Block) -> bool:
+        """Refuse a weight that cannot count repeats, and say whether all are above zero."""
+        w = block.roles.get("sample_weight")
+        if w is None or not len(w) or 0 < w.min() <= w.max() < np.inf:
+            return True
         problem = "a weight must be a finite number, zero or more. Zero leaves the row out."
         block.refuse(~((w >= 0) & (w < np.inf)), w, self.title("sample_weight"), problem)
-        return block.take(np.flatnonzero(w))
+        return False
+
+    def weighted_rows(self, block: Block) -> Block:
+        return block if self.check_weights(block) else block.take(np.flatnonzero(block.weight))
 
     def usable_rows(self, block: Block, missing: str) -> Block:
         """Leave out the rows with no weight or no target, and apply the rule for missing cells."""

@@ -43,6 +43,9 @@ class Matcher:
         text = level_text(name)
         return self._exact[text] if text in self._exact else self._folded.get(fold(text))
 
+    def places(self, names: Iterable[object], unknown: int = -1) -> list[int]:
+        return [unknown if (at := self.find(name)) is None else at for name in names]
+
 
 def find_columns(wanted: Iterable[str], names: tuple[str, ...], purpose: str) -> tuple[str, ...]:
     """The table's own spelling of each wanted name. `purpose` ends the phrase 'which ...'."""

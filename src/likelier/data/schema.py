@@ -119,6 +119,7 @@ class Schema:
                 return block
             complete = trusting or layout.check_numbers(block)
             if block.roles:
+                layout.check_weights(block)
                 layout.check_roles(block)
             if self.missing == "error" and not (complete and (block.codes != MISSING).all()):
                 layout.refuse_missing(block)
@@ -166,7 +167,7 @@ class Schema:
             numbers = _as_sparse(block, self.numeric) if self.sparse else numbers.toarray()
         codes, roles = np.empty_like(block.codes), block.roles
         for j, (levels, matcher) in enumerate(zip(block.own_levels, self._matchers)):
-            places = [UNSEEN if (at := matcher.find(level)) is None else at for level in levels]
+            places = matcher.places(levels, UNSEEN)
             if j == len(self.categorical):
                 roles = roles | {"y": recode(block.target, places)}
                 continue

@@ -147,10 +147,7 @@ def evaluate_actions(rule: Rule, cases: Source[Cases], base_rate: Array | None) 
 
 def _tally(loss: LossTable, decided: Decisions) -> tuple[int, Array, tuple[Spread, ...]]:
     block, every, known = decided.cases.block, np.arange(len(decided)), Matcher(loss.states)
-    states = recode(
-        block.target,
-        [-1 if (at := known.find(level)) is None else at for level in block.own_levels[-1]],
-    )
+    states = recode(block.target, known.places(block.own_levels[-1]))
     if (states < 0).any():
         at = int(states.argmin())
         label = block.own_levels[-1][block.target[at]]

@@ -6,7 +6,7 @@ summarize blocks under it, and solve for the next one.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Self, final
+from typing import Any, Protocol, Self, TypeVar, final
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from likelier.kernels.grouped import add_level_scores, by_term
 
 NEVER = 1e-300
 """Stands for a probability of zero, so that log-probabilities stay finite."""
+
+
+Kind = TypeVar("Kind")
 
 
 class Part(Protocol):
@@ -191,10 +194,17 @@ def short_of_zero(values: Array, near: Array) -> Array:
 class Product:
     weights: Array
     """Each group's prior probability."""
-    parts: tuple[Any, ...]
+    parts: tuple[Part, ...]
 
-    def find(self, kind: type) -> Any:
+    def find(self, kind: type[Kind]) -> Kind | None:
         return next((part for part in self.parts if isinstance(part, kind)), None)
+
+    @property
+    def normal(self) -> NormalPart:
+        """Of a model that is sure to have Gaussian columns."""
+        first = self.parts[0]
+        assert isinstance(first, NormalPart)
+        return first
 
     def log_priors(self, rows: int) -> Array:
         return np.log(self.weights)[:, None].repeat(rows, axis=1)

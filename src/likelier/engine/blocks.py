@@ -31,6 +31,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def places(self) -> slice | Index:
+        """What picks these rows out of an array that has an entry for each of the table's."""
+        return slice(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else self.rows
+
     def take(self, picked: Index) -> Self:
         return replace(self, **{name: _take(part, picked) for name, part in self._by_row()})
 

@@ -1,7 +1,6 @@
 """What every estimator shares: the schema, the notes, and scikit-learn's protocol."""
 
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -171,15 +170,3 @@ def require_two_classes(schema: Schema) -> None:
             f"The target {schema.title('y')!r} has one class, {listing(schema.classes)}, among the "
             "rows that count. A classifier needs at least two."
         )
-
-
-def require_choice(name: str, value: Any, choices: Iterable[Any]) -> None:
-    if not (isinstance(value, str | None) and value in choices):
-        raise ValueError(f"{name} must be one of {listing(choices, 30)}, not {value!r}.")
-
-
-def require_stopping_rule(tol: Any, max_iter: Any) -> None:
-    if not isinstance(max_iter, Integral) or int(max_iter) < 1:
-        raise ValueError(f"max_iter must be a whole number of at least 1, not {max_iter!r}.")
-    if isinstance(tol, str) or tol is None or not 0 <= tol < np.inf:
-        raise ValueError(f"tol must be a number that is zero or more, not {tol!r}.")

@@ -126,9 +126,7 @@ class Sample:
     def class_codes(self, classes: Array) -> Array:
         """Each row's position among `classes`, or -1."""
         (codes, labels), known = pd.factorize(self.y), Matcher(classes.tolist())
-        return np.array([-1 if (at := known.find(v)) is None else at for v in labels.tolist()])[
-            codes
-        ]
+        return np.array(known.places(labels.tolist()))[codes]
 
     def amounts(self) -> Array:
         """The target on the scale of `predict_dist`."""

@@ -1,5 +1,6 @@
 """The report's account of a clustering."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from sklearn.base import clone
 
 from likelier.arrays import Array
 from likelier.data.cells import level_text
+from likelier.models.groups.segments import traits
 from likelier.models.summary import shown
 from likelier.reporting import page, plot
 from likelier.reporting.plot.segments import memberships
@@ -41,7 +43,7 @@ def of_clustering(sample: Sample) -> Account:
         page.paragraph(f"{verdict} {trial.method}"),
         page.heading("What sets the segments apart"),
         page.paragraph("Each segment's averages and shares, against those of all training rows."),
-        page.cards({title: _traits(sample, w) for title, w in zip(titles, mass.T)}),
+        page.cards(dict(zip(titles, _traits(sample, mass)))),
         page.side_by_side(*pictures),
     ]
     answer = "The rows show no distinct segments: one group describes them best."
@@ -85,39 +87,36 @@ def _distances(trial: Trial, single: Trial) -> tuple[str, dict[str, str]]:
     return verdict, {f"of the spread is explained, on {trial.rows}": cut}
 
 
-def _traits(sample: Sample, weights: Array) -> list[str]:
-    """The three columns in which a segment lies furthest from the whole, in sds."""
-    found: list[tuple[float, str]] = []
-    for name in sample.features:
-        column = sample.table[name]
-        filled = column.notna().to_numpy()
-        inside, overall = weights[filled], sample.weight[filled]
-        if inside.sum() > 1e-9:
-            describe = _number_trait if name in sample.numeric else _level_trait
-            found.append(describe(column[filled], inside, overall))
-    marked = [text for size, text in sorted(found, reverse=True)[:3] if size > 0.2]
-    return marked or ["Nothing stands out."]
+def _traits(sample: Sample, mass: Array) -> list[list[str]]:
+    """For each segment, given rows × segments of weight: where it differs most, and by how much."""
+    weights = np.column_stack([mass, sample.weight])
+    names, means, sds, writers = [], [], [], list[Callable[[float], str]]()
+    # Numbers come first.
+    for name in sorted(sample.features, key=lambda name: name not in sample.numeric):
+        column = sample.table[name].dropna()
+        w = weights[sample.table[name].notna().to_numpy()]
+        w = w / np.where(w.sum(axis=0) > 1e-9, w.sum(axis=0), np.nan)
+        if name in sample.numeric:
+            x = numbers_of(column).to_numpy()
+            names.append(name)
+            means.append((x @ w)[None])
+            sds.append(np.sqrt((x - means[-1][0, -1]) ** 2 @ w[:, -1]))
+            writers.append(_date if column.dtype.kind == "M" else shown)
+        else:
+            codes, levels = pd.factorize(column)
+            names += [f"{name} is {level_text(level)}" for level in levels]
+            means.append(np.array([np.bincount(codes, each) for each in w.T]).T)
+            writers += [percent] * len(levels)
+    *segments, usual = np.vstack(means).T
+    return [
+        [
+            f"{text} ({writers[j](here[j])}, against {writers[j](usual[j])})"
+            for j, text in traits(names, here, usual, np.array(sds)).items()
+        ]
+        or ["Nothing stands out."]
+        for here in segments
+    ]
 
 
-def _number_trait(column: Any, inside: Array, overall: Array) -> tuple[float, str]:
-    x = numbers_of(column).to_numpy()
-    here, usual = np.average(x, weights=inside), np.average(x, weights=overall)
-    sd = np.sqrt(np.average((x - usual) ** 2, weights=overall)) or np.inf
-    dated = column.dtype.kind == "M"
-    first, second = (
-        str(pd.Timestamp(v, unit="D").date()) if dated else shown(v) for v in (here, usual)
-    )
-    return abs(
-        here - usual
-    ) / sd, f"{'high' if here > usual else 'low'} {column.name} ({first}, against {second})"
-
-
-def _level_trait(column: Any, inside: Array, overall: Array) -> tuple[float, str]:
-    codes, levels = pd.factorize(column)
-    here, usual = (np.bincount(codes, w) / w.sum() for w in (inside, overall))
-    # The arcsine puts a gap between shares on about the scale of sds.
-    gaps = 2 * (np.arcsin(np.sqrt(here.clip(0, 1))) - np.arcsin(np.sqrt(usual.clip(0, 1))))
-    k = gaps.argmax()
-    return gaps[
-        k
-    ], f"{column.name} is {level_text(levels[k])} ({percent(here[k])}, against {percent(usual[k])})"
+def _date(days: float) -> str:
+    return str(pd.Timestamp(days, unit="D").date())

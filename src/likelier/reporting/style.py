@@ -12,9 +12,8 @@ from likelier.data.cells import level_text
 from likelier.models.summary import shown
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour-blindness.
-BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW = _PALETTE = (
-    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#B8A800",
-)  # fmt: skip
+_PALETTE = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#B8A800"
+BLUE, ORANGE = _PALETTE[:2]
 INK, GREY = "#222222", "#8A8A8A"
 SIZE = (5.6, 3.7)
 _MARKERS = "os^Dv<>Ph*"

@@ -28,6 +28,31 @@ def damped_cholesky(matrix: Array) -> Array:
     return factor
 
 
+def skipping_cholesky(gram: Array, least: Array) -> tuple[Array, list[int], dict[int, Array]]:
+    """Factor the first `len(least)` columns in order, skipping any with no more than that left.
+
+    Returns a row for each column kept; those columns; and each other as a combination of them.
+    """
+    root, combinations = np.zeros((len(least), len(gram))), {}
+    kept: list[int] = []
+    for j, floor in enumerate(least):
+        row = gram[j, j:] - root[: len(kept), j] @ root[: len(kept), j:]
+        if row[0] > floor:
+            root[len(kept), j:] = row / np.sqrt(row[0])
+            kept.append(j)
+        else:
+            combinations[j] = combination(root, kept, j, len(least))
+    return root[: len(kept)], kept, combinations
+
+
+def combination(root: Array, kept: list[int], j: int, count: int) -> Array:
+    """The weights, of `count` columns, under which those that were kept come nearest column j."""
+    weights = np.zeros(count)
+    if kept:
+        weights[kept] = lapack.dtrtrs(root[: len(kept), kept], root[: len(kept), j])[0]
+    return weights
+
+
 def solve_with(factor: Array, right: Array) -> Array:
     """The x for which factor' factor x = right."""
     return lapack.dpotrs(factor, right)[0]

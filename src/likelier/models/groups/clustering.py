@@ -15,7 +15,7 @@ from likelier.data.training import Note, Training
 from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.laws import LawPart
-from likelier.distributions.parts import LevelPart, NormalPart, Product, select
+from likelier.distributions.parts import NormalPart, Part, Product, select
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, listing
@@ -124,7 +124,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
             return density
         seen = (block.codes >= 0).any(axis=1)
         for part in self.product_.parts:
-            if not isinstance(part, LevelPart):
+            if isinstance(part, NormalPart | LawPart):
                 seen |= ~np.isnan(select(block.numbers, part.columns)).all(axis=1)
         return np.where(seen, density, np.nan)
 
@@ -151,8 +151,6 @@ class ProductMixture(DensityMixin, HiddenComponents):
 
         def summarize(block: Block) -> Array:
             w, (shares, evidence) = block.weight, self._posterior(block)
-            problem = "a weight must be a finite number, zero or more."
-            block.refuse(~((w >= 0) & (w < np.inf)), w, "sample_weight", problem)
             density = self._log_density(block, evidence)
             entropy = -(shares * np.log(np.maximum(shares, 1e-300))).sum(axis=0)
             return np.array([np.nan_to_num(density), entropy, w * 0 + 1, density == density]) @ w
@@ -224,7 +222,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
         return Summary(self._title, facts, grids + self._selection_grids(), self.notes_)
 
 
-def _log_base(parts: tuple[Any, ...], block: Block) -> Any:
+def _log_base(parts: tuple[Part, ...], block: Block) -> Any:
     return sum(part.log_base(block) for part in parts if isinstance(part, LawPart))
 
 
@@ -234,7 +232,7 @@ def _models(
     sample: Block | None,
     basis: Basis,
     structures: list[Structure],
-    others: tuple[Any, ...],
+    others: tuple[Part, ...],
 ) -> tuple[list[ProductMixing], list[ProductMixing]]:
     """One for each covariance structure to compare; and spares, whose covariance is shared."""
     schema, kept, log_base = training.schema, basis.kept, 0.0
@@ -280,6 +278,6 @@ def _training_labels(rows: Source[Block], product: Product) -> Index:
         return largest(log_joint(product, block))
 
     labels, width = np.full(rows.n_rows, -1, np.int32), 4 * len(product.weights)
-    for at, found in rows.map(lambda block: (block.rows, by_pieces(label, width, block))):
-        labels[slice(at.start, at.stop) if isinstance(at, range) else at] = found
+    for at, found in rows.map(lambda block: (block.places, by_pieces(label, width, block))):
+        labels[at] = found
     return labels

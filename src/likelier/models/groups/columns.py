@@ -16,10 +16,10 @@ from likelier.data.table import Table
 from likelier.data.training import Note, TargetKind, Training, read_training
 from likelier.distributions.covariances import Structure
 from likelier.distributions.laws import LAWS, LawPart
-from likelier.distributions.parts import LevelPart
+from likelier.distributions.parts import LevelPart, Part
 from likelier.errors import DataError, DataWarning, counted, listing
-from likelier.models.base import require_choice
 from likelier.models.groups import known_labels
+from likelier.models.parameters import require_choice
 from likelier.solvers.mixtures.redundancy import Basis
 
 MAX_CELLS = 100_000_000
@@ -31,7 +31,7 @@ class Columns(NamedTuple):
     training: Training
     gaussian: Index
     """Positions among the numeric columns."""
-    others: tuple[Any, ...]
+    others: tuple[Part, ...]
     """The parts that are not Gaussian, each with one group and no estimate yet."""
     labels: list[Level]
     """Those that the role "labels" holds."""
@@ -149,7 +149,7 @@ def read_numbers(
     return Columns(training, np.arange(len(training.schema.numeric)), (), labels)
 
 
-def check_values(parts: tuple[Any, ...], schema: Schema, block: Block) -> None:
+def check_values(parts: tuple[Part, ...], schema: Schema, block: Block) -> None:
     for part in parts:
         if isinstance(part, LawPart):
             part.check(block, schema.numeric)

@@ -20,9 +20,10 @@ from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.parts import NormalPart, Product, select
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
-from likelier.models.base import require_stopping_rule, require_target, require_two_classes
+from likelier.models.base import require_target, require_two_classes
 from likelier.models.groups import columns, generative, products
 from likelier.models.groups.hidden import frame_of, unsettled
+from likelier.models.parameters import require_stopping_rule
 from likelier.models.planes import signed_distance
 from likelier.models.summary import Grid, Summary
 from likelier.solvers.mixtures import classes as solver
@@ -245,7 +246,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
         return products.gaussians_of(self._product, self.basis_).matrices
 
     def _planes(self) -> tuple[Array, Array]:
-        normal = self._product.parts[0]
+        normal = self._product.normal
         if not normal.structure.shared:
             raise AttributeError(
                 f"With covariance_type={self.covariance_type_!r} the boundaries are curved. They "
@@ -276,14 +277,14 @@ class GaussianClassifier(generative.GenerativeClassifier):
         return signed_distance(self.decision_function(X), coef)
 
     def _log_joint(self, block: Block) -> Array:
-        normal = self.product_.parts[0]
+        normal = self.product_.normal
         if normal.structure.shared and block.complete and normal.gaussians.is_compact:
             return self._discriminants(block)
         return self.product_.log_joint(block)
 
     def _discriminants(self, block: Block) -> Array:
         """Under a shared covariance, less the term that is the same for every class."""
-        normal = self.product_.parts[0]
+        normal = self.product_.normal
         X, gaussians = select(block.numbers, normal.columns), normal.gaussians
         if normal.structure.shared and block.complete:
             gaussians.add_planes(X, scores := self.product_.log_priors(len(block)))

@@ -137,7 +137,7 @@ class GaussianMixture(ProductMixture):
             raise ValueError(f"weights_init must be {k:,} shares above zero that sum to 1.")
         starts = []
         for model in models:
-            normal = model.blank.parts[0]
+            normal = model.blank.normal
             if self.precisions_init is None:
                 size = max(4096, model.rows_needed(k))
                 sample = Pilot.draw(search.rows, search.n_rows, search.weight, size, search.seed)

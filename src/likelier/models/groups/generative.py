@@ -139,14 +139,14 @@ class GenerativeClassifier(Classifier):
                 classes=self.classes_, log_probs=np.asarray(self.predict_log_proba(X))
             )
         students = Students.of(normal, self._cells_seen, self.shrinkage_ > 0)
-        parts = tuple(students if part is normal else part for part in self.product_.parts)
-        predictive = Product(self.product_.weights, parts)
+        others = Product(self.product_.weights, self.product_.parts[1:])
 
         def log_probs(block: Block) -> Array:
-            columns.check_values(parts, self.schema_, block)
-            return _normalised(predictive.log_joint(block), block)
+            columns.check_values(others.parts, self.schema_, block)
+            students.add_log_density(block, scores := others.log_joint(block))
+            return _normalised(scores, block)
 
-        width = max(len(predictive.weights), 4 * len(normal.columns))
+        width = max(len(others.weights), 4 * len(normal.columns))
         found = self._apply(partial(by_pieces, log_probs, width), X)
         return Categorical(classes=self.classes_, log_probs=np.asarray(found))
 

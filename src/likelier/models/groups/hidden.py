@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,19 @@ from likelier.arrays import Array
 from likelier.data.training import Note, Training
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted
-from likelier.models.base import Estimator, require_choice, require_stopping_rule
+from likelier.models.base import Estimator
+from likelier.models.parameters import (
+    is_count,
+    require_choice,
+    require_count,
+    require_stopping_rule,
+)
 from likelier.models.summary import Grid
 from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.search import Mixing, Search
 from likelier.solvers.mixtures.selection import ALWAYS_TRIED, MOST_TRIED, Candidate, Selection
 
 MAX_COMPONENTS = 2_000
-
-
-def is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
 
 
 def seed_from(random_state: Any) -> int:
@@ -51,8 +52,7 @@ class HiddenComponents(Estimator):
         """Those to try, rising. Every other setting that the search uses is checked too."""
         require_choice("criterion", self.criterion, ("bic", "icl"))
         require_stopping_rule(self.tol, self.max_iter)
-        if not (self.n_init == "auto" or is_count(self.n_init)):
-            raise ValueError(f"n_init must be 'auto' or at least 1, not {self.n_init!r}.")
+        require_count("n_init", self.n_init, or_auto=True)
         asked = self.n_components
         if isinstance(asked, str) and asked == "auto":
             return list(range(least, max(least + 2, ALWAYS_TRIED) + 1))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,13 @@ from likelier.data.training import Note, Training, read_training
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted, listing
-from likelier.models.base import Estimator, require_choice, require_stopping_rule
+from likelier.models.base import Estimator
+from likelier.models.parameters import (
+    is_count,
+    require_choice,
+    require_count,
+    require_stopping_rule,
+)
 from likelier.models.summary import Grid, Summary
 from likelier.solvers.centres.coreset import starting_centres
 from likelier.solvers.centres.gap import Gap, choose_count
@@ -160,9 +165,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         metric, centres = METRICS[self.metric_], self._centres
 
         def cost(block: Block) -> float:
-            w, problem = block.weight, "a weight cannot be negative. Correct it."
-            block.refuse(w < 0, w, "sample_weight", problem)
-            return float(w @ metric.nearest(self._points(block), centres)[1])
+            return float(block.weight @ metric.nearest(self._points(block), centres)[1])
 
         return -metric.inertia(blocks.reduce(cost))
 
@@ -207,13 +210,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         require_stopping_rule(self.tol, self.max_iter)
         if isinstance(self.init, str):
             require_choice("init", self.init, _SEEDS)
-        if self.n_init != "auto" and not _is_count(self.n_init):
-            raise ValueError(f"n_init must be 'auto' or at least 1, not {self.n_init!r}.")
+        require_count("n_init", self.n_init, or_auto=True)
         given: Any = self.n_clusters
         if isinstance(given, str) and given == "auto":
             return None
         counts = list(given) if np.iterable(given) else [given]
-        if not counts or not all(map(_is_count, counts)):
+        if not counts or not all(map(is_count, counts)):
             raise ValueError(f"n_clusters must be 'auto', at least 1, or a range, not {given!r}.")
         return sorted({int(count) for count in counts})
 
@@ -283,7 +285,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         with suppress(DataError):
             return self.predict(X)
         labels, metric = np.full(points.n_rows, -1, np.int32), METRICS[self.metric_]
-        for rows, found in points.map(lambda p: (p.rows, metric.labels(p, self._centres))):
+        for rows, found in points.map(lambda p: (p.places, metric.labels(p, self._centres))):
             labels[rows] = found
         return labels
 
@@ -320,7 +322,3 @@ def _as_points(metric: str, filler: Filler | None, block: Block) -> Points:
 
 def _sorting(centres: Array) -> Index:
     return np.lexsort(centres.T[::-1])
-
-
-def _is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and int(value) >= 1

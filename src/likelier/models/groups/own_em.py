@@ -18,8 +18,8 @@ from likelier.engine.merge import merge_summaries
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, warn
-from likelier.models.base import require_stopping_rule
-from likelier.models.groups.hidden import frame_of, is_count, seed_from, unsettled
+from likelier.models.groups.hidden import frame_of, seed_from, unsettled
+from likelier.models.parameters import require_count, require_stopping_rule
 from likelier.solvers.mixtures import em as driver
 from likelier.solvers.mixtures.pilot import Pilot
 from likelier.solvers.mixtures.race import Race, finish
@@ -223,8 +223,7 @@ def em(
     12.0
     """
     require_stopping_rule(tol, max_iter)
-    if not is_count(n_init):
-        raise ValueError(f"n_init must be a whole number of at least 1, not {n_init!r}.")
+    require_count("n_init", n_init)
     for method in ("start", "summarize", "solve"):
         if not callable(getattr(model, method, None)):
             raise TypeError(f"The model needs a method `{method}`. See help(lk.em).")

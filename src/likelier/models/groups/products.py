@@ -12,6 +12,7 @@ from likelier.data.schema import Schema
 from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.laws import LawPart
 from likelier.distributions.parts import LevelPart, NormalPart, Product
+from likelier.models.parameters import require_count
 from likelier.solvers.mixtures.redundancy import Basis
 
 
@@ -44,8 +45,7 @@ def profile(product: Product, basis: Basis, schema: Schema) -> tuple[list[str], 
 def draw_rows(
     product: Product, basis: Basis, schema: Schema, n: int, seed: Any
 ) -> tuple[Any, Index]:
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise ValueError(f"n must be a whole number of at least 1, not {n!r}.")
+    require_count("n", n)
     rng = np.random.default_rng(seed)
     groups = rng.choice(len(product.weights), n, p=product.weights)
     numbers, codes = np.zeros((n, len(schema.numeric))), np.full((n, len(schema.categorical)), -1)

@@ -1,36 +1,30 @@
 """Mixtures of generalised linear models."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 
-from likelier.arrays import Array, Mask
+from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.linear.design import Design
 from likelier.data.schema import Unseen, warn_of_unseen
-from likelier.data.training import Note, Training
+from likelier.data.training import Note
 from likelier.distributions.blend import Blend
-from likelier.distributions.families import FAMILIES, Binomial, Family, NegativeBinomial
+from likelier.distributions.families import FAMILIES, Binomial, NegativeBinomial
 from likelier.distributions.links import LINKS
 from likelier.engine.pool import one_blas_thread
-from likelier.errors import DataError, DataWarning, SeparationWarning, listing, warn
-from likelier.models.base import require_choice
+from likelier.errors import DataError, listing, warn
 from likelier.models.groups.generative import posterior
 from likelier.models.groups.hidden import HiddenComponents
-from likelier.models.linear import mean, measures
+from likelier.models.groups.regression_terms import mixing_for, released, term_notes
+from likelier.models.linear import outcomes
 from likelier.models.linear.inference import raw_coefficients
 from likelier.models.linear.scored import ScoreModel, missing_notes
+from likelier.models.parameters import require_choice
 from likelier.models.summary import Grid, Summary
-from likelier.solvers.linear import rank
-from likelier.solvers.linear.task import Task
 from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.regressions import RegressionMixing, Regressions
-from likelier.solvers.mixtures.selection import Candidate, Selection
-
-MAX_COEFFICIENTS = 2_000
-"""In all the components together."""
+from likelier.solvers.mixtures.regressions import Regressions
 
 
 class RegressionMixture(HiddenComponents, ScoreModel):
@@ -123,23 +117,23 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         if scipy.sparse.issparse(X):
             raise DataError("RegressionMixture cannot take a sparse matrix. Make it dense.")
         roles = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
-        mean.check_roles_apply(roles := roles | {"trials": trials}, family, link)
+        outcomes.check_roles_apply(roles := roles | {"trials": trials}, family, link)
         # A start or a leap may overflow, and is then dropped.
         with one_blas_thread, np.errstate(all="ignore"):
             labelled = isinstance(family, Binomial) and trials is None
             training, terms = self._read(X, roles, "either" if labelled else "numbers")
-            mean.require_two_outcomes(training)
-            task = mean.task_of(training, terms, family)
-            model, active = _model(training, task, family, link, max(counts))
+            outcomes.require_two_outcomes(training)
+            task = outcomes.task_of(training, terms, family)
+            model, active = mixing_for(training, task, family, link, max(counts))
             selection = self._selection_for(training, task.designs)
             remedy = "Ask for fewer components, or use fewer terms."
             chosen, notes = self._choose(selection, [model], counts, 1, remedy)
-            chosen, held = _released(selection, chosen)
+            chosen, held = released(selection, chosen)
         assert chosen.climb is not None
         found, names = chosen.climb.parameters, np.array(["Intercept", *terms.names])
         coef = found.coef[:, terms.columns]
         order = np.lexsort(coef.T[::-1])
-        notes += self._record(selection, chosen) + _notes(names, active, held)
+        notes += self._record(selection, chosen) + term_notes(names, active, held)
         if labelled and chosen.k > 1:
             text = (
                 "Single yes-or-no outcomes can hardly tell components apart. Group them as trials."
@@ -166,11 +160,11 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         X = self._schema.open(X)
         if strange := given.keys() - {"exposure", "offset", "trials"}:
             raise TypeError(f"Unexpected keyword argument {listing(sorted(strange))}.")
-        mean.check_roles_apply(given, self.components_.family, self.components_.link)
+        outcomes.check_roles_apply(given, self.components_.family, self.components_.link)
         return X, self._roles(X, dict.fromkeys(needed) | given, needed)
 
     def _design(self, block: Block) -> Design:
-        return mean.prepared(self.terms_, self.components_.family, block)
+        return outcomes.prepared(self.terms_, self.components_.family, block)
 
     def _scores(self, design: Design) -> Array:
         eta = self.components_.scores(design)
@@ -198,8 +192,8 @@ class RegressionMixture(HiddenComponents, ScoreModel):
             return np.vstack([design.fit_weight, self._scores(design)]).T
 
         trials, *scores = np.asarray(self._apply(describe, X, **roles)).T
-        outcomes = [self.components_.outcome(k, eta, trials) for k, eta in enumerate(scores)]
-        return Blend(self.weights_, outcomes)
+        each = [self.components_.outcome(k, eta, trials) for k, eta in enumerate(scores)]
+        return Blend(self.weights_, each)
 
     def _posterior(self, block: Block) -> Array:
         """Rows × (1 + components): the log density of the outcome, and then the memberships."""
@@ -215,8 +209,8 @@ class RegressionMixture(HiddenComponents, ScoreModel):
             return found
         unseen: Unseen = []
         observed = self._observed(X, y, unseen, **roles)
-        for rows, values in observed.map(lambda block: (block.rows, self._posterior(block))):
-            found[slice(rows.start, rows.stop) if isinstance(rows, range) else rows] = values
+        for rows, values in observed.map(lambda block: (block.places, self._posterior(block))):
+            found[rows] = values
         warn_of_unseen(unseen)
         return found
 
@@ -269,83 +263,3 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         ]
         title = f"Mixture of regressions of {self.schema_.title('y')}: {family.name} family"
         return Summary(title, self._facts(), grids + self._selection_grids(), self.notes_)
-
-
-def _model(
-    training: Training, task: Task, family: Family, link: str, k: int
-) -> tuple[RegressionMixing, Mask]:
-    """With the terms that have an estimate."""
-    terms, active = task.terms, task.candidates.copy()
-    if not 0 < k * active.sum() <= MAX_COEFFICIENTS:
-        raise DataError(
-            f"The components would have {k * active.sum():,} coefficients, and the limit is from 1 "
-            f"to {MAX_COEFFICIENTS:,}. Change the terms, or group rare levels."
-        )
-    if training.weight <= active.sum():
-        raise DataError(
-            f"{training.weight:,.0f} sample(s) cannot support {active.sum():,} terms in each "
-            "component. Use fewer terms."
-        )
-    columns, centre = terms.columns[active], terms.centre[active]
-    gram = task.designs.reduce(lambda design: design.grams(design.fit_weight[None])[0])
-    geometry = rank.from_gram(gram[columns[:, None], columns], centre, None)
-    geometry = geometry or rank.from_root(rank.qr_root(task.designs, columns), centre)
-    active[np.flatnonzero(active)[list(geometry.aliases)]] = False
-    baseline, coef = measures.baseline(task, family, link), np.zeros((1, terms.width))
-    coef[0, 0] = baseline.scores[0] * terms.intercept
-    squares = mean.is_least_squares(family, link)
-    rounding = (
-        (1e-14 * max(-task.target.low, task.target.high)) ** 2 if squares else 1e-13 * baseline.size
-    )
-    spread = (
-        baseline.size if family.has_dispersion else float(not isinstance(family, NegativeBinomial))
-    )
-    if squares:
-        spread = (task.target.high - task.target.low) ** 2
-    model = RegressionMixing(
-        Regressions(
-            family, link, np.ones(1), coef, np.array([spread or float(family.has_dispersion)])
-        ),
-        terms.columns[active],
-        geometry.root[:, geometry.kept] * (baseline.information / task.target.weight) ** 0.5,
-        task.weak_ridge[active] if baseline.can_separate else np.zeros(active.sum()),
-        training.weight,
-        max(rounding, 1e-250),
-    )
-    return model, active
-
-
-def _released(selection: Selection, chosen: Candidate) -> tuple[Candidate, Mask]:
-    """Where a component could separate, the search ran under a weak prior. Drop that prior, unless
-    some terms need it: those are marked."""
-    model = chosen.model
-    assert isinstance(model, RegressionMixing) and chosen.climb is not None
-    if not model.ridge.any():
-        return chosen, model.ridge > 0
-    free, rows = replace(model, ridge=0 * model.ridge), selection.search.rows
-    found, stop = chosen.climb, selection.stop
-    # Separation shows within a few steps, and would otherwise use up them all.
-    for limit in sorted({min(50, stop.max_iter) if stop.tol else stop.max_iter, stop.max_iter}):
-        found = em.climb(free, rows, chosen.climb.parameters, stop._replace(max_iter=limit))
-        held = free.unidentified(free.expect(rows, found.parameters)[1], model.ridge)
-        if held.any() or found.outcome is not em.Outcome.OUT_OF_PASSES:
-            break
-    if held.any() or found.outcome is em.Outcome.COLLAPSED:
-        final = replace(chosen, log_prior=-model.penalty(chosen.climb.parameters))
-    else:
-        final = replace(chosen, climb=found)
-    return selection.replace(chosen, final), held
-
-
-def _notes(names: Array, active: Mask, held: Mask) -> list[Note]:
-    notes = []
-    if len(unused := names[1:][~active[1:]].tolist()):
-        text = f"No estimate for {listing(unused)}: it never varies, or repeats other terms."
-        notes.append(Note(text, DataWarning))
-    if held.any():
-        text = (
-            f"In some component, {listing(names[active][held].tolist())} has no finite "
-            "maximum-likelihood estimate. A weak normal prior keeps the slopes finite."
-        )
-        notes.append(Note(text, SeparationWarning))
-    return notes

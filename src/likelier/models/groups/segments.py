@@ -15,31 +15,39 @@ _WORTH_SAYING = 0.25
 """In standard deviations of the whole table."""
 
 
+def traits(names: list[str], here: Array, usual: Array, sd: Array) -> dict[int, str]:
+    """The terms in which a group differs most from the whole, by position, the most first.
+
+    `here` and `usual` hold the mean of each number, which has an `sd`, and then each level's share.
+    """
+    d = len(sd)
+    # The arcsine puts a gap between shares on about the scale of sds. That one level is rare says
+    # no more than that another is common.
+    angles = np.arcsin(np.sqrt(np.clip([here[d:], usual[d:]], 0, 1)))
+    gaps = np.r_[
+        (here - usual)[:d] / np.where(sd > 0, sd, np.inf), (2 * (angles[0] - angles[1])).clip(0)
+    ]
+    return {
+        j: names[j] if j >= d else f"{'high' if gaps[j] > 0 else 'low'} {names[j]}"
+        for j in np.argsort(-np.abs(gaps), kind="stable")[:_MOST_TRAITS].tolist()
+        if abs(gaps[j]) >= _WORTH_SAYING
+    }
+
+
 def describe(
     product: Product, basis: Basis, schema: Schema, sd: Array, labels: list[Level]
 ) -> list[Grid]:
     names, values = profile(product, basis, schema)
     values[:, len(schema.numeric) :] = values[:, len(schema.numeric) :].round(10)
     overall, d = product.weights @ values, len(schema.numeric)
-    unit = np.concatenate(
-        [sd if sd.any() else overall[:d] ** 0.5, (overall * (1 - overall))[d:].clip(0) ** 0.5]
-    )
-    gaps = (values - overall) / np.where(unit > 0, unit, np.inf)
-    # That one level is rare says no more than that another is common.
-    gaps[:, d:] = gaps[:, d:].clip(0)
-
-    def trait(k: int, j: int) -> str:
-        return names[j] if j >= d else f"{'high' if gaps[k, j] > 0 else 'low'} {names[j]}"
-
-    def traits(k: int) -> str:
-        strongest = np.argsort(-np.abs(gaps[k]), kind="stable")[:_MOST_TRAITS]
-        said = [trait(k, j) for j in strongest if abs(gaps[k, j]) >= _WORTH_SAYING]
-        return ", ".join(said) or "near the average in every column"
-
+    sd = sd if sd.any() else overall[:d] ** 0.5
     components = list(range(len(values)))
     table: dict[str, object] = {"component": components, "weight": product.weights}
     if labels:
         table["label"] = [*map(level_text, labels), *[""] * (len(values) - len(labels))]
-    table["what sets it apart"] = [traits(k) for k in components]
+    table["what sets it apart"] = [
+        ", ".join(traits(names, own, overall, sd).values()) or "near the average in every column"
+        for own in values
+    ]
     means = {"term": names} | {str(k): values[k] for k in components} | {"all": overall}
     return [Grid(table), Grid(means, caption="means by component")]

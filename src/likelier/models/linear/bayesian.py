@@ -14,7 +14,6 @@ from likelier.data.training import Note, Training
 from likelier.distributions.likelihoods import Likelihood
 from likelier.distributions.priors import Prior, check_prior
 from likelier.errors import DataError, DataWarning, SeparationWarning, counted, listing, warn
-from likelier.models.base import require_choice, require_stopping_rule
 from likelier.models.linear.inference import (
     Quality,
     coefficient_grid,
@@ -23,6 +22,7 @@ from likelier.models.linear.inference import (
 )
 from likelier.models.linear.posterior import Posterior
 from likelier.models.linear.scored import ScoreModel, Scorer, missing_notes
+from likelier.models.parameters import require_choice, require_stopping_rule
 from likelier.models.summary import Summary
 from likelier.solvers.linear.estimate import MAX_HESSIAN, Estimate, Findings, Request
 from likelier.solvers.linear.problem import Problem

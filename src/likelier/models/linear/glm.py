@@ -7,8 +7,8 @@ from likelier.distributions.base import Distribution
 from likelier.distributions.families import as_family
 from likelier.distributions.links import LINKS
 from likelier.distributions.priors import Prior
-from likelier.models.base import require_choice
 from likelier.models.linear.mean import MeanModel
+from likelier.models.parameters import require_choice
 
 
 class GLM(MeanModel):

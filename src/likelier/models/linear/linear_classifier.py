@@ -1,7 +1,6 @@
 """Linear classifiers that minimise a loss of the margin."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 from likelier.data.training import Note
 from likelier.engine.pool import one_blas_thread, results_of
 from likelier.errors import DataError
-from likelier.models.base import require_choice, require_stopping_rule
 from likelier.models.linear.classes import require_classes
 from likelier.models.linear.discriminant import Discriminant, ready_for_missing
+from likelier.models.parameters import (
+    require_choice,
+    require_count,
+    require_stopping_rule,
+)
 from likelier.solvers.margins.hinge import NARROW, fit_hinge
 from likelier.solvers.margins.margins import Minimiser, Plane, fit_sigmoid, fit_squared
 from likelier.solvers.margins.planes import Planes
@@ -120,8 +123,7 @@ class LinearClassifier(Discriminant):
         require_stopping_rule(0 if self.tol == "auto" else self.tol, self.max_iter)
         if isinstance(self.C, str) or self.C is None or not 0 < self.C < np.inf:
             raise ValueError(f"C must be a finite number above zero, not {self.C!r}.")
-        if not isinstance(self.n_init, Integral) or self.n_init < 1:
-            raise ValueError(f"n_init must be a whole number of at least 1, not {self.n_init!r}.")
+        require_count("n_init", self.n_init)
 
     def _solve(self, planes: Planes) -> list[Plane]:
         tol = None if self.tol == "auto" else float(self.tol)

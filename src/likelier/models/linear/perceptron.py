@@ -13,10 +13,14 @@ from likelier.data.schema import Schema
 from likelier.data.training import Note, Training, read_more
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, counted, listing
-from likelier.models.base import require_choice, require_stopping_rule, require_target
+from likelier.models.base import require_target
 from likelier.models.linear import incremental
 from likelier.models.linear.classes import require_classes
 from likelier.models.linear.discriminant import Discriminant, ready_for_missing
+from likelier.models.parameters import (
+    require_choice,
+    require_count,
+)
 from likelier.solvers.margins.perceptron import METHODS, Learner, Progress, usual_passes
 from likelier.solvers.margins.planes import Planes
 
@@ -90,7 +94,7 @@ class Perceptron(Discriminant):
 
         A row of weight w is shown w times running, and a fraction makes that part of a step.
         """
-        require_stopping_rule(0, 1 if self.max_iter == "auto" else self.max_iter)
+        require_count("max_iter", self.max_iter, or_auto=True)
         with one_blas_thread:
             training, terms = self._read(X, {"y": y, "sample_weight": sample_weight}, "labels")
             self._learn(training, ready_for_missing(terms, training), batch=False)

@@ -12,7 +12,8 @@ from likelier.distributions.priors import Prior
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError
 from likelier.models.linear import incremental
-from likelier.models.linear.mean import MeanModel, task_of
+from likelier.models.linear.mean import MeanModel
+from likelier.models.linear.outcomes import task_of
 from likelier.solvers.linear.estimate import MAX_HESSIAN, Request
 from likelier.solvers.linear.least_squares import fit_least_squares, solve_reduced
 

@@ -15,7 +15,8 @@ from likelier.data.names import Matcher
 from likelier.data.opening import open_table
 from likelier.data.training import Note, TargetKind, Training, read_training
 from likelier.errors import DataError, counted, listing
-from likelier.models.base import Estimator, require_choice, require_finite, require_target
+from likelier.models.base import Estimator, require_finite, require_target
+from likelier.models.parameters import require_choice
 from likelier.solvers.linear.estimate import Coefficients
 from likelier.solvers.linear.problem import ScoreCovariance
 

@@ -114,7 +114,7 @@ def losses(*, ax: Axes | None = None) -> Axes:
         "squared": (1 - margin) ** 2,
         "hinge": np.maximum(1 - margin, 0),
         "logistic": np.logaddexp(0, -margin) / np.log(2),
-        "sigmoid": 4 * expit(-margin) ** 2,
+        "sigmoid": 2 * expit(-margin),
         "perceptron": np.maximum(-margin, 0),
     }
     ax = style.prepared(ax, "margin: the score, positive when the class is right", "loss")

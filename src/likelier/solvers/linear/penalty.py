@@ -19,10 +19,6 @@ class Penalty(NamedTuple):
     ridge: Array
     lasso: Array
 
-    @classmethod
-    def none(cls, count: int) -> Self:
-        return cls(np.zeros(count), np.zeros(count))
-
     def as_normal(self, dispersion: float) -> Self:
         """With each Laplace prior replaced by the normal that has its variance."""
         return type(self)(self.ridge + self.lasso**2 / (2 * dispersion), np.zeros_like(self.lasso))

@@ -8,13 +8,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from likelier.arrays import Array, Index
 from likelier.data.linear.design import Design
 from likelier.engine.source import Source
 from likelier.errors import DataError
-from likelier.solvers.triangles import Triangle, cholesky, invert
+from likelier.solvers.triangles import Triangle, cholesky, combination, invert, skipping_cholesky
 
 GRAM_INFLATION = 1e8
 """The variance inflation up to which a Gram matrix leaves eight digits in a standard error."""
@@ -52,13 +51,6 @@ def _tolerance(j: int, weights: Array, norms: Array, raw: Array) -> float:
     return 1e-12 * norms[j] + _ROUNDING * (raw[j] + np.abs(weights) @ raw)
 
 
-def _combination(root: Array, kept: list[int], j: int, count: int) -> Array:
-    weights = np.zeros(count)
-    if kept:
-        weights[kept] = solve_triangular(root[: len(kept), kept], root[: len(kept), j])
-    return weights
-
-
 def from_gram(
     gram: Array, centre: Array, residual_norms: Callable[[Array], Array] | None
 ) -> Geometry | None:
@@ -75,16 +67,8 @@ def from_gram(
         return found if found.inflation <= GRAM_INFLATION else None
     if residual_norms is None:
         return None
-    root, combinations = np.zeros((count, len(gram))), {}
-    kept: list[int] = []
-    for j in range(count):
-        row = gram[j, j:] - root[: len(kept), j] @ root[: len(kept), j:]
-        if row[0] > least[j]:
-            root[len(kept), j:] = row / np.sqrt(row[0])
-            kept.append(j)
-        else:
-            combinations[j] = _combination(root, kept, j, count)
-    found = _assemble(root[: len(kept)], np.array(kept, int), combinations, norms)
+    root, kept, combinations = skipping_cholesky(gram, least)
+    found = _assemble(root, np.array(kept, int), combinations, norms)
     if found.inflation > GRAM_INFLATION or not combinations:
         return None
     misses = residual_norms(np.array([*combinations.values()]) - np.eye(count)[[*combinations]])
@@ -110,7 +94,7 @@ def from_root(columns: Array, centre: Array) -> Geometry:
             break
         length = np.linalg.norm(rest)
         if length <= 1e-5 * raw[j]:
-            weights = _combination(root, kept, j, count)
+            weights = combination(root, kept, j, count)
             if length <= _tolerance(j, weights, norms, raw):
                 combinations[j] = weights
                 continue

@@ -14,7 +14,7 @@ from likelier.data.moments import GroupMoments, diagonals
 from likelier.distributions.continuous import LOG_2PI
 from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.laws import LawPart
-from likelier.distributions.parts import NormalPart, Product, select, short_of_zero
+from likelier.distributions.parts import LevelPart, NormalPart, Part, Product, select, short_of_zero
 from likelier.engine.source import Source
 from likelier.kernels.shares import to_shares
 from likelier.solvers.mixtures import em
@@ -130,7 +130,7 @@ class ProductMixing:
     def from_labels(self, block: Block, labels: Index, k: int) -> Product | None:
         if "labels" in block.roles:
             labels = _agreeing(labels, block.roles["labels"].astype(np.int32), block.weight, k)
-        members, parts = Known(labels, block.weight, k), []
+        members, parts = Known(labels, block.weight, k), list[Part | None]()
         if (weights := solved_weights(members.weight)) is None:
             return None
         for part in self.blank.take(np.zeros(k, np.intp)).parts:
@@ -224,11 +224,11 @@ def _from_observed_cells(part: NormalPart, block: Block, members: Known) -> Norm
     return part.holding(found.shaped_for(part.structure))
 
 
-def _product(weights: Array, parts: list[Any]) -> Product | None:
-    return None if None in parts else Product(weights, tuple(parts))
+def _product(weights: Array, parts: list[Part | None]) -> Product | None:
+    return None if None in parts else Product(weights, tuple(filter(None, parts)))
 
 
-def _coordinates(part: Any, block: Block) -> Array:
+def _coordinates(part: Part, block: Block) -> Array:
     """Rows × a few coordinates, in which each of a part's columns has a variance near 1."""
     rng, w = np.random.default_rng(0), block.weight
     if isinstance(part, LawPart):
@@ -238,6 +238,7 @@ def _coordinates(part: Any, block: Block) -> Array:
             X = X * (np.maximum((X * X).sum(axis=1), 1e-300) ** -0.5)[:, None]
         few = isinstance(X, np.ndarray) and X.shape[1] <= _MOST_COORDINATES
         return standardized(X if few else widest(X, w, _MOST_COORDINATES // 2, 1), w)
+    assert isinstance(part, LevelPart)
     levels = part.firsts[-1]
     places = (
         np.eye(levels) if levels <= _MOST_COORDINATES else rng.standard_normal((levels, 64)) / 8

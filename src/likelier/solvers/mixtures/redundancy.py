@@ -11,7 +11,7 @@ from likelier.data.block import Block
 from likelier.data.moments import Moments
 from likelier.data.spread import Spread
 from likelier.distributions.gaussians import COLLINEAR, Gaussians
-from likelier.solvers.triangles import cholesky
+from likelier.solvers.triangles import cholesky, skipping_cholesky
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,20 +40,11 @@ class Basis:
         least, factor = 10 * COLLINEAR * scatter.diagonal(), cholesky(scatter)
         if factor is not None and (factor.diagonal() ** 2 > least).all():
             return self
-        root = np.zeros_like(scatter)
-        pivots: list[int] = []
-        found: dict[int, Array] = {}
-        for j in range(len(scatter)):
-            above = root[: len(pivots)]
-            row = scatter[j, j:] - above[:, j] @ above[:, j:]
-            if row[0] > least[j]:
-                root[len(pivots), j:] = row / np.sqrt(row[0])
-                pivots.append(j)
-            elif least[j]:
-                slopes = np.zeros(len(scatter))
-                slopes[pivots] = np.linalg.solve(above[:, pivots], above[:, j])
-                if confirm is None or confirm(j, slopes - (np.arange(len(slopes)) == j)):
-                    found[j] = slopes
+        found = {
+            j: slopes
+            for j, slopes in skipping_cholesky(scatter, least)[2].items()
+            if least[j] and (confirm is None or confirm(j, slopes - (np.arange(len(slopes)) == j)))
+        }
         centre, stays = self.centre.copy(), ~np.isin(np.arange(len(scatter)), list(found))
         centre[self.kept] = mean
         left_out = np.concatenate([self.left_out, self.kept[list(found)]])
