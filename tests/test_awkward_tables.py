@@ -23,6 +23,14 @@ COLUMNS = {
     "rare": lambda rng, n, _: 1.0 * (np.arange(n) == 0),
     "levels": lambda rng, n, _: rng.choice(["p", "q", "r", None], n),
 }
+# The seeds of tables that once broke an estimator.
+FINDS = {
+    "gamma": [181],
+    "gaussian-mixture": [110],
+    "gaussian-VEI": [276],
+    "lasso": [537],
+    "regression-mixture": [101, 199],
+}
 
 
 def awkward(entry, seed):
@@ -45,8 +53,8 @@ def awkward(entry, seed):
 
 
 def check_convergence(model, fit):
-    """EM never loses ground, and a fit that says it converged gains nothing from stricter rules."""
-    if hasattr(history := getattr(model, "history_", None), "objective"):
+    """A fit that says it converged never lost ground, and gains nothing from stricter rules."""
+    if hasattr(history := getattr(model, "history_", None), "objective") and model.converged_:
         assert (np.diff(history.objective) >= -1e-6 * (1 + abs(history.objective[1:]))).all()
     objective = next((name for name in ("deviance_", "objective_") if hasattr(model, name)), None)
     if objective and model.converged_:
@@ -80,5 +88,5 @@ def check(entry, seed):
 
 @every()
 def test_a_finite_answer_or_a_clear_error(entry):
-    for seed in range(45, 75):
+    for seed in [*range(45, 75), *FINDS.get(entry.name, ())]:
         check(entry, seed)

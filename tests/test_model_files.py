@@ -104,6 +104,9 @@ FORGERIES = {
     "would replace a part": lambda h, _: state_of(h).update(predict=1),
     "unknown kind": lambda h, _: state_of(h).update(max_iter={"range": [0, 10**18, 1]}),
     "too many times": doubling,
+    "does not suit the model's columns": lambda _, m: m.update(
+        {"0.npy": declared((1,)) + bytes(8)}
+    ),
     "holds no model": lambda h, _: h.update(model=[1]),
 }
 

@@ -73,7 +73,10 @@ class ScoreMixture(Distribution):
         return self._moment(lambda outcome, _: outcome.mean(), 0.0)
 
     def var(self) -> Array:
-        return self._moment(lambda at, mean: at.var() + (at.mean() - mean) ** 2, self.mean())
+        with np.errstate(invalid="ignore"):
+            var = self._moment(lambda at, mean: at.var() + (at.mean() - mean) ** 2, self.mean())
+        # A mean that overflows leaves infinity less infinity.
+        return np.where(np.isnan(var), np.inf, var)
 
     def log_prob(self, y: ArrayLike) -> Array:
         return self._average(lambda outcome, y: outcome.log_prob(y), y, in_logs=True)
@@ -89,7 +92,7 @@ class ScoreMixture(Distribution):
 
     def _moment(self, function: Callable[[Distribution, Array], Array], y: ArrayLike) -> Array:
         # Under a log link, moments come from far out in the score's upper tail.
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", divide="ignore"):
             return self._average(
                 function, y, reach=30.0 if isinstance(self.response.link, Log) else 8.0
             )

@@ -136,6 +136,13 @@ class HiddenComponents(Estimator):
         self.converged_ = climb.outcome.settled
         self.n_iter_ = len(climb.objectives) - 1
         self._selection, self._history = selection.table(chosen), climb.history
+        if climb.first_fall(1e6):
+            self.converged_ = False
+            text = (
+                "Rounding lowered the log-likelihood, so a component is close to collapse. Add "
+                "rows, or ask for fewer components."
+            )
+            return [Note(text, ConvergenceWarning)]
         if climb.outcome is em.Outcome.CONVERGED or not self.tol:
             return []
         return [Note(unsettled(climb), None if self.converged_ else ConvergenceWarning)]

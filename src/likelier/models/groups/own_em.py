@@ -276,14 +276,13 @@ def _as_table(data: Any) -> Any:
 
 
 def _note_fall(falls: list[str], found: driver.Climb[Any]) -> None:
-    for step, (before, after) in enumerate(zip(found.objectives, found.objectives[1:]), 1):
-        if after < before - 1e3 * driver.rounding(before):
-            falls.append(
-                f"Step {step} of a run lowered the log-likelihood, from {before:.10g} to "
-                f"{after:.10g}, which EM never does. Check that `solve` maximises the expected "
-                "log-likelihood, and that `summarize` returns that of the parameters it was given."
-            )
-            return
+    if step := found.first_fall(1e3):
+        before, after = found.objectives[step - 1 : step + 1]
+        falls.append(
+            f"Step {step} of a run lowered the log-likelihood, from {before:.10g} to "
+            f"{after:.10g}, which EM never does. Check that `solve` maximises the expected "
+            "log-likelihood, and that `summarize` returns that of the parameters it was given."
+        )
 
 
 def _require_weights(model: _Adapted, parameters: Any, block: Block) -> None:

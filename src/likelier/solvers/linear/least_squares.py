@@ -196,7 +196,7 @@ def _solve(
     numbers = root[:, np.argsort(terms.columns)[: 1 + terms.n_dense]]
     findings.gram = numbers.T @ numbers
     deviance = 2 * surface.evaluate(point[None], Curvature.NONE).loss
-    noise = request.dispersion or max(deviance / target.repeats, 1e-300)
+    noise = request.dispersion or max(max(deviance, 1e-40 * total) / target.repeats, 1e-300)
     curved = Curved.at(surface, penalty, coef, noise, found.last.hessian)
     coef = coef + reduced.shift * ~shrunk
     estimate = conclude(coef, penalty, deviance, curved, active, held)

@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from itertools import pairwise
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
+from scipy.linalg import blas
 
 from likelier.arrays import Array
 from likelier.engine.source import Source
@@ -84,6 +86,11 @@ class Climb(Generic[P]):
     @property
     def objective(self) -> float:
         return self.objectives[-1]
+
+    def first_fall(self, roundings: float) -> int | None:
+        """The first step that lowered the objective by more than so many times its rounding."""
+        steps = enumerate(pairwise(self.objectives), 1)
+        return next((at for at, (a, b) in steps if b < a - roundings * rounding(a)), None)
 
     @property
     def history(self) -> dict[str, Array]:
@@ -207,7 +214,7 @@ class _Trail:
 
 
 def _norm(vector: Array) -> float:
-    return math.sqrt(vector @ vector)
+    return float(blas.dnrm2(vector))
 
 
 def _plain(here: _Point, visit: Callable[..., _Point]) -> Iterator[_Point]:

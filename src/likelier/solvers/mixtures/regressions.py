@@ -155,10 +155,11 @@ class RegressionMixing:
             return None
         found = replace(surface.at(point), weights=weights)
         spread = self._spread(found, surface.losses(point), statistics)
-        if self.one.family.has_dispersion and not spread.min() > self.least_dispersion:
-            # One curve through every row is an exact fit, and no collapse.
-            exact = replace(found, spread=np.array([self.least_dispersion]))
-            return exact if len(weights) == 1 else None
+        if self.one.family.has_dispersion and len(weights) == 1:
+            # One curve through every row is no collapse. Its floor must dwarf the rounding.
+            spread = np.fmax(spread, max(self.least_dispersion, 1e-16 * self.one.spread[0]))
+        elif self.one.family.has_dispersion and not spread.min() > self.least_dispersion:
+            return None
         return replace(found, spread=spread)
 
     def _spread(self, found: Regressions, losses: Array, statistics: Statistics) -> Array:
