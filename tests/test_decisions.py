@@ -282,6 +282,10 @@ def test_bad_settings_are_named(options, message):
         policy(**options).predict(TABLE)
 
 
+def test_a_vast_capacity_is_no_limit():
+    assert (policy(capacity={"go": 10**400}).predict(TABLE) == policy().predict(TABLE)).all()
+
+
 def test_bad_rows_are_named():
     with pytest.raises(lk.DataError, match="'amount' has no value in row 5"):
         policy().predict(TABLE.assign(amount=TABLE.amount.mask(TABLE.index == 5)))

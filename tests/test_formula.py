@@ -98,6 +98,7 @@ def test_an_unseen_level_averages_its_interactions_too():
         ("real ~ a + log(real + 9)", "among its terms"),
         ("real ~ I(a == 2):g - 1", "every term is zero"),
         ("real ~ bs(b, lower_bound=-1e999)", "within a range"),
+        ("real ~ bs(b, include_intercept=4)", "True or False"),
         ("real ~ scale(1e200 * a)", "too large"),
         ("real + a ~ b", "one target"),
         ("real ~ poly(a, 10000)", "degree must be"),

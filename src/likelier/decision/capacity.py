@@ -22,7 +22,7 @@ def read_limits(capacity: Any, loss: LossTable) -> dict[int, int | float]:
     for at, limit in limits.items():
         whole = isinstance(limit, Integral)
         if isinstance(limit, bool) or not (
-            isinstance(limit, Real) and 0 <= float(limit) <= (math.inf if whole else 1)
+            isinstance(limit, Real) and not limit < 0 and (whole or limit <= 1)
         ):
             raise DataError(
                 f"The capacity of {loss.actions[at]!r} is {limit!r}. Give a share of the rows as a "

@@ -134,7 +134,8 @@ def _search_reals(flat: Distribution, q: Array) -> Array:
     rows = np.flatnonzero(flat.cdf(least) < q) if positive else np.arange(len(q))
     mean, sd = flat.take(rows).mean(), np.sqrt(flat.take(rows).var())
     if positive:
-        sd = np.sqrt(np.log1p(np.nan_to_num(sd / mean, nan=1.0, posinf=1.0) ** 2))
+        with np.errstate(all="ignore"):
+            sd = np.sqrt(np.log1p(np.nan_to_num((sd / mean) ** 2, nan=1.0, posinf=1.0)))
         mean = np.log(np.clip(mean, 1e-300, 1e300)) - sd**2 / 2
     sd = np.maximum(np.nan_to_num(sd, nan=1.0, posinf=1.0), 1e-15 * np.abs(mean) + 1e-300)
     unwarp = np.exp if positive else np.asarray

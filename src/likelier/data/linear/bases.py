@@ -127,6 +127,8 @@ class Spline:
 
     def __post_init__(self) -> None:
         _require_whole("the degree", self.degree, 0, MAX_DEGREE)
+        if not (isinstance(self.include_intercept, int) and self.include_intercept in (0, 1)):
+            raise ValueError("include_intercept must be True or False")
         if self.df is not None:
             _require_whole("df", self.df, max(self.degree + self.include_intercept, 1), MAX_KNOTS)
         _require_whole("the count of columns", self.width, 1, MAX_KNOTS)
