@@ -2,6 +2,8 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,6 +18,7 @@ import likelier as lk
 from likelier.data.moments import Moments
 from likelier.data.spread import Spread
 from likelier.engine.merge import MergeTree
+from likelier.engine.pool import bursts, run_tasks
 from likelier.kernels.gram import weighted_grams
 
 
@@ -106,3 +109,31 @@ def test_every_layout_loads_the_same_tiles(shape, dtype):
     for stored in X, np.asfortranarray(X), spaced, X[::-1].copy()[::-1], np.c_[X, X][:, : shape[1]]:
         gram = weighted_grams(stored, centre, w[None])[0]
         np.testing.assert_allclose(gram, Z.T * w @ Z, rtol=1e-12, atol=1e-9)
+
+
+def test_an_interrupt_reaches_the_threads_that_help():
+    helping, stopped = threading.Event(), []
+
+    def task(_number):
+        if threading.current_thread() is threading.main_thread():
+            assert helping.wait(60)
+            raise KeyboardInterrupt
+        helping.set()
+        try:
+            for _ in bursts(60_000, work=1e12):
+                time.sleep(0.001)
+        except KeyboardInterrupt:
+            stopped.append(True)
+
+    with lk.config(threads=2), pytest.raises(KeyboardInterrupt):
+        run_tasks(task, 2)
+    assert stopped
+
+
+@pytest.mark.parametrize("model", [lk.KMeans(5), lk.Perceptron(shuffle=False, max_iter=7)], ids=str)
+@pytest.mark.filterwarnings("ignore:Stopped at max_iter")
+def test_kernels_that_pause_for_an_interrupt_lose_nothing(model, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    whole = model.fit(X, np.arange(300) % 2).history_
+    monkeypatch.setattr("likelier.engine.pool._BURST", 1)
+    assert_allclose(model.fit(X, np.arange(300) % 2).history_, whole)

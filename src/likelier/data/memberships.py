@@ -1,21 +1,16 @@
 """Which group each row of a block belongs to: for certain, as with classes, or by shares."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias, final
 
 import numpy as np
 import scipy.sparse
 
 from likelier.arrays import Array, Index
-from likelier.data.block import Block
 from likelier.data.spread import Spread
-from likelier.engine.merge import Summary, merge_summaries
 from likelier.kernels import grouped
-
-CELLS = 2**17
-"""In the largest scratch array that a thread makes of a block."""
 
 
 @final
@@ -115,28 +110,3 @@ def rows_of(X: Array, rows: Index) -> Array:
     out = np.empty((len(rows), X.shape[1]), order="C" if X.strides[0] >= X.strides[1] else "F")
     grouped.copy_rows(X, rows, out)
     return out
-
-
-def pieces(block: Block, width: int) -> Iterator[Block]:
-    """Views of a block, so short that scratch of `width` cells a row stays in cache."""
-    size = max(CELLS // width // 128, 4) * 128
-    # A piece of a sparse matrix is a copy.
-    size *= 1 if isinstance(block.numbers, np.ndarray) else 8
-    if len(block) <= size:
-        yield block
-        return
-    for start in range(0, len(block), size):
-        part = slice(start, start + size)
-        roles = {role: values[part] for role, values in block.roles.items()}
-        rows, numbers, codes = block.rows[part], block.numbers[part], block.codes[part]
-        yield replace(block, rows=rows, roles=roles, numbers=numbers, codes=codes)
-
-
-def piecewise(summarize: Callable[[Block], Summary], width: int, block: Block) -> Summary:
-    return reduce(merge_summaries, map(summarize, pieces(block, width)))
-
-
-def by_pieces(function: Callable[[Block], Array], width: int, block: Block) -> Array:
-    """A result with an entry a row, worked out a piece at a time."""
-    results = [function(piece) for piece in pieces(block, width)]
-    return results[0] if len(results) == 1 else np.concatenate(results)

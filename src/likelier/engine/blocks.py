@@ -36,7 +36,7 @@ class Rows:
         """What picks these rows out of an array that has an entry for each of the table's."""
         return slice(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else self.rows
 
-    def take(self, picked: Index) -> Self:
+    def take(self, picked: Index | slice) -> Self:
         return replace(self, **{name: _take(part, picked) for name, part in self._by_row()})
 
     def take_numbered(self, wanted: Index) -> Self:
@@ -58,9 +58,9 @@ class Rows:
                 yield field.name, getattr(self, field.name)
 
 
-def _take(part: Any, picked: Index) -> Any:
+def _take(part: Any, picked: Index | slice) -> Any:
     if isinstance(part, range):
-        return picked + part.start
+        return part[picked] if isinstance(picked, slice) else picked + part.start
     if isinstance(part, dict):
         return {name: values[picked] for name, values in part.items()}
     return None if part is None else part[picked]

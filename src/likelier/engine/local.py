@@ -12,7 +12,7 @@ from likelier.arrays import Array
 from likelier.engine.allowance import Allowance
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.merge import MergeTree, Summary, merge_summaries
-from likelier.engine.pool import one_blas_thread, results_of, run_tasks
+from likelier.engine.pool import one_blas_thread, results_of, run_tasks, stop_if_interrupted
 from likelier.engine.progress import Progress
 from likelier.engine.source import B, C, R, Result, Source, State
 from likelier.settings import current, thread_count
@@ -51,6 +51,7 @@ class LocalSource(Source[B]):
         summarize: Callable[[B], Summary],
         merge: Callable[[Summary, Summary], Summary] = merge_summaries,
     ) -> Summary:
+        stop_if_interrupted()
         if self.n_blocks == 1 and len(only := self._load(0)):
             return summarize(only)
         tree = MergeTree(self.n_blocks, merge)

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -21,6 +21,11 @@ Result = TypeVar("Result")
 
 # Each item in hand takes memory, and one thread cannot feed more than this.
 _MOST_AHEAD = 8
+_BURST = 2**30
+_errors: ContextVar[tuple[dict[int, BaseException], ...]] = ContextVar(
+    "likelier_errors", default=()
+)
+"""Those of each `run_tasks` that this thread works for, by task. An interrupt is under -1."""
 
 
 @cache
@@ -68,6 +73,21 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=one_blas_thread.forget_threads)
 
 
+def stop_if_interrupted() -> None:
+    """Only the main thread hears Ctrl-C, so a long task must ask from time to time."""
+    for errors in _errors.get():
+        if -1 in errors:
+            raise KeyboardInterrupt
+
+
+def bursts(count: int, work: float) -> Iterator[slice]:
+    """Steps of `work` multiplications each, in runs so short that a kernel may take one whole."""
+    size = max(int(_BURST / max(work, 1)), 1)
+    for start in range(0, count, size):
+        stop_if_interrupted()
+        yield slice(start, min(start + size, count))
+
+
 def run_tasks(task: Callable[[int], object], count: int) -> None:
     """Call `task` on each number below `count`, in parallel. The lowest task's error is raised.
 
@@ -80,12 +100,14 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
     errors: dict[int, BaseException] = {}
 
     def work() -> None:
-        number = -1
+        number, outer = -1, _errors.set((*_errors.get(), errors))
         try:
             while not errors and (number := next(numbers)) < count:
                 task(number)
         except BaseException as error:
             errors[number if isinstance(error, Exception) else -1] = error
+        finally:
+            _errors.reset(outer)
 
     threads = thread_count()
     with one_blas_thread:
@@ -93,7 +115,11 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
         helping = [_helpers(threads - 1).submit(copy_context().run, work) for _ in extra]
         work()
         for helper in helping:
-            if not helper.cancel():
+            try:
+                if not helper.cancel():
+                    helper.result()
+            except KeyboardInterrupt as interrupt:
+                errors[-1] = interrupt
                 helper.result()
     if errors:
         raise errors[min(errors)]

@@ -150,8 +150,8 @@ def transfer(
 ) -> int:
     """Hartigan's method: move a row wherever that lowers the inertia, counting both means' shifts.
 
-    It escapes many of Lloyd's fixed points, and ends on one. Returns the sweeps made: at `most`
-    that many, and fewer once one gains no more than the share `tol` of the inertia.
+    It escapes many of Lloyd's fixed points, and ends on one. It makes at `most` that many sweeps,
+    and returns how many came before one that gained no more than the share `tol` of the inertia.
     """
     (n, d), k = X.shape, len(centres)
     cost, own, other, rival = (
@@ -202,7 +202,7 @@ def transfer(
                         centres[a, j] -= push * (X[i, j] - centres[a, j])
                         centres[b, j] += pull * (X[i, j] - centres[b, j])
         if gained <= tol * inertia:
-            break
+            return sweeps - 1
     return sweeps
 
 

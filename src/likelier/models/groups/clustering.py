@@ -9,7 +9,7 @@ from sklearn.base import DensityMixin
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
-from likelier.data.memberships import by_pieces, piecewise
+from likelier.data.pieces import by_pieces, piecewise
 from likelier.data.schema import Unseen, warn_of_unseen
 from likelier.data.training import Note, Training
 from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named

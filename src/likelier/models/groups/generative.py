@@ -9,9 +9,9 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.block import Block, ones
 from likelier.data.cells import level_text
-from likelier.data.memberships import by_pieces
 from likelier.data.moments import diagonals
 from likelier.data.names import Matcher
+from likelier.data.pieces import by_pieces
 from likelier.data.schema import Schema
 from likelier.data.training import Note, Training
 from likelier.distributions.categorical import Categorical

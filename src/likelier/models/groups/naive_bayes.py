@@ -7,7 +7,7 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.block import Block
-from likelier.data.memberships import piecewise
+from likelier.data.pieces import piecewise
 from likelier.distributions.covariances import STRUCTURES
 from likelier.distributions.laws import LawPart
 from likelier.distributions.parts import NormalPart, Product, select

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.engine.pool import results_of
+from likelier.engine.pool import bursts, results_of, stop_if_interrupted
 from likelier.kernels.tiles import (
     LANES,
     add_seeds,
@@ -102,9 +102,11 @@ def _with_seeds(
 ) -> Array:
     seeds = np.empty((more, centres.shape[1]))
     uniforms = rng.random((more, 2 + int(np.log(len(centres) + more))))
-    count = add_seeds(
-        sample.tiles, sample.tiled_weights, costs.copy(), uniforms, sample.manhattan, seeds
-    )
+    costs, count = costs.copy(), 0
+    for some in bursts(more, sample.X.size * uniforms.shape[1]):
+        count += add_seeds(
+            sample.tiles, sample.tiled_weights, costs, uniforms[some], sample.manhattan, seeds[some]
+        )
     return np.concatenate([centres, seeds[:count]])
 
 
@@ -115,11 +117,16 @@ def descend(sample: Sample, centres: Array, tol: float = _ROUGHLY, most: int = 3
     if sample.manhattan:
         before = np.inf
         while sweeps < most and (cost := float(w @ costs.ravel())) < before * (1 - tol):
+            stop_if_interrupted()
             sizes = np.bincount(labels.ravel(), w, len(centres))
             to_medians(sample.X, sample.ranks, w, labels.ravel(), centres, sizes)
             (labels, costs), sweeps, before = sample.nearest(centres), sweeps + 1, cost
     else:
-        sweeps = transfer(sample.X, sample.tiles, w, labels, centres, tol, most)
+        for some in bursts(most, sample.X.size * len(centres)):
+            sweeps += transfer(sample.X, sample.tiles, w, labels, centres, tol, some.stop - sweeps)
+            if sweeps < some.stop:
+                sweeps += 1
+                break
         labels, costs = sample.nearest(centres)
     return Found(centres, float(w @ costs.ravel()), labels, costs, sweeps + 2)
 

@@ -1,13 +1,14 @@
 """A likelihood over some columns of a design, as a function of their coefficients."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol, Self
 
 import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.linear.design import Design
+from likelier.data.pieces import piecewise
 from likelier.distributions.likelihoods import Curvature, Likelihood, RowTerms, output_pairs
 from likelier.engine.source import Source
 from likelier.solvers.newton import Quadratic
@@ -73,14 +74,16 @@ class Problem:
         return design.weighted(pairs[np.equal(*output_pairs(self.outputs))].mean(axis=0))
 
     def evaluate(self, coef: Array, curvature: Curvature) -> Quadratic:
-        placed = self.placed(coef)
+        placed, pairs = self.placed(coef), len(output_pairs(self.outputs)[0])
+        # Each piece of a Hessian has a large summary, so it must not be very short.
+        width = 1 if curvature is Curvature.NONE else min(pairs // 2 + 1, 64)
 
         def summarize(design: Design) -> Quadratic:
             eta = design.offset_scores(placed)
             return add_up(design, self.likelihood.terms(design.target, eta, curvature))
 
         with np.errstate(all="ignore"):
-            return self.restricted(self.designs.reduce(summarize))
+            return self.restricted(self.designs.reduce(partial(piecewise, summarize, width)))
 
     def restricted(self, total: Quadratic) -> Quadratic:
         """From sums over the whole design's columns, to this problem's own."""

@@ -10,6 +10,7 @@ from likelier.data.block import Block
 from likelier.data.cells import read_only
 from likelier.data.linear.design import Design
 from likelier.data.mixing import fold_mixed
+from likelier.engine.pool import bursts
 from likelier.engine.source import Source
 from likelier.kernels.machine import CACHE_LINE
 from likelier.kernels.online import Memory, perceptron_passes
@@ -126,9 +127,13 @@ class Learner:
             self.mistakes[-1] = wrong
 
     def _online_passes(self, most: int) -> None:
-        """As many as `most` where one block holds every row, and otherwise one."""
+        """Up to `most` where one block holds every row, and otherwise one."""
         designs, rng = self._designs, self._rng
-        counts, parts = np.empty(most if designs.n_blocks == 1 else 1), []
+        # A row costs a visit of its own, and its products do not vectorise well.
+        work = (
+            10 * designs.n_rows * (20 + min(self._planes.terms.width, 500) * self._planes.outputs)
+        )
+        counts, parts = np.empty(next(bursts(most, work)).stop if designs.n_blocks == 1 else 1), []
 
         classes = None if self._planes.outputs == 1 else self._planes.outputs
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
-from likelier.data.memberships import Known, piecewise
+from likelier.data.memberships import Known
 from likelier.data.moments import GroupMoments, diagonals
+from likelier.data.pieces import piecewise
 from likelier.data.spread import Spread
 from likelier.data.training import Training
 from likelier.distributions.covariances import Structure

@@ -9,8 +9,9 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
-from likelier.data.memberships import Known, Shared, piecewise
+from likelier.data.memberships import Known, Shared
 from likelier.data.moments import GroupMoments, diagonals
+from likelier.data.pieces import piecewise
 from likelier.distributions.continuous import LOG_2PI
 from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.laws import LawPart
