@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from joblib import Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import likelier as lk
 from likelier.data.moments import Moments
 from likelier.data.spread import Spread
 from likelier.engine.merge import MergeTree
-from likelier.engine.pool import bursts, run_tasks
+from likelier.engine.pool import bursts, one_blas_thread, run_tasks
 from likelier.kernels.gram import weighted_grams
 
 
@@ -69,6 +69,24 @@ def test_fits_from_several_threads_leave_blas_as_it_was():
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(fit_several_blocks, range(8))), [expected] * 8)
     assert threadpool_info() == before
+
+
+def test_blas_is_limited_and_restored_whichever_thread_comes_first_or_leaves_last():
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    fit_several_blocks()
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before = counts()
+        other.submit(one_blas_thread.__enter__).result()
+        with one_blas_thread:
+            other.submit(one_blas_thread.__exit__).result()
+            assert counts() == {1}
+        assert counts() == before
+        with one_blas_thread:
+            other.submit(one_blas_thread.__enter__).result()
+        other.submit(one_blas_thread.__exit__).result()
+        assert counts() == before
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -33,6 +33,15 @@ def _blas_libraries() -> list[LibController]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, threads in zip(_blas_libraries(), counts):
+        # From 3.8, threadpoolctl heeds only the thread that last took charge, until it lets go.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(threads)
+        release(force=True)
+
+
 class _BlasLimit:
     """Holds BLAS to one thread. The setting is the process's, so the last user out restores it."""
 
@@ -45,16 +54,14 @@ class _BlasLimit:
         with self._lock:
             if not self._users:
                 self._before = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
+                _set_blas_threads([1] * len(self._before))
             self._users += 1
 
     def __exit__(self, *_error: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                for library, threads in zip(_blas_libraries(), self._before):
-                    library.set_num_threads(threads)
+                _set_blas_threads(self._before)
 
     def forget_threads(self) -> None:
         self._lock = threading.Lock()

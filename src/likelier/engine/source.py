@@ -77,7 +77,8 @@ class Source(ABC, Generic[B]):
         It has fewer where rows were left out, and is `None` if all that were chosen were.
         """
         rng = np.random.default_rng(seed)
-        wanted = np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
+        # Unshuffled, a sample of up to a twentieth needs no list of every row.
+        wanted = np.sort(rng.choice(self.n_rows, min(size, self.n_rows), False, shuffle=False))
         parts = self.reduce(lambda block: [block.take_numbered(wanted)])
         joined = type(parts[0]).join(parts)
         return joined if len(joined) else None

@@ -14,6 +14,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.data.memberships import Known
 from likelier.solvers.centres import seeding
+from likelier.solvers.centres.points import Points, nearest_by_tiles
 
 Rescale = Callable[[Array, Array], Array]
 
@@ -22,15 +23,17 @@ def centred(X: Array, w: Array) -> Array:
     """With a missing cell at its column's mean."""
     if not (absent := np.isnan(X)).any():
         X = X - X[0].astype(float)
-        return X - w @ X / w.sum()
+        X -= w @ X / w.sum()
+        return X
     X = np.where(absent, 0.0, X - np.fmin.reduce(X, axis=0).astype(float))
     return np.where(absent, 0.0, X - w @ X / np.maximum(w @ ~absent, 1e-300))
 
 
 def standardized(X: Array, w: Array) -> Array:
     X = centred(X, w)
-    sd = np.sqrt(w @ X**2 / w.sum())
-    return X / np.where(sd > 0, sd, 1)
+    sd = np.sqrt(np.einsum("i,ij,ij->j", w, X, X) / w.sum())
+    X /= np.where(sd > 0, sd, 1)
+    return X
 
 
 def whitened(X: Array, w: Array) -> Array:
@@ -62,7 +65,10 @@ class View:
 
     @cached_property
     def points(self) -> Array:
-        return np.hstack([self.rescale(self.X, self.w), self.fixed]) if self.X.size else self.fixed
+        if not self.X.size:
+            return self.fixed
+        rescaled = self.rescale(self.X, self.w)
+        return np.hstack([rescaled, self.fixed]) if self.fixed.size else rescaled
 
     @cached_property
     def distinct(self) -> seeding.Sample:
@@ -81,12 +87,8 @@ class View:
         repeats = np.bincount(point, self.w) / usual
         return np.where(repeats > 3, 1 / repeats, 1)[point]
 
-    @cached_property
-    def _in_order(self) -> seeding.Sample:
-        return seeding.Sample(np.ascontiguousarray(self.points), self.w)
-
     def nearest(self, centres: Array) -> Index:
-        return self._in_order.nearest(centres)[0].ravel()[: len(self.w)]
+        return nearest_by_tiles(Points.of(self.points, self.w), centres, False)[0]
 
     def take(self, rows: Index) -> "View":
         return View(self.X[rows], self.fixed[rows], self.w[rows], self.rescale)

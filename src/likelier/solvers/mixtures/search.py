@@ -212,7 +212,6 @@ class _Hunt(Generic[P]):
     race: Race[P]
     rng: np.random.Generator
     thorough: bool
-    _tried: dict[bytes, list[Runner[P]]] = field(default_factory=dict)
 
     def starts(self, dealt: Iterable[Index]) -> Iterator[P]:
         whole = (labels for labels in dealt if np.bincount(labels, minlength=self.k).all())
@@ -220,13 +219,13 @@ class _Hunt(Generic[P]):
         return (start for start in made if start is not None)
 
     def first_round(self, dealt: Iterable[Index]) -> list[Runner[P]]:
-        """A partition that comes again, under any numbering of its groups, is run only once."""
-        runners = []
+        """A partition that comes twice running, however it numbers its groups, is run once."""
+        runners, last, before = [], list[Runner[P]](), b""
         for labels in dealt:
             _, first_rows, groups = np.unique(labels, return_index=True, return_inverse=True)
-            if (key := first_rows[groups].tobytes()) not in self._tried:
-                self._tried[key] = self.race.first_round(self.starts([labels]))
-            runners += self._tried[key]
+            if (grouping := first_rows[groups].tobytes()) != before:
+                last, before = self.race.first_round(self.starts([labels])), grouping
+            runners += last
         return runners
 
     def run(self, dealt: Iterable[Index], goal: float = -np.inf) -> Iterator[Runner[P]]:
