@@ -32,7 +32,7 @@ def _add(a: float, b: float) -> Pair:
 def _add_product(total: Pair, a: Pair, b: Pair) -> Pair:
     product = a[0] * b[0]
     high, low = _add(total[0], product)
-    lost: float = _fused(a[0], b[0], -product)  # type: ignore[call-arg]
+    lost: float = _fused(a[0], b[0], -product)  # type: ignore[call-arg, unused-ignore]
     return high, total[1] + (low + lost + a[0] * b[1] + a[1] * b[0])
 
 

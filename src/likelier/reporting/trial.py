@@ -102,9 +102,8 @@ class Trial:
                     part.table[name].array[rng.permutation(len(part))],
                 )
                 try:
-                    rises[name] += (
-                        np.average(loss(model, part), weights=part.weight) - before
-                    ) / len(self.fits)
+                    after = np.average(loss(model, part), weights=part.weight)
+                    rises[name] += float(after - before) / len(self.fits)
                 except DataError:
                     # A shuffled row may have no valid mean.
                     return {}

@@ -119,7 +119,7 @@ def _sound_pool(moments: GroupMoments, sd: Array, singular: Singular) -> tuple[A
         share = _intensity(pooled[0] / np.outer(unit, unit), total - len(moments.weight))
         pooled *= 1 - share
         diagonals(pooled)[:] = variances
-    return pooled, max(share, singular.constant.any() / max(total, 1))
+    return pooled, max(share, float(singular.constant.any() / max(total, 1)))
 
 
 def _own_intensities(moments: GroupMoments, pooled: Array, singular: Mask) -> Array:
