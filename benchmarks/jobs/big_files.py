@@ -55,7 +55,6 @@ def written(suffix, rows, target):
     return path
 
 
-@cache
 def fit(model, suffix, rows, target=None):
     """Seconds and peak megabytes, in a process of its own and with compiled kernels."""
     command = [sys.executable, "-c", FIT.format(model=model, target=target)]
@@ -71,8 +70,10 @@ def logistic():
 
 @check("Time of that fit, over one on a tenth of the rows", "x", 12)
 def scaling():
-    whole, tenth = (fit("LogisticRegression()", "parquet", ROWS_IN_4_GB // k, "y") for k in (1, 10))
-    return whole[0] / tenth[0]
+    def best_of_three(rows):
+        return min(fit("LogisticRegression()", "parquet", rows, "y")[0] for _ in range(3))
+
+    return best_of_three(ROWS_IN_4_GB) / best_of_three(ROWS_IN_4_GB // 10)
 
 
 @check("Peak memory: logistic on a 2 GB CSV file", " MB", 600)

@@ -131,6 +131,12 @@ def memory():
     return 100 * added_memory(lambda: lk.GaussianMixture(8).fit(X)) / X.nbytes
 
 
+@check("The same on 300k × 16, K = 16", " %", 25)
+def memory_of_the_search():
+    X = blobs(300_000, 16, 16)[0]
+    return 100 * added_memory(lambda: lk.GaussianMixture(16).fit(X)) / X.nbytes
+
+
 @check("Time of a Gaussian mixture on 2M × 8, over that on 200k", "x", 12)
 def scaling():
     X, fit = blobs(2_000_000, 8, 8, 2)[0], lk.GaussianMixture(8).fit

@@ -144,7 +144,7 @@ def posterior(
     grid = np.linspace(min(low, last[0]), max(high, last[1]), 400)
     ax = style.prepared(ax, "parameter", "density")
     shades = np.linspace(0.3, 1, len(counts) - 1)
-    looks = [
+    looks: list[dict[str, Any]] = [
         {"color": INK, "ls": "--", "lw": 1.2},
         *({"color": BLUE, "alpha": a, "lw": 1 + a} for a in shades),
     ]
