@@ -150,11 +150,15 @@ class Gaussians:
     @cached_property
     def _natural_with_holes(self) -> Array:
         """A missing cell counts as one at the centre, and its flag takes that cell's term back."""
-        return np.hstack([self._natural, -self._cell_terms(self.centre - self.means, slice(None))])
+        roots, log_peaks = self._cell_factors
+        at_centre = log_peaks - 0.5 * ((self.centre - self.means) * roots) ** 2
+        return np.hstack([self._natural, -at_centre])
 
-    def _cell_terms(self, gaps: Array, k: int | slice) -> Array:
-        root = np.broadcast_to(self.factors.roots, self.means.shape)[k]
-        return np.log(root) - 0.5 * (LOG_2PI + (gaps * root) ** 2)
+    @cached_property
+    def _cell_factors(self) -> tuple[Array, Array]:
+        """Groups × columns, of diagonal covariances: each cell's root, and its log peak."""
+        roots = np.broadcast_to(self.factors.roots, self.means.shape).copy()
+        return roots, np.log(roots) - LOG_2PI / 2
 
     def _form(self, complete: bool) -> int:
         return PRODUCTS if not self.diagonal else SQUARES if complete else SQUARES_AND_HOLES
@@ -169,9 +173,7 @@ class Gaussians:
             natural = self._natural if complete else self._natural_with_holes
             quadratic.add_scores(X, self.centre, self._form(complete), natural, scores)
         elif self.diagonal:
-            for k, mean in enumerate(self.means):
-                with np.errstate(over="ignore"):
-                    scores[k] += np.nansum(self._cell_terms(X - mean, k), axis=1)
+            quadratic.add_cell_terms(X, self.means, *self._cell_factors, scores)
         elif complete and self._pools:
             self.add_planes(X, scores)
             common = np.full((1, len(X)), self.factors.log_peaks[0])

@@ -2,7 +2,8 @@
 
 A normal's log density is linear in the features (1, z, zz'), where z is a row less one common
 centre. So all the scores are one matrix product, and all the sums another. That form cancels for a
-group that lies far from the centre for its width, where `add_distances` keeps every digit.
+group that lies far from the centre for its width, where `add_distances` and, for diagonal
+covariances, `add_cell_terms` keep every digit.
 """
 
 import numpy as np
@@ -98,3 +99,19 @@ def add_distances(X: Array, means: Array, roots: Array, factor: float, scores: A
                 source = white[j]
                 for i in range(len(target)):
                     target[i] += factor * source[i] * source[i]
+
+
+@kernel
+def add_cell_terms(X: Array, means: Array, roots: Array, log_peaks: Array, scores: Array) -> None:
+    """Add each observed cell's log peak less (root (x - mean))² / 2. All are groups × columns."""
+    d = X.shape[1]
+    tile, zero = aligned_zeros(d, TILE), np.zeros(d)
+    for start in range(0, len(X), TILE):
+        load_tile(X[start : start + TILE], zero, tile)
+        for k in range(len(means)):
+            target = scores[k, start : start + TILE]
+            for j in range(d):
+                source, middle, root, peak = tile[j], means[k, j], roots[k, j], log_peaks[k, j]
+                for i in range(len(target)):
+                    z = (source[i] - middle) * root
+                    target[i] += peak - 0.5 * z * z if z == z else 0.0
