@@ -54,9 +54,14 @@ class Family(Protocol):
     def outcome(self, mu: Array, dispersion: Any) -> Distribution: ...
 
 
+def _log1p(x: Array) -> Array:
+    """Finite at -1, where it is always multiplied by zero or by next to nothing."""
+    return np.log1p(np.maximum(x, 2**-53 - 1))
+
+
 def _y_log_ratio(y: Array, mu: Array) -> Array:
     """y log(y / mu), which is 0 at y = 0, and keeps its digits where huge counts nearly agree."""
-    return y * np.log1p(np.maximum((y - mu) / mu, 2**-53 - 1))
+    return y * _log1p((y - mu) / mu)
 
 
 @final
@@ -130,8 +135,8 @@ class NegativeBinomial:
     def deviance(self, y: Array, mu: Array) -> Array:
         if self.theta == np.inf:
             return Poisson().deviance(y, mu)
-        slack = (y + self.theta) * np.log1p((y - mu) / (mu + self.theta))
-        return 2 * (_y_log_ratio(y, mu) - slack)
+        gap = (mu - y) / (y + self.theta)
+        return 2 * (y * _log1p(-self.theta * gap / mu) + self.theta * _log1p(gap))
 
     def outcome(self, mu: Array, dispersion: Any) -> Distribution:
         return (

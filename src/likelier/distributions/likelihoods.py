@@ -10,7 +10,7 @@ from scipy import special
 
 from likelier.arrays import Array, Index
 from likelier.distributions.families import Binomial, Family
-from likelier.distributions.links import LINKS, Link, Logit, TailLink, has_tails
+from likelier.distributions.links import LINKS, Link, Log, Logit, TailLink, has_tails
 
 
 class Curvature(Enum):
@@ -60,6 +60,18 @@ def _favoured(y: Array, link: Link) -> Index:
     return np.where(y <= low, 0, np.where(rising, 1, -1))
 
 
+def held_scores(link: Link, eta: Array) -> Array:
+    """Scores whose means can be computed with; `eta` itself if they all are.
+
+    At the best fit, a row with a far outlier may have a mean that no float holds. Its loss is then
+    a straight line in the score, and so goes on from where the score is held.
+    """
+    low, high = Log.WORKABLE
+    if isinstance(link, Log) and not low <= eta.min() <= eta.max() <= high:
+        return eta.clip(low, high)
+    return eta
+
+
 @final
 @dataclass(frozen=True, slots=True)
 class FamilyLikelihood:
@@ -69,12 +81,15 @@ class FamilyLikelihood:
     outputs = 1
 
     def terms(self, y: Array, eta: Array, curvature: Curvature) -> RowTerms:
-        family, mu = self.family, self.link.mean(eta[0])
+        family, held = self.family, held_scores(self.link, scores := eta[0])
+        mu = self.link.mean(held)
         if not family.range.low < mu.min() <= mu.max() < family.range.high:
             mu = np.where((family.range.low < mu) & (mu < family.range.high), mu, np.nan)
-        (rate, bend), variance = self.link.slopes(eta[0], mu), family.variance(mu)
+        (rate, bend), variance = self.link.slopes(held, mu), family.variance(mu)
         gain = rate / variance
         loss, slope = 0.5 * family.deviance(y, mu), (mu - y) * gain
+        if held is not scores:
+            loss = loss + slope * (scores - held)
         if curvature is Curvature.NONE:
             return RowTerms(loss, slope[None])
         second = rate * gain
@@ -109,6 +124,8 @@ class TailLikelihood:
         (log_yes, log_no), density = self.link.log_tails(eta[0]), self.link.log_density(eta[0])
         up, down = np.exp(density - log_yes), np.exp(density - log_no)
         loss, slope = -y * log_yes - (1 - y) * log_no - _saturated(y), (1 - y) * down - y * up
+        # No fit is this bad, and here `up` and `down` have lost their digits.
+        loss[loss > 1e10] = np.inf
         if curvature is Curvature.NONE:
             return RowTerms(loss, slope[None])
         if curvature is Curvature.EXPECTED:

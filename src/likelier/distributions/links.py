@@ -54,6 +54,8 @@ class Identity:
 @final
 class Log:
     ends = (0.0, np.nan)
+    WORKABLE = (-236.0, 236.0)
+    """The scores whose mean can be cubed, as a variance may need."""
 
     def score(self, mu: Array) -> Array:
         return np.log(mu)

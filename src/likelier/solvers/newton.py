@@ -66,12 +66,14 @@ def newton(
     max_iter: int,
     hessian_cost: float = 0.0,
     guess: Array | None = None,
+    trusted_gain: float = math.inf,
     watch: Watch = settled,
 ) -> Solution:
     """Minimise until a step's gain, gradient' Hessian⁻¹ gradient, is within `tolerance(loss)`.
 
     Unlike the gradient's norm, the gain ignores the columns' units. Only an exact Hessian can end
     the search. `hessian_cost` counts one in gradient passes, and `guess` stands in for the first.
+    A start from which more than `trusted_gain` is to be had counts as outside the model.
     """
     lasso = objective.lasso
 
@@ -82,8 +84,9 @@ def newton(
     hessian = guess if here.hessian is None else here.hessian
     assert hessian is not None
     history, previous_gain = [here.loss + kink(point)], math.inf
-    if not math.isfinite(here.loss):
-        return Solution(point, Outcome.STALLED, here, history)
+    outside = Solution(point, Outcome.STALLED, here, [math.inf])
+    if not math.isfinite(here.loss + hessian.trace()):
+        return outside
     blocked, hessian_cost = False, hessian_cost * (lasso is None)
     secants: list[Secant] = []
     solve: Callable[[Array], Array] = np.asarray
@@ -95,6 +98,8 @@ def newton(
         else:
             step = lasso_step(hessian, here.gradient, lasso, point)
             gain = -float(step @ here.gradient + lasso @ (np.abs(point + step) - np.abs(point)))
+        if len(history) == 1 and gain > trusted_gain:
+            return outside
         exact, enough = here.hessian is not None, tolerance(history[-1])
         if exact and (outcome := watch(point, step, gain, enough)):
             if outcome is Outcome.CONVERGED:

@@ -10,7 +10,7 @@ from likelier.data.linear.design import Design
 from likelier.data.training import Note
 from likelier.distributions.continuous import LOG_2PI
 from likelier.distributions.families import Binomial, Family, Gaussian, NegativeBinomial, Poisson
-from likelier.distributions.likelihoods import Curvature, likelihood_of
+from likelier.distributions.likelihoods import Curvature, held_scores, likelihood_of
 from likelier.distributions.links import LINKS, Identity, Power
 from likelier.distributions.predictive import Response
 from likelier.errors import DataError
@@ -83,7 +83,9 @@ def of_glm(
         with np.errstate(all="ignore"):
             _, slope, information = likelihood.terms(y, eta[None], Curvature.EXPECTED)
             pearson = np.nansum(w * slope[0] * np.divide(slope, information)[0])
-            return float(pearson), _log_likelihood(response, design, eta, by_deviance)
+            held = held_scores(response.link, eta)
+            beyond = 0.0 if held is eta else float(w @ (slope[0] * (eta - held))) / by_deviance
+            return float(pearson), _log_likelihood(response, design, held, by_deviance) - beyond
 
     pearson, log_likelihood = task.designs.reduce(summarize)
     rows, df = target.repeats, target.repeats - count

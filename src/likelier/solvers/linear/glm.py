@@ -34,7 +34,7 @@ from likelier.solvers.linear.separation import (
     separated_terms,
 )
 from likelier.solvers.linear.shape import best_shape
-from likelier.solvers.linear.survey import Survey, shared_out
+from likelier.solvers.linear.survey import Start, Survey, shared_out
 from likelier.solvers.linear.task import TOO_FEW_ROWS, Task, has_too_few_rows, refuse_without_prior
 from likelier.solvers.linear.variational import nearest_normal
 from likelier.solvers.newton import Outcome, Solution, newton, settled
@@ -81,21 +81,22 @@ class Fitter:
         coef = self._start()
         noise = 1.0 if request.dispersion else math.sqrt(self._noise(coef))
         penalty = self._with_weak_prior(settings.first(noise, self._baseline.information))
-        guess = None
+        start = Start(coef)
         # Where scores have units, a sample's fit may leave some other row with no valid mean.
         fragile = self._conditioned or self._baseline.scores_have_units
         if survey and not fragile and request.prior != "jeffreys":
-            coef, guess = survey.warm_start(self._plain, coef, penalty)
+            start = survey.warm_start(self._plain, coef, penalty, noise)
         for _ in range(request.max_iter):
-            objective, found = self._search(coef, penalty, guess)
+            objective, found = self._search(start, penalty)
             self.findings.record(found)
-            coef, guess = objective.coef_of(found.point), None
+            coef = objective.coef_of(found.point)
             if found.outcome is Outcome.SEPARATED:
                 penalty, coef = self._with_weak_prior(penalty), self._start()
             elif better := settings.revised(self._plain, penalty, coef):
                 penalty = better
             elif not (self._recondition(coef, penalty, found) or self._retune(coef, found)):
                 break
+            start = Start(coef)
         else:
             self.findings.outcome = Outcome.OUT_OF_PASSES
         return self._conclude(objective, found)
@@ -170,10 +171,8 @@ class Fitter:
         margin = 100 if self._wide else 1 if self._hessian_cost else 0.01
         return margin * self._request.tol * (2 * abs(loss) + floor)
 
-    def _search(
-        self, coef: Array, penalty: Penalty, guess: Array | None
-    ) -> tuple[Penalised, Solution]:
-        problem, request = self._problem, self._request
+    def _search(self, start: Start, penalty: Penalty) -> tuple[Penalised, Solution]:
+        problem, request, coef = self._problem, self._request, start.coef
         if self._wide:
             return self._search_wide(coef, penalty)
         if request.prior == "jeffreys":
@@ -197,7 +196,9 @@ class Fitter:
             hessian_cost=self._hessian_cost,
             watch=partial(self._watch, objective) if watchful else settled,
         )
-        found = search(objective.point_of(coef), guess=guess)
+        found = search(
+            objective.point_of(coef), guess=start.hessian, trusted_gain=start.trusted_gain
+        )
         if not math.isfinite(found.history[0]):
             found = search(objective.point_of(self._start()))
         if not math.isfinite(found.history[0]):
@@ -266,7 +267,7 @@ class Fitter:
         if isinstance(likelihood.family, NegativeBinomial):
             before, placed = likelihood.family.theta, self._plain.placed(coef[0])
             theta, self.findings.theta_se = best_shape(
-                self._task.designs, lambda d: likelihood.link.mean(d.offset_scores(placed)), before
+                self._task.designs, likelihood.link, lambda d: d.offset_scores(placed), before
             )
             self.likelihood = replace(likelihood, family=NegativeBinomial(theta))
             return not math.isclose(theta, before, rel_tol=1e-7 * max(1, min(theta, 1e5)))

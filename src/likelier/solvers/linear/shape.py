@@ -8,6 +8,8 @@ from scipy import special
 
 from likelier.arrays import Array
 from likelier.data.linear.design import Design
+from likelier.distributions.likelihoods import held_scores
+from likelier.distributions.links import Link
 from likelier.engine.source import Source
 
 LARGEST = 1e7
@@ -15,10 +17,10 @@ LARGEST = 1e7
 
 
 def best_shape(
-    designs: Source[Design], means: Callable[[Design], Array], start: float
+    designs: Source[Design], link: Link, scores: Callable[[Design], Array], start: float
 ) -> tuple[float, float]:
     """theta and its standard error. It is infinite if the counts vary no more than Poisson's."""
-    rows = designs.derive(lambda d: np.array([d.target, means(d), d.fit_weight])).kept()
+    rows = designs.derive(partial(_rows, link, scores)).kept()
     if start == np.inf:
         excess, size = rows.reduce(lambda r: (r[2] @ ((r[0] - r[1]) ** 2 - r[0]), r[2] @ r[1] ** 2))
         if excess * LARGEST <= size:
@@ -41,9 +43,15 @@ def best_shape(
     return float(theta), float(information**-0.5) if information > 0 else np.nan
 
 
+def _rows(link: Link, scores: Callable[[Design], Array], design: Design) -> Array:
+    """The counts, means and weights, and how far each log mean lies above where it is held."""
+    held = held_scores(link, eta := scores(design))
+    return np.array([design.target, link.mean(held), design.fit_weight, np.maximum(eta - held, 0)])
+
+
 def _derivatives(theta: float, rows: Array) -> tuple[float, float]:
     """The log-likelihood's slope in theta, and minus its second derivative."""
-    y, mu, w = rows
+    y, mu, w, beyond = rows
     counts, mass = y, w
     if y.max() < len(y) and (y == np.rint(y)).all():
         # The special functions are the cost, and need each distinct count only once.
@@ -52,6 +60,6 @@ def _derivatives(theta: float, rows: Array) -> tuple[float, float]:
     score = mass @ (special.digamma(counts + theta) - special.digamma(theta))
     information = mass @ (special.zeta(2, theta) - special.zeta(2, counts + theta))
     ratio = (mu - y) / (mu + theta)
-    score += w @ (ratio - np.log1p(mu / theta))
+    score += w @ (ratio - np.log1p(mu / theta) - beyond)
     information += w @ ((ratio - mu / theta) / (mu + theta))
     return float(score), float(information)

@@ -1,8 +1,9 @@
 """A first look at a likelihood's rows: a sample to start from, their geometry, a Hessian's cost."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -32,6 +33,15 @@ def shared_out(task: Task, outputs: int) -> Task:
         return task
     rows = next(designs.map(lambda design: design))
     return replace(task, designs=LocalSource.of(rows, -(-len(rows) // 4)))
+
+
+class Start(NamedTuple):
+    coef: Array
+    hessian: Array | None = None
+    """A stand-in for the one there."""
+    trusted_gain: float = math.inf
+    """More than a sample's error explains. A far outlier that the sample missed, and that its fit
+    puts on the wrong side, bends the loss at a corner which Newton's steps only creep towards."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +74,10 @@ class Survey:
         cost *= _work(task, outputs) > _NOTICEABLE_WORK
         return cls(task, pilot, gram, geometry if find_geometry else None, cost, typical)
 
-    def warm_start(
-        self, problem: Problem, coef: Array, penalty: Penalty
-    ) -> tuple[Array, Array | None]:
-        """From the baseline's coefficients: a better start, and a stand-in for its Hessian."""
+    def warm_start(self, problem: Problem, coef: Array, penalty: Penalty, noise: float) -> Start:
+        """A better start than the baseline's `coef`. `noise` is the outcome's sd, or else 1."""
         if self.pilot is None:
-            return coef, self._baseline_hessian(problem, coef, penalty)
+            return Start(coef, self._baseline_hessian(problem, coef, penalty))
         share = self.pilot.reduce(lambda d: d.fit_weight.sum()) / self.task.target.weight
         objective = Penalised(replace(problem, designs=self.pilot, scale=1 / share), penalty)
         rows, typical = self.pilot.n_rows, self.pilot_is_typical
@@ -83,8 +91,10 @@ class Survey:
             guess=self._baseline_hessian(problem, coef, penalty) if typical else None,
         )
         if found.outcome is not Outcome.CONVERGED:
-            return coef, None
-        return objective.coef_of(found.point), found.last.hessian if typical else None
+            return Start(coef)
+        hessian = found.last.hessian if typical else None
+        error = coef.size * max(2 * found.history[-1] / rows, noise**2 / share)
+        return Start(objective.coef_of(found.point), hessian, 10 * error)
 
     def _baseline_hessian(self, problem: Problem, coef: Array, penalty: Penalty) -> Array | None:
         """Rows with one score curve alike, so their Gram matrix serves."""

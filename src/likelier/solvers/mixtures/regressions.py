@@ -264,11 +264,11 @@ class RegressionMixing:
 def _shape(found: Regressions, k: int, statistics: Statistics) -> float:
     own = statistics.rows.derive(lambda design: _own_rows(design, statistics.shares(design)[k]))
 
-    def means(design: Design) -> Array:
-        eta = found.scores(design)[k]
-        return LINKS[found.link].mean(np.where(design.fit_weight > 0, eta, found.harmless_score))
+    def scores(design: Design) -> Array:
+        return np.where(design.fit_weight > 0, found.scores(design)[k], found.harmless_score)
 
-    return best_shape(own, means, 1 / found.spread[k] if found.spread[k] else np.inf)[0]
+    start = 1 / found.spread[k] if found.spread[k] else np.inf
+    return best_shape(own, LINKS[found.link], scores, start)[0]
 
 
 class _Surface:
