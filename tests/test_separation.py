@@ -151,3 +151,44 @@ def test_many_separated_classes_and_columns():
         model = lk.LogisticRegression().fit(X[:900, X[:900].any(axis=0)], y[:900])
     assert model.converged_
     assert model.score(X[900:, X[:900].any(axis=0)], y[900:]) > 0.9
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("side", [0, 1])
+def test_each_tail_of_each_link_shows_its_separation(link, side):
+    rng = np.random.default_rng(0)
+    x, flag = rng.normal(size=500), np.arange(500) < 3
+    y = np.where(flag, side, x > rng.logistic(size=500))
+    with pytest.warns(lk.SeparationWarning, match="for 'x1':"):
+        lk.GLM("binomial", link=link).fit(np.c_[x, flag], y)
+
+
+@pytest.mark.parametrize("prior", [None, lk.LaplacePrior(1e3)], ids=["flat", "lasso"])
+def test_rare_levels_far_from_the_base_rate_reach_their_own_rates(prior):
+    events, rows = np.array([400, 400, 1, 2, 1]), np.array([30_000, 2000, 2, 3, 10])
+    table = pd.DataFrame({"g": np.repeat(list("abcde"), rows)})
+    y = np.concatenate([np.arange(count) < some for some, count in zip(events, rows)])
+    model = lk.LogisticRegression(prior=prior).fit(table, y)
+    assert model.converged_
+    assert_allclose(model.predict_proba(table.drop_duplicates())[:, 1], events / rows, rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", [3, 19])
+def test_a_lasso_brings_back_a_level_that_has_lost_its_curvature(seed):
+    rng = np.random.default_rng(seed)
+    g, x = np.minimum(rng.zipf(2.0, 20_000), 60), rng.normal(size=20_000)
+    y = x - 4 + 3 * rng.normal(size=61)[g] * (g > 1) > rng.logistic(size=20_000)
+    model = lk.LogisticRegression(prior=lk.LaplacePrior(0.05))
+    model.fit({"x": x, "g": g.astype(str)}, y)
+    assert model.converged_ and np.abs(model.coef_).max() < 15
+
+
+def test_separation_along_nearly_collinear_columns_settles():
+    rng = np.random.default_rng(1)
+    x = np.exp(3 * rng.normal(size=5000))
+    X, y = np.c_[x, 2 * x], rng.integers(3, size=5000)
+    X[:8], X[7, 1], y[7] = (np.nan, 0), 1, 0
+    with pytest.warns(lk.SeparationWarning):
+        model = lk.LogisticRegression().fit(X, y)
+    assert model.converged_
+    assert_allclose(model.predict_proba(X).mean(axis=0), np.bincount(y) / 5000)

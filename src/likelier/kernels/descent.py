@@ -15,10 +15,13 @@ def sweep(hessian: Array, slope: Array, penalty: Array, point: Array, most: int)
     for done in range(most):
         changed = False
         for j in range(len(point)):
-            if hessian[j, j] <= 0:
-                continue
             pull = hessian[j, j] * point[j] - slope[j]
-            value = np.sign(pull) * max(abs(pull) - penalty[j], 0.0) / hessian[j, j]
+            if abs(pull) < penalty[j]:
+                value = 0.0
+            elif hessian[j, j] > 0:
+                value = (pull - np.sign(pull) * penalty[j]) / hessian[j, j]
+            else:
+                continue
             if value != point[j]:
                 changed |= penalty[j] > 0 and np.sign(value) != np.sign(point[j])
                 move, point[j] = value - point[j], value

@@ -80,6 +80,10 @@ def newton(
     def kink(at: Array) -> float:
         return 0.0 if lasso is None else float(lasso @ np.abs(at))
 
+    def promised(step: Array) -> float:
+        relief = 0.0 if lasso is None else lasso @ (np.abs(point) - np.abs(point + step))
+        return float(relief - step @ here.gradient)
+
     here = objective(point, guess is None)
     hessian = guess if here.hessian is None else here.hessian
     assert hessian is not None
@@ -88,16 +92,15 @@ def newton(
     if not math.isfinite(here.loss + hessian.trace()):
         return outside
     blocked, hessian_cost = False, hessian_cost * (lasso is None)
-    secants: list[Secant] = []
+    previous, secants = point, list[Secant]()
     solve: Callable[[Array], Array] = np.asarray
     for _ in range(max_iter):
         if lasso is None:
             solve = solve if secants else partial(solve_with, damped_cholesky(hessian))
             step = -corrected_solve(here.gradient, secants, solve)
-            gain = -float(step @ here.gradient)
         else:
             step = lasso_step(hessian, here.gradient, lasso, point)
-            gain = -float(step @ here.gradient + lasso @ (np.abs(point + step) - np.abs(point)))
+        gain = promised(step)
         if len(history) == 1 and gain > trusted_gain:
             return outside
         exact, enough = here.hessian is not None, tolerance(history[-1])
@@ -111,13 +114,18 @@ def newton(
         refresh |= 0 < history[-1] < 1e-9 * history[0]
         # Near the optimum a true gain is smaller than the rounding of the loss.
         slack, length = 1e-12 * abs(history[-1]) + 1e3 * enough * (gain < 1e3 * enough), 1.0
-        blocked = False
+        blocked, reach = False, np.maximum(np.abs(point), np.abs(point - previous))
+        may_rein = len(history) > 1
         while True:
             trial = point + length * step
             there = objective(trial, refresh)
             if there.loss + kink(trial) <= history[-1] - 1e-4 * length * gain + slack:
                 break
-            length *= 0.5 if length > 0.2 else 0.1
+            if may_rein and (np.abs(step) > 4 * reach).any():
+                step = _reined_step(hessian, here.gradient, lasso, point, reach)
+                gain, may_rein = promised(step), False
+            else:
+                length *= 0.5 if length > 0.2 else 0.1
             refresh, blocked = True, blocked or not math.isfinite(there.loss)
             if length < 1e-30:
                 return _unfinished(objective, point, Outcome.STALLED, history)
@@ -125,11 +133,25 @@ def newton(
             secants.append((trial - point, there.gradient - here.gradient))
         else:
             hessian, secants = there.hessian, []
-        point, here, previous_gain = trial, there, gain
+        previous, point, here, previous_gain = point, trial, there, gain
         history.append(here.loss + kink(point))
     return _unfinished(
         objective, point, Outcome.STALLED if blocked else Outcome.OUT_OF_PASSES, history
     )
+
+
+def _reined_step(
+    hessian: Array, gradient: Array, lasso: Array | None, point: Array, reach: Array
+) -> Array:
+    """A step in which no coordinate goes much further than its `reach`.
+
+    A rare level that has overshot has no curvature left. Its step is then so long that, shortened
+    to suit it, the whole step would move nothing else.
+    """
+    stiffer = hessian + np.diag(np.abs(gradient) / np.where(reach > 0, reach, np.inf))
+    if lasso is None:
+        return -solve_with(damped_cholesky(stiffer), gradient)
+    return lasso_step(stiffer, gradient, lasso, point)
 
 
 def _unfinished(objective: Objective, point: Array, why: Outcome, history: list[float]) -> Solution:

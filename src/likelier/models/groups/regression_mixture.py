@@ -171,7 +171,7 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         if not (valid := self.components_.allows(eta).all(axis=0)).all():
             raise DataError(
                 f"A component has no valid mean for {design.where(int(valid.argmin()))}, which "
-                "lies beyond what this model can describe. Leave it out, or use the default link."
+                "lies beyond what this model can describe. Leave it out, or check its values."
             )
         return eta
 

@@ -116,11 +116,13 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         with np.errstate(over="ignore"):
             mu = response.link.mean(eta)
         if not (valid := response.allows(eta, mu)).all():
+            usual = self.link_ == self.family_.default_link
+            remedy = "check its values" if usual else "refit with the family's default link"
             raise DataError(
                 f"No valid mean exists for {design.where(int(valid.argmin()))}: its score is "
                 f"{eta[valid.argmin()]:g}, which the {self.link_} link takes outside the "
                 f"{self.family_.name} family's range. The row lies beyond what this model can "
-                "describe; leave it out, or refit with the family's default link."
+                f"describe; leave it out, or {remedy}."
             )
         return eta, mu
 

@@ -10,11 +10,13 @@ from likelier.solvers.linear.rank import GRAM_INFLATION, qr_root
 from likelier.solvers.triangles import Triangle, cholesky, invert
 
 
-def reconditioned(problem: Problem, coef: Array, ridge: Array, hessian: Array) -> Problem | None:
-    """`None` if the Hessian at `coef` is sound, or if no mixing could make it so."""
+def is_sound(hessian: Array) -> bool:
     factor = cholesky(hessian)
-    if factor is not None and (factor.diagonal() ** 2 * GRAM_INFLATION > hessian.diagonal()).all():
-        return None
+    return factor is not None and all(factor.diagonal() ** 2 * GRAM_INFLATION > hessian.diagonal())
+
+
+def reconditioned(problem: Problem, coef: Array, ridge: Array) -> Problem | None:
+    """With a sound Hessian at `coef`, or `None` if no mixing could make it so."""
     root = qr_root(
         problem.designs, problem.columns, partial(problem.mean_curvature, problem.placed(coef))
     )

@@ -12,7 +12,7 @@ from likelier.distributions.families import NegativeBinomial
 from likelier.distributions.likelihoods import Curvature, FamilyLikelihood, Likelihood
 from likelier.errors import DataError
 from likelier.solvers.linear import rank
-from likelier.solvers.linear.conditioning import reconditioned
+from likelier.solvers.linear.conditioning import is_sound, reconditioned
 from likelier.solvers.linear.estimate import (
     MAX_HESSIAN,
     Curved,
@@ -92,6 +92,9 @@ class Fitter:
             coef = objective.coef_of(found.point)
             if found.outcome is Outcome.SEPARATED:
                 penalty, coef = self._with_weak_prior(penalty), self._start()
+                # Columns that were mixed to suit the rows alone may not suit the prior.
+                if self._conditioned:
+                    self._conditioned = reconditioned(self._plain, coef, penalty.ridge)
             elif better := settings.revised(self._plain, penalty, coef):
                 penalty = better
             elif not (self._recondition(coef, penalty, found) or self._retune(coef, found)):
@@ -254,9 +257,9 @@ class Fitter:
             found.last.hessian,
             penalty.lasso.any() or self._request.prior == "evidence",
         )
-        if hessian is None or tuned or self._conditioned:
+        if hessian is None or tuned or self._conditioned or is_sound(hessian):
             return False
-        self._conditioned = reconditioned(self._plain, coef, penalty.ridge, hessian)
+        self._conditioned = reconditioned(self._plain, coef, penalty.ridge)
         return self._conditioned is not None
 
     def _retune(self, coef: Array, found: Solution) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index, Mask
 from likelier.data.linear.design import Design
-from likelier.distributions.likelihoods import Curvature, output_pairs
+from likelier.distributions.likelihoods import Curvature, TailLikelihood, output_pairs
 from likelier.engine.source import Source
 from likelier.solvers.linear.problem import Problem
 
@@ -23,13 +23,15 @@ _CUTS_A_PASS = 200
 def moves_a_row_far(problem: Problem, step: Array, extent: Array) -> bool:
     """Newton's step moves a separated row's score by about 1, however small its gain has become.
 
-    `extent` bounds each term's size, and usually spares the pass.
+    In the thinner tails of the probit and cloglog it moves far less. `extent` bounds each term's
+    size, and usually spares the pass.
     """
+    far = 0.005 if isinstance(problem.likelihood, TailLikelihood) else 0.2
     with np.errstate(invalid="ignore"):
-        if np.nansum(np.abs(step) * extent) < 0.1:
+        if np.nansum(np.abs(step) * extent) < far / 2:
             return False
     placed = problem.placed(step)
-    return problem.designs.reduce(lambda d: float(np.abs(d.scores(placed)).max()), max) >= 0.2
+    return problem.designs.reduce(lambda d: float(np.abs(d.scores(placed)).max()), max) >= far
 
 
 def rules_out_separation(problem: Problem, coef: Array, gain: float) -> bool:
