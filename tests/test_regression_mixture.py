@@ -136,3 +136,13 @@ def test_a_repeated_term_is_named():
     with pytest.warns(lk.DataWarning, match="No estimate for 'twice'"):
         model = lk.RegressionMixture(n_init=2).fit({"x": x, "twice": 2 * x}, y)
     assert model.n_parameters_ == 7 and not model.coef_[:, 1].any()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", [1, 3])
+def test_rare_counts_may_leave_a_component_the_likeliest_for_no_row(seed):
+    random = rng(seed)
+    X = random.normal(size=(3000, 2))
+    y = random.poisson(np.exp(X.sum(axis=1) - 6))
+    model = lk.RegressionMixture(family="poisson", random_state=0).fit(X, y)
+    assert model.log_likelihood_ > lk.GLM("poisson").fit(X, y).log_likelihood_ - 1

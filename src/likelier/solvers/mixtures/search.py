@@ -241,7 +241,8 @@ class _Hunt(Generic[P]):
         parameters = runners[0].last.parameters
         shares = self.model.shares(self.pilot.block, parameters)
         labels, sure = largest(shares), shares.max(axis=0).sum() / shares.sum()
-        if sure < 1 - _PLAIN_DOUBT or not self.race.is_sound(parameters):
+        unused = not np.bincount(labels, minlength=self.k).all()
+        if unused or sure < 1 - _PLAIN_DOUBT or not self.race.is_sound(parameters):
             return False
         # With few rows for its parameters, a model is sure of any partition.
         few = len(labels) < 5 * self.model.n_parameters(self.k)
