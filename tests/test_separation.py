@@ -192,3 +192,15 @@ def test_separation_along_nearly_collinear_columns_settles():
         model = lk.LogisticRegression().fit(X, y)
     assert model.converged_
     assert_allclose(model.predict_proba(X).mean(axis=0), np.bincount(y) / 5000)
+
+
+@pytest.mark.parametrize("seed", [0, 5])
+def test_a_lasso_too_wide_for_a_hessian_settles_on_rare_levels(seed):
+    rng, rows = np.random.default_rng(seed), 12_000
+    g = np.where(rng.random(rows) < 0.7, rng.integers(3000, size=rows), rng.zipf(1.5, rows) % 50)
+    table = pd.DataFrame({"x": rng.normal(size=rows), "g": g.astype(str)})
+    y = table.x - 4 + 3 * rng.normal(size=3000)[g] > rng.logistic(size=rows)
+    model = lk.LogisticRegression(prior=lk.LaplacePrior(2.0, standardize=False)).fit(table, y)
+    pulls = (y - model.predict_proba(table)[:, 1]).groupby(g).sum()
+    assert model.converged_ and model.n_iter_ < 300
+    assert_allclose(np.sort(pulls.abs())[-2], 1 / 2.0, rtol=0.01)

@@ -14,13 +14,15 @@ from likelier.solvers.newton import Outcome, Solution
 from likelier.solvers.secant import Secant, corrected_solve
 
 _MEMORY = 8
-_RESCALE_AT = (4, 16, 64)
+_RESCALE_AT = [4 << doublings for doublings in range(10)]
 
 
 class _Scaling:
     """The inverse Hessian that would be right if the centred terms were unrelated."""
 
-    def __init__(self, problem: Problem, objective: Penalised, point: Array) -> None:
+    def __init__(
+        self, problem: Problem, objective: Penalised, point: Array, least: Array | float = 0.0
+    ) -> None:
         placed = problem.placed(objective.surface_coef(point))
 
         def summarize(design: Design) -> tuple[Array, Array]:
@@ -31,7 +33,8 @@ class _Scaling:
         self._means = sums / sums[0] if problem.columns[0] == 0 else np.zeros(len(sums))
         self._means[0] = 0
         spread = np.maximum(squares - self._means * sums, 1e-10 * squares) + objective.penalty.ridge
-        self._inverse = 1 / np.where(spread > 0, spread, np.inf)
+        self.curvature = np.maximum(spread, least)
+        self._inverse = 1 / np.where(self.curvature > 0, self.curvature, np.inf)
 
     def __call__(self, gradient: Array, frozen: Array | None) -> Array:
         rows = gradient.reshape(-1, len(self._means))
@@ -61,7 +64,8 @@ def hessian_free(
     pairs: deque[Secant] = deque(maxlen=_MEMORY)
     for done in range(max_iter):
         if done in _RESCALE_AT:
-            scaling = _Scaling(problem, objective, point)
+            # A rare level that has overshot has no curvature, and would take an endless step.
+            scaling = _Scaling(problem, objective, point, 0.3 * scaling.curvature)
         slope, frozen, signs = here.gradient, None, None
         if lasso is not None:
             # Andrew and Gao (2007): stay in the orthant that the steepest descent enters.
