@@ -27,7 +27,7 @@ COLUMNS = {
 FINDS = {
     "gamma": [181],
     "gaussian-mixture": [110],
-    "gaussian-VEI": [276],
+    "gaussian-VEI": [276, 2219093636],
     "lasso": [537],
     "regression-mixture": [101, 199],
 }

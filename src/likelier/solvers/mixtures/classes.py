@@ -104,6 +104,8 @@ class _Incomplete:
     structure: Structure
     shrinkage: float | None
     singular: Singular | None
+    ceiling: Array
+    """Variances above this have run away: the observed cells are lost in their rounding."""
 
     def expect(self, rows: Source[Block], parameters: Estimate) -> tuple[float, GroupMoments]:
         gaussians = parameters.gaussians
@@ -122,7 +124,8 @@ class _Incomplete:
 
     def solve(self, statistics: GroupMoments, parameters: Estimate) -> Estimate | None:
         found = self.estimate(statistics, parameters.gaussians.covariances)
-        return None if found.gaussians.degenerate().any() else found
+        lost = found.gaussians.degenerate() | (found.gaussians.variances > self.ceiling)
+        return None if lost.any() else found
 
     def gain(self, statistics: GroupMoments, before: Estimate, after: Estimate) -> float:
         expected = [each.gaussians.expected_log_density(statistics) for each in (before, after)]
@@ -154,10 +157,11 @@ def fit_incomplete(
     apart = from_observed(seen, training.class_weights, training.spread.mean[kept], sd)
     first = estimate_classes(apart, structure.on_columns, "auto", sd)
     start = Estimate(first.gaussians.shaped_for(structure), first.intensity)
+    ceiling = 1e16 * np.maximum(start.gaussians.variances.max(axis=0), sd**2)
     if isinstance(shrinkage, str):
-        model = _Incomplete(kept, sd, structure, None, first.singular)
+        model = _Incomplete(kept, sd, structure, None, first.singular, ceiling)
     else:
-        model = _Incomplete(kept, sd, structure, shrinkage, None)
+        model = _Incomplete(kept, sd, structure, shrinkage, None, ceiling)
     few = apart.weight < 20 * len(kept)
     for attempt in range(5):
         found = em.climb(model, blocks, start, stop)
