@@ -25,11 +25,11 @@ COLUMNS = {
 }
 # The seeds of tables that once broke an estimator.
 FINDS = {
-    "gamma": [181],
+    "gamma": [181, 1381951416, 2934427744],
     "gaussian-mixture": [110],
     "gaussian-VEI": [276, 2219093636],
     "lasso": [537],
-    "regression-mixture": [101, 199],
+    "regression-mixture": [101, 199, 4041367050],
 }
 
 

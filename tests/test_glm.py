@@ -50,6 +50,17 @@ def test_a_tiny_target_does_not_fake_convergence():
     )
 
 
+@pytest.mark.parametrize(("noise", "far"), [(1e-3, -1e5), (1.5, -1e3), (1.5, 300)])
+def test_a_gamma_prediction_far_outside_the_rows_is_a_distribution(noise, far):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 1))
+    y = np.exp(2 + 0.02 * x[:, 0] + noise * rng.normal(size=60))
+    outcome = lk.GLM("gamma").fit(x, y).predict_dist([[far]])
+    below = outcome.cdf([[0], [5], [1e6]]).ravel()
+    assert 0 == below[0] <= below[1] <= below[2] <= 1
+    assert outcome.log_prob(5.0) < 0
+
+
 def test_the_inverse_link_stays_in_its_domain():
     model = lk.GLM("gamma", "inverse").fit(column(range(8)), [1, 1, 2, 1, 2, 3, 80, 5])
     assert_allclose(line(model), [0.3849089285, -0.05231931906])

@@ -143,12 +143,17 @@ class GammaShaped(Distribution):
         return self.mean() / self.rate
 
     def log_prob(self, y: ArrayLike) -> Array:
-        z = np.asarray(y, dtype=float) * self.rate
-        inside = special.xlogy(self.concentration - 1, np.abs(z)) - z + np.log(self.rate)
-        return np.where(z < 0, -np.inf, inside - special.gammaln(self.concentration))[()]
+        y = np.asarray(y, dtype=float)
+        inside = special.xlogy(self.concentration - 1, np.abs(y)) - self._scaled(y)
+        return np.where(y < 0, -np.inf, inside - self.log_mass())[()]
 
     def cdf(self, y: ArrayLike) -> Array:
-        return special.gammainc(self.concentration, np.maximum(y, 0) * self.rate)
+        return special.gammainc(self.concentration, self._scaled(y))
+
+    def _scaled(self, y: ArrayLike) -> Array:
+        # Far in the tail, infinity gives the right limit.
+        with np.errstate(over="ignore"):
+            return np.maximum(y, 0) * self.rate
 
     def _quantile(self, q: Array) -> Array:
         return special.gammaincinv(self.concentration, q) / self.rate

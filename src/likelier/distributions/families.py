@@ -160,7 +160,8 @@ class Gamma:
         return 2 * (ratio - 1 - np.log(ratio))
 
     def outcome(self, mu: Array, dispersion: Any) -> Distribution:
-        return continuous.Gamma(1 / dispersion, 1 / (dispersion * mu))
+        shape = 1 / dispersion
+        return continuous.Gamma(shape, shape / np.maximum(mu, shape * 1e-308))
 
 
 @final

@@ -24,6 +24,7 @@ from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.mixing import LEAST_SHARE, solved_weights, weights_at
 from likelier.solvers.mixtures.partitions import View, standardized
 from likelier.solvers.newton import Outcome, Quadratic, newton
+from likelier.solvers.triangles import invert
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +207,7 @@ class RegressionMixing:
 
     @cached_property
     def _unroot(self) -> Array:
-        return np.linalg.inv(self.root.T)
+        return invert(self.root).T
 
     def from_labels(self, block: Design, labels: Index, k: int) -> Regressions | None:
         # A little of every row keeps a small or one-sided group's coefficients finite.
