@@ -29,6 +29,7 @@ FINDS = {
     "gaussian-mixture": [110],
     "gaussian-VEI": [276, 2219093636],
     "lasso": [537],
+    "mixture": [76839803],
     "regression-mixture": [101, 199, 4041367050],
 }
 

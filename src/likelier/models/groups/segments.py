@@ -40,7 +40,7 @@ def describe(
     names, values = profile(product, basis, schema)
     values[:, len(schema.numeric) :] = values[:, len(schema.numeric) :].round(10)
     overall, d = product.weights @ values, len(schema.numeric)
-    sd = sd if sd.any() else overall[:d] ** 0.5
+    sd = sd if sd.any() else np.abs(overall[:d]) ** 0.5
     components = list(range(len(values)))
     table: dict[str, object] = {"component": components, "weight": product.weights}
     if labels:
