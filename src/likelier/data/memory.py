@@ -136,8 +136,8 @@ class FrameTable:
     def kind(self, name: str) -> Kind:
         return kind_of(self.cells(name))
 
-    def matrix(self, numeric: Sequence[str]) -> Callable[[slice], Array] | None:
-        """Some rows of these columns as one array, if the table has a quick way to that."""
+    def matrix(self, numeric: Sequence[str]) -> Array | None:
+        """These columns as one array, if the table has a quick way to that."""
         return None
 
     def chunks(
@@ -151,7 +151,7 @@ class FrameTable:
             rows_per_block(len(numeric) + len(others)),
             Allowance(),
             lambda name, part: self.cells(name)[part],
-            lambda part: whole and whole(part),
+            lambda part: None if whole is None else whole[part],
             self._part,
             given,
             self._name_row,
@@ -178,13 +178,13 @@ class PandasTable(FrameTable):
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER if self._is_float(name) else super().kind(name)
 
-    def matrix(self, numeric: Sequence[str]) -> Callable[[slice], Array] | None:
+    def matrix(self, numeric: Sequence[str]) -> Array | None:
         if not numeric or not all(map(self._is_float, numeric)):
             return None
         frame = self._frame
         if tuple(numeric) != self.names:
             frame = frame.iloc[:, [self._position[name] for name in numeric]]
-        return read_only(frame.to_numpy()).__getitem__
+        return read_only(frame.to_numpy())
 
 
 class PolarsTable(FrameTable):
@@ -198,7 +198,7 @@ class PolarsTable(FrameTable):
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER if name in self._floats else super().kind(name)
 
-    def matrix(self, numeric: Sequence[str]) -> Callable[[slice], Array] | None:
+    def matrix(self, numeric: Sequence[str]) -> Array | None:
         if (
             len(numeric) < 8
             or self.n_rows > rows_per_block(len(numeric))
@@ -207,4 +207,4 @@ class PolarsTable(FrameTable):
             return None
         frame = self._frame if tuple(numeric) == self.names else self._frame[list(numeric)]
         whole = frame.to_numpy(order="fortran")
-        return read_only(whole.astype(np.promote_types(whole.dtype, "f4"), copy=False)).__getitem__
+        return read_only(whole.astype(np.promote_types(whole.dtype, "f4"), copy=False))
