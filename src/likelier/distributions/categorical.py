@@ -9,6 +9,7 @@ from scipy import special
 from likelier.arrays import Array, Index
 from likelier.data.cells import MISSING, as_labels, to_cells
 from likelier.data.names import Matcher
+from likelier.distributions.counts import log_factorial
 from likelier.distributions.exponential import ExponentialFamily
 from likelier.distributions.observed import Observed, require_rows, row_weights
 from likelier.errors import DataError, listing
@@ -139,7 +140,7 @@ class Multinomial(Shares):
     @staticmethod
     def log_base_measure(y: Any) -> Array:
         y = np.asarray(y, dtype=float)
-        return special.gammaln(y.sum(axis=-1) + 1) - special.gammaln(y + 1).sum(axis=-1)
+        return log_factorial(y.sum(axis=-1)) - log_factorial(y).sum(axis=-1)
 
     def mean(self) -> Array:
         return np.expand_dims(self.trials, -1) * self.probs

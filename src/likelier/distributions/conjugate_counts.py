@@ -17,7 +17,13 @@ from likelier.distributions.categorical import (
     observed_counts,
 )
 from likelier.distributions.continuous import GammaShaped, Lomax
-from likelier.distributions.counts import Bernoulli, BetaBinomial, NegativeBinomial, log_choose
+from likelier.distributions.counts import (
+    Bernoulli,
+    BetaBinomial,
+    NegativeBinomial,
+    log_choose,
+    log_factorial,
+)
 from likelier.distributions.observed import Observed
 from likelier.errors import DataError
 
@@ -162,7 +168,7 @@ class GammaPoisson(GammaShaped):
     def log_evidence(self, counts: Any, sample_weight: Any = None, *, exposure: Any = 1.0) -> Array:
         after = self.update(counts, sample_weight, exposure=exposure)
         seen = Observed.of(counts, sample_weight)
-        base = seen.total(special.xlogy(seen.values, exposure) - special.gammaln(seen.values + 1))
+        base = seen.total(special.xlogy(seen.values, exposure) - log_factorial(seen.values))
         return base + after.log_mass() - self.log_mass()
 
 
