@@ -105,8 +105,8 @@ class Task:
 
     def require_resolvable(self, involved: Mask) -> None:
         """Centring on a wild value rounds the rest of its column to one: a false separation."""
-        terms, sample = self.terms, self.designs.sample(4096)
-        if not (terms.n_dense and sample):
+        terms = self.terms
+        if not (terms.n_dense and (sample := self.designs.sample(4096))):
             return
         low, middle, high = np.quantile(sample.dense, [0.25, 0.5, 0.75], axis=0)
         reach = np.where(high > low, _WILD * (high - low), np.inf)

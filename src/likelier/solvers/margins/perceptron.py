@@ -88,9 +88,9 @@ class Learner:
 
     def run_while_hopeful(self, passes: int) -> Array:
         """As `run`; but the average settles early, and then only a clean pass could improve it."""
-        enough = -(-_VISITS_TO_SETTLE // self._planes.designs.n_rows)
-        if self._method == "averaged" and 3 * max(enough, 10) < passes:
-            coef = self.run(max(enough, 10))
+        enough = max(-(-_VISITS_TO_SETTLE // self._planes.designs.n_rows), 10)
+        if self._method == "averaged" and 3 * enough < passes:
+            coef = self.run(enough)
             self.hopeless = not self.clean and classes_overlap(self._planes, coef)
             if self.clean or self.hopeless:
                 return coef
