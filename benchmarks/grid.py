@@ -1,4 +1,4 @@
-"""Every estimator on shapes, containers and real tables that nothing was tuned to; worst first.
+"""Every estimator on many shapes, containers and real tables; worst first.
 
 Both sides use default settings, with the count of clusters given, so this finds gaps; run.py is
 what compares at an equal objective. Only a clustering of plain numbers has its objective compared.
