@@ -20,6 +20,9 @@ from likelier.solvers.margins.hinge import NARROW, fit_hinge
 from likelier.solvers.margins.margins import Minimiser, Plane, fit_sigmoid, fit_squared
 from likelier.solvers.margins.planes import Planes
 
+_FEW_CELLS = 40_000
+"""Up to this many, threads mostly wait for the interpreter's lock, and slow a fit."""
+
 
 class LinearClassifier(Discriminant):
     """The plane with the least hinge, squared or sigmoid loss. More classes get one each.
@@ -138,7 +141,8 @@ class LinearClassifier(Discriminant):
             return fit_sigmoid(minimiser, own, self.n_init, last_gain, self.max_iter)
 
         # Threads that have no blocks to share take a class each.
-        if planes.designs.n_blocks == 1 and len(minimiser.columns) <= NARROW:
+        designs, width = planes.designs, len(minimiser.columns)
+        if designs.n_blocks == 1 and width <= NARROW and designs.n_rows * width > _FEW_CELLS:
             return results_of(fit, planes.outputs)
         return list(map(fit, range(planes.outputs)))
 
