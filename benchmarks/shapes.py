@@ -92,6 +92,8 @@ CASES = {
     "Parquet file": partial(synthetic, store=frame, suffix="parquet"),
     "command": partial(synthetic, store=frame, suffix="csv", command=True),
     "2k × 8, 3 classes, pandas": partial(synthetic, rows=2000, columns=8, classes=3, store=frame),
+    "200 × 7, pandas": partial(synthetic, rows=200, columns=7, classes=3, store=frame),
+    "200 × 7, CSV": partial(synthetic, rows=200, columns=7, classes=3, store=frame, suffix="csv"),
     "2M × 3, Polars": partial(synthetic, rows=2_000_000, columns=3, store=polars_frame),
     "100k × 12, a stray 99999": partial(synthetic, rows=100_000, columns=12, store=with_stray),
     "flights": lambda _: real(
