@@ -1,16 +1,16 @@
 """Which terms a linear model has: one a column, or those that its formula spells out."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.data.cells import MISSING
 from likelier.data.linear.coding import Coded, CodedTerm, Factor, Key
-from likelier.data.linear.formula import Formula
-from likelier.data.names import Matcher
+from likelier.data.linear.formula import Columns, Formula
 from likelier.data.schema import Schema
 from likelier.errors import DataError
 
@@ -54,27 +54,27 @@ class Plan:
     def of_formula(
         cls, formula: Formula, schema: Schema, weights: Sequence[Array], flags: list[Factor]
     ) -> Self:
-        categorical = Matcher(schema.categorical)
+        columns = Columns(schema)
+        categories = formula.categories(columns)
         factors = {
-            at: _factor(schema, weights, j, variable.baseline)
-            for at, variable in enumerate(formula.variables)
-            if variable.is_column
-            and variable.text not in schema.numeric
-            and (j := categorical.find(variable.text)) is not None
+            at: _factor(schema, weights, j, formula.variables[at].baseline)
+            for at, j in categories.items()
         }
+        flags = flags + [
+            _gaps(schema, weights, j)
+            for j in formula.compared(columns)
+            if weights[j][-1] and j not in categories.values()
+        ]
         labels = [variable.labels for variable in formula.variables]
         dense: dict[Product, int] = {}
         mixed: list[tuple[tuple[Coded | str, ...], Product, int]] = []
-        spanned: set[frozenset[int]] = {frozenset()} if formula.intercept else set()
-        for rank, term in enumerate(formula.terms):
-            # R's rule: a baseline is left out where the model already has the term without it.
-            coded = {
-                at: Coded(factors[at], int(frozenset(term) - {at} in spanned))
+        for rank, (term, left_out) in enumerate(zip(formula.terms, _baselines(formula, factors))):
+            coded = {at: Coded(factors[at], int(left_out[at])) for at in term if at in factors}
+            choices = [
+                [(at, j) for j in _used(len(labels[at]), left_out.get(at))]
                 for at in term
-                if at in factors
-            }
-            spanned |= {frozenset(term), *(frozenset(term) - {at} for at in coded)}
-            choices = [[(at, j) for j in range(len(labels[at]))] for at in term if at not in coded]
+                if at not in coded
+            ]
             for product in itertools.islice(itertools.product(*choices), MAX_PRODUCTS + 1):
                 if coded:
                     parts = {at: labels[at][j] for at, j in product} | coded
@@ -107,6 +107,39 @@ class Plan:
         counts = [1] * len(self.numbers) + [len(named) for named in columns[1:]]
         ranks = np.array(self.ranks, dtype=int).repeat(counts)
         return np.concatenate(columns), ranks.argsort(kind="stable")
+
+
+def _baselines(formula: Formula, categories: Collection[int]) -> Iterator[dict[int, bool]]:
+    """For each term's categories and comparisons: whether the baseline is left out.
+
+    By R's rule it is, where the model already has the term without that variable. A comparison
+    also stays one column where a later category will span that term, which is the same model.
+    """
+    every = list(formula.margins(categories))
+    promised = {margin for margins in every for at, margin in margins.items() if at in categories}
+    spanned: set[frozenset[int]] = {frozenset()} if formula.intercept else set()
+    for term, margins in zip(formula.terms, every):
+        left_out = {
+            at: margin in spanned or (at not in categories and margin in promised)
+            for at, margin in margins.items()
+        }
+        yield left_out
+        spanned |= {frozenset(term), *(margins[at] for at in margins if not left_out[at])}
+
+
+def _used(width: int, left_out: bool | None) -> range:
+    """A basis gives all its columns. A comparison gives itself, or else both of its levels."""
+    if left_out is None:
+        return range(width)
+    return range(1) if left_out else range(1, width)
+
+
+def _gaps(schema: Schema, weights: Sequence[Array], j: int) -> Factor:
+    """The flag of a missing label, which makes its comparisons missing numbers."""
+    state_of_code = np.zeros(len(schema.levels[j]) + 2, np.int32)
+    state_of_code[MISSING] = 1
+    flag = Factor.of_gaps(schema.categorical[j], j, weights[j][-1] / weights[j].sum())
+    return replace(flag, state_of_code=state_of_code)
 
 
 def _factor(schema: Schema, weights: Sequence[Array], j: int, baseline: str | None) -> Factor:
