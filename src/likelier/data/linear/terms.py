@@ -13,10 +13,9 @@ from likelier.data.block import Block
 from likelier.data.filling import MAX_COLUMNS, Filler
 from likelier.data.linear.coding import Factor, Key, indicator_matrix, name_of
 from likelier.data.linear.design import Design
-from likelier.data.linear.formula import Formula
+from likelier.data.linear.formula import Columns, Formula
 from likelier.data.linear.plan import Plan
 from likelier.data.moments import Moments
-from likelier.data.names import Matcher
 from likelier.data.schema import Schema
 from likelier.data.spread import Spread
 from likelier.data.training import Training, check_scales
@@ -50,7 +49,7 @@ class Terms:
             if schema.sparse:
                 raise DataError("A formula needs named columns, which a sparse matrix lacks.")
             intercept = intercept and formula.intercept
-            formula = replace(formula.learn(blocks, Matcher(schema.numeric)), intercept=intercept)
+            formula = replace(formula, intercept=intercept).learn(blocks, Columns(schema))
         shares = spread.absent / training.weight
         terms = cls(schema, formula, intercept, training.level_weights, shares, spread)
         if formula:
@@ -163,8 +162,13 @@ class Terms:
         return scipy.sparse.csc_array(scipy.sparse.block_diag(parts))[:, order]
 
     @cached_property
-    def _numeric(self) -> Matcher:
-        return Matcher(self.schema.numeric)
+    def _columns(self) -> Columns:
+        return Columns(self.schema)
+
+    @cached_property
+    def _compares_labels(self) -> bool:
+        """If so, a missing label makes a missing number, even in a complete block."""
+        return bool(self.formula and self.formula.compared(self._columns))
 
     def with_products(self, block: Block) -> Block:
         """The block, with the numbers that the terms use in place of the table's."""
@@ -174,7 +178,7 @@ class Terms:
         if not self.formula:
             return block.numbers
         used = sorted({at for product in self.plan.products for at, _ in product})
-        bases = {at: self.formula.variables[at].columns(block, self._numeric) for at in used}
+        bases = {at: self.formula.variables[at].columns(block, self._columns) for at in used}
         numbers = np.ones((len(block), len(self.plan.products)), order="F")
         for column, product in zip(numbers.T, self.plan.products):
             for at, j in product:
@@ -183,7 +187,7 @@ class Terms:
 
     def design(self, block: Block) -> Design:
         numbers, roles, centre = self._numbers(block), block.roles, self._dense_centre
-        if self.filler is not None and not block.complete:
+        if self.filler is not None and (not block.complete or self._compares_labels):
             numbers = self.filler.fill(numbers)
         coded = None
         if not self._plain and self.plan.coded:

@@ -38,6 +38,11 @@ def require_mergeable(terms: Terms) -> None:
             f"Column {listing(names)} has missing numbers (NaN), whose conditional means need all "
             "the rows at once. Use fit, or missing='drop'."
         )
+    if terms.spread.absent.any():
+        raise DataError(
+            "The formula compares a column that has missing cells, whose conditional means need "
+            "all the rows at once. Use fit, or missing='drop'."
+        )
     for variable in terms.formula.variables if terms.formula else ():
         given = Variable.read(variable.text, variable.is_column).basis
         if isinstance(given, Spline) and None in (

@@ -74,7 +74,8 @@ class ScoreModel(Estimator):
         if self.formula is not None:
             X = open_table(X)
             taken = {value for value in arguments.values() if isinstance(value, str)}
-            formula = Formula.read(self.formula, [name for name in X.names if name not in taken])
+            free = [name for name in X.names if name not in taken]
+            formula = Formula.read(self.formula, free, X.names)
             arguments = {**arguments, "y": _target_of(formula, arguments["y"], target, X.names)}
             features, marked = (
                 formula.columns,
