@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from likelier.arrays import Index
-from likelier.data.linear.formula import Formula
+from likelier.data.linear.formula import response_of
 from likelier.decision.beliefs import as_series, for_scikit_learn, split_columns, take_rows
 from likelier.decision.cases import known_cases
 from likelier.decision.evaluation import CostReport, evaluate_amounts
@@ -54,7 +54,7 @@ def _part(arguments: Mapping[str, Any], rows: Index) -> dict[str, Any]:
 def _target_of(model: Any, y: Any) -> Any:
     """`y`, or else the column that the model's formula names."""
     if y is None and getattr(model, "formula", None):
-        response = Formula.read(model.formula, ["x"]).response
+        response = response_of(model.formula)
         y = response and response.expression.columns[0]
     require_target(y, model)
     return y
