@@ -197,12 +197,12 @@ def _as_sparse(block: Block, names: tuple[str, ...]) -> scipy.sparse.csr_array:
 
 
 @contextmanager
-def unseen_gathered() -> Iterator[None]:
+def unseen_gathered() -> Iterator[Unseen]:
     """Warn of each column's unseen levels once, although a model is asked chunk by chunk."""
     unseen: Unseen = []
     token = _gathered.set(unseen)
     try:
-        yield
+        yield unseen
     finally:
         _gathered.reset(token)
     warn_of_unseen(unseen)
