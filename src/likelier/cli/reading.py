@@ -24,6 +24,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "a spelling of a missing value, in place of the usual ones (repeatable)",
     },
     "date_format": {"metavar": "FORMAT", "help": "such as %%d/%%m/%%Y"},
+    "first_year": {
+        "type": int,
+        "metavar": "YEAR",
+        "help": "the earliest year that two digits can stand for, such as 1930",
+    },
     "text": {
         "action": "append",
         "metavar": "COLUMN",

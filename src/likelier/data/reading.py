@@ -21,6 +21,7 @@ def read(
     columns: Iterable[str] | None = None,
     na_values: Iterable[object] | None = None,
     date_format: str | None = None,
+    first_year: int | None = None,
     text: Iterable[str] = (),
     case: str | None = None,
     sheet: str | int | None = None,
@@ -41,7 +42,7 @@ def read(
     thousands : str, optional
         What groups digits. ``""`` means that nothing does.
     encoding : str, optional
-        Needed for any but UTF-8, UTF-16 and Windows-1252.
+        UTF-8, UTF-16 and Windows's encodings are told from the file's words.
     skip_rows : int, optional
         The lines above the header, or with `columns`, above the data.
     skip_footer : int, optional
@@ -53,6 +54,9 @@ def read(
         ``[]`` keeps ``NA`` as a level. An empty cell is always missing.
     date_format : str, optional
         As for `strptime`, such as ``"%d/%m/%Y"``.
+    first_year : int, optional
+        The earliest year that two digits can stand for. With 1930, ``55`` is 1955 and ``29`` is
+        2029.
     text : list of str, optional
         Columns that hold labels, whatever they look like.
     case : {"merge", "keep"}, optional
@@ -77,6 +81,7 @@ def read(
         None if columns is None else several(columns),
         None if na_values is None else several(na_values),
         date_format,
+        first_year,
         several(text),
         case,
         sheet,

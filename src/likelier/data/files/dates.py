@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from likelier.arrays import Array
 from likelier.data.files.numerals import matches
+from likelier.data.files.zones import ZONE, minutes_ahead
 from likelier.errors import DataError
 
 _MONTHS = (
@@ -17,9 +18,15 @@ _MONTHS = (
 _MONTH_NAMES = pa.array([*_MONTHS, *(name[:3] for name in _MONTHS), *[""] * 8, "sept"])
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _TIME = (
-    r"(?:(?:t|,? +)(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zH>\d\d):?(?P<zM>\d\d)?)?)?"
+    r"(?:(?:t|,? +)(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d(?:\.\d+)?))? ?(?:(?P<half>[ap]m)\b)?"
+    r" ?(?:(?:z|utc|gmt)\b)?(?:(?P<sign>[-+])(?P<zH>\d\d?):?(?P<zM>\d\d)?)?"
+    rf"(?: ?[(\[]?(?P<zone>{ZONE})[)\]]?)?)?"
 )
+# Unix and Java put the year last, as in Mon Mar 1 10:00:00 EST 2021.
+_YEAR_LAST = r"^((?:[a-z]{3} )?[a-z]{3}) +(\d\d?) (\d\d?:\d\d.*) (\d{4})$", r"\1 \2 \4 \3"
+_POSIX_FIRST_YEAR = 1969
+# Further ahead than this, a two-digit year is as likely a birth as a maturity.
+_YEARS_AHEAD = 10
 _YEAR = r"(?P<Y>\d{4}|\d\d)"
 _EITHER_ORDER = rf"(?P<d>\d\d?)[-/](?P<m>\d\d?)[-/]{_YEAR}"
 _PATTERNS = (
@@ -35,16 +42,18 @@ DAY_OR_YEAR_FIRST = r"^\d\d-\d\d?-\d\d($|[ T])"
 """24-01-15 is written both for 15 January 2024 and for 24 January 2015."""
 
 
-def read_dates(text: pa.Array, given_format: str | None) -> tuple[Array, Array]:
+def read_dates(
+    text: pa.Array, given_format: str | None, first_year: int | None = None
+) -> tuple[Array, Array]:
     """Each cell's value if days come before months, and if they come after. NaN where invalid.
 
     >>> read_dates(pa.array(["02/01/1970", "13/01/1970", "3 Jan 1970 6:00 PM"]), None)
     (array([ 1.  , 12.  ,  2.75]), array([31.  ,   nan,  2.75]))
     """
     day_first, month_first = np.full((2, len(text)), np.nan)
-    left = np.arange(len(text))
+    left, first_year = np.arange(len(text)), first_year or _POSIX_FIRST_YEAR
     if given_format:
-        day_first[:] = month_first[:] = _by_format(text, given_format)
+        day_first[:] = month_first[:] = _by_format(text, given_format, first_year)
         left = np.flatnonzero(np.isnan(day_first))
     left = left[
         matches(text.take(left), r"\d[-/.]\d\d?[-/.]\d|\d.*[A-Za-z]{3}.*\d\d|[A-Za-z]{3}.*\d{4}")
@@ -53,18 +62,41 @@ def read_dates(text: pa.Array, given_format: str | None) -> tuple[Array, Array]:
     for pattern in _PATTERNS[:1] if given_format else _PATTERNS:
         if not len(left):
             break
-        found = pc.extract_regex(pc.ascii_lower(text.take(left)), f"^{_WEEKDAY}{pattern}{_TIME}$")
+        lower = pc.ascii_lower(text.take(left))
+        if pattern is _PATTERNS[-1]:
+            lower = pc.replace_substring_regex(lower, *_YEAR_LAST)
+        found = pc.extract_regex(lower, f"^{_WEEKDAY}{pattern}{_TIME}$")
         matched = found.is_valid().to_numpy(zero_copy_only=False)
         if matched.any():
             fields = dict(
                 zip((field.name for field in found.type), found.filter(matched).flatten())
             )
             at = left[matched]
-            day_first[at] = month_first[at] = _days(fields)
+            day_first[at] = month_first[at] = _days(fields, first_year)
             if pattern is _EITHER_ORDER:
-                month_first[at] = _days(fields | {"d": fields["m"], "m": fields["d"]})
+                month_first[at] = _days(fields | {"d": fields["m"], "m": fields["d"]}, first_year)
         left = left[~matched]
     return day_first, month_first
+
+
+def in_either_century(text: pa.Array, days: Array, given_format: str | None) -> Array:
+    """Which cells owe it to a two-digit year that their `days` lie far in the future."""
+    horizon = np.datetime64("today", "Y") + _YEARS_AHEAD + 1
+    far = days >= horizon.astype("datetime64[D]").astype(np.int64)
+    if far.any():
+        earlier = read_dates(text.filter(far), given_format, _POSIX_FIRST_YEAR - 100)
+        far[far] = np.fmax(*earlier) != days[far]
+    return far
+
+
+def in_unknown_zone(text: pa.Array) -> Array:
+    """Which of these unread cells would be dates, but for the name of their zone."""
+    zoned = rf"(:\d\d(?:\.\d+)?(?: ?(?i:[ap]m))?) [(\[]?(?:[A-Z](?i:{ZONE}))[)\]]?( \d{{4}})?$"
+    found = matches(text, zoned)
+    if found.any():
+        bare = pc.replace_substring_regex(text.filter(found), zoned, r"\1\2")
+        found[found] = ~np.isnan(np.fmax(*read_dates(bare, None)))
+    return found
 
 
 def iso_days(text: pa.Array) -> Array | None:
@@ -75,14 +107,14 @@ def iso_days(text: pa.Array) -> Array | None:
     return None
 
 
-def _days(fields: dict[str, pa.Array]) -> Array:
+def _days(fields: dict[str, pa.Array], first_year: int) -> Array:
     def number(name: str) -> Array:
         digits = pc.if_else(pc.equal(fields[name], ""), "0", fields[name])
         return digits.cast(pa.float64()).to_numpy()
 
     year, day, hour, minute, second = map(number, "YdHMS")
     short = pc.binary_length(fields["Y"]).to_numpy() == 2
-    year = year + short * np.where(year < 69, 2000, 1900)
+    year = np.where(short, first_year + (year - first_year) % 100, year)
     if "b" in fields:
         month = pc.index_in(fields["b"], _MONTH_NAMES).to_numpy(zero_copy_only=False) % 12 + 1
         month = np.nan_to_num(month)
@@ -96,11 +128,14 @@ def _days(fields: dict[str, pa.Array]) -> Array:
     valid &= (hour <= np.where(morning | evening, 12, 24)) & (minute < 60) & (second < 61)
     hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
     ahead = np.where(matches(fields["sign"], "-"), -1, 1) * (60 * number("zH") + number("zM"))
-    seconds = (((first + day - 1) * 24 + hour) * 60 + minute - ahead) * 60 + second
+    clock = ((first + day - 1) * 24 + hour) * 60 + minute
+    if (named := valid & matches(fields["zone"], ".") & ~matches(fields["sign"], ".")).any():
+        ahead[named] = minutes_ahead(fields["zone"].filter(named), clock[named])
+    seconds = (clock - ahead) * 60 + second
     return np.where(valid, seconds / 86_400, np.nan)
 
 
-def _by_format(text: pa.Array, given: str) -> Array:
+def _by_format(text: pa.Array, given: str, first_year: int) -> Array:
     """Arrow's own `strptime` takes 30 February for 1 March."""
     import pandas as pd
 
@@ -118,5 +153,9 @@ def _by_format(text: pa.Array, given: str) -> Array:
         stamps = pd.to_datetime(cells, format=given, errors="coerce", utc=True)
     except Exception as error:
         raise DataError(f"date_format={given!r} is not a valid format: {error}") from None
+    if "%y" in given:
+        shifts = -100 * ((stamps.dt.year - first_year) // 100)
+        for shift in shifts.dropna().unique():
+            stamps[shifts == shift] += pd.DateOffset(years=int(shift))
     since = stamps - pd.Timestamp(0, unit="s", tz="UTC")
     return (since / pd.Timedelta(days=1)).to_numpy(float) + times

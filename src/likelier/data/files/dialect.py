@@ -6,18 +6,30 @@ import re
 import unicodedata
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice, pairwise
 from operator import eq
 from typing import NamedTuple
 
 from likelier.data.files.options import Options, remedy
+from likelier.data.files.origins import other_format
+from likelier.data.files.shapes import NO_BREAK_SPACE
 from likelier.data.files.table import check_names
 from likelier.errors import DataError, counted, listing
 
 # On a tie the comma loses, since it is also a decimal mark.
 _DELIMITERS = "\t;|,"
 _ROWS, _TITLE_ROWS = 200, 50
-_VALUE = re.compile(r"[-+(]?[$€£]?[.,]?\d[-+\d.,:/ TZeE%)]*|NA|NaN|nan|NULL")
+_VALUE = re.compile(
+    r"[-+(]?[$€£]?[.,]?\d[-+\d.,:/ \xa0\u202fTZeE%)]*|NA|NaN|nan|NULL|#[A-Z/0]+[!?]"
+)
+_MARKUP = {
+    r'\s*(\[\s*)?\{\s*"|\s*\[\s*[\["\n]': ("a JSON", "pandas.read_json"),
+    r"(?i)\s*<(!doctype html|html|table)": ("an HTML", "pandas.read_html"),
+    r"\s*<[?!]": ("an XML", "pandas.read_xml"),
+}
+# If this many rows of text nearly all repeat a word of their column, one that does not is a header.
+_TELLING_ROWS, _TELLING_SHARE = 10, 0.9
 
 
 class Dialect(NamedTuple):
@@ -47,6 +59,9 @@ def sniff(head: bytes, whole: bool, options: Options, file: str) -> Dialect:
     """`head` is UTF-8, and `whole` says whether the file ends with it."""
     text = head.decode(errors="ignore")
     start = _after_lines(text, options.skip_rows or 0)
+    for pattern, (what, loader) in _MARKUP.items():
+        if re.match(pattern, text[start:]):
+            raise other_format(file, what, loader)
     readings = {
         mark: _rows(text, start, mark, whole)
         for mark in options.delimiter or [m for m in _DELIMITERS if m in text or m == ","]
@@ -59,9 +74,7 @@ def sniff(head: bytes, whole: bool, options: Options, file: str) -> Dialect:
             f"{file!r} is empty{' below skip_rows' * bool(options.skip_rows)}: it has no header "
             "and no rows. Check the export that made it."
         )
-    if re.search(r"[\x00-\x08]", "".join(rows[0].cells)) or re.match(
-        r'\s*(\[\s*)?\{\s*"|<[?!]', text
-    ):
+    if re.search(r"[\x00-\x08]", "".join(rows[0].cells)):
         raise DataError(
             f"{file!r} is not a table in CSV, Parquet or Excel format. Save it as one of those, or "
             f"if it is text, name its encoding, as in {remedy('encoding', 'utf-16-le')}."
@@ -69,7 +82,12 @@ def sniff(head: bytes, whole: bool, options: Options, file: str) -> Dialect:
     if options.columns is not None:
         header, body = _Row(list(options.columns), 0, start), rows
     else:
-        at = 0 if options.skip_rows is not None else _find_header(rows, file)
+        at = 0 if options.skip_rows is not None else _find_header(rows)
+        if at and not options.delimiter and _is_one_column(rows, at):
+            # No mark separates its cells, so the unit separator, which text never has, stands in.
+            return sniff(head, whole, replace(options, delimiter="\x1f"), file)
+        if options.skip_rows is None:
+            _require_header(rows, at, delimiter, file)
         header, body = rows[at], rows[at + 1 :]
     given = _padded_to(header.cells, body)
     # A rule under the header would pass for a row of missing values.
@@ -119,16 +137,20 @@ def _agreement(rows: list[_Row]) -> float:
     return _usual_width([row for row in rows if len(row.cells) > 1])[1] / max(len(rows), 1)
 
 
-def _find_header(rows: list[_Row], file: str) -> int:
+def _find_header(rows: list[_Row]) -> int:
     """The first row that names every column in use, below any titles and export details."""
     used = set().union(*(row.filled for row in rows[len(rows) // 2 :][:20]))
     # The column of row labels that pandas and R write has no name.
     needed = used - {0} or used
-    wide = [at for at, row in enumerate(rows[:_TITLE_ROWS]) if 2 * len(row.filled) > len(used)]
     gaps = [
         at for at in range(1, len(rows[:_TITLE_ROWS])) if rows[at].number > rows[at - 1].number + 1
     ]
-    numeric = any(map(_has_values, rows[len(rows) // 2 :]))
+    wide = [
+        at
+        for at, row in enumerate(rows[:_TITLE_ROWS])
+        if 2 * len(row.filled) > len(used) or (needed <= row.filled and at + 1 not in gaps)
+    ]
+    numeric = _is_numeric(rows)
     found = []
     for at in wide:
         if not _is_data(rows, at):
@@ -142,10 +164,63 @@ def _find_header(rows: list[_Row], file: str) -> int:
             for at in found
             if numeric and at in gaps and _has_values(rows[min(at + 1, len(rows) - 1)])
         ]
-        return (set_apart or found)[0]
-    at = next((at for at, row in enumerate(rows) if needed <= row.filled or at in wide), 0)
-    _require_names(rows[at], rows[at + 1 :], file)
+        at = (set_apart or found)[0]
+    else:
+        at = next((at for at, row in enumerate(rows) if needed <= row.filled or at in wide), 0)
+    # An index of several levels leaves several names empty.
+    if at and at not in gaps and 0 in used and not (found and numeric):
+        above = rows[at - 1]
+        if above.filled == set(range(min(above.filled) or 1, max(used) + 1)):
+            return at - (not _has_values(above))
     return at
+
+
+def _is_numeric(rows: list[_Row]) -> bool:
+    return any(map(_has_values, rows[len(rows) // 2 :]))
+
+
+def _is_one_column(rows: list[_Row], at: int) -> bool:
+    """Whether the rows above the first split one are no titles, but a header and its cells."""
+    above, split = rows[:at], [n for n, row in enumerate(rows) if len(row.cells) > 1]
+    if split[:1] != [at] or rows[at].number - rows[0].number != at or _is_numeric(rows):
+        return False
+    mingled = split[-1] - at >= len(split)
+    recurring = {row.cells[0] for row in above[1:]}.intersection(rows[at].cells)
+    return not _has_values(rows[at]) and at > 1 and (mingled or bool(recurring))
+
+
+def _require_header(rows: list[_Row], at: int, delimiter: str, file: str) -> None:
+    """Rows are left out as titles only if something shows that the header lies below them."""
+    header, body = rows[at], rows[at + 1 :]
+    _require_names(header, body, file)
+    if not at or rows[at - 1].number + 1 < header.number:
+        return
+    above = rows[at - 1]
+    if _has_values(header):
+        # 0,1 may as well be the first of one column of decimals.
+        sure = len(above.cells) > 1 or not all(map(_VALUE.fullmatch, header.cells))
+    elif _is_data(rows, at):
+        sure = False
+    else:
+        padded = len(above.cells) > 1 and (len(above.filled) == 1 or _has_values(above))
+        sure = padded or _is_numeric(rows) or _mostly_repeats(body)
+    if not sure:
+        first = next(row for n, row in enumerate(rows) if header.number - row.number == at - n)
+        one_column = remedy("delimiter", "|" if delimiter != "|" else ";")
+        raise DataError(
+            f"The header of {file!r} is ambiguous: it could be row {header.number:,}, which holds "
+            f"{listing(header.cells, 5)}, or row {first.number:,}, which holds "
+            f"{listing(first.cells, 5)}. Count the lines above it, as in "
+            f"{remedy('skip_rows', header.number - 1)}. If the file has one column, name a "
+            f"delimiter that it lacks, as in {one_column}."
+        )
+
+
+def _mostly_repeats(body: list[_Row]) -> bool:
+    words = [[(at, row.cells[at]) for at in row.filled] for row in body]
+    counts = Counter(word for row in words for word in row)
+    repeating = sum(any(counts[word] > 1 for word in row) for row in words)
+    return repeating >= max(_TELLING_ROWS, _TELLING_SHARE * len(body))
 
 
 def _has_values(row: _Row) -> bool:
@@ -185,7 +260,7 @@ def _require_names(header: _Row, body: list[_Row], file: str) -> None:
 
 def _padded_to(header: list[str], body: list[_Row]) -> list[str]:
     """The names, where the header and the rows differ by delimiters at the end of a line."""
-    names = [unicodedata.normalize("NFC", name) for name in header]
+    names = [unicodedata.normalize("NFC", re.sub(NO_BREAK_SPACE, " ", name)) for name in header]
     width = _usual_width(body)[0] or len(names)
     if width <= len(names):
         return names if any(names[width:]) else names[:width]

@@ -23,6 +23,7 @@ class Options:
     columns: tuple[str, ...] | None = None
     na_values: tuple[str, ...] | None = None
     date_format: str | None = None
+    first_year: int | None = None
     text: tuple[str, ...] = ()
     case: str | None = None
     sheet: str | int | None = None
@@ -42,6 +43,8 @@ class Options:
                 raise _refusal(name, "a whole number, zero or more", count)
         if self.date_format is not None and "%" not in self.date_format:
             raise _refusal("date_format", "a format such as '%d/%m/%Y'", self.date_format)
+        if self.first_year is not None and self.first_year not in range(1700, 2101):
+            raise _refusal("first_year", "a year from 1700 to 2100", self.first_year)
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:

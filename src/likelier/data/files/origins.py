@@ -5,8 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -20,21 +22,51 @@ _SIGNATURES = {
     rb"BZh\d1AY": "bz2",
     rb"\x28\xb5\x2f\xfd": "zstd",
 }
+# What each format is called, and the call that loads it as a frame.
+_OTHER_FORMATS = {
+    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\x00": ("a Stata", "pandas.read_stata"),
+    rb"\$FL[23]@": ("an SPSS", "pandas.read_spss"),
+    rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}": ("a SAS", "pandas.read_sas"),
+    rb"(RD[AX]\d\n)?X\n\x00\x00": ("an R data", "pyreadr.read_r"),
+    rb"ARROW1\x00|FEA1\x00": ("a Feather", "pandas.read_feather"),
+    rb"ORC[\x00-\x1f]": ("an ORC", "pandas.read_orc"),
+    rb"SQLite format 3\x00": ("an SQLite", "pandas.read_sql"),
+    rb"\x89HDF": ("an HDF5", "pandas.read_hdf"),
+}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".parq", ".pq", ".xlsx", ".xls", ".ods"}
+# Hive and Hadoop write 000000_0 and part-00000.gz. A README or a Makefile is no part.
+_BARE_PART = re.compile(
+    r"(?![A-Z]+$|(?i:readme|licen[cs]e|\w+file$))[^.]+(\.\d+)?(\.(gz|bz2|zst))?"
+)
+# These formats keep the files of deleted and rewritten rows, and list the live ones in a log.
+_LOGS = {
+    "_delta_log": "a Delta Lake",
+    ".hoodie": "a Hudi",
+    "metadata/*.metadata.json": "an Iceberg",
+}
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Origin:
     """One file, which can be read any number of times. Its first bytes tell its format."""
 
-    def __init__(self, name: str, copy: Scratch | None = None, root: Path | None = None) -> None:
+    def __init__(self, name: str, copy: Scratch | None = None) -> None:
         self.name, self._copy, self._path = name, copy, Path(name).absolute()
-        self.folders = Path(name).parent.relative_to(root).parts if root else ()
-        """Those between the folder that the user named and the file."""
+        self.keys: dict[str, str | None] = {}
+        """The columns that a partitioned folder holds in the file's path, as in year=2024/."""
+        self.encoding = ""
+        """As told by the first reading that needed it, so that every reading agrees."""
         self._shared = pa.PythonFile(copy.file, "r") if copy else None
         self._stamp: tuple[int, int] | None = None
         with self.opened() as file:
-            start = file.read_at(8, 0)
+            start = file.read_at(32, 0)
         self.format = next((f for mark, f in _SIGNATURES.items() if re.match(mark, start)), "text")
+        if self.format in ("gzip", "bz2", "zstd"):
+            with self.stream() as stream:
+                start = stream.read(32)
+        for mark, (what, loader) in _OTHER_FORMATS.items():
+            if re.match(mark, start):
+                raise other_format(name, what, loader)
 
     @contextmanager
     def opened(self) -> Iterator[pa.NativeFile]:
@@ -64,25 +96,72 @@ class Origin:
             yield raw if self.format == "text" else pa.CompressedInputStream(raw, self.format)
 
 
+def other_format(name: str, what: str, loader: str) -> DataError:
+    return DataError(
+        f"{name!r} is {what} file, and not a table in CSV, Parquet or Excel format. Save it as one "
+        f"of those, or load it with {loader} and pass the frame."
+    )
+
+
 def find_origins(where: Any) -> list[Origin]:
+    """The files in order, with the keys of the folders below the one that holds them all."""
+    found = list(_with_roots(where))
+    roots = [root.absolute().parts for _, root in found if root]
+    depth = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*roots))))
+    for origin, root in found:
+        folders = Path(origin.name).absolute().parent.parts[depth:] if root else ()
+        pairs = [map(unquote, name.split("=", 1)) for name in folders if "=" in name[1:]]
+        origin.keys = {key: None if value in ("", _NO_KEY) else value for key, value in pairs}
+    return [origin for origin, _ in found]
+
+
+def _with_roots(where: Any) -> Iterator[tuple[Origin, Path | None]]:
+    """Each file, and the deepest folder that the user spelled out on the way to it."""
     if hasattr(where, "read"):
-        return [_copied(where, str(getattr(where, "name", "<stream>")))]
+        yield _copied(where, str(getattr(where, "name", "<stream>"))), None
+        return
     if isinstance(where, list | tuple) and where:
-        return [origin for each in where for origin in find_origins(each)]
+        for each in where:
+            yield from _with_roots(each)
+        return
     name = os.path.expanduser(os.fsdecode(where))  # noqa: PTH111
     # A file that really has a bracket or a star in its name comes before any pattern.
-    matches = [name] if os.path.exists(name) else glob.glob(name, recursive=True)  # noqa: PTH110, PTH207
+    if not os.path.exists(name):  # noqa: PTH110
+        matches = glob.glob(name, recursive=True)  # noqa: PTH207
+        root = Path(*takewhile(lambda part: not re.search(r"[*?[]", part), Path(name).parts))
+    elif Path(name).is_dir():
+        matches, root = [name], Path(name)
+    else:
+        yield _single(name), Path(name).parent
+        return
     if not matches:
         raise DataError(f"There is no file {name[:300]!r}. Check the path.")
-    found: dict[str, Origin] = {}
-    for match in sorted(matches, key=_naturally):
-        for origin in _within(Path(match)) if Path(match).is_dir() else [_single(match)]:
-            found.setdefault(os.path.normpath(origin.name), origin)
-    if not found:
+    paths = [p for m in map(Path, matches) for p in (_within(m, ()) if m.is_dir() else [m])]
+    if not paths:
         raise DataError(
             f"{name!r} holds no CSV, Parquet or Excel file. Name the files with a glob."
         )
-    return list(found.values())
+    _refuse_logged(paths)
+    # A file is read once however many links lead to it, and by its own path if that was found.
+    base, by_target = root.resolve(), dict[Path, Path]()
+    for path in sorted(paths):
+        target = path.resolve()
+        if target not in by_target or target == base / path.relative_to(root):
+            by_target[target] = path
+    for each in sorted(map(str, by_target.values()), key=_naturally):
+        yield _single(each), root
+
+
+def _refuse_logged(paths: list[Path]) -> None:
+    folders = {path.parent for path in paths}
+    for folder in sorted({f for each in folders for f in (each.resolve() / "_").parents}):
+        for log, what in _LOGS.items():
+            if glob.glob(log, root_dir=folder):  # noqa: PTH207
+                raise DataError(
+                    f"{str(folder)!r} is {what} table, whose files include rows that were since "
+                    "changed or deleted. Export it as plain Parquet, or load it with its own "
+                    "library and pass the frame or the list of its current files."
+                )
 
 
 def _single(name: str) -> Origin:
@@ -102,16 +181,35 @@ def _copied(stream: IO[Any], name: str) -> Origin:
     return Origin(name, copy)
 
 
-def _within(folder: Path) -> list[Origin]:
+def _within(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     """The tables below a folder, less the hidden, lock and bookkeeping files that tools leave."""
-    paths = [
-        str(path)
-        for path in folder.rglob("*")
-        if _TABLE_SUFFIXES & {suffix.lower() for suffix in path.suffixes[-2:]}
-        and not any(part[0] in "._~" for part in path.relative_to(folder).parts)
-        and path.is_file()
-    ]
-    return [Origin(path, root=folder) for path in sorted(paths, key=_naturally)]
+    target = folder.resolve()
+    # A link that leads back up would never end.
+    if any(each.is_relative_to(target) for each in above):
+        return
+    try:
+        for path in folder.iterdir():
+            if path.name[0] in ".~" or (path.name[0] == "_" and "=" not in path.name):
+                continue
+            if path.is_dir():
+                yield from _within(path, (*above, target))
+            elif _is_part(path):
+                yield path
+    except OSError as error:
+        raise DataError(f"Cannot read {error.filename!r}: {error.strerror}.") from None
+
+
+def _is_part(path: Path) -> bool:
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
+    bare = _BARE_PART.fullmatch(path.name)
+    # A broken link is kept, so that its rows are not left out in silence.
+    if not path.is_file():
+        return not path.exists() and bool(bare or _TABLE_SUFFIXES.intersection(suffixes))
+    if _TABLE_SUFFIXES.intersection(suffixes):
+        return True
+    with path.open("rb") as file:
+        start = file.read(4)
+    return start == b"PAR1" or bool(start and bare)
 
 
 def _naturally(name: str) -> list[Any]:

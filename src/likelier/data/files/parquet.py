@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,19 @@ import pyarrow.parquet as pq
 
 from likelier.data import arrow
 from likelier.data.cells import Kind
+from likelier.data.files.opaque import is_opaque, register_pandas_types, spelled_out
 from likelier.data.files.options import Options
 from likelier.data.files.origins import Origin
 from likelier.data.files.scratch import Scratch
 from likelier.data.files.shelf import Batch, Shelf
-from likelier.data.files.table import Column, Contents, check_names, expectations, same_columns
+from likelier.data.files.table import (
+    LONG,
+    Column,
+    Contents,
+    check_names,
+    expectations,
+    same_columns,
+)
 from likelier.data.names import find_columns
 from likelier.data.table import Expected, name_by_position
 from likelier.engine.blocks import rows_per_block
@@ -25,10 +33,11 @@ from likelier.engine.pool import in_order
 from likelier.errors import DataError
 from likelier.settings import thread_count
 
-_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _COLUMNS_AT_ONCE = 32
 _SMALL_GROUP_BYTES = 2**25
 _FIT_IN_FLOAT32 = {pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
+# In nanoseconds, the timestamps of Spark and Hive wrap round outside the years 1677 to 2262.
+_open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
 
 
 class _File(NamedTuple):
@@ -37,24 +46,31 @@ class _File(NamedTuple):
     types: dict[str, pa.DataType]
     row_labels: list[Any]
     """The columns in which pandas saved its row labels."""
+    categories: set[str]
+    """The columns that pandas held as categories. Parquet itself keeps that only for text."""
+    long: set[str]
+    """The columns that may hold integers too long for a float."""
     keys: dict[str, str | None]
-    """The columns that a partitioned folder holds in its paths, as in year=2024/."""
 
     @classmethod
     def of(cls, origin: Origin) -> "_File":
         with origin.opened() as stream:
-            file = pq.ParquetFile(stream)
+            file = _open(stream)
+            if register_pandas_types(file.schema_arrow):
+                file = _open(stream)
             schema, n_rows = file.schema_arrow, file.metadata.num_rows
             check_names(schema.names, origin.name)
+            long = _long_columns(file.metadata, schema)
         try:
-            index = list(schema.pandas_metadata["index_columns"])
+            notes = schema.pandas_metadata
+            index = list(notes["index_columns"])
+            coded = {c["field_name"] for c in notes["columns"] if c["pandas_type"] == "categorical"}
         except (TypeError, KeyError, ValueError):
-            index = []
-        pairs = [map(unquote, name.split("=", 1)) for name in origin.folders if "=" in name]
-        keys = {key: None if value == _NO_KEY else value for key, value in pairs}
-        keys = {key: value for key, value in keys.items() if key not in schema.names}
+            index, coded = [], set()
+        keys = {key: value for key, value in origin.keys.items() if key not in schema.names}
         types = dict(zip(schema.names, schema.types)) | dict.fromkeys(keys, pa.string())
-        return cls(origin, n_rows, types, index, keys)
+        long |= {key for key, value in keys.items() if len(value or "") >= len(str(LONG))}
+        return cls(origin, n_rows, types, index, coded, long, keys)
 
 
 class ParquetReader:
@@ -66,6 +82,12 @@ class ParquetReader:
         self._names = [name for name in first.types if name not in first.row_labels]
         self._spellings = [self._spelling(file) for file in self._files]
         self._types = {name: self._common_type(name) for name in self._names}
+        self._long = {
+            name
+            for file, spelling in zip(self._files, self._spellings)
+            for name in self._names
+            if spelling[name] in file.long
+        }
         self._text = find_columns(options.text, tuple(self._names), "was given as text")
         self._shelved: tuple[dict[str, Column], Shelf] | None = None
 
@@ -76,9 +98,7 @@ class ParquetReader:
 
     def _common_type(self, name: str) -> pa.DataType:
         if name in self._files[0].keys:
-            keys = [file.keys.get(name) or "0" for file in self._files]
-            whole = all(key.isdecimal() and len(key) < 19 and str(int(key)) == key for key in keys)
-            return pa.int64() if whole else pa.string()
+            return _key_type({file.keys.get(name) for file in self._files})
         common = self._files[0].types[name]
         for file, spelling in zip(self._files, self._spellings):
             if (own := file.types[spelling[name]]) != common:
@@ -96,13 +116,17 @@ class ParquetReader:
         expected = expectations(expected, self._names)
         columns = {}
         for name, stored in self._types.items():
-            kind = Kind.CATEGORY if name in self._text else arrow.kind_of(stored)
+            kind = Kind.TEXT if is_opaque(stored) else arrow.kind_of(stored)
+            if name in self._text or name in self._files[0].categories:
+                kind = Kind.CATEGORY
             # Floats cannot tell long codes apart.
             coded = expected.get(name, kind) not in (Kind.NUMBER, Kind.DATE)
             if coded or kind in (Kind.TEXT, Kind.CATEGORY):
                 columns[name] = Column(kind)
             else:
-                columns[name] = Column(kind, "stored", whole=pa.types.is_integer(stored))
+                whole = pa.types.is_integer(stored)
+                long = whole and name in self._long
+                columns[name] = Column(kind, "stored", whole=whole, long=long)
         starts = [0, *accumulate(file.n_rows for file in self._files)]
         files = [file.origin.name for file in self._files]
         return Contents(columns, starts[-1], partial(_name_row, files, starts))
@@ -117,7 +141,8 @@ class ParquetReader:
 
         def convert(batch: pa.RecordBatch) -> Batch:
             numbers = [arrow.as_numbers(batch[n], n, name_by_position, date=False) for n in numeric]
-            return Batch(len(batch), numbers, [_encoded(batch[name]) for name in labelled])
+            labels = [_encoded(batch[name], columns[name].kind) for name in labelled]
+            return Batch(len(batch), numbers, labels)
 
         n_rows = sum(file.n_rows for file in self._files)
         narrow = all(self._types[name] in _FIT_IN_FLOAT32 for name in numeric)
@@ -150,11 +175,38 @@ class ParquetReader:
                 )
 
 
+def _long_columns(metadata: pq.FileMetaData, schema: pa.Schema) -> set[str]:
+    """By the least and greatest values that the footer gives for each row group."""
+    wide = {field.name for field in schema if field.type in (pa.int64(), pa.uint64())}
+    if not wide:
+        return wide
+    places = [at for at, column in enumerate(metadata.schema) if column.path in wide]
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return {
+        part.path_in_schema
+        for group in groups
+        for part in map(group.column, places)
+        if (seen := part.statistics) is None
+        or (max(-seen.min, seen.max) >= LONG if seen.has_min_max else seen.num_values)
+    }
+
+
+def _key_type(keys: set[str | None]) -> pa.DataType:
+    """Numbers or dates, if that is how every folder's key would be written. 007 is text."""
+    written = [key for key in keys if key is not None]
+    for candidate in pa.int64(), pa.float64(), pa.date32():
+        with suppress(pa.ArrowInvalid):
+            values = pa.array(written, pa.string()).cast(candidate).to_pylist()
+            if list(map(str, values)) == written:
+                return candidate
+    return pa.string()
+
+
 def _decoded(stream: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch]:
     """Each column in hand takes megabytes, so a wide row group is decoded in strips."""
     # By default a whole row group is read ahead, and that may be the whole file.
     buffer = 2**18 if stream.size() > _SMALL_GROUP_BYTES else 0
-    file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=buffer)
+    file = _open(stream, pre_buffer=False, buffer_size=buffer)
     read = partial(file.iter_batches, rows_per_block(len(names)), use_threads=thread_count() > 1)
     if len(names) <= _COLUMNS_AT_ONCE:
         yield from read(columns=names)
@@ -183,11 +235,13 @@ def _column(batch: pa.RecordBatch, name: str, file: _File, common: pa.DataType) 
     return cells if cells.type == common else cells.cast(common, safe=False)
 
 
-def _encoded(cells: pa.Array) -> pa.Array:
+def _encoded(cells: pa.Array, kind: Kind) -> pa.Array:
+    cells = spelled_out(cells)
     if pa.types.is_dictionary(cells.type):
         return cells.cast(pa.dictionary(pa.int32(), cells.type.value_type))
     textual = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
-    return cells.dictionary_encode() if textual else cells
+    coded = kind is Kind.CATEGORY and arrow.kind_of(cells.type) in (Kind.NUMBER, Kind.DATE)
+    return cells.dictionary_encode() if textual or coded else cells
 
 
 def _name_row(files: list[str], starts: list[int], row: int) -> str:

@@ -14,11 +14,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from likelier.arrays import Array
-from likelier.data.files.dates import DAY_OR_YEAR_FIRST, iso_days, read_dates
+from likelier.data.files.dates import (
+    DAY_OR_YEAR_FIRST,
+    in_either_century,
+    in_unknown_zone,
+    iso_days,
+    read_dates,
+)
 from likelier.data.files.numerals import matches, read_numerals
 from likelier.data.files.options import Options
 
-NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?")
+_SPREADSHEET_ERRORS = (
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+    *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#GETTING_DATA", "#ERROR!"),
+    # As German, French, Spanish, Portuguese, Italian and Dutch spreadsheets export the commonest.
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOM?", "#NOMBRE!", "#N/D", "#¡DIV/0!"),
+    *("#¡VALOR!", "#¡REF!", "#VALOR!", "#VALORE!", "#RIF!", "#N/B", "#DEEL/0!", "#WAARDE!"),
+)
+UNCALCULATED = "#UNCALCULATED!"
+"""Stands for a workbook's formula that was saved without its result."""
+NO_LABEL = (
+    *("", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?"),
+    *_SPREADSHEET_ERRORS,
+)
 """Spellings of a missing value in any column."""
 _ALSO = ("none", "nil", "missing", "n.a.", "NaT", ".", "-", "--", "–", "—")
 NO_NUMBER = sorted(
@@ -26,6 +44,8 @@ NO_NUMBER = sorted(
 )
 """And among numbers or dates, where they cannot be levels."""
 
+NO_BREAK_SPACE = "[\u00a0\u2007\u202f]"
+_ZERO_WIDTH = "\0\u200b\u2060\ufeff"
 _UNIT = r"^[-+]?\d[\d.,]* ?(?P<unit>[\pL°][\pL/²³.]{0,7})$"
 EXAMPLES = 13
 # One look at their first letters rules out most names and identifiers.
@@ -38,7 +58,7 @@ class Shape(IntEnum):
     MISSING = 0
     WHOLE = auto()
     LONG = auto()
-    """Whole, with more digits than a float holds."""
+    """Whole, with more digits than a float holds, or with a telephone number's plus."""
     CODE = auto()
     """01234"""
     POINT = auto()
@@ -48,13 +68,18 @@ class Shape(IntEnum):
     COMMA_OR_GROUP = auto()
     """1,234"""
     SCALED = auto()
-    """5% or 1e-3: no whole number, whatever the decimal mark."""
+    """5%, 1e-3 or 1e20: no count, whatever the decimal mark."""
     DATE = auto()
     DAY_FIRST = auto()
     MONTH_FIRST = auto()
     EITHER_FIRST = auto()
     ANY_FIRST = auto()
     """24-01-15"""
+    ANY_CENTURY = auto()
+    """31/01/55"""
+    ANY_ZONE = auto()
+    """2024-01-15 10:00 IST"""
+    FORMULA = auto()
     TRUTH = auto()
     MEASURE = auto()
     """12 kg"""
@@ -184,7 +209,7 @@ class CellReader:
         shapes, readings = np.full(len(text), Shape.WORD.value), np.full((4, len(text)), np.nan)
         shapes[pc.is_in(text, self._missing).to_numpy(zero_copy_only=False)] = Shape.MISSING
 
-        given = self._options.date_format
+        given, first_year = self._options.date_format, self._options.first_year
         candidates = np.ones(len(text), bool) if given else matches(text, _MAYBE_NO_WORD)
 
         def unsettled(pattern: str) -> Array:
@@ -205,13 +230,19 @@ class CellReader:
             at = at[matches(text.take(at), r"^\d{6,}$")]
             shapes[at[~np.isnan(read_dates(text.take(at), given)[0])]] = Shape.WORD
         if len(at := unsettled(r"\d")):
-            readings[2:, at] = day, month = read_dates(text.take(at), given)
+            readings[2:, at] = day, month = read_dates(text.take(at), given, first_year)
             shapes[at] = _by_validity(
                 day, month, Shape.DATE, Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.EITHER_FIRST
             )
+            if not first_year:
+                far = in_either_century(text.take(at), np.fmax(day, month), given)
+                shapes[at[far]] = Shape.ANY_CENTURY
             if not given:
                 at = at[shapes[at] != Shape.WORD]
                 shapes[at[matches(text.take(at), DAY_OR_YEAR_FIRST)]] = Shape.ANY_FIRST
+        if len(at := unsettled(r"\d:\d\d")):
+            shapes[at[in_unknown_zone(text.take(at))]] = Shape.ANY_ZONE
+        shapes[unsettled(f"^{UNCALCULATED}$")] = Shape.FORMULA
         shapes[unsettled(r"^(?i:true|false)$")] = Shape.TRUTH
         shapes[unsettled(_UNIT)] = Shape.MEASURE
         shapes[unsettled("^[A-Z]{2}$")] = Shape.TWO_CAPITALS
@@ -234,18 +265,22 @@ def _numeral_shapes(text: pa.Array, point: Array, comma: Array) -> Array:
         Shape.COMMA_OR_GROUP
     )
     if (whole := shapes == Shape.WHOLE).any():
-        shapes[whole & (np.abs(point) >= 1e15)] = Shape.LONG
+        large = whole & (np.abs(point) >= 1e15)
+        shapes[large] = Shape.SCALED
+        shapes[(large & ~matches(text, "[a-zA-Z]")) | matches(text, r"^\+\d{10,}$")] = Shape.LONG
         shapes[whole & (point != np.round(point))] = Shape.SCALED
         shapes[whole & matches(text, r"^0\d+$")] = Shape.CODE
     return shapes
 
 
 def _tidied(cells: pa.Array) -> pa.DictionaryArray:
-    """Labels with no padding, and one way to write each accent."""
+    """Labels with no padding, and one way to write each accent and each space."""
     labels = cells.dictionary_encode()
-    levels = pc.utf8_trim_whitespace(pc.ascii_trim(labels.dictionary, "\0"))
-    if pc.string_is_ascii(levels).false_count and matches(levels, r"\pM|[\x{1100}-\x{11FF}]").any():
-        levels = pa.array([unicodedata.normalize("NFC", level) for level in levels.to_pylist()])
+    levels = pc.utf8_trim_whitespace(pc.utf8_trim(labels.dictionary, _ZERO_WIDTH))
+    if pc.string_is_ascii(levels).false_count:
+        levels = pc.replace_substring_regex(levels, NO_BREAK_SPACE, " ")
+        if matches(levels, r"\pM|[\x{1100}-\x{11FF}]").any():
+            levels = pa.array([unicodedata.normalize("NFC", level) for level in levels.to_pylist()])
     if levels.equals(labels.dictionary):
         return labels
     distinct = levels.dictionary_encode()

@@ -54,8 +54,8 @@ class Sheet:
         if origin.format == "workbook":
             from likelier.data.files.workbook import sheet_as_csv
 
-            self._converted = sheet_as_csv(origin, options)
             self.options = replace(options, delimiter=",", decimal=options.decimal_mark or ".")
+            self._converted = sheet_as_csv(origin, self.options)
 
     def _blocks(self, size: int) -> Iterator[bytes]:
         if (text := self._converted) is None:
@@ -73,6 +73,21 @@ class Sheet:
                     return sniff(head[:size], False, self.options, self.name)
                 size *= 2
         return sniff(head, True, self.options, self.name)
+
+    @cached_property
+    def keys(self) -> dict[str, str]:
+        """The columns that the file's path holds and the file does not."""
+        keys, names = self._origin.keys.items(), self.dialect.names
+        return {key: value or "" for key, value in keys if key not in names}
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.dialect.names, *self.keys]
+
+    def with_keys(self, cells: pa.Table) -> pa.Table:
+        for key, value in self.keys.items():
+            cells = cells.append_column(key, pa.repeat(value, len(cells)))
+        return cells
 
     def slabs(self, *, short: bool = False) -> Iterator[bytes]:
         """`short` ones suit a look at the first rows."""

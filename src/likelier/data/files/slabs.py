@@ -12,7 +12,13 @@ from likelier.errors import DataError
 
 READ_BYTES = 2**21
 MAX_ROW_BYTES = 2**25
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp874", "cp932", "gb18030", "cp949", "big5"),
+)
+# A unit or a sign, as in °C or £5, is too short to be a word.
+_WORD = re.compile(rb"[\x80-\xff]{2}|[@-\xff]{3}")
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
@@ -26,14 +32,17 @@ def utf8_blocks(origin: Origin, encoding: str | None, size: int) -> Iterator[byt
                     yield data
                     continue
                 if decoder is None:
-                    # The sample must not end inside a character.
-                    rest = bytearray(data[-2:])
-                    while (
-                        not rest[-2:].isascii() and len(rest) < 2**16 and (more := stream.read(2))
-                    ):
-                        rest += more
-                    data += rest[2:]
-                    decoder = codecs.getincrementaldecoder(encoding or _encoding_of(data))()
+                    if not (encoding or origin.encoding):
+                        data += stream.read(READ_BYTES // 8)
+                        # The sample must not end inside a character.
+                        rest = bytearray(data[-2:])
+                        while not rest[-2:].isascii() and len(rest) < 2**16:
+                            if not (more := stream.read(2)):
+                                break
+                            rest += more
+                        data += rest[2:]
+                        origin.encoding = _encoding_of(data)
+                    decoder = codecs.getincrementaldecoder(encoding or origin.encoding)()
                 yield decoder.decode(data).encode()
             if decoder:
                 decoder.decode(b"", final=True)
@@ -44,12 +53,14 @@ def utf8_blocks(origin: Origin, encoding: str | None, size: int) -> Iterator[byt
             ) from None
 
 
-def _encoding_of(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
+def _encoding_of(data: bytes) -> str:
+    import chardet
 
-    # Tables look like noise beside prose, so no reading is rejected or ranked by its look.
-    valid = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
-    return min((match.encoding for match in valid), key=_ENCODINGS.index, default="utf_8")
+    # The detector expects prose. Numbers, symbols and repeats would drown a table's few words.
+    cells = dict.fromkeys(re.split(rb'[\x00-\x1f,;"]', data))
+    words = b" ".join(cell for cell in cells if not cell.isascii() and _WORD.search(cell))
+    found = chardet.detect(words, include_encodings=_ENCODINGS, empty_input_encoding="cp1252")
+    return found["encoding"] or "utf-8"
 
 
 def cut_slabs(blocks: Iterable[bytes], marks: str, size: int, name: str) -> Iterator[bytes]:

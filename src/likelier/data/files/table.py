@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
@@ -20,6 +21,8 @@ from likelier.engine.local import LocalSource
 from likelier.errors import DataError, listing
 
 MAX_COLUMNS = 100_000
+LONG = 2**53
+"""From here on, a float cannot tell every whole number from the next."""
 _MICROSECONDS_A_DAY = 86_400e6
 
 
@@ -31,6 +34,8 @@ class Column:
     notation: str | None = None
     """How the reader makes floats of its cells. `None` where it is shelved as labels."""
     whole: bool = False
+    long: bool = False
+    """Whether it may have digits that a float would lose."""
     truth: bool = False
     """Whether it is shelved as the words true and false."""
     missing: tuple[str, ...] = ()
@@ -44,7 +49,7 @@ class Column:
         if self.kind is Kind.DATE:
             ticks = pa.array(np.round(cells * np.float64(_MICROSECONDS_A_DAY)), from_pandas=True)
             return ticks.cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
-        if not self.whole or (np.abs(cells) >= 2**53).any():
+        if not self.whole or (np.abs(cells) >= LONG).any():
             return cells
         if np.isnan(cells).any():
             return pa.array(cells, from_pandas=True).cast(pa.int64())
@@ -124,6 +129,11 @@ class FileTable:
         self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]
     ) -> LocalSource[Chunk]:
         columns, n_rows, name_row = self._contents
+        # A target may be taken for classes, which floats would run together.
+        long = {name for name in others if columns[name].long and not columns[name].problem}
+        if long and (codes := long.difference(numeric, expectations(self._expected, self.names))):
+            coded = self.expecting(dict.fromkeys(codes, Kind.CATEGORY))
+            return coded.chunks(numeric, others, given)
         for name in numeric:
             self.kind(name)
         # With none asked for, the chunks still tell whether a model's columns fit in memory.
@@ -163,18 +173,54 @@ class FileTable:
         """Every column, in row order. The cells of a text file are text, as they were written."""
         return self._reader.records()
 
+    def exact(self, names: Sequence[str]) -> Iterator[dict[str, pa.Array]]:
+        """These columns, a chunk at a time, with every digit of their whole numbers."""
+        long = [name for name in names if self._contents.columns[name].long]
+        chunks = self.expecting(dict.fromkeys(long, Kind.CATEGORY)).chunks((), names, {})
+
+        def integer_type(name: str) -> pa.DataType:
+            for candidate in pa.int64(), pa.uint64():
+                if all(chunks.map(partial(_fits, name, candidate))):
+                    return candidate
+            return pa.string()
+
+        types = {name: integer_type(name) for name in long}
+
+        def columns(chunk: Chunk) -> dict[str, pa.Array]:
+            found = {name: _plain(chunk.cells(name)) for name in names}
+            return found | {name: found[name].cast(wanted) for name, wanted in types.items()}
+
+        return chunks.map(columns)
+
     def to_pandas(self) -> Any:
         """The whole table in memory, as estimators see it."""
+        import pandas as pd
 
-        def frame(chunk: Chunk) -> pa.Table:
-            return pa.table({name: _plain(chunk.cells(name)) for name in self.names})
+        for name in self.names:
+            self.kind(name)
+        parts = list(map(pa.table, self.exact(self.names)))
+        if not parts:
+            return pa.table({name: [] for name in self.names}).to_pandas()
+        whole = pa.concat_tables(parts, promote_options="permissive")
+        frame, nullable = whole.to_pandas(), {pa.int64(): "Int64", pa.uint64(): "UInt64"}
+        for name, cells in zip(self.names, whole.columns):
+            # pandas makes floats of integers with gaps.
+            if cells.null_count and cells.type in nullable and frame[name].abs().max() >= LONG:
+                frame[name] = pd.array(cells.to_pylist(), nullable[cells.type])
+        return frame
 
-        parts = list(self.chunks((), self.names, {}).map(frame))
-        whole = pa.concat_tables(parts, promote_options="permissive") if parts else None
-        return (whole or pa.table({name: [] for name in self.names})).to_pandas()
+
+def _fits(name: str, integers: pa.DataType, chunk: Chunk) -> bool:
+    """Whether the cells come back unchanged from this type."""
+    cells = _plain(chunk.cells(name))
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(integers).cast(cells.type).equals(cells)
+    return False
 
 
-def _plain(cells: Cells) -> Cells:
+def _plain(cells: Cells) -> pa.Array:
+    if isinstance(cells, np.ndarray):
+        return pa.array(cells, from_pandas=True)
     return cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
 
 

@@ -59,9 +59,9 @@ class TextReader:
         self._sheets = [Sheet(origin, options) for origin in origins]
         first = self._sheets[0]
         self.name, self.case, self._options = first.name, options.case, first.options
-        self._names = first.dialect.names
+        self._names = first.names
         self._orders = [
-            same_columns(self._names, sheet.dialect.names, (self.name, sheet.name))
+            same_columns(self._names, sheet.names, (self.name, sheet.name))
             for sheet in self._sheets
         ]
         named = find_columns(options.text, tuple(self._names), "was given as text")
@@ -166,12 +166,14 @@ class TextReader:
             parsed = sheet.parse(slab, own)
             if not len(parsed.cells):
                 return parsed, None
-            return parsed, make(parsed.cells.select(order).rename_columns(self._names))
+            return parsed, make(
+                sheet.with_keys(parsed.cells).select(order).rename_columns(self._names)
+            )
 
         mapped: Any = map if head else in_order
         for sheet, order in zip(self._sheets, self._orders):
             above, last = sheet.dialect.rows_above, None
-            spelling = dict(zip(self._names, (sheet.dialect.names[at] for at in order)))
+            spelling = dict(zip(self._names, map(sheet.names.__getitem__, order)))
             own = floats and floats._replace(names=frozenset(spelling[n] for n in floats.names))
             results = mapped(partial(work, sheet, order, own), sheet.slabs(short=head))
             for (cells, blank, fault), made in results:

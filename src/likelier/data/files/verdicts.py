@@ -24,7 +24,10 @@ _WHOLE = Shape.WHOLE, Shape.LONG, Shape.CODE
 _GROUPED = Shape.POINT_OR_GROUP, Shape.COMMA_OR_GROUP
 _FRACTIONS = Shape.POINT, Shape.COMMA, Shape.SCALED, *_GROUPED
 _NUMBERS = *_WHOLE, *_FRACTIONS
-_DATES = Shape.DATE, Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.EITHER_FIRST, Shape.ANY_FIRST
+_DATES = (
+    *(Shape.DATE, Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.EITHER_FIRST),
+    *(Shape.ANY_FIRST, Shape.ANY_CENTURY, Shape.ANY_ZONE),
+)
 _FILLED = tuple(shape for shape in Shape if shape)
 _ONLY_IN = {
     POINT: Shape.POINT,
@@ -59,6 +62,8 @@ class Judge:
 
     def _column(self, name: str, expected: Expectation | None) -> Column:
         seen, kind = self._evidence[name], self._kinds[name]
+        if seen.counts[Shape.FORMULA]:
+            return Column(Kind.TEXT, problem=_uncalculated(name, seen))
         levels = expected if isinstance(expected, tuple) else None
         if expected is Kind.TEXT or (levels and isinstance(levels[-1], str)):
             return self._text(seen, levels)
@@ -101,13 +106,15 @@ class Judge:
             )
         grouped = Shape.COMMA_OR_GROUP if mark == POINT else Shape.POINT_OR_GROUP
         whole = seen.count(*_FRACTIONS) == seen.count(grouped)
-        return Column(Kind.NUMBER, mark, whole=whole, problem=problem)
+        long = whole and seen.count(Shape.LONG, Shape.CODE) > 0
+        return Column(Kind.NUMBER, mark, whole=whole, long=long, problem=problem)
 
     def _dates(self, name: str, seen: Evidence) -> Column:
         days, months = seen.count(Shape.DAY_FIRST), seen.count(Shape.MONTH_FIRST)
         order = MONTH_FIRST if months > days else DAY_FIRST if days else self._order
         other = Shape.DAY_FIRST if order == MONTH_FIRST else Shape.MONTH_FIRST
         problem = _strays(name, seen, [s for s in _DATES if s is not other], "a date")
+        problem = problem or _unplaced(name, seen)
         doubtful = (Shape.ANY_FIRST,) if order else (Shape.ANY_FIRST, Shape.EITHER_FIRST)
         if not problem and seen.count(*doubtful):
             problem = (
@@ -173,6 +180,31 @@ def _strays(name: str, seen: Evidence, fitting: list[Shape], needed: str) -> str
         f"Column {name!r} has {_first(seen, *strays, most=3)}, where {needed} is needed "
         f"({counted(seen.count(*strays), 'such cell')} of {seen.count(*_FILLED):,}). {advice}. If "
         f"the column holds labels, give {remedy('text', [name])}."
+    )
+
+
+def _unplaced(name: str, seen: Evidence) -> str | None:
+    if seen.count(Shape.ANY_CENTURY):
+        return (
+            f"Column {name!r} has {_first(seen, Shape.ANY_CENTURY)}, which is ambiguous: its "
+            "two-digit year could be past or future. Name the earliest year that two digits can "
+            f"stand for, as in {remedy('first_year', 1930)} for births, or 2000 for due dates."
+        )
+    if seen.count(Shape.ANY_ZONE):
+        return (
+            f"Column {name!r} has {_first(seen, Shape.ANY_ZONE)}, which is ambiguous: the name of "
+            "its time zone does not settle one offset from UTC. Replace the name with the offset, "
+            f"such as -06:00, or if the column holds labels, give {remedy('text', [name])}."
+        )
+    return None
+
+
+def _uncalculated(name: str, seen: Evidence) -> str:
+    where = next(iter(seen.shown(Shape.FORMULA).values()))
+    return (
+        f"Column {name!r} has a formula that was never calculated in {where} "
+        f"({counted(seen.count(Shape.FORMULA), 'such cell')}). Open the workbook in a spreadsheet "
+        "program, recalculate it and save it, which stores the results."
     )
 
 
