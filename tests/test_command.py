@@ -5,13 +5,18 @@ import shutil
 import signal
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from entries import make_table
 from numpy.testing import assert_allclose, assert_array_equal
+from test_awkward_files import odd_types
 
 import likelier as lk
 from likelier.cli.choices import CLUSTERINGS, PREDICTORS
@@ -153,6 +158,11 @@ def test_text_stays_text_in_csv(run):
         ("fit table.csv --target real -o ./table.csv", "would replace 'table.csv'"),
         ("fit *.csv --target real --report table.csv", "would replace"),
         ("fit table.csv --target real -o absent/model.lk", "folder that exists"),
+        ("fit table.csv --target real -o calls.xlsx", "End the name in .lk"),
+        ("fit table.csv --target real --report fit.pdf", "End the name in .html"),
+        ("predict model.lk table.csv -o calls.json", ".csv, .tsv, .xlsx or .parquet"),
+        ("predict model.lk table.csv -o calls.xls", ".csv, .tsv, .xlsx or .parquet"),
+        ("predict model.lk table.csv -o calls.parquet.gz", ".csv, .tsv, .xlsx or .parquet"),
         ("cluster table.csv --k few", "--k must be"),
         ("show table.csv", "not a likelier model file"),
         ("predict absent.lk table.csv", "No such file"),
@@ -171,6 +181,120 @@ def test_a_failed_predict_leaves_the_old_output(run):
     Path("out.csv").write_text("old")
     assert "70,001" in run("predict model.lk new.csv -o out.csv", status=2).err
     assert Path("out.csv").read_text() == "old" and not list(Path().glob(".*"))
+
+
+def read_back(name):
+    if name.endswith("parquet"):
+        return lk.read(name).to_pandas()
+    if name.endswith("xlsx"):
+        return pd.read_excel(name, dtype=object, engine="openpyxl")
+    with pa.input_stream(name) as stream:
+        return pd.read_csv(stream, sep="\t" if ".tsv" in name else ",", dtype=str)
+
+
+@pytest.mark.parametrize(
+    "suffix", ["csv", "tsv", "csv.gz", "tsv.bz2", "csv.zst", "xlsx", "parquet"]
+)
+def test_each_suffix_gets_its_format_and_the_inputs_cells(run, suffix):
+    given = {
+        "town": ["Łódź", "Gdańsk", "Poznań"],
+        "id": [str(2**62 + n) for n in range(3)],
+        "zip": ["01234", "00501", "98765"],
+        "phone": ["+48221234567", "+48221234568", "+48221234569"],
+    }
+    pd.DataFrame(given | {"a": [1, 2, 3]}).to_csv("new.csv", index=False, encoding="cp1250")
+    run("fit table.csv --formula real~a -o model.lk")
+    run(f"predict model.lk new.csv -o out.{suffix}")
+    found = read_back(f"out.{suffix}")
+    assert found[list(given)].astype(str).to_dict("list") == given
+    expected = np.polyval(np.polyfit(TABLE.a, TABLE.real, 1), [1, 2, 3])
+    assert_allclose(found.prediction.astype(float), expected)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("used", ["period", "grade", "uuid"])
+def test_parquets_odd_types_pass_through_predict(run, used, suffix):
+    table, first = odd_types()
+    pq.write_table(table, "odd.parquet")
+    run(f"fit odd.parquet --formula y~{used} -o model.lk")
+    run(f"predict model.lk odd.parquet -o out.{suffix}")
+    found = read_back(f"out.{suffix}")
+    assert [str(found[name][0]) for name in first] == list(map(str, first.values()))
+    assert_allclose(found.prediction.astype(float), table["y"], atol=1e-9)
+
+
+def test_a_workbook_keeps_text_as_text_and_types_the_rest(run):
+    notes = ["=1+1", "{=A1}", "http://a.example", "<r><t>&</t></r>", "007"]
+    days = ["2024-01-31", "2024-01-31 06:30", "1850-01-01", "", "2024-02-01"]
+    pd.DataFrame({"a": 1.5, "=note": notes, "day": days}).to_csv("new.csv", index=False)
+    run("fit table.csv --formula real~a -o model.lk")
+    run("predict model.lk new.csv -o out.xlsx")
+    a, note, day, *_ = openpyxl.load_workbook("out.xlsx").active.columns
+    assert [(cell.value, cell.data_type) for cell in note] == [(n, "s") for n in ["=note", *notes]]
+    assert a[1].value == 1.5
+    dates = [datetime(2024, 1, 31), datetime(2024, 1, 31, 6, 30), "1850-01-01", None]
+    assert [cell.value for cell in day[1:5]] == dates
+
+
+def test_what_a_sheet_cannot_hold_is_refused(run):
+    run("fit table.csv --formula real~a -o model.lk")
+    pq.write_table(pa.table({"a": np.zeros(2**20)}), "tall.parquet")
+    assert "1,048,575 rows" in run("predict model.lk tall.parquet -o out.xlsx", status=2).err
+    Path("wordy.csv").write_text("a,note\n1," + "n" * 2**15)
+    assert "'note' has 32,768" in run("predict model.lk wordy.csv -o out.xlsx", status=2).err
+    assert not list(Path().glob("*out*"))
+
+
+@pytest.mark.parametrize(
+    ("fit", "more"),
+    [
+        ("real~g", ""),
+        ("real~g", "--costs order.toml"),
+        ("binary~g", ""),
+        ("binary~g", "--costs costs.toml"),
+    ],
+)
+def test_a_row_with_an_unseen_level_is_counted_once(run, fit, more):
+    Path("order.toml").write_text("[loss]\nunder = 19\nover = 1\n")
+    run(f"fit table.csv --formula {fit} -o model.lk")
+    TABLE.assign(g=["new"] * 3 + list(TABLE.g[3:])).to_csv("new.csv", index=False)
+    assert re.findall(r"'new' in (\d+) rows", run(f"predict model.lk new.csv {more}").err) == ["3"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/fd")
+def test_an_output_that_is_an_open_log_is_appended_to(run):
+    def appended(line):
+        Path("log").write_bytes(b"earlier\n")
+        with Path("log").open("ab") as log:
+            run(f"{line} /dev/fd/{log.fileno()}")
+        first, rest = Path("log").read_bytes().split(b"\n", 1)
+        assert first == b"earlier"
+        return rest
+
+    Path("model.lk").write_bytes(appended("fit table.csv --formula real~a -o"))
+    assert b"<html" in appended("fit table.csv --formula real~a --report")
+    expected = run("predict model.lk table.csv").out.encode()
+    Path("log").write_bytes(b"earlier\n")
+    line = "predict model.lk table.csv -o /dev/stdout"
+    with Path("log").open("ab") as log, start(line, stdout=log) as process:
+        assert process.wait(60) == 0
+    assert Path("log").read_bytes() == b"earlier\n" + expected
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_termination_leaves_no_part_file(name, tmp_path):
+    script = f"""
+import signal, tempfile, pyarrow as pa
+from likelier.cli.output import write_table
+tempfile.tempdir = "."
+def batches():
+    yield pa.record_batch({{"a": [1]}})
+    signal.raise_signal(signal.SIGTERM)
+write_table(batches(), {name!r})
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 143
+    assert not list(tmp_path.iterdir())
 
 
 def start(line, **streams):

@@ -99,7 +99,10 @@ def build_parser() -> ArgumentParser:
         "--exposure", metavar="C", help="a column or number, in place of the fit's"
     )
     predict.add_argument(
-        "-o", "--output", metavar="FILE", help=".csv or .parquet (default: standard output)"
+        "-o",
+        "--output",
+        metavar="FILE",
+        help=".csv, .tsv, .xlsx or .parquet (default: standard output)",
     )
     _add_table_options(predict)
 

@@ -11,7 +11,7 @@ import numpy as np
 import likelier as lk
 from likelier.cli import choices, console
 from likelier.cli.costs import policy_over, read_costs
-from likelier.cli.output import check_outputs
+from likelier.cli.output import check_outputs, check_suffixes
 from likelier.cli.reading import table_from
 from likelier.data.cells import Kind, as_numbers
 from likelier.data.linear.formula import Formula
@@ -25,6 +25,7 @@ _LABELS = (Kind.TEXT, Kind.CATEGORY)
 
 def fit(args: Namespace) -> None:
     check_outputs([args.output, args.report], [args.data, args.costs])
+    check_suffixes(args.output, args.report)
     costs = read_costs(args.costs) if args.costs else None
     table = open_table(table_from(args, args.data))
     response = Formula.read(args.formula, table.names).response if args.formula else None
@@ -45,6 +46,7 @@ def fit(args: Namespace) -> None:
 
 def cluster(args: Namespace) -> None:
     check_outputs([args.output, args.report], [args.data])
+    check_suffixes(args.output, args.report)
     count, table = choices.read_count(args.k), open_table(table_from(args, args.data))
     if args.model:
         model = choices.model_named(args.model, choices.CLUSTERINGS)

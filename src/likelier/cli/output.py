@@ -1,4 +1,4 @@
-"""Tables written as CSV or Parquet, and the check that no output replaces an input."""
+"""Tables written in the format that their name asks for, and the checks on an output's name."""
 
 import glob
 import sys
@@ -6,18 +6,69 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from likelier.data.files.opaque import spelled_out
 from likelier.errors import DataError
 from likelier.store.atomic import written_atomically
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
 # A lone sign, or a signed number however it is grouped, is only ever data to a spreadsheet.
 _NUMBER = r"^\s*[+\-]?(?:[\d.,' ]*\d[.,]?(?:[eE][+\-]?\d+)?%?)?\s*$"
+_FORMATS = {
+    **{"": "csv", ".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv", ".xlsx": "xlsx"},
+    **{".parquet": "parquet", ".parq": "parquet", ".pq": "parquet"},
+}
+_DELIMITERS = {"csv": ",", "tsv": "\t"}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+# Higher levels take several times as long to save a tenth.
+_QUICK_LEVEL = 3
+_NOT_OF_MODELS = {
+    *(*_FORMATS.keys() - {""}, *_COMPRESSIONS, ".xls", ".ods", ".html", ".pdf", ".json"),
+    *(".pkl", ".pickle", ".joblib", ".onnx", ".pmml", ".rds"),
+}
+
+
+class Format(NamedTuple):
+    name: str
+    compression: str | None
+
+    @classmethod
+    def of(cls, path: str | None) -> "Format":
+        """What a table's name asks for. Standard output, and a name with no suffix, get CSV."""
+        given = Path((path or "").lower())
+        compression = _COMPRESSIONS.get(given.suffix)
+        name = _FORMATS.get(Path(given.stem).suffix if compression else given.suffix)
+        if name is None or (compression and name not in _DELIMITERS):
+            raise DataError(
+                f"Cannot write {path!r} in the format that its name asks for. End the name in "
+                ".csv, .tsv, .xlsx or .parquet. Text may add .gz, .bz2 or .zst."
+            )
+        return cls(name, compression)
+
+    @property
+    def is_typed(self) -> bool:
+        return self.name not in _DELIMITERS
+
+    def require_room(self, n_rows: int) -> None:
+        if self.name == "xlsx":
+            from likelier.cli.workbook import require_room
+
+            require_room(n_rows)
+
+
+def check_suffixes(model: str | None, report: str | None) -> None:
+    if Path(model or "").suffix.lower() in _NOT_OF_MODELS:
+        raise DataError(
+            f"Cannot write {model!r}: -o saves the model, in likelier's own format. End the name "
+            "in .lk. For a table of results, run likelier predict with that file."
+        )
+    if Path(report or "").suffix.lower() not in ("", ".html", ".htm"):
+        raise DataError(f"Cannot write {report!r}: a report is a web page. End the name in .html.")
 
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
@@ -37,44 +88,51 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
         taken[path] = given
 
 
-def is_parquet(path: str | None) -> bool:
-    return path is not None and path.lower().endswith((".parquet", ".pq"))
-
-
 def write_table(batches: Iterator[pa.RecordBatch], path: str | None) -> None:
-    first = next(batches)
+    (name, compression), first = Format.of(path), next(batches)
+    batches = chain([first], batches)
     with ExitStack() as stack:
         file = stack.enter_context(written_atomically(path)) if path else sys.stdout.buffer
-        if is_parquet(path):
+        if name == "xlsx":
+            from likelier.cli.workbook import write_workbook
+
+            write_workbook(first.schema.names, batches, file)
+        elif name == "parquet":
             from pyarrow.parquet import ParquetWriter
 
             writer = stack.enter_context(ParquetWriter(file, first.schema))
-            for batch in chain([first], batches):
+            for batch in batches:
                 writer.write_batch(batch.cast(first.schema))
-            return
-        if path and path.lower().endswith(".gz"):
-            import gzip
-
-            file = stack.enter_context(gzip.GzipFile(path, "wb", 3, file))
-        _write_rows([pa.array([name]) for name in first.schema.names], file)
-        for batch in chain([first], batches):
-            _write_rows(batch.columns, file)
+        else:
+            header = [pa.array([each]) for each in first.schema.names]
+            for columns in chain([header], (batch.columns for batch in batches)):
+                file.write(_compressed(_lines(columns, _DELIMITERS[name]), compression))
 
 
-def _write_rows(columns: list[pa.Array], file: BinaryIO) -> None:
+def _compressed(text: pa.Buffer, compression: str | None) -> pa.Buffer | bytes:
+    """In each of these formats, compressed pieces that follow one another make one file."""
+    if compression == "bz2":
+        import bz2
+
+        return bz2.compress(text)
+    return pa.Codec(compression, _QUICK_LEVEL).compress(text) if compression else text
+
+
+def _lines(columns: list[pa.Array], delimiter: str) -> pa.Buffer:
     cells = [_as_cell(column) for column in columns]
-    comma, newline, nothing = (pa.scalar(text, pa.large_string()) for text in (",", "\n", ""))
+    mark, newline, nothing = (pa.scalar(text, pa.large_string()) for text in (delimiter, "\n", ""))
     cells[-1] = pc.binary_join_element_wise(cells[-1], newline, nothing)
-    lines = pc.binary_join_element_wise(*cells, comma)
+    lines = pc.binary_join_element_wise(*cells, mark)
     _, offsets, text = lines.buffers()
-    file.write(text[: np.frombuffer(offsets, np.int64)[len(lines)]])
+    return text[: np.frombuffer(offsets, np.int64)[len(lines)]]
 
 
 def _as_cell(column: pa.Array) -> pa.Array:
     """Quoted if need be, with an apostrophe before what a spreadsheet would run."""
+    column = spelled_out(column)
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
-    if pa.types.is_nested(column.type):
+    if pa.types.is_nested(column.type) or pa.types.is_duration(column.type):
         column = pa.array(
             [None if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
         )

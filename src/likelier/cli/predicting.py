@@ -14,7 +14,7 @@ import likelier as lk
 from likelier.arrays import Array
 from likelier.cli import console
 from likelier.cli.costs import policy_over, read_costs
-from likelier.cli.output import check_outputs, is_parquet, write_table
+from likelier.cli.output import Format, check_outputs, write_table
 from likelier.cli.reading import table_from
 from likelier.data.cells import Kind, level_text
 from likelier.data.schema import unseen_gathered
@@ -27,6 +27,7 @@ Batches = Iterator[pa.RecordBatch]
 
 def predict(args: Namespace) -> None:
     check_outputs([args.output], [args.model, args.data, args.costs])
+    output = Format.of(args.output)
     if args.interval is not None and not 0 < args.interval < 1:
         raise ValueError(f"--interval lies between 0 and 1, such as 0.9, not {args.interval:g}.")
     loaded = lk.load(args.model)
@@ -46,6 +47,7 @@ def predict(args: Namespace) -> None:
             float(args.exposure) if args.exposure.replace(".", "", 1).isdecimal() else args.exposure
         )
     table = model.schema_.open(table_from(args, args.data))
+    output.require_room(table.n_rows)
     with unseen_gathered():
         if policy and is_classifier(model):
             parts = map(partial(_of_decisions, model.classes_), policy.decisions(table))
@@ -53,7 +55,7 @@ def predict(args: Namespace) -> None:
             describe = partial(_of_model, model, policy, args.interval, roles)
             chunks = table.chunks((), table.names, {})
             parts = chunks.map(lambda chunk: describe(chunk.as_table()))
-        records = _typed(table) if is_parquet(args.output) else table.records()
+        records = _typed(table) if output.is_typed else table.records()
         write_table(_joined(records, parts), args.output)
 
 
@@ -71,6 +73,17 @@ def _of_model(
     model: Any, policy: Any, level: float | None, roles: dict[str, Any], table: Table
 ) -> Columns:
     columns = {"prediction": model.predict(table, **roles)}
+    with unseen_gathered() as repeats:
+        columns |= _beside_prediction(model, policy, level, roles, table)
+        # The prediction has counted these rows' unseen levels.
+        repeats.clear()
+    return columns
+
+
+def _beside_prediction(
+    model: Any, policy: Any, level: float | None, roles: dict[str, Any], table: Table
+) -> Columns:
+    columns: Columns = {}
     if hasattr(model, "predict_dist") and not is_classifier(model):
         if level or policy or not np.isnan(getattr(model, "dispersion_", 0)).any():
             outcome = model.predict_dist(table, **roles)
@@ -116,10 +129,7 @@ def _typed(table: Any) -> Batches:
     if not names:
         yield from table.records()
         return
-    parts = table.chunks((), names, {}).map(
-        lambda chunk: {name: pa.array(chunk.cells(name), from_pandas=True) for name in names}
-    )
-    for given, typed in _aligned(table.records(), parts):
+    for given, typed in _aligned(table.records(), table.exact(names)):
         pairs = zip(given.schema.names, given.columns)
         yield pa.record_batch(
             {n: typed[n] if n in names and pa.types.is_string(c.type) else c for n, c in pairs}
