@@ -3,35 +3,26 @@
 Cells are a NumPy array of real numbers or truth values, or else an Arrow array.
 """
 
-from collections.abc import Callable
-from enum import Enum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array
+from likelier.data.kinds import MISSING, UNSEEN, Cells, Kind, Labels, Level, Where, level_text
 
-Cells: TypeAlias = Any
-Level: TypeAlias = str | int | float | bool
-Where: TypeAlias = Callable[[int], str]
-"""Names a cell's row as the user would find it, given its position among the cells."""
-
-MISSING = -1
-UNSEEN = -2
-
-
-class Kind(Enum):
-    NUMBER = "number"
-    DATE = "date"
-    TEXT = "text"
-    CATEGORY = "category"
-
-
-class Labels(NamedTuple):
-    codes: Index
-    """Each cell's position in `levels`, or `MISSING`."""
-    levels: list[Level]
-    """In no order. Some may have no cell."""
+__all__ = [
+    "MISSING",
+    "UNSEEN",
+    "Cells",
+    "Kind",
+    "Level",
+    "as_labels",
+    "as_numbers",
+    "kind_of",
+    "level_text",
+    "read_only",
+    "to_cells",
+]
 
 
 def to_cells(values: Any, column: str) -> Cells:
@@ -93,8 +84,3 @@ def as_labels(cells: Cells) -> Labels:
         codes[codes == len(levels) - 1] = MISSING
         levels = levels[:-1]
     return Labels(codes, levels.tolist())
-
-
-def level_text(level: object) -> str:
-    """How a level is written: 2.0 and 2 are one level, however a table stores them."""
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
