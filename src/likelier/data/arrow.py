@@ -26,14 +26,15 @@ def to_cells(values: Any, column: str) -> Cells:
         raise DataError(f"Complex data not supported: give {column!r} as two real columns.")
     try:
         cells = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        return _mixed_as_text(values, column)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return _mixed(values, column)
     # Intervals and periods, as pandas's own binning makes them, are labels.
     stored = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     return _as_text(values) if isinstance(stored, pa.BaseExtensionType) else cells
 
 
-def _mixed_as_text(values: Any, column: str) -> pa.Array:
+def _mixed(values: Any, column: str) -> pa.Array:
+    """Numbers of several types are numbers. Any other mixture is text."""
     import pandas as pd
 
     for row, value in enumerate(values):
@@ -42,6 +43,11 @@ def _mixed_as_text(values: Any, column: str) -> pa.Array:
                 f"Column {column!r} holds a {type(value).__name__} in row {row:,}, but each cell "
                 "of this argument must be a string, a number or a date."
             )
+    filled = [value for value in values if not pd.isna(value)]
+    numbers = all(isinstance(value, Real | Decimal | np.bool_) for value in filled)
+    # Whole numbers too long for Arrow are codes, which floats could not tell apart.
+    if numbers and not any(isinstance(value, int) and abs(value) >= 2**63 for value in filled):
+        return pa.array([None if pd.isna(v) else float(v) for v in values], pa.float64())
     return _as_text(values)
 
 
@@ -81,6 +87,9 @@ def as_numbers(cells: Cells, column: str, where: Where, *, date: bool) -> Array:
     if pa.types.is_temporal(cells.type):
         ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False)
         return ticks.to_numpy(zero_copy_only=False) / _TICKS_A_DAY[cells.type.unit]
+    if pa.types.is_decimal(cells.type):
+        # Arrow's own cast can miss the nearest float, so that 3.00 is no longer whole.
+        cells = cells.cast(pa.string())
     if cells.type != pa.float64():
         cells = cells.cast(pa.float64(), safe=False)
     return cells.to_numpy(zero_copy_only=False)
@@ -120,7 +129,9 @@ def as_labels(cells: Cells) -> Labels:
     codes = cells.indices.cast(pa.int32())
     codes = (codes.fill_null(MISSING) if codes.null_count else codes).to_numpy()
     levels = cells.dictionary.to_pylist()
-    if levels and not isinstance(levels[0], str | int | float):
+    if pa.types.is_decimal(cells.dictionary.type):
+        levels = [v if v is None else int(v) if v == int(v) else float(v) for v in levels]
+    elif levels and not isinstance(levels[0], str | int | float):
         levels = [None if level is None else str(level) for level in levels]
     absent = [at for at, level in enumerate(levels) if level is None or level != level]
     if absent:

@@ -18,6 +18,7 @@ __all__ = [
     "Level",
     "as_labels",
     "as_numbers",
+    "holds_numbers",
     "kind_of",
     "level_text",
     "read_only",
@@ -28,7 +29,12 @@ __all__ = [
 def to_cells(values: Any, column: str) -> Cells:
     """A NumPy array, list, or pandas, Polars or Arrow column, as cells."""
     if isinstance(values, list | tuple) or not hasattr(values, "null_count"):
+        if hasattr(getattr(values, "dtype", None), "fill_value"):
+            # Arrow takes neither pandas's sparse columns nor another machine's byte order.
+            values = np.asarray(values)
         dtype = getattr(values, "dtype", None)
+        if isinstance(dtype, np.dtype) and not dtype.isnative:
+            values = np.asanyarray(values).astype(dtype.newbyteorder("="))
         if dtype is None or isinstance(dtype, np.dtype):
             array = np.asarray(values)
             if array.dtype.kind in "biuf" and not np.ma.is_masked(values):
@@ -54,6 +60,18 @@ def kind_of(cells: Cells) -> Kind:
     from likelier.data import arrow
 
     return arrow.kind_of(cells.type)
+
+
+def holds_numbers(cells: Cells) -> bool:
+    """Whether the cells are stored as numbers or truth values, even under a categorical type."""
+    if isinstance(cells, np.ndarray):
+        return True
+    from likelier.data import arrow
+
+    return arrow.kind_of(getattr(cells.type, "value_type", cells.type)) not in (
+        Kind.TEXT,
+        Kind.DATE,
+    )
 
 
 def as_numbers(cells: Cells, column: str, where: Where, *, date: bool = False) -> Array:

@@ -10,17 +10,20 @@ from sklearn.exceptions import DataConversionWarning
 
 from likelier.arrays import Array, Mask
 from likelier.data.block import Block
-from likelier.data.cells import MISSING, Cells, as_labels, as_numbers, to_cells
-from likelier.data.names import find_columns
+from likelier.data.cells import MISSING, Cells, as_labels, as_numbers, holds_numbers, to_cells
+from likelier.data.names import Matcher, find_columns
+from likelier.data.successes import are_shares
 from likelier.data.table import Chunk, Table
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, warn
 
 _POSITIVE = {
-    "exposure": "an exposure must be positive. Correct it, or drop the row.",
+    "exposure": "an exposure must be positive, or zero with no events. Correct it, or drop the row.",
     "precision_weight": "a precision must be positive. To leave a row out, use sample_weight.",
-    "trials": "there must be at least one trial. Correct it, or drop the row.",
+    "trials": "trials must be positive, or zero with no successes. Correct it, or drop the row.",
 }
+_OPPORTUNITIES = ("exposure", "trials")
+"""Where one of these is zero, nothing can happen."""
 _NOT_FINITE = "infinity cannot be modelled. Correct it, or leave it empty if it is unknown."
 
 
@@ -35,6 +38,8 @@ class Layout:
     """Each role's column, or `None` where an array came beside the table."""
     labelled: bool = False
     """Whether the target holds classes."""
+    doubtful_dates: tuple[str, ...] = ()
+    """Those of `dates` that this table stores as something else."""
 
     def title(self, role: str) -> str:
         return self.roles.get(role) or role
@@ -57,7 +62,13 @@ class Layout:
             else:
                 roles[role] = as_numbers(cells, self.title(role), chunk.where)
         numbers = chunk.numbers(self.numeric, self.dates)
-        return Block(chunk.rows, roles, chunk.name_row, numbers, codes, tuple(levels))
+        block = Block(chunk.rows, roles, chunk.name_row, numbers, codes, tuple(levels))
+        for name in self.doubtful_dates:
+            if holds_numbers(cells := chunk.cells(name)):
+                values = as_numbers(cells, name, chunk.where)
+                problem = "the model was fitted on dates there. Give a date, such as '2024-12-31'."
+                block.refuse(~np.isnan(values), values, name, problem)
+        return block
 
     def check_weights(self, block: Block) -> bool:
         """Refuse a weight that cannot count repeats, and say whether all are above zero."""
@@ -71,17 +82,25 @@ class Layout:
     def weighted_rows(self, block: Block) -> Block:
         return block if self.check_weights(block) else block.take(np.flatnonzero(block.weight))
 
+    def rows_with_target(self, block: Block) -> Block:
+        if "y" not in block.roles:
+            return block
+        return _without(block, block.target == MISSING if self.labelled else np.isnan(block.target))
+
+    def rows_at_risk(self, block: Block) -> Block:
+        """A row with no exposure or no trials, in which nothing happened, carries nothing."""
+        for role in _OPPORTUNITIES:
+            if role in block.roles and "y" in block.roles and not block.roles[role].all():
+                nothing = Matcher(block.own_levels[-1]).find(0) if self.labelled else 0
+                block = _without(block, (block.roles[role] == 0) & (block.target == nothing))
+        return block
+
     def usable_rows(self, block: Block, missing: str) -> Block:
-        """Leave out the rows with no weight or no target, and apply the rule for missing cells."""
-        block = self.weighted_rows(block)
-        if "y" in block.roles:
-            absent = block.target == MISSING if self.labelled else np.isnan(block.target)
-            block = block.take(np.flatnonzero(~absent)) if absent.any() else block
+        """Leave out the rows that carry nothing, and apply the rule for missing cells."""
+        block = self.rows_at_risk(self.rows_with_target(self.weighted_rows(block)))
         if missing == "error":
             self.refuse_missing(block)
-        if missing == "drop" and (absent := missing_cells(block).any(axis=1)).any():
-            block = block.take(np.flatnonzero(~absent))
-        return block
+        return _without(block, missing_cells(block).any(axis=1)) if missing == "drop" else block
 
     def check_roles(self, block: Block) -> None:
         for role, values in block.roles.items():
@@ -94,7 +113,16 @@ class Layout:
                     problem = f"every row needs its {role}. Fill it in, or drop the row."
                     block.refuse(np.isnan(values), values, self.title(role), problem)
             if role in _POSITIVE and low <= 0:
-                block.refuse(values <= 0, values, self.title(role), _POSITIVE[role])
+                may_be_zero = role in _OPPORTUNITIES and "y" not in block.roles
+                bad = values < 0 if may_be_zero else values <= 0
+                block.refuse(bad, values, self.title(role), _POSITIVE[role])
+        if "trials" in block.roles and "y" in block.roles:
+            problem = (
+                "with trials the target counts successes. If it is a share, multiply it by the "
+                "trials."
+            )
+            shares = are_shares(block.target, block.roles["trials"])
+            block.refuse(shares, block.target, self.title("y"), problem)
 
     def check_numbers(self, block: Block) -> bool:
         """Refuse infinity, and say whether every number is there."""
@@ -127,6 +155,10 @@ class Layout:
             )
 
 
+def _without(block: Block, unwanted: Mask) -> Block:
+    return block.take(np.flatnonzero(~unwanted)) if unwanted.any() else block
+
+
 def missing_cells(block: Block) -> Mask:
     """Rows × columns: the numeric ones, and then the categorical."""
     if scipy.sparse.issparse(block.numbers):
@@ -153,13 +185,18 @@ def locate_roles(
 def _one_for_each_row(value: Any, role: str, n_rows: int) -> Cells:
     if np.isscalar(value):
         return np.broadcast_to(np.array(value, dtype=float), n_rows)
-    if not hasattr(value, "__len__") or hasattr(type(value), "to_delayed"):
+    if hasattr(type(value), "to_delayed"):
+        value = value.compute()
+    if scipy.sparse.issparse(value):
+        value = value.toarray()
+    elif not hasattr(value, "__len__"):
         value = np.asarray(value)
     shape = getattr(value, "shape", None) or (len(value), *np.shape(value[0] if len(value) else 0))
     if role == "y" and shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected; it was flattened."
         warn(message, DataConversionWarning)
-        value, shape = np.asarray(value)[:, 0], shape[:1]
+        value = (value if np.ma.isMaskedArray(value) else np.asarray(value))[:, 0]
+        shape = shape[:1]
     if shape != (n_rows,):
         raise DataError(
             f"{role} has shape {shape}, but the table has {counted(n_rows, 'row')}. Give one value "

@@ -44,13 +44,15 @@ def _cut(
 
 
 class MatrixTable:
-    """A NumPy array of numbers, or a SciPy sparse matrix. It is never copied whole."""
+    """A NumPy array of numbers, or a SciPy sparse matrix. Only a masked one is copied whole."""
 
     named = False
 
     def __init__(self, matrix: Any, name_row: RowNamer = name_by_position) -> None:
         self._name_row = name_row
         self.sparse = not isinstance(matrix, np.ndarray)
+        if type(matrix) is not np.ndarray and np.ma.is_masked(matrix):
+            matrix = matrix.astype(float).filled(np.nan)
         self._matrix = _canonical(matrix) if self.sparse else read_only(matrix)
         self.n_rows = matrix.shape[0]
         self.names = positional_names(matrix.shape[1])
@@ -169,11 +171,12 @@ class PandasTable(FrameTable):
     def __init__(self, frame: Any, name_row: RowNamer = name_by_position) -> None:
         labels = frame.columns.tolist()
         super().__init__(labels, len(frame), lambda at: frame[labels[at]], name_row)
-        self._frame = frame
+        self._frame, self.index = frame, frame.index
         self._dtypes = dict(zip(self.names, frame.dtypes.tolist()))
 
     def _is_float(self, name: str) -> bool:
-        return isinstance(self._dtypes[name], np.dtype) and self._dtypes[name].char in "fd"
+        dtype = self._dtypes[name]
+        return isinstance(dtype, np.dtype) and dtype.char in "fd" and dtype.isnative
 
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER if self._is_float(name) else super().kind(name)

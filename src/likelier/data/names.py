@@ -9,6 +9,8 @@ from functools import cached_property
 from likelier.data.cells import level_text
 from likelier.errors import DataError, listing
 
+_TRUTHS = {"false": "0", "true": "1"}
+
 
 def plain(text: str) -> str:
     """What is left of a name without its padding, its case, and a full stop at its end."""
@@ -16,10 +18,10 @@ def plain(text: str) -> str:
 
 
 def fold(text: str) -> object:
-    """As `plain`, and '2.0' and '2' fold alike."""
+    """As `plain`, and '2.0' and '2' fold alike, as do 'true' and '1'."""
     text = plain(text)
     try:
-        number = Decimal(text)
+        number = Decimal(_TRUTHS.get(text, text))
     except InvalidOperation:
         return text
     return number if number.is_finite() else text

@@ -56,13 +56,12 @@ def _as_table(X: Any) -> Table:
         return PolarsTable(X)
     if hasattr(X, "collect_schema"):
         return _as_table(X.collect())
-    if np.ma.is_masked(X):
-        return _from_array(X.astype(float).filled(np.nan))
-    array = np.asarray(X)
+    array = X if np.ma.isMaskedArray(X) else np.asarray(X)
     if array.dtype.names:
         return _as_table({name: array[name] for name in array.dtype.names})
     # NumPy would write the numbers of a mixed list as text.
-    return _from_array(np.asarray(X, dtype=object) if array.dtype.kind == "U" else array)
+    mixed = array.dtype.kind == "U" and array is not X
+    return _from_array(np.asarray(X, dtype=object) if mixed else array)
 
 
 def _from_array(array: np.ndarray) -> Table:

@@ -146,7 +146,8 @@ class Schema:
                         f"Column {name!r} holds dates, but it held numbers when the model was "
                         "fitted. Convert it as the training table's was."
                     )
-        return Layout(numeric, dates, categorical, roles, labelled)
+        doubtful = tuple(name for name in dates if table.kind(name) is not Kind.DATE)
+        return Layout(numeric, dates, categorical, roles, labelled, doubtful)
 
     def _spelling(self, table: Table, roles: dict[str, str | None], model: str) -> dict[str, str]:
         if self.named and table.named:

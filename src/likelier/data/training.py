@@ -238,11 +238,14 @@ def _left_out_notes(
     if census and census.rows == table.n_rows:
         return []
 
-    def count(block: Block) -> tuple[int, int]:
-        weighted, aimed = layout.weighted_rows(block), layout.usable_rows(block, "keep")
-        return len(weighted) - len(aimed), len(aimed) - len(layout.usable_rows(aimed, missing))
+    def count(block: Block) -> Array:
+        weighted = layout.weighted_rows(block)
+        aimed = layout.rows_with_target(weighted)
+        stages = weighted, aimed, layout.rows_at_risk(aimed), layout.usable_rows(aimed, missing)
+        return -np.diff(list(map(len, stages)))
 
-    reasons = f"no value for {layout.title('y')!r}", "missing cells"
+    nothing = "no trials" if "trials" in layout.roles else "no exposure and no events"
+    reasons = f"no value for {layout.title('y')!r}", nothing, "missing cells"
     return [
         Note(f"Left out {counted(rows, 'row')} with {reason}.")
         for rows, reason in zip(layout.blocks(table, given).reduce(count), reasons)

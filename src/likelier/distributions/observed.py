@@ -7,6 +7,7 @@ import numpy as np
 
 from likelier.arrays import Array, Mask
 from likelier.data.moments import Moments
+from likelier.data.successes import are_shares
 from likelier.errors import DataError
 
 
@@ -41,7 +42,9 @@ class Observed:
 
     def out_of(self, trials: Any) -> Self:
         beyond = ~(self.values <= np.asarray(trials))
-        return self.unsigned("a count").refusing(beyond, "successes cannot outnumber the trials")
+        shares = are_shares(self.values, np.asarray(trials))
+        counts = self.unsigned("a count").refusing(shares, "successes are counts, not shares")
+        return counts.refusing(beyond, "successes cannot outnumber the trials")
 
     def total(self, terms: Any = None) -> Array:
         """The weighted sum of the values, or of some terms that broadcast against them."""

@@ -1,6 +1,6 @@
 """What the classifiers that work by Bayes' rule share: likelihood × prior, over the evidence."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -48,7 +48,8 @@ class GenerativeClassifier(Classifier):
         assert training.class_weights is not None
         if given is None:
             return training.class_weights / training.class_weights.sum()
-        if isinstance(given, Mapping):
+        if hasattr(given, "items"):
+            given = dict(given.items())
             places = list(map(Matcher(given).find, classes))
             shares = list(given.values())
             matches = None not in places and len(shares) == len(classes)

@@ -179,9 +179,12 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         """The mixture's mean. An `exposure` or `offset` that the fit used is needed here too."""
         X, roles = self._roles_for(X, roles, ("exposure", "offset"))
         link = LINKS[self.components_.link]
-        return self._apply(
-            lambda b: self.weights_ @ link.mean(self._scores(self._design(b))), X, **roles
-        )
+
+        def mean(block: Block) -> Array:
+            design = self._design(block)
+            return outcomes.where_exposed(design, self.weights_ @ link.mean(self._scores(design)))
+
+        return self._apply(mean, X, **roles)
 
     def predict_dist(self, X: Any, plug_in: bool = False, **roles: Any) -> Blend:
         """The mixture of the components' distributions, each at its point estimate."""
