@@ -29,6 +29,7 @@ from likelier.models.linear.outcomes import (
     prepared,
     require_two_outcomes,
     task_of,
+    where_exposed,
 )
 from likelier.models.linear.scored import Scorer
 from likelier.solvers.linear.estimate import MAX_HESSIAN, Request
@@ -127,7 +128,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         return eta, mu
 
     def _mean(self, design: Design) -> Array:
-        return self._checked(design, self._point)[1]
+        return where_exposed(design, self._checked(design, self._point)[1])
 
     def _predict(self, X: Any, **given: Any) -> Array:
         X, roles = self._new_roles(X, given, ())
@@ -148,9 +149,9 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
             design = self._design(self.terms_, block)
             eta = self._checked(design, scorer)[0]
             variance = np.zeros(len(block)) if plug_in else scorer.covariance(design)[:, 0, 0]
-            return np.array(
-                [eta, dispersion * np.maximum(variance, 0), dispersion / design.fit_weight]
-            ).T
+            with np.errstate(divide="ignore"):
+                noise = dispersion / design.fit_weight
+            return np.array([eta, dispersion * np.maximum(variance, 0), noise]).T
 
         eta, variance, noise = np.asarray(self._apply(describe, X, **roles)).T
         df = np.inf if plug_in else self.quality_.df

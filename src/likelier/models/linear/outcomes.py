@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.linear.design import Design
 from likelier.data.linear.terms import Terms
@@ -15,6 +16,9 @@ from likelier.distributions.families import Binomial, Family, Gaussian
 from likelier.errors import DataError, listing
 from likelier.models.base import require_two_classes
 from likelier.solvers.linear.task import Target, Task
+
+_NEXT_TO_NOTHING = 1e-100
+"""Stands for an exposure of zero, so that scores stay finite."""
 
 
 def is_least_squares(family: Family, link: str) -> bool:
@@ -56,7 +60,8 @@ def prepared(terms: Terms, family: Family, block: Block) -> Design:
     if "y" in roles and family.range.low > -np.inf:
         _check_target(design, family, terms.schema.title("y"))
     if "exposure" in roles:
-        roles["offset"] = np.log(roles["exposure"]) + roles.get("offset", 0.0)
+        exposure = np.where(roles["exposure"] > 0, roles["exposure"], _NEXT_TO_NOTHING)
+        roles["offset"] = np.log(exposure) + roles.get("offset", 0.0)
     if "trials" in roles and "y" in roles:
         roles["y"] = roles["y"] / roles["trials"]
     if "trials" in roles or "precision_weight" in roles:
@@ -64,6 +69,11 @@ def prepared(terms: Terms, family: Family, block: Block) -> Design:
             design.weight * roles.get("trials", 1) * roles.get("precision_weight", 1)
         )
     return design if len(roles) == len(design.roles) else replace(design, roles=roles)
+
+
+def where_exposed(design: Design, mean: Array) -> Array:
+    """The mean, which is exactly zero in a row that has no exposure."""
+    return mean * (design.roles["exposure"] > 0) if "exposure" in design.roles else mean
 
 
 def _check_target(design: Design, family: Family, column: str) -> None:
