@@ -62,7 +62,8 @@ class Judge:
         levels = expected if isinstance(expected, tuple) else None
         if expected is Kind.TEXT or (levels and isinstance(levels[-1], str)):
             return self._text(seen, levels)
-        if expected is Kind.NUMBER or expected is Kind.DATE:
+        # True and false serve for a number, as 1 and 0.
+        if expected is Kind.DATE or (expected is Kind.NUMBER and kind is not Kind.CATEGORY):
             kind = expected
         if kind is Kind.CATEGORY:
             return Column(kind, truth=True)
