@@ -12,6 +12,7 @@ from likelier.data.cells import Level, level_text
 from likelier.data.layout import Layout, missing_cells
 from likelier.data.names import Matcher, plain
 from likelier.data.spread import Spread
+from likelier.data.weights import sum_of_squares
 from likelier.errors import DataError, listing
 
 MAX_LEVELS = 200_000
@@ -85,6 +86,7 @@ class Census(NamedTuple):
 
     rows: int
     weight: float
+    squared_weight: float
     spread: Spread
     tallies: tuple[Tally, ...]
     """Each categorical column's, and then the classes'."""
@@ -100,4 +102,4 @@ class Census(NamedTuple):
         tallies = tuple(Tally.of(*column, w) for column in zip(coded, block.own_levels))
         holes = spread.absent.any() or any(tally.absent for tally in tallies)
         incomplete = int(missing_cells(block).any(axis=1).sum()) if holes else 0
-        return cls(len(block), float(w.sum()), spread, tallies, incomplete)
+        return cls(len(block), float(w.sum()), sum_of_squares(block), spread, tallies, incomplete)

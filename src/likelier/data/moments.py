@@ -76,6 +76,12 @@ class GroupMoments:
         mean = np.where(self.weight[:, None] > 0, self.mean + step, other.mean)
         return type(self)(weight, mean, self.scatter + other.scatter + between)
 
+    def times(self, factor: float) -> Self:
+        """As if every weight were multiplied."""
+        if factor == 1:
+            return self
+        return type(self)(factor * self.weight, self.mean, factor * self.scatter)
+
     def overall(self) -> Spread:
         """Each column's, over the rows of every group."""
         # Gaps from one group's mean are exactly zero in a constant column.

@@ -53,6 +53,12 @@ class Spread:
             scatter = self.scatter + other.scatter + self.weight * share * gap * gap
         return type(self)(weight, self.mean + share * gap, scatter, self.absent + other.absent)
 
+    def times(self, factor: float) -> Self:
+        """As if every weight were multiplied."""
+        return type(self)(
+            factor * self.weight, self.mean, factor * self.scatter, factor * self.absent
+        )
+
     @property
     def sd(self) -> Array:
         """With divisor n."""

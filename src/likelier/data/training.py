@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind, Level, kind_of
 from likelier.data.census import MAX_LEVELS, Census, Look, Tally
+from likelier.data.identifiers import Codes, differs_on_nearly_every_row, find_codes
 from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import MatrixTable
 from likelier.data.names import find_columns
@@ -18,6 +19,7 @@ from likelier.data.opening import open_table
 from likelier.data.schema import Schema
 from likelier.data.spread import Spread
 from likelier.data.table import Table
+from likelier.data.weights import kish_factor, with_weights_times
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted, listing
 
@@ -26,7 +28,6 @@ TargetKind = Literal["labels", "numbers", "either", "none"]
 # Squares and their inverses must stay well inside float64.
 LARGEST_SCALE = 1e100
 _AGGREGATING_ROLES = {"sample_weight", "exposure", "trials"}
-_MANY_ROWS, _NEARLY_ALL = 50, 0.95
 
 
 class Note(NamedTuple):
@@ -49,6 +50,29 @@ class Training:
     class_weights: Array | None
     incomplete_rows: int
     notes: tuple[Note, ...]
+    squared_weight: float
+    """The sum of the squares of the weights as they were given."""
+    weight_scale: float = 1.0
+    """What the given weights were multiplied by, in the blocks and in every other total here."""
+
+    def at_effective_size(self) -> Self:
+        """With weights as given scaled up to Kish's effective size, if they sum to less."""
+        if (factor := kish_factor(self.weight, self.squared_weight)) == 1:
+            return self
+        note = Note(
+            f"The weights sum to {self.weight:.4g}, but are worth {factor * self.weight:,.1f} rows "
+            f"(Kish's effective size), so the fit multiplied them by {factor:.4g}."
+        )
+        return replace(
+            self,
+            blocks=with_weights_times(factor, self.blocks),
+            weight=factor * self.weight,
+            spread=self.spread.times(factor),
+            level_weights=tuple(factor * weights for weights in self.level_weights),
+            class_weights=None if self.class_weights is None else factor * self.class_weights,
+            notes=(*self.notes, note),
+            weight_scale=factor,
+        )
 
 
 def read_training(
@@ -58,14 +82,19 @@ def read_training(
     target: TargetKind,
     features: Sequence[str] | None = None,
     categorical: Iterable[str | int] | None = None,
+    named: Iterable[str] = (),
+    codes: Literal["categories", "left out", "numbers"] = "categories",
+    scale_weights: bool = True,
     missing: str = "keep",
     look: Look = Look.MEASURE,
 ) -> Training:
     """Read a table for fitting.
 
     `arguments` are the roles: `y`, `sample_weight` and so on, each an array, a column's name or
-    `None`. `features` defaults to every other column. Rows with missing cells stay, unless
-    `missing` is "drop" or "error".
+    `None`. `features` defaults to every other column but identifiers, which no column is if the
+    user has `named` it. `codes` says what becomes of postcodes and the like, and "numbers" keeps
+    numeric identifiers too. Rows with missing cells stay, unless `missing` is "drop" or "error".
+    Without `scale_weights`, weights stay as given, even if they are below their effective size.
     """
     table = open_table(X)
     roles, given = locate_roles(table, arguments)
@@ -73,22 +102,31 @@ def read_training(
     if marked := _marked(table, categorical):
         table = open_table(table, dict.fromkeys(marked, Kind.CATEGORY))
     layout = _lay_out(table, offered, marked, roles, given, target)
-    notes = []
+    named = {*marked, *named}
+
+    found = Codes() if features or codes == "numbers" else find_codes(table, layout, given, named)
+    if codes == "left out":
+        found = Codes(found.identifiers + found.categories)
+    if any(found):
+        table = open_table(table, dict.fromkeys(found.categories, Kind.CATEGORY))
+        used = tuple(name for name in offered if name not in found.identifiers)
+        layout = _lay_out(table, used, marked + found.categories, roles, given, target)
 
     blocks, census = _count(table, layout, given, missing, look)
+    unique = []
     if features is None and not _AGGREGATING_ROLES & roles.keys():
-        identifiers = [
+        unique = [
             name
             for name, tally in zip(layout.categorical, census.tallies)
-            if name not in marked
-            and table.kind(name) is Kind.TEXT
-            and _is_identifier(tally, census)
+            if name not in named
+            and (name in found.categories or table.kind(name) is Kind.TEXT)
+            and differs_on_nearly_every_row(tally, census)
         ]
-        if identifiers:
-            notes.append(_identifier_note(identifiers))
-            others = tuple(name for name in layout.categorical if name not in identifiers)
-            layout = replace(layout, categorical=others)
-            blocks, census = _count(table, layout, given, missing)
+    if unique:
+        others = tuple(name for name in layout.categorical if name not in unique)
+        layout = replace(layout, categorical=others)
+        blocks, census = _count(table, layout, given, missing)
+    notes = _identifier_notes(found, unique)
     schema = Schema(
         offered,
         table.named,
@@ -102,7 +140,8 @@ def read_training(
         missing=missing,
     )
     notes += _left_out_notes(table, layout, given, missing, census)
-    return _with_levels(schema, blocks, _in_one_case(table, schema, census), notes)
+    training = _with_levels(schema, blocks, _in_one_case(table, schema, census), notes)
+    return training.at_effective_size() if scale_weights else training
 
 
 def read_more(
@@ -111,7 +150,7 @@ def read_more(
     """Read a further batch of training rows, whose levels and classes may be new.
 
     `known` holds the level weights so far, and then any class weights. In the result, those
-    weights and the schema cover every batch, and all else this batch alone.
+    weights and the schema cover every batch, and all else this batch alone. Weights stay as given.
     """
     table = schema.open(X)
     roles, given = locate_roles(table, arguments)
@@ -152,6 +191,7 @@ def _with_levels(
         class_weights,
         census.incomplete_rows,
         tuple(notes),
+        census.squared_weight,
     )
 
 
@@ -253,17 +293,28 @@ def _left_out_notes(
     ]
 
 
-def _is_identifier(tally: Tally, census: Census) -> bool:
-    filled = census.rows - tally.absent
-    return filled >= _MANY_ROWS and tally.distinct >= _NEARLY_ALL * filled
-
-
-def _identifier_note(names: list[str]) -> Note:
-    return Note(
-        f"Left out {listing(names)}: text that differs on nearly every row is an identifier. To "
-        "keep such a column, mark it as categorical.",
-        DataWarning,
-    )
+def _identifier_notes(codes: Codes, unique: list[str]) -> list[Note]:
+    notes = []
+    if codes.identifiers:
+        text = (
+            f"Left out {listing(codes.identifiers)}: by its name and its whole numbers, such a "
+            "column is an identifier or a code, and measures nothing. To keep it, name it in a "
+            "formula, mark it as categorical, or rename it."
+        )
+        notes.append(Note(text, DataWarning))
+    if categories := [name for name in codes.categories if name not in unique]:
+        text = (
+            f"Took {listing(categories)} for a category: by its name and its whole numbers, such a "
+            "column holds codes. To keep it as a number, name it in a formula, or rename it."
+        )
+        notes.append(Note(text))
+    if unique:
+        text = (
+            f"Left out {listing(unique)}: a label that differs on nearly every row is an "
+            "identifier. To keep such a column, mark it as categorical."
+        )
+        notes.append(Note(text, DataWarning))
+    return notes
 
 
 def check_scales(spread: Spread, names: Sequence[str]) -> None:

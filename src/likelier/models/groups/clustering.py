@@ -12,6 +12,7 @@ from likelier.data.block import Block
 from likelier.data.pieces import by_pieces, piecewise
 from likelier.data.schema import Unseen, warn_of_unseen
 from likelier.data.training import Note, Training
+from likelier.data.weights import kish_factor
 from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.distributions.gaussians import Gaussians
 from likelier.distributions.laws import LawPart
@@ -147,13 +148,16 @@ class ProductMixture(DensityMixin, HiddenComponents):
         return self._in_pieces(lambda b: self._log_density(b, self._posterior(b)[1]), X)
 
     def _totals(self, X: Any, sample_weight: Any) -> Array:
-        """The log-likelihood, the memberships' entropy, all rows' weight, and scored rows'."""
+        """The log-likelihood, the memberships' entropy, all rows' weight, and scored rows'.
+
+        The weights are scaled as a fit's are.
+        """
 
         def summarize(block: Block) -> Array:
             w, (shares, evidence) = block.weight, self._posterior(block)
             density = self._log_density(block, evidence)
             entropy = -(shares * np.log(np.maximum(shares, 1e-300))).sum(axis=0)
-            return np.array([np.nan_to_num(density), entropy, w * 0 + 1, density == density]) @ w
+            return np.array([np.nan_to_num(density), entropy, w * 0 + 1, density == density, w]) @ w
 
         unseen: Unseen = []
         X = self._schema.open(X)
@@ -163,7 +167,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
         warn_of_unseen(unseen)
         if not totals[3]:
             raise DataError("No row has both a weight and a value, so there is nothing to score.")
-        return totals
+        return totals[:4] * kish_factor(totals[2], totals[4])
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`, over the rows that have one."""

@@ -43,8 +43,9 @@ def _read(
     roles: Mapping[str, Any],
     target: TargetKind,
     coded: list[Any],
-    look: Look,
+    **options: Any,
 ) -> tuple[Training, list[Level]]:
+    """`options` go to `read_training`."""
     require_choice("missing", model.missing, ("integrate", "drop", "error"))
     if (marked := model.categorical) is not None:
         coded = [*coded, *([marked] if isinstance(marked, str) else marked)]
@@ -62,7 +63,7 @@ def _read(
         target=target,
         categorical=coded or None,
         missing=model.missing,
-        look=look,
+        **options,
     )
     return (
         known_labels.from_column(training, labels) if isinstance(labels, str) else (training, names)
@@ -82,9 +83,8 @@ def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKin
     if default == "categorical":
         taken = [value for value in roles.values() if isinstance(value, str)]
         coded = [name for name in X.names if name not in taken]
-    training, labels = _read(
-        model, X, roles, target, coded, Look.CHECK if X.sparse else Look.MEASURE
-    )
+    look = Look.CHECK if X.sparse else Look.MEASURE
+    training, labels = _read(model, X, roles, target, coded, named=named, look=look)
     schema = training.schema
     _require_numbers(schema, named)
     by_kind: dict[str, Any] = {}
@@ -134,17 +134,18 @@ def read_numbers(
     roles: Mapping[str, Any],
     target: TargetKind,
     alternative: str,
-    look: Look = Look.MEASURE,
+    **options: Any,
 ) -> Columns:
     """Read a table for a model of numbers alone. `alternative` names one that takes more."""
     X, name = open_table(X), type(model).__name__
     if X.sparse:
         raise DataError(f"{name} cannot take a sparse matrix. Use {alternative}, or make it dense.")
-    training, labels = _read(model, X, roles, target, [], look)
+    training, labels = _read(model, X, roles, target, [], codes="left out", **options)
     if training.schema.categorical or not training.schema.numeric:
         raise DataError(
             f"Column {listing(training.schema.categorical or training.schema.features)} holds text "
-            f"or categories, and {name} models numbers alone. Use {alternative}, or leave it out."
+            f"or categories or codes, and {name} models numbers alone. Use {alternative}, or "
+            "leave it out."
         )
     return Columns(training, np.arange(len(training.schema.numeric)), (), labels)
 

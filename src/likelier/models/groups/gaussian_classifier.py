@@ -134,7 +134,10 @@ class GaussianClassifier(generative.GenerativeClassifier):
             return self._solve(training, moments)
 
     def _read(self, X: Any, roles: dict[str, Any], look: Look) -> Training:
-        return columns.read_numbers(self, X, roles, "labels", "NaiveBayes", look).training
+        """Weights stay as given until `_solve`, since a later batch can change their scale."""
+        return columns.read_numbers(
+            self, X, roles, "labels", "NaiveBayes", look=look, scale_weights=False
+        ).training
 
     def _with_earlier(
         self, batch: Training, moments: GroupMoments
@@ -148,7 +151,10 @@ class GaussianClassifier(generative.GenerativeClassifier):
         scatter[at if len(scatter) == len(weight) else 0] = earlier.scatter
         whole = GroupMoments(weight, mean, scatter).merge(moments)
         rows, spread = self.n_rows_ + batch.n_rows, self._spread.merge(batch.spread)
-        return replace(batch, n_rows=rows, weight=whole.weight.sum(), spread=spread), whole
+        # A model that has no record of its squared weights took them for counts.
+        squares = getattr(self, "_squared_weight", earlier.weight.sum()) + batch.squared_weight
+        batch = replace(batch, n_rows=rows, spread=spread, squared_weight=squares)
+        return replace(batch, weight=whole.weight.sum()), whole
 
     def _moments(self, training: Training) -> GroupMoments | None:
         """Of the complete rows."""
@@ -167,7 +173,9 @@ class GaussianClassifier(generative.GenerativeClassifier):
         blocks = training.blocks.derive(solver.complete_rows) if holes else training.blocks
         return solver.class_moments(blocks, count, structures)
 
-    def _solve(self, training: Training, moments: GroupMoments | None) -> Self:
+    def _solve(self, given: Training, given_moments: GroupMoments | None) -> Self:
+        training = given.at_effective_size()
+        moments = given_moments and given_moments.times(training.weight_scale)
         schema, spread, weight = training.schema, training.spread, training.class_weights
         assert weight is not None
         priors, structures = self._class_priors(training), structures_named(self.covariance_type)
@@ -219,8 +227,8 @@ class GaussianClassifier(generative.GenerativeClassifier):
 
         product = Product(priors, (NormalPart(kept, estimate.gaussians, code, sd),))
         self._adopt(training, product, basis, estimate.intensity, cells)
-        self._moments_so_far, self._spread = moments, spread
-        self._fitted_type = self.covariance_type
+        self._moments_so_far, self._spread = given_moments, given.spread
+        self._squared_weight, self._fitted_type = given.squared_weight, self.covariance_type
         self.covariance_type_ = name_chosen(self.covariance_type, code)
         self._selection, self.converged_ = selection, converged
         self.n_iter_ = len(climb.objectives) - 1 if climb else 1

@@ -71,7 +71,8 @@ class GenerativeClassifier(Classifier):
     ) -> None:
         assert training.class_weights is not None
         self._forget_fit()
-        self.product_, self.basis_, self.class_count_ = product, basis, training.class_weights
+        self.product_, self.basis_ = product, basis
+        self.class_count_ = training.class_weights / training.weight_scale
         self.class_prior_, self.shrinkage_, self._cells_seen = product.weights, intensity, seen
 
     @property

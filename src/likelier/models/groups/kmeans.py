@@ -131,9 +131,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             labels = lloyd.steps.labels(centres) if whole else None
         self._forget_fit()
         self.cluster_centers_, self.n_clusters_, self.metric_ = centres, len(centres), self.metric
-        self.cluster_sizes_ = found.last.sizes[order]
-        self.cluster_inertias_ = metric.inertia(found.last.costs[order])
-        self.history_ = metric.inertia(np.array(found.history))
+        # Sizes and inertias are reported in the weights as they were given.
+        scale = training.weight_scale
+        self.cluster_sizes_ = found.last.sizes[order] / scale
+        self.cluster_inertias_ = metric.inertia(found.last.costs[order]) / scale
+        self.history_ = metric.inertia(np.array(found.history)) / scale
+        gaps = [gap._replace(inertia=gap.inertia / scale) for gap in gaps]
         self.inertia_, self.n_iter_ = float(self.history_[-1]), len(found.history) - 1
         self.converged_, self.spread_, self.filler_ = bool(found.converged), spread, filler
         self.gaps_ = {name: np.array(column) for name, column in zip(Gap._fields, zip(*gaps))}
@@ -224,13 +227,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             raise DataError("KMeans takes no sparse matrix. Make it dense, as TruncatedSVD does.")
         roles = {"sample_weight": sample_weight}
         training = read_training(
-            table, roles, target="none", categorical=self.categorical, missing=self.missing
+            table,
+            roles,
+            target="none",
+            categorical=self.categorical,
+            named=getattr(self.init, "columns", ()),
+            codes="left out",
+            missing=self.missing,
         )
         schema = training.schema
         if schema.categorical or not schema.numeric:
             raise DataError(
                 f"Column {listing(schema.categorical or schema.features)} holds text or "
-                "categories, which have no distance. Leave it out, or use lk.Mixture."
+                "categories or codes, which have no distance. Leave it out, or use lk.Mixture."
             )
         return training
 
@@ -272,11 +281,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _implied_filler(self) -> Filler:
         """For a fit on complete rows, in which columns are related through the clusters alone."""
-        mean, weight = self.spread_.mean, float(self.cluster_sizes_.sum())
+        mean, weight = self.spread_.mean, float(self.spread_.weight.max())
         if self.metric_ == "cosine" or len(mean) > MAX_COLUMNS:
             return Filler(weight, mean, None)
         gaps = (self.cluster_centers_ - mean) * (self.spread_.scatter > 0)
-        covariance = gaps.T * (self.cluster_sizes_ / weight) @ gaps
+        covariance = gaps.T * (self.cluster_sizes_ / self.cluster_sizes_.sum()) @ gaps
         np.fill_diagonal(covariance, np.maximum(np.diag(covariance), self.spread_.sd**2))
         return Filler(weight, mean, covariance)
 

@@ -230,7 +230,13 @@ def em(
     if isinstance(data, list | tuple | np.ndarray) or hasattr(data, "to_frame"):
         data = _as_table(data)
     training = read_training(
-        data, {"sample_weight": sample_weight}, target="none", categorical=categorical
+        data,
+        {"sample_weight": sample_weight},
+        target="none",
+        categorical=categorical,
+        # The user's model asks for its numbers by name, and gives weights its own meaning.
+        codes="numbers",
+        scale_weights=False,
     )
     adapted, rows, seed = (
         _Adapted(model, training.schema),

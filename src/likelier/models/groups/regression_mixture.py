@@ -10,6 +10,7 @@ from likelier.data.block import Block
 from likelier.data.linear.design import Design
 from likelier.data.schema import Unseen, warn_of_unseen
 from likelier.data.training import Note
+from likelier.data.weights import kish_factor, sum_of_squares
 from likelier.distributions.blend import Blend
 from likelier.distributions.families import FAMILIES, Binomial, NegativeBinomial
 from likelier.distributions.links import LINKS
@@ -234,10 +235,13 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
         roles |= self._roles(X, {"sample_weight": sample_weight})
 
-        def summarize(block: Block) -> tuple[float, float]:
-            return float(self._posterior(block)[:, 0] @ block.weight), float(block.weight.sum())
+        def summarize(block: Block) -> tuple[float, float, float]:
+            w = block.weight
+            return float(self._posterior(block)[:, 0] @ w), float(w.sum()), sum_of_squares(block)
 
-        return self._total(summarize, X, y, **roles)
+        total, weight, squares = self._total(summarize, X, y, **roles)
+        factor = kish_factor(weight, squares)
+        return factor * total, factor * weight
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any) -> float:
         """The mean of `score_samples`. R² would reward a mean that lies between the components."""

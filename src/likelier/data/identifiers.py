@@ -1,0 +1,162 @@
+"""Columns that name rows, or things, and so measure nothing."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.block import Block
+from likelier.data.cells import Cells
+from likelier.data.census import Census, Tally
+from likelier.data.layout import Layout
+from likelier.data.table import Table
+from likelier.data.weights import kish_factor, sum_of_squares
+
+_MANY_ROWS, _NEARLY_ALL = 50, 0.95
+_MANY_CODES = 30
+"""Fewer codes than this, which recur, name kinds or places that new rows will share."""
+_RECURRING = 2.0
+"""The mean weight of a code that recurs."""
+_SMALLEST = 1024
+"""A column is judged by this many of its smallest values, which no order of the rows changes."""
+_SPARSEST = 5
+"""The mean gap between row numbers, in a fifth of a table that was held out."""
+_LARGE_CODE = 100
+"""Counts that all lie above this would take more than a few values."""
+_EXACT = 2.0**53
+"""Past this, floats cannot tell codes apart."""
+
+_WORD = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+|#")
+_THING = (
+    "account|acct|applicant|application|article|badge|booking|borrower|branch|buyer|card|case|"
+    "claim|client|company|contact|contract|cust|customer|device|doc|document|donor|driver|emp|"
+    "employee|event|firm|guest|hospital|household|hh|incident|invoice|item|listing|loan|member|"
+    "merchant|movie|order|part|participant|passenger|patient|payment|person|phone|player|policy|"
+    "product|property|receipt|record|ref|reference|registration|request|reservation|respondent|"
+    "row|sample|school|seller|serial|session|shipment|shop|site|staff|stock|store|student|subj|"
+    "subject|subscriber|supplier|ticket|tracking|transaction|txn|user|vehicle|vendor|visitor"
+)
+_ID = "id|uid|uuid|guid|identifier|sku|ssn|isbn"
+_NUMBER = "no|nr|num|nbr|number|#"
+_QUANTITY = re.compile(r"^(n|num|no of|number of)\b.|\b(count|per|by|mean|avg|sum|total|has|is)\b")
+"""A name such as 'orders per customer id' is of a measurement."""
+
+
+class _Claim(Enum):
+    """What a name says of its column. Each pattern is matched to the name's words."""
+
+    POSTCODE = r"(.* )?(zip|zip ?code|post ?code|postal|postal ?code|pin ?code|plz|zcta)( \d| cd)?"
+    IDENTIFIER = (
+        rf"(.* )?({_ID}|({_THING}) ?(id|key|ref|code))( ?({_NUMBER}|code)| \d+| [xy])?"
+        rf"|id ?({_THING})|row ?names?|unnamed 0( \d+)?|index level \d+"
+    )
+    NUMBERED = rf"(.* )?({_THING}) ?({_NUMBER})"
+    """It may also be a count, or a place in a short series, as a customer's third order is."""
+    VAGUE = rf"{_NUMBER}|index|idx|key|obs|level 0|id \w+|(s|sl|sr) ?no|{_THING}"
+    """It is often a measurement, so only values that never recur make it an identifier."""
+
+
+class _Verdict(Enum):
+    NUMBER = auto()
+    CATEGORY = auto()
+    IDENTIFIER = auto()
+
+
+_CLAIMS = re.compile("|".join(f"(?P<{claim.name}>{claim.value})" for claim in _Claim))
+
+
+@lru_cache(maxsize=4096)
+def _claim_of(name: str) -> _Claim | None:
+    words = " ".join(_WORD.findall(name)).lower()
+    found = _CLAIMS.fullmatch(words)
+    return _Claim[str(found.lastgroup)] if found and not _QUANTITY.search(words) else None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Values:
+    """A column's smallest distinct values, with the rows and the weight that each has."""
+
+    values: Array
+    rows: Array
+    weights: Array
+    whole: bool
+
+    @classmethod
+    def of(cls, values: Array, rows: Array, weights: Array, whole: bool = True) -> Self:
+        seen = ~np.isnan(values)
+        distinct, places = np.unique(values[seen], return_inverse=True)
+        whole = whole and bool((np.isfinite(distinct) & (distinct == np.rint(distinct))).all())
+        rows, weights = (np.bincount(places, each[seen])[:_SMALLEST] for each in (rows, weights))
+        return cls(distinct[:_SMALLEST], rows, weights, whole)
+
+    def merge(self, other: Self) -> Self:
+        return self.of(
+            np.append(self.values, other.values),
+            np.append(self.rows, other.rows),
+            np.append(self.weights, other.weights),
+            self.whole and other.whole,
+        )
+
+    def verdict(self, claim: _Claim, weight_scale: float) -> _Verdict:
+        count = len(self.values)
+        if not self.whole or set(self.values[:3]) <= {0, 1}:
+            return _Verdict.NUMBER
+        if claim is _Claim.POSTCODE:
+            return _Verdict.CATEGORY
+        if claim is _Claim.VAGUE:
+            # Measurements that never recur are spread thinly, and row numbers are not.
+            dense = np.ptp(self.values) < _SPARSEST * count
+            once = count >= _MANY_CODES and self.rows.max() == 1
+            return _Verdict.IDENTIFIER if once and dense else _Verdict.NUMBER
+        # Counting weight, not rows, gives weights and repeated rows the same verdict.
+        recurs = weight_scale * self.weights.mean() >= _RECURRING
+        if count >= _MANY_CODES or np.abs(self.values).max() >= _EXACT or not recurs:
+            return _Verdict.IDENTIFIER
+        coded = claim is _Claim.IDENTIFIER or self.values[0] >= _LARGE_CODE
+        return _Verdict.CATEGORY if coded else _Verdict.NUMBER
+
+
+class Codes(NamedTuple):
+    """Numeric columns whose name and values both say that they are no measurement."""
+
+    identifiers: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+
+
+def find_codes(
+    table: Table, layout: Layout, given: Mapping[str, Cells], named: Collection[str]
+) -> Codes:
+    """Only columns with a telling name are read. Those that the user `named` are left alone."""
+    claims = {
+        name: claim
+        for name in (layout.numeric if table.named else ())
+        if (claim := _claim_of(name)) and name not in named and name not in layout.dates
+    }
+    if not claims:
+        return Codes()
+    layout = replace(layout, numeric=tuple(claims), dates=(), categorical=())
+
+    def summarize(block: Block) -> tuple[float, float, tuple[_Values, ...]]:
+        once, w = np.ones(len(block)), block.weight
+        columns = tuple(_Values.of(column, once, w) for column in block.numbers.T)
+        return float(w.sum()), sum_of_squares(block), columns
+
+    usable = layout.blocks(table, given).derive(lambda block: layout.usable_rows(block, "keep"))
+    if (found := usable.reduce(summarize)) is None:
+        return Codes()
+    scale = kish_factor(*found[:2])
+    verdicts = {name: each.verdict(claims[name], scale) for name, each in zip(claims, found[2])}
+    return Codes(
+        tuple(name for name in claims if verdicts[name] is _Verdict.IDENTIFIER),
+        tuple(name for name in claims if verdicts[name] is _Verdict.CATEGORY),
+    )
+
+
+def differs_on_nearly_every_row(tally: Tally, census: Census) -> bool:
+    filled = census.rows - tally.absent
+    return filled >= _MANY_ROWS and tally.distinct >= _NEARLY_ALL * filled
