@@ -87,7 +87,7 @@ class PartitionedTable:
     def __init__(self, collection: Any) -> None:
         if collection.ndim != 2:
             raise DataError("X must be a table of rows and columns, but it has one axis.")
-        self._parts, meta = _Parts(collection), collection._meta
+        self.collection, meta = collection, collection._meta
         if not hasattr(meta, "columns") and meta.dtype.kind not in "biuf":
             raise DataError(f"A Dask array must hold numbers, not {meta.dtype}. Use a DataFrame.")
         self.sparse = scipy.sparse.issparse(meta)
@@ -97,6 +97,10 @@ class PartitionedTable:
         dtypes = zip(self._like.names, getattr(meta, "dtypes", ()))
         self._objects = {name for name, dtype in dtypes if str(dtype) == "object"}
         self.names, self.named = self._like.names, self._like.named
+
+    @cached_property
+    def _parts(self) -> _Parts:
+        return _Parts(self.collection)
 
     @property
     def n_rows(self) -> int:

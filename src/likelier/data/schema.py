@@ -17,6 +17,7 @@ from likelier.data.cells import MISSING, UNSEEN, Kind, Level
 from likelier.data.layout import Layout, locate_roles, recode
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
+from likelier.data.pairing import paired
 from likelier.data.table import Expectation, Expected, Table
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, listing, warn
@@ -111,6 +112,7 @@ class Schema:
         unseen: Unseen | None,
         trusting: bool,
     ) -> tuple[Layout, Source[Block]]:
+        table, arguments = paired(table, arguments)
         roles, given = locate_roles(table, arguments)
         layout = self.match(table, roles, model)
 

@@ -56,7 +56,8 @@ class Table(Protocol):
 
     - `expecting(expected)`, if it must tell each column's kind from the look of its cells.
     - `case`, if levels that differ only by case may be slips: "merge" them, or `None` to refuse.
-    - `beside(values, role)`, if it can take a lazy column as the target or the weights.
+    - `beside(values, role)` and `collection`, if it is Dask's and can take a lazy target.
+    - `index`, if its rows have pandas's labels.
     """
 
     named: bool

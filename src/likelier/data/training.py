@@ -16,6 +16,7 @@ from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import MatrixTable
 from likelier.data.names import find_columns
 from likelier.data.opening import open_table
+from likelier.data.pairing import paired
 from likelier.data.schema import Schema
 from likelier.data.spread import Spread
 from likelier.data.table import Table
@@ -96,7 +97,7 @@ def read_training(
     numeric identifiers too. Rows with missing cells stay, unless `missing` is "drop" or "error".
     Without `scale_weights`, weights stay as given, even if they are below their effective size.
     """
-    table = open_table(X)
+    table, arguments = paired(open_table(X), arguments)
     roles, given = locate_roles(table, arguments)
     offered = _features(table, roles, features)
     if marked := _marked(table, categorical):
@@ -152,7 +153,7 @@ def read_more(
     `known` holds the level weights so far, and then any class weights. In the result, those
     weights and the schema cover every batch, and all else this batch alone. Weights stay as given.
     """
-    table = schema.open(X)
+    table, arguments = paired(schema.open(X), arguments)
     roles, given = locate_roles(table, arguments)
     layout = schema.match(table, roles, model)
     blocks, census = _count(table, layout, given, schema.missing)

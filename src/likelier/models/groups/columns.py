@@ -11,6 +11,7 @@ from likelier.data.cells import Level
 from likelier.data.census import Look
 from likelier.data.names import find_columns
 from likelier.data.opening import open_table
+from likelier.data.pairing import paired
 from likelier.data.schema import Schema
 from likelier.data.table import Table
 from likelier.data.training import Note, TargetKind, Training, read_training
@@ -49,6 +50,8 @@ def _read(
     require_choice("missing", model.missing, ("integrate", "drop", "error"))
     if (marked := model.categorical) is not None:
         coded = [*coded, *([marked] if isinstance(marked, str) else marked)]
+    if roles.get("labels") is not None:
+        table, roles = paired(table, roles)
     roles, labels, names = dict(roles), roles.get("labels"), list[Level]()
     if isinstance(labels, str):
         if model.missing != "integrate":
