@@ -11,6 +11,7 @@ from likelier.data.block import Block
 from likelier.data.linear.design import Design
 from likelier.data.linear.terms import Terms
 from likelier.data.training import Note, Training
+from likelier.data.weights import as_fitted
 from likelier.distributions.likelihoods import Likelihood
 from likelier.distributions.priors import Prior, check_prior
 from likelier.errors import DataError, DataWarning, SeparationWarning, counted, listing, warn
@@ -95,6 +96,7 @@ class BayesianLinearModel(ScoreModel):
         blocks = self._observed(
             X, y, **self._roles(X, {role: beside.get(role) for role in used}, used)
         )
+        blocks = as_fitted(blocks) if "sample_weight" in used else blocks
         terms = self.terms_
         designs = blocks.derive(lambda block: self._design(terms, block)).kept()
         if (rows := designs.reduce(len) or 0) != self.n_rows_:

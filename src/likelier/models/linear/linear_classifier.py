@@ -95,7 +95,8 @@ class LinearClassifier(Discriminant):
         """`y` and `sample_weight` are arrays or names of columns. A weight counts repeats."""
         self._check_parameters()
         with one_blas_thread:
-            training, terms = self._read(X, {"y": y, "sample_weight": sample_weight}, "labels")
+            roles = {"y": y, "sample_weight": sample_weight}
+            training, terms = self._read(X, roles, "labels", scale_weights=False)
             require_classes(training.schema)
             terms = ready_for_missing(terms, training)
             designs = training.blocks.derive(terms.design).kept()

@@ -96,7 +96,8 @@ class Perceptron(Discriminant):
         """
         require_count("max_iter", self.max_iter, or_auto=True)
         with one_blas_thread:
-            training, terms = self._read(X, {"y": y, "sample_weight": sample_weight}, "labels")
+            roles = {"y": y, "sample_weight": sample_weight}
+            training, terms = self._read(X, roles, "labels", scale_weights=False)
             self._learn(training, ready_for_missing(terms, training), batch=False)
         return self
 
@@ -117,7 +118,9 @@ class Perceptron(Discriminant):
                 training = _with_same_classes(schema, read_more(schema, known, X, roles, name))
                 terms = replace(incremental.extended(earlier, training), filler=earlier.filler)
             else:
-                training, terms = self._read(X := open_table(X), roles, "labels")
+                training, terms = self._read(
+                    X := open_table(X), roles, "labels", scale_weights=False
+                )
                 if classes is not None:
                     roles["y"] = training.schema.roles["y"] or y
                     training = _with_classes(training, classes, X, roles, name)

@@ -97,7 +97,7 @@ class LinearRegression(MeanModel):
         earlier = self.terms_ if self.__sklearn_is_fitted__() else None
         with one_blas_thread:
             if earlier is None:
-                training, terms = self._read(X, roles, "numbers")
+                training, terms = self._read(X, roles, "numbers", scale_weights=False)
             else:
                 X = self.schema_.open(X)
                 roles = self._roles(X, roles, ("y", "offset"))

@@ -66,7 +66,7 @@ class ScoreModel(Estimator):
         return self.terms_.names
 
     def _read(
-        self, X: Any, arguments: Mapping[str, Any], target: TargetKind
+        self, X: Any, arguments: Mapping[str, Any], target: TargetKind, scale_weights: bool = True
     ) -> tuple[Training, Terms]:
         require_choice("missing", self.missing, ("indicator", "drop", "error"))
         marked = [self.categorical] if isinstance(self.categorical, str) else self.categorical
@@ -82,7 +82,13 @@ class ScoreModel(Estimator):
             )
         require_target(arguments["y"], self)
         training = read_training(
-            X, arguments, target=target, features=features, categorical=marked, missing=self.missing
+            X,
+            arguments,
+            target=target,
+            features=features,
+            categorical=marked,
+            missing=self.missing,
+            scale_weights=scale_weights,
         )
         return training, Terms.learn(training, formula, bool(self.fit_intercept))
 
