@@ -13,6 +13,7 @@ from likelier.arrays import Array
 from likelier.data.frames import as_frame
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
+from likelier.data.pairing import paired
 from likelier.decision.beliefs import features_for, take_rows
 from likelier.errors import DataError
 from likelier.models.base import Estimator
@@ -38,9 +39,9 @@ class Sample:
 
     @classmethod
     def of(cls, fitted: Any, X: Any, roles: Mapping[str, Any], most: int = MOST_DOTS) -> Self:
-        """Rows with no weight, or with no value for a target that is known, are left out."""
+        """Rows with no weight or exposure, or no value for a known target, are left out."""
         model = model_of(fitted)
-        own = isinstance(model, Estimator)
+        own, (X, roles) = isinstance(model, Estimator), paired(X, roles)
         opened = model._schema.open(X) if own else open_table(X)
         known = model.schema_.roles if own else {"y": getattr(fitted, "_target", None)}
         present = Matcher(opened.names)
@@ -62,6 +63,7 @@ class Sample:
         if own and not opened.sparse:
             table = table.rename(columns=_model_names(model, opened))
         counts = ~pd.isna(values.get("y", rows)) & (values.get("sample_weight", 1) > 0)
+        counts &= (values.get("exposure", 1) != 0) & (values.get("trials", 1) != 0)
         return cls(model, table, values, opened.n_rows).take(np.flatnonzero(counts))
 
     def __len__(self) -> int:
