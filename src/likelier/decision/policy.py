@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from likelier.arrays import Array
 from likelier.data.cells import Level
 from likelier.data.names import Matcher
+from likelier.data.pairing import paired
 from likelier.data.schema import unseen_gathered
 from likelier.decision import beliefs, folds
 from likelier.decision.amounts import QuantileRule
@@ -96,6 +97,7 @@ class Policy(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any) -> Self:
         """Fit a copy of the model. Arguments after `X` are arrays or names of columns."""
+        X, y, sample_weight, roles = _paired(X, roles, y=y, sample_weight=sample_weight)
         roles = roles if sample_weight is None else {"sample_weight": sample_weight, **roles}
         model = self.model if self.prefit else clone(self.model)
         if not self._decides_amounts:
@@ -195,6 +197,9 @@ class Policy(BaseEstimator):
         """
         if self.prefit:
             raise ValueError("Cross-validation refits the model, so it needs prefit=False.")
+        X, y, sample_weight, data, roles = _paired(
+            X, roles, y=y, sample_weight=sample_weight, data=data
+        )
         outcome = {"y": y, "sample_weight": sample_weight}
         with each_warning_once():
             return folds.cross_validate(self, X, outcome, data, cv, roles)
@@ -320,7 +325,9 @@ class Policy(BaseEstimator):
         roles: Mapping[str, Any],
         outcome: Mapping[str, Any] | None = None,
     ) -> Source[Cases]:
-        model, believe, outcome = self.model_, self._believer(roles), outcome or {}
+        outcome = outcome or {}
+        X, data, *known, roles = _paired(X, roles, data=data, **outcome)
+        model, believe, outcome = self.model_, self._believer(roles), dict(zip(outcome, known))
         labelled = isinstance(rule, Rule)
         if isinstance(model, Estimator):
             X = table = model.schema_.open(X)
@@ -347,3 +354,9 @@ class Policy(BaseEstimator):
         return evaluate_actions(
             rule, cases, beliefs.read_base_rate(self.base_rate, rule.loss.states)
         )
+
+
+def _paired(X: Any, roles: Mapping[str, Any], **others: Any) -> tuple[Any, ...]:
+    """`X`, each of the others, and the roles, with their rows in one order."""
+    X, found = paired(X, {**others, **roles})
+    return X, *(found[name] for name in others), {role: found[role] for role in roles}
