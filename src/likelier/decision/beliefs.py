@@ -76,6 +76,7 @@ def take_rows(values: Any, rows: Array) -> Any:
 
     if values is None or np.isscalar(values):
         return values
+    values = np.asarray(values) if hasattr(type(values), "to_delayed") else values
     return _safe_indexing(values, np.flatnonzero(rows) if rows.dtype == bool else rows)
 
 
