@@ -326,8 +326,8 @@ class Policy(BaseEstimator):
         outcome: Mapping[str, Any] | None = None,
     ) -> Source[Cases]:
         outcome = outcome or {}
-        X, data, *known, roles = _paired(X, roles, data=data, **outcome)
-        model, believe, outcome = self.model_, self._believer(roles), dict(zip(outcome, known))
+        X, data, *values, roles = _paired(X, roles, data=data, **outcome)
+        model, believe, outcome = self.model_, self._believer(roles), dict(zip(outcome, values))
         labelled = isinstance(rule, Rule)
         if isinstance(model, Estimator):
             X = table = model.schema_.open(X)
