@@ -245,6 +245,14 @@ def test_dask_arrays_with_a_target_beside_them(target, client):
         lk.LogisticRegression().fit(lazy[:600], beside)
 
 
+def test_a_target_stays_with_its_row_through_the_clusters_own_shuffle(client):
+    frame = make_table(3000).assign(y=lambda t: 2 * t.a - t.b, key=np.arange(3000) % 97)
+    lazy = dd.from_pandas(frame, 6).shuffle("key", shuffle_method="p2p")
+    assert_same(lk.LinearRegression().fit(lazy[["a", "b"]], lazy.y).coef_, [2, -1])
+    with pytest.raises(lk.DataError, match="did not pass through the same"):
+        lk.LinearRegression().fit(lazy[["a", "b"]], frame.y)
+
+
 def test_partitions_load_once_and_samples_match_memory(client, tmp_path):
     frame = make_table(700)[[*FEATURES, "real"]]
 

@@ -11,13 +11,15 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.block import Block
-from likelier.data.cells import Cells
+from likelier.data.cells import Cells, Kind
 from likelier.data.census import Census, Tally
 from likelier.data.layout import Layout
 from likelier.data.table import Table
 from likelier.data.weights import kish_factor, sum_of_squares
 
 _MANY_ROWS, _NEARLY_ALL = 50, 0.95
+_AGGREGATING_ROLES = {"sample_weight", "exposure", "trials"}
+"""With one of these, a row may stand for a whole group, whose label it alone has."""
 _MANY_CODES = 30
 """Fewer codes than this, which recur, name kinds or places that new rows will share."""
 _RECURRING = 2.0
@@ -35,11 +37,12 @@ _WORD = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+|#")
 _THING = (
     "account|acct|applicant|application|article|badge|booking|borrower|branch|buyer|card|case|"
     "claim|client|company|contact|contract|cust|customer|device|doc|document|donor|driver|emp|"
-    "employee|event|firm|guest|hospital|household|hh|incident|invoice|item|listing|loan|member|"
-    "merchant|movie|order|part|participant|passenger|patient|payment|person|phone|player|policy|"
-    "product|property|receipt|record|ref|reference|registration|request|reservation|respondent|"
-    "row|sample|school|seller|serial|session|shipment|shop|site|staff|stock|store|student|subj|"
-    "subject|subscriber|supplier|ticket|tracking|transaction|txn|user|vehicle|vendor|visitor"
+    "employee|event|firm|guest|hh|hospital|household|incident|invoice|item|listing|loan|member|"
+    "merchant|movie|obs|order|part|participant|passenger|pat|patient|payment|person|phone|player|"
+    "policy|product|property|receipt|record|ref|reference|registration|request|reservation|"
+    "respondent|row|sample|school|seller|serial|session|shipment|shop|site|staff|stock|store|"
+    "student|subj|subject|subscriber|supplier|ticket|tracking|transaction|txn|user|vehicle|"
+    "vendor|visitor"
 )
 _ID = "id|uid|uuid|guid|identifier|sku|ssn|isbn"
 _NUMBER = "no|nr|num|nbr|number|#"
@@ -54,10 +57,11 @@ class _Claim(Enum):
     IDENTIFIER = (
         rf"(.* )?({_ID}|({_THING}) ?(id|key|ref|code))( ?({_NUMBER}|code)| \d+| [xy])?"
         rf"|id ?({_THING})|row ?names?|unnamed 0( \d+)?|index level \d+"
+        r"|customer|participant|patient|respondent|subject"
     )
     NUMBERED = rf"(.* )?({_THING}) ?({_NUMBER})"
     """It may also be a count, or a place in a short series, as a customer's third order is."""
-    VAGUE = rf"{_NUMBER}|index|idx|key|obs|level 0|id \w+|(s|sl|sr) ?no|{_THING}"
+    VAGUE = rf"{_NUMBER}|index|idx|key|level 0|id \w+|(s|sl|sr) ?no|{_THING}"
     """It is often a measurement, so only values that never recur make it an identifier."""
 
 
@@ -67,13 +71,14 @@ class _Verdict(Enum):
     IDENTIFIER = auto()
 
 
-_CLAIMS = re.compile("|".join(f"(?P<{claim.name}>{claim.value})" for claim in _Claim))
+_CLAIMS = "|".join(f"(?P<{claim.name}>{claim.value})" for claim in _Claim)
+"""Compiled when first used, which spares the start-up."""
 
 
 @lru_cache(maxsize=4096)
 def _claim_of(name: str) -> _Claim | None:
     words = " ".join(_WORD.findall(name)).lower()
-    found = _CLAIMS.fullmatch(words)
+    found = re.fullmatch(_CLAIMS, words)
     return _Claim[str(found.lastgroup)] if found and not _QUANTITY.search(words) else None
 
 
@@ -122,10 +127,14 @@ class _Values:
 
 
 class Codes(NamedTuple):
-    """Numeric columns whose name and values both say that they are no measurement."""
+    """The columns that measure nothing."""
 
     identifiers: tuple[str, ...] = ()
+    """By their names and their whole numbers."""
     categories: tuple[str, ...] = ()
+    """Whole numbers that name a place or a kind."""
+    unique: tuple[str, ...] = ()
+    """Labels that differ on nearly every row."""
 
 
 def find_codes(
@@ -157,6 +166,36 @@ def find_codes(
     )
 
 
-def differs_on_nearly_every_row(tally: Tally, census: Census) -> bool:
+def with_labels(
+    codes: Codes, table: Table, layout: Layout, census: Census, named: Collection[str]
+) -> Codes:
+    """Add the identifiers that show once the levels of text, and of codes, have been counted."""
+    tallies = {
+        name: tally
+        for name, tally in zip(layout.categorical, census.tallies)
+        if name not in named and (name in codes.categories or table.kind(name) is Kind.TEXT)
+    }
+    numbered = tuple(name for name, tally in tallies.items() if _is_numbered_in_text(name, tally))
+    unique = tuple(
+        name
+        for name, tally in tallies.items()
+        if name not in numbered
+        and not _AGGREGATING_ROLES & layout.roles.keys()
+        and _differs_on_nearly_every_row(tally, census)
+    )
+    categories = tuple(name for name in codes.categories if name not in numbered + unique)
+    return Codes(codes.identifiers + numbered, categories, unique)
+
+
+def _is_numbered_in_text(name: str, tally: Tally) -> bool:
+    """Whether this is an identifier whose digits were kept as text, as zeros in front make them."""
+    return (
+        _claim_of(name) in (_Claim.IDENTIFIER, _Claim.NUMBERED)
+        and tally.distinct >= _MANY_CODES
+        and all(str(level).isdecimal() for level in tally.weights or ())
+    )
+
+
+def _differs_on_nearly_every_row(tally: Tally, census: Census) -> bool:
     filled = census.rows - tally.absent
     return filled >= _MANY_ROWS and tally.distinct >= _NEARLY_ALL * filled

@@ -18,7 +18,7 @@ from likelier.engine.source import Source
 from likelier.errors import DataError, counted, warn
 
 _POSITIVE = {
-    "exposure": "an exposure must be positive, or zero with no events. Correct it, or drop the row.",
+    "exposure": "an exposure must be positive, or zero with no events. Correct or drop the row.",
     "precision_weight": "a precision must be positive. To leave a row out, use sample_weight.",
     "trials": "trials must be positive, or zero with no successes. Correct it, or drop the row.",
 }
@@ -100,7 +100,9 @@ class Layout:
         block = self.rows_at_risk(self.rows_with_target(self.weighted_rows(block)))
         if missing == "error":
             self.refuse_missing(block)
-        return _without(block, missing_cells(block).any(axis=1)) if missing == "drop" else block
+        if missing == "drop":
+            block = _without(block, np.asarray(missing_cells(block).any(axis=1)))
+        return block
 
     def check_roles(self, block: Block) -> None:
         for role, values in block.roles.items():

@@ -14,7 +14,9 @@ _UNORDERED_STEPS = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 def paired(X: Any, arguments: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
     """`X`, opened or not, and the target, weights and so on, in an order that they all keep."""
     beside = {
-        role: value for role, value in arguments.items() if not (value is None or np.isscalar(value))
+        role: value
+        for role, value in arguments.items()
+        if not (value is None or np.isscalar(value))
     }
     if not beside:
         return X, arguments

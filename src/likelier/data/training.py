@@ -11,7 +11,7 @@ from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind, Level, kind_of
 from likelier.data.census import MAX_LEVELS, Census, Look, Tally
-from likelier.data.identifiers import Codes, differs_on_nearly_every_row, find_codes
+from likelier.data.identifiers import Codes, find_codes, with_labels
 from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import MatrixTable
 from likelier.data.names import find_columns
@@ -28,7 +28,6 @@ TargetKind = Literal["labels", "numbers", "either", "none"]
 
 # Squares and their inverses must stay well inside float64.
 LARGEST_SCALE = 1e100
-_AGGREGATING_ROLES = {"sample_weight", "exposure", "trials"}
 
 
 class Note(NamedTuple):
@@ -114,20 +113,13 @@ def read_training(
         layout = _lay_out(table, used, marked + found.categories, roles, given, target)
 
     blocks, census = _count(table, layout, given, missing, look)
-    unique = []
-    if features is None and not _AGGREGATING_ROLES & roles.keys():
-        unique = [
-            name
-            for name, tally in zip(layout.categorical, census.tallies)
-            if name not in named
-            and (name in found.categories or table.kind(name) is Kind.TEXT)
-            and differs_on_nearly_every_row(tally, census)
-        ]
-    if unique:
-        others = tuple(name for name in layout.categorical if name not in unique)
+    if features is None:
+        found = with_labels(found, table, layout, census, named)
+    left_out = found.identifiers + found.unique
+    if (others := tuple(n for n in layout.categorical if n not in left_out)) != layout.categorical:
         layout = replace(layout, categorical=others)
         blocks, census = _count(table, layout, given, missing)
-    notes = _identifier_notes(found, unique)
+    notes = _identifier_notes(found)
     schema = Schema(
         offered,
         table.named,
@@ -294,7 +286,7 @@ def _left_out_notes(
     ]
 
 
-def _identifier_notes(codes: Codes, unique: list[str]) -> list[Note]:
+def _identifier_notes(codes: Codes) -> list[Note]:
     notes = []
     if codes.identifiers:
         text = (
@@ -303,15 +295,16 @@ def _identifier_notes(codes: Codes, unique: list[str]) -> list[Note]:
             "formula, mark it as categorical, or rename it."
         )
         notes.append(Note(text, DataWarning))
-    if categories := [name for name in codes.categories if name not in unique]:
+    if codes.categories:
         text = (
-            f"Took {listing(categories)} for a category: by its name and its whole numbers, such a "
-            "column holds codes. To keep it as a number, name it in a formula, or rename it."
+            f"Took {listing(codes.categories)} for a category: by its name and its whole "
+            "numbers, such a column holds codes. To keep it as a number, name it in a formula, or "
+            "rename it."
         )
         notes.append(Note(text))
-    if unique:
+    if codes.unique:
         text = (
-            f"Left out {listing(unique)}: a label that differs on nearly every row is an "
+            f"Left out {listing(codes.unique)}: a label that differs on nearly every row is an "
             "identifier. To keep such a column, mark it as categorical."
         )
         notes.append(Note(text, DataWarning))

@@ -196,7 +196,8 @@ class RegressionMixture(HiddenComponents, ScoreModel):
             return np.vstack([design.fit_weight, self._scores(design)]).T
 
         trials, *scores = np.asarray(self._apply(describe, X, **roles)).T
-        each = [self.components_.outcome(k, eta, trials) for k, eta in enumerate(scores)]
+        with np.errstate(divide="ignore"):
+            each = [self.components_.outcome(k, eta, trials) for k, eta in enumerate(scores)]
         return Blend(self.weights_, each)
 
     def _posterior(self, block: Block) -> Array:
