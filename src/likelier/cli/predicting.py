@@ -76,7 +76,8 @@ def _of_model(
             outcome = model.predict_dist(table, **roles)
             # With trials, the prediction is a share of them, and so is its interval.
             unit = outcome.support[1] if "trials" in model.schema_.roles else 1
-            columns["lower"], columns["upper"] = np.divide(outcome.interval(level or 0.9), unit)
+            with np.errstate(invalid="ignore"):
+                columns["lower"], columns["upper"] = np.divide(outcome.interval(level or 0.9), unit)
     elif hasattr(model, "predict_proba"):
         probs = model.predict_proba(table)
         labels = model.classes_.tolist() if hasattr(model, "classes_") else range(probs.shape[1])
