@@ -159,7 +159,11 @@ class Sample:
         roles = {
             role: np.full(rows, np.sort(v)[len(v) // 2]) for role, v in self.outcome_roles.items()
         }
-        return replace(self, table=pd.DataFrame(usual | dict(varied), range(rows)), roles=roles)
+        table = pd.DataFrame(usual | dict(varied), range(rows))
+        for name in varied:
+            if self.table[name].dtype.kind == "M" and table[name].dtype.kind == "f":
+                table[name] = pd.to_datetime(table[name], unit="D")
+        return replace(self, table=table, roles=roles)
 
     def axes(
         self, chosen: Sequence[Any] | None, count: int, groups: Array | None = None
