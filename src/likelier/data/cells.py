@@ -3,41 +3,38 @@
 Cells are a NumPy array of real numbers or truth values, or else an Arrow array.
 """
 
-from collections.abc import Callable
-from enum import Enum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array
+from likelier.data.kinds import MISSING, UNSEEN, Cells, Kind, Labels, Level, Where, level_text
 
-Cells: TypeAlias = Any
-Level: TypeAlias = str | int | float | bool
-Where: TypeAlias = Callable[[int], str]
-"""Names a cell's row as the user would find it, given its position among the cells."""
-
-MISSING = -1
-UNSEEN = -2
-
-
-class Kind(Enum):
-    NUMBER = "number"
-    DATE = "date"
-    TEXT = "text"
-    CATEGORY = "category"
-
-
-class Labels(NamedTuple):
-    codes: Index
-    """Each cell's position in `levels`, or `MISSING`."""
-    levels: list[Level]
-    """In no order. Some may have no cell."""
+__all__ = [
+    "MISSING",
+    "UNSEEN",
+    "Cells",
+    "Kind",
+    "Level",
+    "as_labels",
+    "as_numbers",
+    "holds_numbers",
+    "kind_of",
+    "level_text",
+    "read_only",
+    "to_cells",
+]
 
 
 def to_cells(values: Any, column: str) -> Cells:
     """A NumPy array, list, or pandas, Polars or Arrow column, as cells."""
     if isinstance(values, list | tuple) or not hasattr(values, "null_count"):
+        if hasattr(getattr(values, "dtype", None), "fill_value"):
+            # Arrow takes neither pandas's sparse columns nor another machine's byte order.
+            values = np.asarray(values)
         dtype = getattr(values, "dtype", None)
+        if isinstance(dtype, np.dtype) and not dtype.isnative:
+            values = np.asanyarray(values).astype(dtype.newbyteorder("="))
         if dtype is None or isinstance(dtype, np.dtype):
             array = np.asarray(values)
             if array.dtype.kind in "biuf" and not np.ma.is_masked(values):
@@ -63,6 +60,18 @@ def kind_of(cells: Cells) -> Kind:
     from likelier.data import arrow
 
     return arrow.kind_of(cells.type)
+
+
+def holds_numbers(cells: Cells) -> bool:
+    """Whether the cells are stored as numbers or truth values, even under a categorical type."""
+    if isinstance(cells, np.ndarray):
+        return True
+    from likelier.data import arrow
+
+    return arrow.kind_of(getattr(cells.type, "value_type", cells.type)) not in (
+        Kind.TEXT,
+        Kind.DATE,
+    )
 
 
 def as_numbers(cells: Cells, column: str, where: Where, *, date: bool = False) -> Array:
@@ -93,8 +102,3 @@ def as_labels(cells: Cells) -> Labels:
         codes[codes == len(levels) - 1] = MISSING
         levels = levels[:-1]
     return Labels(codes, levels.tolist())
-
-
-def level_text(level: object) -> str:
-    """How a level is written: 2.0 and 2 are one level, however a table stores them."""
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)

@@ -17,6 +17,7 @@ from likelier.data.cells import MISSING, UNSEEN, Kind, Level
 from likelier.data.layout import Layout, locate_roles, recode
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
+from likelier.data.pairing import paired
 from likelier.data.table import Expectation, Expected, Table
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, listing, warn
@@ -111,6 +112,7 @@ class Schema:
         unseen: Unseen | None,
         trusting: bool,
     ) -> tuple[Layout, Source[Block]]:
+        table, arguments = paired(table, arguments)
         roles, given = locate_roles(table, arguments)
         layout = self.match(table, roles, model)
 
@@ -146,7 +148,8 @@ class Schema:
                         f"Column {name!r} holds dates, but it held numbers when the model was "
                         "fitted. Convert it as the training table's was."
                     )
-        return Layout(numeric, dates, categorical, roles, labelled)
+        doubtful = tuple(name for name in dates if table.kind(name) is not Kind.DATE)
+        return Layout(numeric, dates, categorical, roles, labelled, doubtful)
 
     def _spelling(self, table: Table, roles: dict[str, str | None], model: str) -> dict[str, str]:
         if self.named and table.named:

@@ -10,6 +10,7 @@ from likelier.data.block import Block
 from likelier.data.linear.design import Design
 from likelier.data.schema import Unseen, warn_of_unseen
 from likelier.data.training import Note
+from likelier.data.weights import kish_factor, sum_of_squares
 from likelier.distributions.blend import Blend
 from likelier.distributions.families import FAMILIES, Binomial, NegativeBinomial
 from likelier.distributions.links import LINKS
@@ -179,9 +180,12 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         """The mixture's mean. An `exposure` or `offset` that the fit used is needed here too."""
         X, roles = self._roles_for(X, roles, ("exposure", "offset"))
         link = LINKS[self.components_.link]
-        return self._apply(
-            lambda b: self.weights_ @ link.mean(self._scores(self._design(b))), X, **roles
-        )
+
+        def mean(block: Block) -> Array:
+            design = self._design(block)
+            return outcomes.where_exposed(design, self.weights_ @ link.mean(self._scores(design)))
+
+        return self._apply(mean, X, **roles)
 
     def predict_dist(self, X: Any, plug_in: bool = False, **roles: Any) -> Blend:
         """The mixture of the components' distributions, each at its point estimate."""
@@ -192,7 +196,8 @@ class RegressionMixture(HiddenComponents, ScoreModel):
             return np.vstack([design.fit_weight, self._scores(design)]).T
 
         trials, *scores = np.asarray(self._apply(describe, X, **roles)).T
-        each = [self.components_.outcome(k, eta, trials) for k, eta in enumerate(scores)]
+        with np.errstate(divide="ignore"):
+            each = [self.components_.outcome(k, eta, trials) for k, eta in enumerate(scores)]
         return Blend(self.weights_, each)
 
     def _posterior(self, block: Block) -> Array:
@@ -231,10 +236,13 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
         roles |= self._roles(X, {"sample_weight": sample_weight})
 
-        def summarize(block: Block) -> tuple[float, float]:
-            return float(self._posterior(block)[:, 0] @ block.weight), float(block.weight.sum())
+        def summarize(block: Block) -> tuple[float, float, float]:
+            w = block.weight
+            return float(self._posterior(block)[:, 0] @ w), float(w.sum()), sum_of_squares(block)
 
-        return self._total(summarize, X, y, **roles)
+        total, weight, squares = self._total(summarize, X, y, **roles)
+        factor = kish_factor(weight, squares)
+        return factor * total, factor * weight
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any) -> float:
         """The mean of `score_samples`. R² would reward a mean that lies between the components."""
