@@ -6,19 +6,19 @@ import json
 import math
 import os
 import zipfile
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from likelier.arrays import Array
 from likelier.errors import DataError
 from likelier.store.atomic import written_atomically
-from likelier.store.codec import ARRAY_KINDS, MAX_LENGTH, Packer, unpack
+from likelier.store.document import ARRAY_KINDS, MAX_LENGTH, Document, from_json, to_json
+from likelier.store.kinds import read_model, write_model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HEADER_BYTES = 2**28
 MAX_FILE_BYTES = 2**32
 _HEADER, _CHECKSUM = "model.json", "sha256"
@@ -39,14 +39,26 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     >>> load(path).predict([[10]])
     array([21.])
     """
-    packer = Packer()
-    root = packer.pack(model)
-    check_is_fitted(model)
-    header = {"format": "likelier", "version": FORMAT_VERSION, "arrays": len(packer.arrays)}
-    text = json.dumps(header | {"model": root, "objects": packer.objects}, allow_nan=False).encode()
+    arrays: list[Array] = []
+    document = to_json(write_model(model), arrays)
+    try:
+        read_model(Document(from_json(document, dict(enumerate(arrays)))))
+    except ValueError as error:
+        raise DataError(
+            f"The model's file could not be loaded again, as {error}. If an attribute was changed "
+            "after the fit, fit the model again."
+        ) from None
+    header = {
+        "format": "likelier",
+        "version": FORMAT_VERSION,
+        "written_by": f"likelier {metadata.version('likelier')}",
+        "arrays": len(arrays),
+        "model": document,
+    }
+    text = json.dumps(header, allow_nan=False).encode()
     if (
         len(text) > MAX_HEADER_BYTES
-        or len(text) + sum(a.nbytes + 512 for a in packer.arrays) > MAX_FILE_BYTES
+        or len(text) + sum(a.nbytes + 512 for a in arrays) > MAX_FILE_BYTES
     ):
         raise DataError(
             "The model is over the limits of a model file: 4 GiB, and 256 MiB of names."
@@ -54,7 +66,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     with written_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         checksum = hashlib.sha256(text)
-        for number, array in enumerate(packer.arrays):
+        for number, array in enumerate(arrays):
             member = io.BytesIO()
             npy.write_array(member, array, version=(1, 0), allow_pickle=False)
             archive.writestr(zipfile.ZipInfo(f"{number}.npy"), member.getvalue())
@@ -109,11 +121,13 @@ def _read(archive: zipfile.ZipFile, size: int, name: str) -> Any:
         arrays.append(_read_array(data))
     if _member(archive, _CHECKSUM) != checksum.hexdigest().encode():
         raise ValueError("its checksum is wrong, so it was altered after it was saved")
-    model = unpack(header["model"], header["objects"], arrays)
-    if not isinstance(model, BaseEstimator):
-        raise ValueError("it holds no model")
-    check_is_fitted(model)
-    return model
+    if header["version"] == 1:
+        from likelier.store.format_1 import migrate
+
+        return read_model(Document(migrate(header, arrays)))
+    if header["version"] != FORMAT_VERSION:
+        raise ValueError("its header names no version that was ever written")
+    return read_model(Document(from_json(header["model"], dict(enumerate(arrays)))))
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -1,0 +1,74 @@
+"""What a model file says of the training table: its columns, their moments, and the imputer."""
+
+from likelier.data.filling import Filler
+from likelier.data.schema import Schema
+from likelier.data.spread import Spread
+from likelier.store.document import Document, Plain
+
+
+def write_columns(schema: Schema) -> Plain:
+    categories = zip(schema.categorical, schema.levels)
+    return {
+        "names": schema.features,
+        "named": schema.named,
+        "sparse": schema.sparse,
+        "numeric": schema.numeric,
+        "dates": schema.dates,
+        "categorical": [{"name": name, "levels": levels} for name, levels in categories],
+        "roles": schema.roles,
+        "classes": schema.classes,
+        "missing": schema.missing,
+    }
+
+
+def read_columns(columns: Document) -> Schema:
+    categories, roles = columns.sections("categorical"), columns.section("roles")
+    schema = Schema(
+        features=tuple(columns.list_of("names", str)),
+        named=columns.flag("named"),
+        sparse=columns.flag("sparse"),
+        numeric=tuple(columns.list_of("numeric", str)),
+        dates=tuple(columns.list_of("dates", str)),
+        categorical=tuple(each.text("name") for each in categories),
+        levels=tuple(each.levels("levels") for each in categories),
+        roles={role: roles.text(role) if role in roles else None for role in roles.plain},
+        classes=columns.levels("classes") if "classes" in columns else None,
+        missing=columns.text("missing"),
+    )
+    used = schema.numeric + schema.categorical
+    listed = len(set(used).intersection(schema.features)) == len(used)
+    columns.require(listed, "names", "does not list each numeric and categorical column once")
+    return schema
+
+
+def write_column_moments(spread: Spread) -> Plain:
+    return {
+        "observed_weights": spread.weight,
+        "means": spread.mean,
+        "sums_of_squares": spread.scatter,
+        "missing_weights": spread.absent,
+    }
+
+
+def read_column_moments(moments: Document, d: int) -> Spread:
+    return Spread(
+        moments.array("observed_weights", d),
+        moments.array("means", d),
+        moments.array("sums_of_squares", d),
+        moments.array("missing_weights", d),
+    )
+
+
+def write_imputer(imputer: Filler | None) -> Plain | None:
+    if imputer is None:
+        return None
+    return {"rows": imputer.weight, "mean": imputer.mean, "covariance": imputer.covariance}
+
+
+def read_imputer(document: Document, d: int) -> Filler | None:
+    """From the key `imputer`, which may be null."""
+    if "imputer" not in document:
+        return None
+    imputer = document.section("imputer")
+    covariance = imputer.array("covariance", d, d) if "covariance" in imputer else None
+    return Filler(imputer.number("rows"), imputer.array("mean", d), covariance)

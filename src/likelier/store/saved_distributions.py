@@ -1,0 +1,77 @@
+"""The columns' distributions within each class or component, in a model file."""
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.schema import Schema
+from likelier.distributions.covariances import STRUCTURES
+from likelier.distributions.gaussians import Gaussians
+from likelier.distributions.laws import LAWS, LawPart
+from likelier.distributions.parts import LevelPart, NormalPart, Part, Product
+from likelier.solvers.mixtures.redundancy import Basis
+from likelier.store.document import Document, Plain
+
+_AVERAGES = ("means", "mean_logs")
+"""Of a family's sufficient statistics. Only the gamma has the second."""
+
+
+def write_distributions(product: Product, basis: Basis) -> Plain:
+    return {
+        "distributions": [_write_part(part) for part in product.parts],
+        "redundant": {"columns": basis.left_out, "centre": basis.centre, "slopes": basis.slopes},
+    }
+
+
+def read_distributions(document: Document, schema: Schema, weights: Array) -> tuple[Product, Basis]:
+    """`weights` has each group's prior probability."""
+    p, parts = len(schema.numeric), list[Part]()
+    redundant = document.section("redundant")
+    left_out, kept = redundant.positions("columns", p), np.empty(0, np.intp)
+    columns, families = [left_out], set[str]()
+    for each in document.sections("distributions"):
+        family = each.text("family", {"gaussian", "categorical", *LAWS} - families)
+        families.add(family)
+        if family == "categorical":
+            firsts = np.cumsum([0, *map(len, schema.levels)])
+            parts.append(LevelPart(firsts, each.array("probabilities", len(weights), firsts[-1])))
+            continue
+        columns.append(own := each.positions("columns", p))
+        each.require(len(own), "columns", "is empty")
+        if family == "gaussian":
+            each.require(not parts, "family", "is Gaussian, which must come first")
+            parts.append(_read_gaussian(each, kept := own, len(weights)))
+        else:
+            names = _AVERAGES[: LAWS[family].n_statistics]
+            averages = np.stack([each.array(name, len(weights), len(own)) for name in names])
+            parts.append(LawPart(own, family, averages))
+    covered = np.array_equal(np.sort(np.concatenate(columns)), np.arange(p))
+    document.require(covered, "distributions", "does not hold each numeric column once")
+    slopes = redundant.array("slopes", len(left_out), len(kept))
+    basis = Basis(redundant.array("centre", p), kept, left_out, slopes)
+    return Product(weights, tuple(parts)), basis
+
+
+def _write_part(part: Part) -> Plain:
+    if isinstance(part, LevelPart):
+        return {"family": "categorical", "probabilities": part.probs}
+    if isinstance(part, LawPart):
+        return {"family": part.name, "columns": part.columns} | dict(zip(_AVERAGES, part.averages))
+    assert isinstance(part, NormalPart)
+    return {
+        "family": "gaussian",
+        "columns": part.columns,
+        "structure": part.code,
+        "means": part.gaussians.means,
+        "variances" if part.structure.diagonal else "covariances": part.gaussians.covariances,
+        "column_sds": part.sd,
+    }
+
+
+def _read_gaussian(gaussian: Document, columns: Array, k: int) -> NormalPart:
+    code, d = gaussian.text("structure", STRUCTURES), len(columns)
+    if STRUCTURES[code].diagonal:
+        covariances = gaussian.array("variances", {1, k}, d)
+    else:
+        covariances = gaussian.array("covariances", {1, k}, d, d)
+    gaussians = Gaussians(gaussian.array("means", k, d), covariances)
+    return NormalPart(columns, gaussians, code, gaussian.array("column_sds", d))
