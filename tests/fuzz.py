@@ -5,6 +5,7 @@ numba checking bounds. test_fuzz.py tries the first few seeds. A find becomes a 
 """
 
 import io
+import json
 import os
 import re
 import sys
@@ -126,14 +127,26 @@ def saved(number, path):
     return X, path.read_bytes()
 
 
+def places(node):
+    """Each list or object in a document, with each of its keys."""
+    if isinstance(node, dict | list):
+        for key in node if isinstance(node, dict) else range(len(node)):
+            yield node, key
+            yield from places(node[key])
+
+
 def model_file(rng, path):
     X, data = saved(rng.randrange(len(ESTIMATORS)), path)
 
     def forge(header, members):
         if rng.random() < 0.5:
-            state = rng.choice([entry["state"] for entry in header["objects"] if entry["state"]])
-            others = [{kind: rng.randrange(header["arrays"])} for kind in ("array", "object")]
-            state[rng.choice(list(state))] = rng.choice(VALUES + 6 * others)
+            (holder, key), (other, other_key) = rng.sample(list(places(header["model"])), 2)
+            if rng.random() < 0.5:
+                holder[key] = rng.choice(VALUES)
+            else:
+                # Copies, as one place may lie within the other.
+                values = json.loads(json.dumps([other[other_key], holder[key]]))
+                holder[key], other[other_key] = values
             return
         array = np.load(io.BytesIO(members[name := f"{rng.randrange(header['arrays'])}.npy"]))
         changes = array[1:], array[..., 1:], array[:0], array[None], array.repeat(2, 0), array * 9
