@@ -320,3 +320,23 @@ def test_the_migration_imports_no_model():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     layers = {name.split(".")[1] for name in loaded.split() if name.startswith("likelier.")}
     assert layers == {"store", "arrays"}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "method", "holes"),
+    [
+        (lk.GaussianClassifier("tied"), "decision_function", 0),
+        (lk.GaussianClassifier(), "decision_function", 0),
+        (lk.KMeans(2), "transform", 0.01),
+    ],
+    ids=["tied", "full", "k-means"],
+)
+def test_a_wide_model_predicts_the_same_bits(estimator, method, holes, tmp_path):
+    """A loaded model inverts its covariances anew, and BLAS rounds differently on more threads."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(900, 130)) @ rng.normal(size=(130, 130))
+    rows = np.where(rng.random((20, 130)) < 0.1, np.nan, X[:20])
+    model = estimator.fit(np.where(rng.random(X.shape) < holes, np.nan, X), np.arange(900) % 2)
+    loaded = saved_and_loaded(model, tmp_path)
+    for new in X[:20], rows:
+        assert_array_equal(getattr(loaded, method)(new), getattr(model, method)(new))

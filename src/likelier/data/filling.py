@@ -10,6 +10,7 @@ from likelier.arrays import Array
 from likelier.data.block import Block, ones
 from likelier.data.moments import Moments
 from likelier.data.spread import Spread
+from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.kernels.conditional import fill_missing
 
@@ -62,7 +63,9 @@ class Filler:
         ridge = np.clip((len(sd) / self.weight) ** 2, 1e-9, 1)
         correlation = self.covariance / np.outer(unit, unit) / (1 + ridge)
         np.fill_diagonal(correlation, 1)
-        return np.linalg.inv(correlation) / np.outer(unit, unit)
+        # A fit uses one thread, and a loaded model must round as the fitted one did.
+        with one_blas_thread:
+            return np.linalg.inv(correlation) / np.outer(unit, unit)
 
     def fill(self, X: Array) -> Array:
         absent = np.isnan(X)

@@ -15,6 +15,7 @@ from likelier.data.moments import GroupMoments, Moments, diagonals
 from likelier.data.spread import Spread
 from likelier.distributions.continuous import LOG_2PI
 from likelier.distributions.covariances import Structure
+from likelier.engine.pool import one_blas_thread
 from likelier.kernels import quadratic
 from likelier.kernels.conditional import fill_missing
 from likelier.kernels.factors import invert_small, mark_degenerate, write_natural
@@ -69,13 +70,15 @@ class Gaussians:
             invert_small(np.ascontiguousarray(self.covariances), roots, precisions)
         else:
             roots, precisions = np.full((2, *self.covariances.shape), np.nan)
-            for k, covariance in enumerate(self.covariances):
-                factor, failed = lapack.dpotrf(covariance.T, 0)
-                if not failed:
-                    roots[k] = (upper := lapack.dtrtri(factor, 0, overwrite_c=True)[0]).T
-                    half = lapack.dlauum(upper, 0, overwrite_c=True)[0]
-                    np.add(half, half.T, out=precisions[k])
-                    np.fill_diagonal(precisions[k], half.diagonal())
+            # A fit uses one thread, and a loaded model must round as the fitted one did.
+            with one_blas_thread:
+                for k, covariance in enumerate(self.covariances):
+                    factor, failed = lapack.dpotrf(covariance.T, 0)
+                    if not failed:
+                        roots[k] = (upper := lapack.dtrtri(factor, 0, overwrite_c=True)[0]).T
+                        half = lapack.dlauum(upper, 0, overwrite_c=True)[0]
+                        np.add(half, half.T, out=precisions[k])
+                        np.fill_diagonal(precisions[k], half.diagonal())
         log_peaks = np.log(diagonals(roots)).sum(axis=1) - self.means.shape[1] / 2 * LOG_2PI
         return Factors(roots, precisions, log_peaks)
 
