@@ -51,7 +51,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     header = {
         "format": "likelier",
         "version": FORMAT_VERSION,
-        "written_by": f"likelier {metadata.version('likelier')}",
+        "written_by": _release(),
         "arrays": len(arrays),
         "model": document,
     }
@@ -72,6 +72,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             archive.writestr(zipfile.ZipInfo(f"{number}.npy"), member.getvalue())
             checksum.update(member.getvalue())
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), checksum.hexdigest())
+
+
+def _release() -> str:
+    try:
+        return f"likelier {metadata.version('likelier')}"
+    except metadata.PackageNotFoundError:
+        # A copy that was bundled with an application has no record of its version.
+        return "likelier"
 
 
 def load(path: str | os.PathLike[str]) -> Any:
