@@ -9,6 +9,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import likelier as lk
@@ -85,6 +86,13 @@ def test_a_number_is_no_date(tmp_path):
             model.predict(new)
     for empty in None, np.nan:
         assert_allclose(model.predict({"day": [empty]}), Y.mean())
+
+
+def test_a_plot_over_dates_asks_the_model_about_dates():
+    rows = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=8), "x": X, "late": Y > 3})
+    ax = lk.plot.regions(lk.NaiveBayes().fit(rows, "late"), rows, ax=Figure().add_subplot())
+    # The first day is 19,723 days after 1970 began, and the margins are a twentieth of the range.
+    assert_allclose(ax.get_xlim(), [19_723 - 0.35, 19_730 + 0.35])
 
 
 @pytest.mark.parametrize("fitted", [bool, int, "category"])

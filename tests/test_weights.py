@@ -68,7 +68,8 @@ def test_a_weight_multiplies_c_and_the_perceptrons_step():
 @pytest.mark.parametrize("last", [0.01, 3.0])
 def test_batches_are_scaled_as_one_table(last, tmp_path):
     rows = make_table(300)[["a", "b", "classes"]].assign(w=np.repeat([0.002, 0.3, last], 100))
-    whole, model = lk.GaussianClassifier().fit(rows, "classes", "w"), lk.GaussianClassifier()
+    scaled = rows.assign(w=rows.w * max(rows.w.sum() / (rows.w @ rows.w), 1))
+    whole, model = lk.GaussianClassifier().fit(scaled, "classes", "w"), lk.GaussianClassifier()
     for start in 0, 100, 200:
         model.partial_fit(rows[start : start + 100], "classes", sample_weight="w")
         lk.save(model, tmp_path / "model.lk")

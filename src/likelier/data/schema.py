@@ -112,7 +112,8 @@ class Schema:
         unseen: Unseen | None,
         trusting: bool,
     ) -> tuple[Layout, Source[Block]]:
-        table, arguments = paired(table, arguments)
+        if arguments:
+            table, arguments = paired(table, arguments)
         roles, given = locate_roles(table, arguments)
         layout = self.match(table, roles, model)
 
