@@ -89,7 +89,7 @@ def test_a_number_is_no_date(tmp_path):
 
 
 def test_a_plot_over_dates_asks_the_model_about_dates():
-    rows = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=8), "x": X, "late": Y > 3})
+    rows = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=8), "x": W, "late": Y > 3})
     ax = lk.plot.regions(lk.NaiveBayes().fit(rows, "late"), rows, ax=Figure().add_subplot())
     # The first day is 19,723 days after 1970 began, and the margins are a twentieth of the range.
     assert_allclose(ax.get_xlim(), [19_723 - 0.35, 19_730 + 0.35])
