@@ -32,6 +32,14 @@ def test_fit_and_score_after_a_shuffle(how):
     assert_allclose(model.score(rows[COLUMNS], rows.y, offset=rows.x), 1)
 
 
+@pytest.mark.parametrize("how", ["merge", "shuffle", "set_index", "sort_values"])
+def test_the_whole_shuffled_frame_beside_its_own_column(how):
+    rows = shuffled(how)
+    model = lk.LinearRegression(formula="~ x + v").fit(rows, rows.y)
+    assert_allclose([*model.coef_, model.score(rows, rows.y)], [2, 3, 1])
+    assert_allclose(model.fit(rows.drop(columns="y"), rows.y).coef_, [2, 3])
+
+
 def test_classes_and_labels_after_a_merge():
     rows = shuffled()
     assert_allclose(lk.GaussianClassifier().fit(rows[["x"]], rows.c).means_, [[-1.5], [1.5]], 0.03)
