@@ -7,7 +7,9 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from likelier.kernels.cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., object])
 
 # Full fastmath would assume that NaN never occurs; these two flags only allow vectorising.
 _OPTIONS: dict[str, Any] = {
@@ -19,14 +21,15 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile at the first call, and keep the code on disk if any cache folder is writable."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS | options)(function))
-    except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS | options)(function))
+    compiled: Any = numba.njit(**_OPTIONS | options)(function)
+    # numba raises RuntimeError where it finds no folder to write to.
+    with suppress(RuntimeError, OSError):
+        compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def bare_kernel(function: Function) -> Function:
-    """A kernel that allocates nothing, and so is spared counting references to its arrays."""
+    """A kernel that allocates nothing, so that numba need not count references to its arrays."""
     return kernel(function, _nrt=False, forceinline=True)
 
 
@@ -41,11 +44,11 @@ def on_first_compilation(announce: Callable[[], None]) -> Iterator[None]:
     pending = [announce]
 
     class Listener(event.Listener):
-        def on_start(self, _event: Any) -> None:
+        def on_start(self, _event: event.Event) -> None:
             with suppress(IndexError):
                 pending.pop()()
 
-        def on_end(self, _event: Any) -> None:
+        def on_end(self, _event: event.Event) -> None:
             pass
 
     with event.install_listener("numba:compile", Listener()):
