@@ -2,6 +2,9 @@
 
 `python tests/fuzz.py SECONDS` tries each for that long, under caps on memory and time, and with
 numba checking bounds. test_fuzz.py tries the first few seeds. A find becomes a test of its own.
+
+Most damage is rightly refused. So each target also has a gentle form, which only swaps like for
+like, and whose answer can be checked.
 """
 
 import io
@@ -10,9 +13,9 @@ import re
 import sys
 import tempfile
 import time
+import tomllib
 import traceback
 import warnings
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -22,6 +25,7 @@ if __name__ == "__main__":
     os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": CACHE.name}
 
 import numpy as np
+import pandas as pd
 from entries import make_table
 from estimators import ESTIMATORS
 from sklearn.exceptions import ConvergenceWarning
@@ -31,9 +35,11 @@ from test_model_files import rewrite
 
 import likelier as lk
 from likelier.cli.costs import policy_over, read_costs
+from likelier.kernels.grouped import copy_rows
 
 TABLE = make_table(60)
 MOST_BYTES, MOST_SECONDS = 6 * 2**30, 60
+OUT_OF_BOUNDS = "index is out of bounds"
 
 ARITHMETIC = [
     *"abg~+-*:/^|.,()[]{}`'\"0123 %=<>\\\n#@;_é\0",
@@ -63,9 +69,17 @@ CELLS = [
     *["9" * 400, "12 kg", "0" * 30, "2024-13-45T25:61", "\n" * 300, "," * 300, "x" * 200_000],
 ]
 VALUES = [None, True, -1, 0, 1, 2**63, 1.5, "", "a", [], [0], {"float": "nan"}, {"tuple": []}]
+ALIKE = [["a", "b", "c"], ["+", "-"], [">", "<"], ["max", "min"], [*"123"], [" ", "  "]]
 
 
-def mutated(rng, text, tokens, most=3):
+def mutated(rng, text, tokens, gentle, most=3):
+    if gentle:
+        # A date stays whole, as its dashes are not signs.
+        parts = re.findall(r"\d+-\d+-\d+|\w+|\W", text)
+        swaps = [(at, kind) for at, part in enumerate(parts) for kind in ALIKE if part in kind]
+        for at, kind in rng.sample(swaps, min(most, len(swaps))):
+            parts[at] = rng.choice(kind)
+        return "".join(parts)
     parts = re.findall(r"\w+|\W", text)
     for _ in range(rng.randint(1, most)):
         at = rng.randrange(len(parts) + 1)
@@ -87,29 +101,49 @@ def fitted(target):
     return model(formula=f"{target} ~ a").fit(TABLE)
 
 
-def formula(rng, _path):
-    model = lk.LinearRegression(formula=mutated(rng, rng.choice(FORMULAS), ARITHMETIC)).fit(TABLE)
-    assert np.isfinite(model.predict(TABLE)).all() and repr(model.summary())
+def formula(rng, _path, gentle):
+    text = mutated(rng, rng.choice(FORMULAS), ARITHMETIC, gentle)
+    model = lk.LinearRegression(formula=text).fit(TABLE)
+    assert np.isfinite(predicted := model.predict(TABLE)).all() and repr(model.summary())
+    if gentle and text.startswith("real"):
+        # Whatever the terms, least squares leaves residuals that are orthogonal to the fit.
+        assert predicted.any() and np.isclose(predicted @ predicted, predicted @ TABLE.real)
 
 
-def cost(rng, _path):
-    text = mutated(rng, "0.6 * max(amount, 2) - (a > 0) ** 2 / `b`", ARITHMETIC)
+def cost(rng, _path, gentle):
+    text = mutated(rng, "0.6 * max(amount, 2) - (a > 0) ** 2 / `b`", ARITHMETIC, gentle)
     policy = lk.Policy(fitted("binary"), {"go": text, "stop": 1}, prefit=True)
-    assert np.isfinite(policy.risk(TABLE)).all()
+    assert np.isfinite(risk := np.asarray(policy.risk(TABLE))).all()
+    if gentle:
+        names = {**TABLE, "max": np.maximum, "min": np.minimum}
+        assert np.allclose(risk[:, 0], eval(text.replace("`", ""), names))
 
 
-def costs_file(rng, path):
-    path.write_text(text := mutated(rng, rng.choice(COSTS), TOML))
+def costs_file(rng, path, gentle):
+    path.write_text(text := mutated(rng, rng.choice(COSTS), TOML, gentle))
     model = fitted("real" if "under" in text else "binary")
     policy = policy_over(model, read_costs(str(path)), prefit=True)
-    assert len(policy.predict(TABLE)) == len(TABLE)
+    assert len(chosen := policy.predict(TABLE)) == len(TABLE)
+    if gentle and "under" in text:
+        costs = tomllib.loads(text)["loss"]
+        share = costs["under"] / (costs["under"] + int(costs["over"]))
+        assert np.allclose(model.predict_dist(TABLE).cdf(chosen), share)
+    elif gentle:
+        assert set(chosen) <= {"go", "ask"} and 0 < np.mean(chosen == "ask") <= 0.3
     assert repr(policy.summary()) and repr(policy.evaluate(TABLE))
 
 
-def table_file(rng, path):
+def table_file(rng, path, gentle):
     rows, marks = CLEAN[: rng.choice([1, 2, 5, 60])], rng.choice([",.", ";,", "\t."])
-    text = mutated(rng, rows.to_csv(index=False, sep=marks[0], decimal=marks[1]), CELLS, 8)
+    text = mutated(rng, rows.to_csv(index=False, sep=marks[0], decimal=marks[1]), CELLS, gentle, 8)
     data = text.encode(rng.choice(["utf-8", "utf-8", "utf-16", "cp1252"]), "replace")
+    if gentle:
+        path.write_bytes(data)
+        theirs = pd.read_csv(io.StringIO(text), sep=marks[0], decimal=marks[1])
+        ours, numbers = lk.read(path).to_pandas(), ["price", "rooms"]
+        assert np.allclose(ours[numbers], theirs[numbers], equal_nan=True)
+        assert list(ours) == list(theirs) and len(ours) == len(rows)
+        return
     if rng.random() < 0.2:
         rng.choice([rows.to_parquet, rows.to_excel])(stream := io.BytesIO())
         data = damaged(rng, stream.getvalue())
@@ -119,15 +153,19 @@ def table_file(rng, path):
 
 
 @cache
-def saved(number, path):
-    entry = ESTIMATORS[number]
+def saved(number, folder):
+    """Rows, a model's file, and its predictions. Another process may have left them there."""
+    entry, file, answers = ESTIMATORS[number], folder / f"{number}.lk", folder / f"{number}.npy"
     X, y = entry.data(90)
-    lk.save(entry.fit(X, y), path)
-    return X, path.read_bytes()
+    if not file.exists():
+        with warnings.catch_warnings(action="ignore"):
+            lk.save(model := entry.fit(X, y), file)
+        np.save(answers, model.predict(X).tolist())
+    return X, file.read_bytes(), np.load(answers)
 
 
-def model_file(rng, path):
-    X, data = saved(rng.randrange(len(ESTIMATORS)), path)
+def model_file(rng, path, gentle):
+    X, data, predicted = saved(rng.randrange(len(ESTIMATORS)), path.parent)
 
     def forge(header, members):
         if rng.random() < 0.5:
@@ -141,6 +179,11 @@ def model_file(rng, path):
         members[name] = stream.getvalue()
 
     path.write_bytes(data)
+    if gentle:
+        rewrite(path, lambda *_: None)
+        ours = lk.load(path).predict(X)
+        assert np.allclose(ours, predicted) if ours.dtype.kind == "f" else all(ours == predicted)
+        return
     rewrite(path, forge) if rng.random() < 0.8 else path.write_bytes(damaged(rng, data))
     model = lk.load(path)
     # A forgery may predict nonsense, or fail to; but no kernel may leave its arrays.
@@ -149,21 +192,36 @@ def model_file(rng, path):
             with warnings.catch_warnings(action="ignore"):
                 getattr(model, method)(X)
         except Exception as error:
-            assert str(error) != "index is out of bounds"
+            assert str(error) != OUT_OF_BOUNDS
 
 
-def awkward_table(rng, _path):
+def awkward_table(rng, _path, _gentle):
     check(rng.choice(ESTIMATORS), rng.randrange(2**32))
 
 
 TARGETS = [formula, cost, costs_file, table_file, model_file, awkward_table]
 
 
-def attempt(target, seed, path):
-    with suppress(lk.DataError), warnings.catch_warnings(action="error"):
+def attempt(target, seed, path, gentle=False):
+    """Whether the case got an answer, and not a refusal."""
+    with warnings.catch_warnings(action="error"):
         for category in lk.DataWarning, ConvergenceWarning:
             warnings.simplefilter("ignore", category)
-        target(Random(seed), path)
+        try:
+            target(Random(seed), path, gentle)
+        except lk.DataError as error:
+            assert target is not awkward_table or str(error).endswith((".", "?"))
+            return False
+    return True
+
+
+def require_bounds_checks():
+    try:
+        copy_rows(np.zeros((2, 1))[:1], np.array([1]), np.zeros((1, 1)))
+    except IndexError as error:
+        assert str(error) == OUT_OF_BOUNDS
+    else:
+        raise AssertionError("Kernels are not checking their bounds.")
 
 
 def main(seconds, *names):
@@ -172,14 +230,15 @@ def main(seconds, *names):
 
     resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
     faulthandler.enable()
+    require_bounds_checks()
     finds = {}
     for target in (each for each in TARGETS if not names or each.__name__ in names):
         first = seed = time.time_ns() // 1000
-        end = time.monotonic() + float(seconds)
+        end, answers = time.monotonic() + float(seconds), 0
         while time.monotonic() < end:
             faulthandler.dump_traceback_later(MOST_SECONDS, exit=True)
             try:
-                attempt(target, seed, Path(CACHE.name, "case"))
+                answers += attempt(target, seed, Path(CACHE.name, "case"), gentle=seed % 10 == 0)
             except Exception as error:
                 frames = traceback.extract_tb(error.__traceback__)
                 last = [f for f in frames if "site-packages" not in f.filename][-1]
@@ -188,7 +247,7 @@ def main(seconds, *names):
                         f"  seed {seed}, {Path(last.filename).name}:{last.lineno}: {error!r:.200}"
                     )
             seed += 1
-        print(f"{target.__name__}: {seed - first:,} cases", flush=True)
+        print(f"{target.__name__}: {seed - first:,} cases, {answers:,} answered", flush=True)
     return len(finds)
 
 
