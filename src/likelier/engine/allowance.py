@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -11,13 +10,14 @@ import scipy.sparse
 from likelier.arrays import Array
 
 _BYTES_A_LEVEL = 72
+"""About what a short Python string and a pointer to it take."""
 
 
 class Allowance:
-    """Shared by a source and all that are derived from it.
+    """A budget of bytes, which a source shares with the sources that are derived from it.
 
-    A read-only view shows rows that are held elsewhere, and costs nothing. Without `views`, those
-    rows are on disk, and a block that shows them is never held, since that would pin their pages.
+    A read-only view of rows that are held elsewhere costs nothing. With `views=False` such views
+    map a file, and a block that has one is refused, since it would keep those pages in memory.
     """
 
     def __init__(self, size: float = np.inf, *, views: bool = True) -> None:
@@ -43,10 +43,10 @@ class Allowance:
             return True
 
 
-def arrays_within(value: Any) -> Iterator[Array]:
+def arrays_within(value: object) -> Iterator[Array]:
     if isinstance(value, np.ndarray):
         yield value
-    elif scipy.sparse.issparse(value):
+    elif isinstance(value, scipy.sparse.sparray | scipy.sparse.spmatrix):
         yield from arrays_within((value.data, value.indices, value.indptr))
     elif isinstance(value, dict):
         yield from arrays_within(tuple(value.values()))

@@ -10,15 +10,23 @@ import scipy.sparse
 from likelier.arrays import Index
 
 SHARED = {"shared": True}
-"""Field metadata for a value that belongs to the whole block, and has no entry a row."""
+"""Field metadata for a value that belongs to the whole block, and has no entry for each row."""
+
+_CACHED_CELLS = 2**20
+"""8 MB of float64, which a processor's last cache can hold."""
+_WIDE_ROWS, _MOST_CELLS = 2048, 8 * _CACHED_CELLS
+"""A wide block's summary is costly to merge, so it covers this many rows, up to 64 MB of them."""
+_LEAST_ROWS = 16
+"""With fewer rows, a pass would be mostly the overhead of calls."""
+_MOST_ROWS = 32_768
+"""More rows would save no overhead, and leave fewer blocks for threads to share."""
 
 
 def rows_per_block(columns: int) -> int:
     """Enough rows to dwarf a call's overhead, and few enough to stay in the processor's cache."""
-    cached = 2**20 // max(columns, 1)
-    # A wide block's summary is large, so it should stand for many rows, while memory allows.
-    rows = max(cached, min(2048, 8 * cached), 16)
-    return min(1 << (rows.bit_length() - 1), 32_768)
+    columns = max(columns, 1)
+    rows = max(_CACHED_CELLS // columns, min(_WIDE_ROWS, _MOST_CELLS // columns), _LEAST_ROWS)
+    return min(1 << (rows.bit_length() - 1), _MOST_ROWS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,7 +34,7 @@ class Rows:
     """Base of blocks. A field is an array or sparse matrix by row, a dict of those, or `None`."""
 
     rows: range | Index
-    """Each row's rising position in the user's table, which is the same on every source."""
+    """Each row's position in the user's table, in rising order. It is the same on every source."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -17,6 +17,11 @@ from likelier.engine.progress import Progress
 from likelier.engine.source import B, C, R, Result, Source, State
 from likelier.settings import current, thread_count
 
+_SAMPLE_BLOCK_ROWS = rows_per_block(512)
+"""Blocks as short as a wide table's, so that even a sample gives each thread some."""
+_BLAS_THREADING_ROWS = 1_000
+"""Past this, BLAS may wake its own threads for a product, which can take longer than the work."""
+
 
 class LocalSource(Source[B]):
     """Block k is `load(k)`, and covers the table's rows from `bounds[k]` up to `bounds[k + 1]`."""
@@ -37,7 +42,7 @@ class LocalSource(Source[B]):
         self._progress = progress or Progress()
 
     @staticmethod
-    def of(block: R, size: int = rows_per_block(512)) -> "LocalSource[R]":
+    def of(block: R, size: int = _SAMPLE_BLOCK_ROWS) -> "LocalSource[R]":
         """Rows already in hand, such as a sample, cut up so that threads can share them."""
         bounds = [*range(0, len(block), size), len(block)]
         return LocalSource.over([block.take(np.arange(*ends)) for ends in pairwise(bounds)])
@@ -72,14 +77,14 @@ class LocalSource(Source[B]):
             with self._pass(new=not numbers.start) as load:
                 return list(chain.from_iterable(results_of(compute, len(numbers))))
 
+        # Two blocks for each thread even out the work, and keep few results in memory.
         size = 2 * thread_count()
         for first in range(0, self.n_blocks, size):
             yield from batch(range(first, min(first + size, self.n_blocks)))
 
     def gather(self, function: Callable[[B], Array]) -> Array:
         if self.n_blocks == 1:
-            # BLAS would wake its threads for a product of this size, and may wait long for them.
-            with one_blas_thread if self.n_rows > 1_000 else nullcontext():
+            with one_blas_thread if self.n_rows > _BLAS_THREADING_ROWS else nullcontext():
                 return function(self._load(0))
         whole: list[Array] = []
         lock = threading.Lock()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 # numba calls SciPy's copy of BLAS, and a limit only reaches the copies that are already loaded.
 import scipy.linalg  # noqa: F401
@@ -19,13 +19,16 @@ from likelier.settings import thread_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Each item in hand takes memory, and one thread cannot feed more than this.
 _MOST_AHEAD = 8
+"""Threads for `in_order`. Each holds an item in memory, and one reader cannot keep more busy."""
 _BURST = 2**30
+"""Multiplications between checks for Ctrl-C, which a kernel cannot see: under a second's work."""
+_INTERRUPT = -1
+"""Stands for an interrupt among task numbers. It is the lowest, so it is the error to be raised."""
 _errors: ContextVar[tuple[dict[int, BaseException], ...]] = ContextVar(
     "likelier_errors", default=()
 )
-"""Those of each `run_tasks` that this thread works for, by task. An interrupt is under -1."""
+"""For each nested `run_tasks` that this thread is working for, its errors by task number."""
 
 
 @cache
@@ -35,7 +38,7 @@ def _blas_libraries() -> list[LibController]:
 
 def _set_blas_threads(counts: list[int]) -> None:
     for library, threads in zip(_blas_libraries(), counts):
-        # From 3.8, threadpoolctl heeds only the thread that last took charge, until it lets go.
+        # From 3.8, threadpoolctl ignores other threads until the one that set a limit releases it.
         release = getattr(library, "clear_controlling_thread", lambda force: None)
         release(force=True)
         library.set_num_threads(threads)
@@ -43,7 +46,7 @@ def _set_blas_threads(counts: list[int]) -> None:
 
 
 class _BlasLimit:
-    """Holds BLAS to one thread. The setting is the process's, so the last user out restores it."""
+    """Holds BLAS to one thread. The limit is process-wide, so the last to leave restores it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -83,12 +86,12 @@ if hasattr(os, "register_at_fork"):
 def stop_if_interrupted() -> None:
     """Only the main thread hears Ctrl-C, so a long task must ask from time to time."""
     for errors in _errors.get():
-        if -1 in errors:
+        if _INTERRUPT in errors:
             raise KeyboardInterrupt
 
 
 def bursts(count: int, work: float) -> Iterator[slice]:
-    """Steps of `work` multiplications each, in runs so short that a kernel may take one whole."""
+    """Slices of `count` steps of `work` multiplications, with a check for Ctrl-C before each."""
     size = max(int(_BURST / max(work, 1)), 1)
     for start in range(0, count, size):
         stop_if_interrupted()
@@ -107,12 +110,12 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
     errors: dict[int, BaseException] = {}
 
     def work() -> None:
-        number, outer = -1, _errors.set((*_errors.get(), errors))
+        number, outer = _INTERRUPT, _errors.set((*_errors.get(), errors))
         try:
             while not errors and (number := next(numbers)) < count:
                 task(number)
         except BaseException as error:
-            errors[number if isinstance(error, Exception) else -1] = error
+            errors[number if isinstance(error, Exception) else _INTERRUPT] = error
         finally:
             _errors.reset(outer)
 
@@ -126,7 +129,7 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
                 if not helper.cancel():
                     helper.result()
             except KeyboardInterrupt as interrupt:
-                errors[-1] = interrupt
+                errors[_INTERRUPT] = interrupt
                 helper.result()
     if errors:
         raise errors[min(errors)]
@@ -134,16 +137,16 @@ def run_tasks(task: Callable[[int], object], count: int) -> None:
 
 def results_of(task: Callable[[int], Result], count: int) -> list[Result]:
     """`run_tasks`, with what each returned."""
-    results: list[Any] = [None] * count
+    results: dict[int, Result] = {}
     run_tasks(lambda number: results.__setitem__(number, task(number)), count)
-    return results
+    return [results[number] for number in range(count)]
 
 
 def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, with threads working a few items ahead of the caller."""
     threads = min(thread_count(), _MOST_AHEAD)
     first = list(itertools.islice(items := iter(items), 2))
-    # An iterator lets go of its list once it is spent.
+    # Only an iterator keeps the first items, so that their memory is freed once they are used.
     few, items = len(first) < 2, itertools.chain(iter(first), items)
     del first
     if threads == 1 or few:

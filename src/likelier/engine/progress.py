@@ -8,7 +8,9 @@ import time
 from likelier.settings import current
 
 QUIET_SECONDS = 1.0
+"""Work that ends sooner shows nothing, since the line would only flicker."""
 _REDRAW_SECONDS = 0.1
+"""Nobody can read a line that changes more often."""
 _drawing = threading.Lock()
 
 

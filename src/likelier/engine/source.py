@@ -1,8 +1,8 @@
 """The contract between models and rows: a model says what to do to a block, a source where."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Source(ABC, Generic[B]):
     n_rows: int
     """Rows in the user's table, of which the blocks may have left some out."""
     n_blocks: int
-    """With any that are empty."""
+    """The number of blocks, including empty ones."""
     in_memory: bool
     """Whether all the rows are in this process's memory, so that a value for each is affordable."""
 
@@ -65,19 +65,22 @@ class Source(ABC, Generic[B]):
         """
 
     def remarking(self, remarks: Callable[[], list[str]]) -> "Source[B]":
-        """For conversions that take notes, which stay behind if they run in another process.
+        """The same blocks, for a conversion that collects warnings as it runs.
 
-        There, each task ends by sending the user what `remarks` returns, as warnings.
+        Warnings collected in another process would be lost. So a source that runs tasks elsewhere
+        ends each task by sending what `remarks` returns to the user.
         """
         return self
 
-    def sample(self: "Source[R]", size: int, seed: Any = 0) -> R | None:
+    def sample(
+        self: "Source[R]", size: int, seed: int | Sequence[int] | np.random.Generator | None = 0
+    ) -> R | None:
         """One block of at most `size` rows, chosen by seed and row number alone.
 
         It has fewer where rows were left out, and is `None` if all that were chosen were.
         """
         rng = np.random.default_rng(seed)
-        # Unshuffled, a sample of up to a twentieth needs no list of every row.
+        # With shuffle=False, NumPy draws up to a twentieth of the rows without listing them all.
         wanted = np.sort(rng.choice(self.n_rows, min(size, self.n_rows), False, shuffle=False))
         parts = self.reduce(lambda block: [block.take_numbered(wanted)])
         joined = type(parts[0]).join(parts)

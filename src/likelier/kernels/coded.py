@@ -36,7 +36,7 @@ def add_sparse_gram(
     for i in range(len(w)):
         for j in range(X.shape[1]):
             row[j + 1] = X[i, j] - centre[j]
-        # Unsigned indices spare numba its test for negative ones.
+        # With unsigned indices, numba skips its test for negative ones.
         first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
         for a in range(first, stop):
             at, factor = np.uint64(columns[a]), w[i] * values[a]

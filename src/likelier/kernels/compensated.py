@@ -3,20 +3,19 @@
 A number is a pair whose exact sum is its value.
 """
 
-from typing import Any
-
 import numba
 import numpy as np
-from numba.extending import intrinsic
+from numba.core.types import Type
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import strict_kernel
+from likelier.kernels.machine import Definition, intrinsic
 
 Pair = tuple[float, float]
 
 
 @intrinsic
-def _fused(_context: Any, a: Any, b: Any, c: Any) -> Any:
+def _fused(_context: object, a: Type, b: Type, c: Type) -> Definition:
     """a × b + c, rounded once."""
     return numba.float64(a, b, c), lambda _context, builder, _signature, args: builder.fma(*args)
 
@@ -32,7 +31,7 @@ def _add(a: float, b: float) -> Pair:
 def _add_product(total: Pair, a: Pair, b: Pair) -> Pair:
     product = a[0] * b[0]
     high, low = _add(total[0], product)
-    lost: float = _fused(a[0], b[0], -product)  # type: ignore[call-arg, unused-ignore]
+    lost: float = _fused(a[0], b[0], -product)
     return high, total[1] + (low + lost + a[0] * b[1] + a[1] * b[0])
 
 

@@ -8,9 +8,9 @@ from likelier.kernels.compile import kernel
 
 @kernel
 def sweep(hessian: Array, slope: Array, penalty: Array, point: Array, most: int) -> bool:
-    """Move `point`, and keep its `slope` current, until a sweep changes no sign.
+    """Update `point` and its gradient, `slope`, until a sweep changes no sign, or `most` times.
 
-    Returns whether the first sweep was already such a one.
+    Returns whether the first sweep changed no sign.
     """
     for done in range(most):
         changed = False

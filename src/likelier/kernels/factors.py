@@ -5,6 +5,9 @@ import numpy as np
 from likelier.arrays import Array, Mask
 from likelier.kernels.compile import kernel
 
+_LEAST_PIVOT = 1e-300
+"""The inverse of a smaller pivot could overflow, so it counts as zero."""
+
 
 @kernel
 def invert_small(covariances: Array, roots: Array, precisions: Array) -> None:
@@ -23,7 +26,7 @@ def invert_small(covariances: Array, roots: Array, precisions: Array) -> None:
                     total += root[b, j] * covariance[a, j]
                 lower[b] = total
                 pivot -= total * total
-            scale = 1 / np.sqrt(pivot) if pivot > 1e-300 else np.nan
+            scale = 1 / np.sqrt(pivot) if pivot > _LEAST_PIVOT else np.nan
             root[a, a] = scale
             for b in range(a):
                 for j in range(b + 1):
@@ -42,7 +45,11 @@ def mark_degenerate(
     limits: tuple[float, float],
     out: Mask,
 ) -> None:
-    """Where 1 / precision is within the limits: a share of the values, and one of the variance."""
+    """Mark each group's columns whose conditional variance, 1 / precision, is only rounding.
+
+    That is so if its root is at most `limits[0]` of the values' size, or if it is itself at most
+    `limits[1]` of the column's variance.
+    """
     for k in range(len(means)):
         own = k % len(variances)
         for j in range(means.shape[1]):

@@ -4,8 +4,6 @@ Rows are copied a tile at a time, centred and transposed, while the next tile is
 memory. At a few dozen columns this is about twice as fast as BLAS's own routine.
 """
 
-from typing import Any
-
 import numpy as np
 
 from likelier.arrays import Array
@@ -14,6 +12,7 @@ from likelier.kernels.loading import aligned_zeros, load_tile
 from likelier.kernels.machine import CACHE_LINE, prefetch
 
 TILE = 160
+"""Rows copied at a time: few enough that a tile of a few dozen columns stays in cache."""
 
 
 def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None = None) -> Array:
@@ -34,7 +33,7 @@ def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Ar
     (n, p), padded = X.shape, grams.shape[1]
     room = aligned_zeros(padded + 5, TILE)
     tile, scaled, w, zero = room[:padded], room[padded:-1], room[-1], np.zeros(1)
-    # The next tile lies in memory as one strip a row, or one a column.
+    # The next tile is prefetched in contiguous strips: its rows, or its columns, as X is stored.
     by_rows = X.strides[0] >= X.strides[1]
     gap, length = (X.strides[0], p) if by_rows else (X.strides[1], TILE)
     for start in range(0, n, TILE):
@@ -44,7 +43,7 @@ def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Ar
         load_tile(X[start : start + m], centre, tile[1:])
         for j in range(len(extra)):
             load_tile(extra[j : j + 1, start : start + m].T, zero, tile[1 + p + j :])
-        ahead: Any = np.int64(X.ctypes.data) + (start + TILE) * X.strides[0]
+        ahead = np.int64(X.ctypes.data) + (start + TILE) * X.strides[0]
         strips = TILE if by_rows else p
         for k in range(len(weights)):
             load_tile(weights[k : k + 1, start : start + m].T, zero, room[-1:])
@@ -60,7 +59,14 @@ def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Ar
 
 @kernel
 def _add_tile(
-    tile: Array, w: Array, scaled: Array, gram: Array, ahead: int, strips: int, gap: int, size: int
+    tile: Array,
+    w: Array,
+    scaled: Array,
+    gram: Array,
+    ahead: np.int64,
+    strips: int,
+    gap: int,
+    size: int,
 ) -> None:
     """Add the lower triangle, four columns by four, so that each load serves four products."""
     padded, m = tile.shape

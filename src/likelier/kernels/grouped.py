@@ -1,4 +1,4 @@
-"""Sums of rows by group. Unsigned indices spare numba its test for negative ones."""
+"""Sums of rows by group. With unsigned indices, numba skips its test for negative ones."""
 
 import numpy as np
 
@@ -7,10 +7,13 @@ from likelier.kernels.compile import kernel
 from likelier.kernels.loading import aligned_zeros
 from likelier.kernels.machine import CACHE_LINE, WIDTH, load, plus_times, prefetch, repeated, store
 
+_BYTES_AHEAD = 8192
+"""Two pages, since the processor's own prefetching stops at the end of each page."""
+
 
 @kernel
 def copy_rows(X: Array, rows: Index, out: Array) -> None:
-    """NumPy's `take` would first copy the whole of a block that is not in row order."""
+    """Copy some rows. NumPy's `take` would first copy all of a block that is not C-ordered."""
     if X.strides[0] >= X.strides[1]:
         for i in range(len(rows)):
             row = X[np.uint64(rows[i])]
@@ -32,9 +35,8 @@ def deal_rows(X: Array, groups: Index, w: Array, ends: Index, out: Array, weight
         at = np.uint64(ends[np.uint64(groups[i])])
         ends[np.uint64(groups[i])] += 1
         row, place, weights[at] = X[i], out[at], w[i]
-        # The processor's own guess at what comes next stops at each page.
         for line in range(0, min(X.strides[0], X.shape[1] * X.itemsize), CACHE_LINE):
-            prefetch(np.int64(X.ctypes.data) + i * X.strides[0] + 8192 + line)
+            prefetch(np.int64(X.ctypes.data) + i * X.strides[0] + _BYTES_AHEAD + line)
         for j in range(len(row)):
             place[j] = row[j]
 
@@ -79,7 +81,7 @@ def count_levels_by_group(codes: Index, firsts: Index, groups: Index, w: Array, 
 
 @kernel
 def count_levels_by_share(codes: Index, firsts: Index, shares: Array, out: Array) -> None:
-    """The same, where each row is shared among the groups. Here `out` is as `by_term` makes it."""
+    """Count levels where each row is shared among the groups. `out` has `by_term`'s layout."""
     row, one = np.zeros((1, out.shape[1])), repeated(1.0)
     for i in range(len(codes)):
         for k in range(len(shares)):
@@ -93,7 +95,7 @@ def count_levels_by_share(codes: Index, firsts: Index, shares: Array, out: Array
 
 
 def by_term(table: Array) -> Array:
-    """Groups × terms, as terms × groups, with each row padded to whole vectors."""
+    """Transpose groups × terms to terms × groups, and pad each row to whole vectors."""
     padded = aligned_zeros(table.shape[1], -(-len(table) // WIDTH) * WIDTH)
     padded[:, : len(table)] = table.T
     return padded

@@ -5,6 +5,9 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 
+_LEAST_WIDTH = 1e-307
+"""Avoids 0 / 0 where `low` equals `high`. It is near the least float that is not subnormal."""
+
 
 @kernel
 def add_to_bins(X: Array, w: Array, labels: Index, low: Array, high: Array, bins: Array) -> None:
@@ -17,7 +20,7 @@ def add_to_bins(X: Array, w: Array, labels: Index, low: Array, high: Array, bins
     for i in range(len(X)):
         c, weight = np.uint32(labels[i]), w[i]
         for j in range(d):
-            place = 1 + (X[i, j] - low[c, j]) / (high[c, j] - low[c, j] + 1e-307) * (last - 2)
+            place = 1 + (X[i, j] - low[c, j]) / (high[c, j] - low[c, j] + _LEAST_WIDTH) * (last - 2)
             places[j] = np.int32(0.0 if place < 0 else last if place > last else place)
         for j in range(d):
             x, at = X[i, j], places[j]

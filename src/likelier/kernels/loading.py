@@ -17,9 +17,9 @@ from likelier.kernels.machine import (
 
 @kernel
 def aligned_zeros(rows: int, columns: int) -> Array:
-    """A vector load that straddles two cache lines costs double."""
-    room = np.zeros(rows * columns + 8)
-    skip = -np.int64(room.ctypes.data) % CACHE_LINE // 8
+    """Zeros that start on a cache line, since a load that straddles two lines costs double."""
+    room = np.zeros(rows * columns + WIDTH)
+    skip = -np.int64(room.ctypes.data) % CACHE_LINE // room.itemsize
     return room[skip : skip + rows * columns].reshape(rows, columns)
 
 
@@ -39,7 +39,7 @@ def _load_square(rows: Array, centre: Array, tile: Array, i: int, j: int) -> Non
 
 @bare_kernel
 def load_tile(rows: Array, centre: Array, tile: Array) -> None:
-    """Past the last row and column, the tile stays as it is."""
+    """Write (rows - centre)' into the top left of `tile`, and leave the rest of it unchanged."""
     m, d = rows.shape
     whole = m - m % WIDTH
     if rows.strides[0] == rows.itemsize:

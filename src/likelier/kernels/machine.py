@@ -3,20 +3,33 @@
 LLVM lowers these for any processor. Cells that are loaded or stored must be adjacent in memory.
 """
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.types import Type
+from numba.core.typing import Signature
 from numba.extending import intrinsic as untyped_intrinsic
 from numba.extending import models, register_model
 
-intrinsic: Any = untyped_intrinsic
-CACHE_LINE, WIDTH = 64, 8
+Values: TypeAlias = Sequence[ir.Value]
+Definition: TypeAlias = tuple[Signature, Callable[..., ir.Value | None]]
+"""What an intrinsic gives numba: its signature, and the function that emits its instructions."""
+
+# An intrinsic is defined on types and called on values, which no annotation can express.
+intrinsic: Callable[[Callable[..., Definition]], Callable[..., Any]] = untyped_intrinsic
+
+CACHE_LINE = 64
+"""Bytes that a processor loads from memory at once."""
+WIDTH = 8
+"""Numbers in a vector: one cache line of float64."""
 _LANES, _DOUBLES = range(WIDTH), ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-class _VectorType(numba.types.Type):
+class _VectorType(Type):
     pass
 
 
@@ -25,7 +38,9 @@ _SQUARE = numba.types.UniTuple(_VECTOR, WIDTH)
 register_model(_VectorType)(lambda owner, kind: models.PrimitiveModel(owner, kind, _DOUBLES))
 
 
-def _cells(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _cells(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+) -> ir.Value:
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, arguments[0])
     first = cgutils.get_item_pointer(context, builder, kind, array, arguments[1 : 1 + kind.ndim])
@@ -34,28 +49,33 @@ def _cells(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     )
 
 
-def _shuffled(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+def _shuffled(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, lanes: list[int]) -> ir.Value:
     return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), WIDTH)(lanes))
 
 
 @intrinsic
-def prefetch(_context: Any, address: Any) -> Any:
+def prefetch(_context: object, address: Type) -> Definition:
     """Ask the processor to start loading an address. It has no effect on any result."""
 
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+    def emit(
+        _context: BaseContext, builder: ir.IRBuilder, _signature: Signature, arguments: Values
+    ) -> None:
         pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
         shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        # The flags ask for a read, into the second-level cache, of data and not of instructions.
         builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
 
     return numba.void(address), emit
 
 
 @intrinsic
-def load(_context: Any, matrix: Any, i: Any, j: Any) -> Any:
+def load(_context: object, matrix: Type, i: Type, j: Type) -> Definition:
     """The cell (i, j), of float32 or float64, and the seven that follow it."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> ir.Value:
         cells = builder.load(_cells(context, builder, signature, arguments), align=1)
         return builder.fpext(cells, _DOUBLES)
 
@@ -63,16 +83,20 @@ def load(_context: Any, matrix: Any, i: Any, j: Any) -> Any:
 
 
 @intrinsic
-def store(_context: Any, matrix: Any, i: Any, j: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def store(_context: object, matrix: Type, i: Type, j: Type, vector: Type) -> Definition:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> None:
         builder.store(arguments[3], _cells(context, builder, signature, arguments), align=1)
 
     return numba.void(matrix, numba.intp, numba.intp, _VECTOR), emit
 
 
 @intrinsic
-def repeated(_context: Any, number: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+def repeated(_context: object, number: Type) -> Definition:
+    def emit(
+        _context: BaseContext, builder: ir.IRBuilder, _signature: Signature, arguments: Values
+    ) -> ir.Value:
         first = builder.insert_element(_DOUBLES(None), arguments[0], ir.IntType(32)(0))
         return _shuffled(builder, first, first, [0] * WIDTH)
 
@@ -80,20 +104,24 @@ def repeated(_context: Any, number: Any) -> Any:
 
 
 @intrinsic
-def plus_times(_context: Any, total: Any, a: Any, b: Any) -> Any:
+def plus_times(_context: object, total: Type, a: Type, b: Type) -> Definition:
     """total + a × b, lane by lane."""
 
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    def emit(
+        _context: BaseContext, builder: ir.IRBuilder, _signature: Signature, arguments: Values
+    ) -> ir.Value:
         return builder.fadd(arguments[0], builder.fmul(*arguments[1:]))
 
     return _VECTOR(_VECTOR, _VECTOR, _VECTOR), emit
 
 
 @intrinsic
-def transposed(_context: Any, square: Any) -> Any:
-    """Of a tuple of eight vectors."""
+def transposed(_context: object, square: Type) -> Definition:
+    """The transpose of an 8 × 8 square, which is held as a tuple of eight vectors."""
 
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, _signature: Signature, arguments: Values
+    ) -> ir.Value:
         rows = cgutils.unpack_tuple(builder, arguments[0])
         for bit in (1, 2, 4):
             upper = [c - bit + WIDTH if c & bit else c for c in _LANES]

@@ -3,7 +3,7 @@
 A row stands for `X[i] * stretch[i]`, or for `X[i]` where `stretch` is `None`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,17 +12,29 @@ from likelier.kernels.compile import kernel
 from likelier.kernels.machine import CACHE_LINE, prefetch
 
 TILE = 256
-_UP, _DOWN = 1 + 2.0**-20, 1 - 2.0**-20
+"""Rows screened by one matrix product, whose scores then stay in cache."""
+_ROUNDOFF = 2.0**-24
+"""The largest relative error of one rounding in float32."""
+_UP, _DOWN = 1 + 16 * _ROUNDOFF, 1 - 16 * _ROUNDOFF
+"""Factors that widen a bound by more than its own few roundings, so that it stays a bound."""
+_UNDERFLOW = 1e-30
+"""An absolute error allowed in a float32 square, since relative bounds fail near underflow."""
+_FARTHEST = 3e38
+"""Near float32's largest value. It starts a search for a minimum, and keeps differences finite."""
+_FEW_COLUMNS = 8
+"""Shorter rows do not fill a vector, so they are copied column by column."""
+_ROWS_AHEAD, _MOST_BYTES_AHEAD = 16, 512
+"""Scattered rows are prefetched this early. The processor fetches the rest of a long row itself."""
 
 
 class Screen(NamedTuple):
-    """Centres in float32, as (centre - origin) × unit, for a product that rules most out."""
+    """Centres in float32, as (centre - origin) × unit, for a fast first look at distances."""
 
     centres: Array
     origin: Array
     unit: float
     doubled: Array
-    """Times -2."""
+    """The float32 centres times -2, as in |x - c|² = |x|² - 2 x·c + |c|²."""
     norms: Array
     """Their squared lengths, less their share of the slack."""
     slack: float
@@ -34,7 +46,9 @@ class Screen(NamedTuple):
         origin = np.sort(centres, axis=0)[len(centres) // 2].copy()
         gaps = centres - origin
         typical = np.sort(np.abs(gaps).max(axis=1))[len(centres) // 2]
-        unit, slack = 1 / typical if typical else 1.0, (2 * centres.shape[1] + 12) * 2.0**-24
+        unit = 1 / typical if typical else 1.0
+        # Each column's term rounds twice, and the conversions and final sums a few times more.
+        slack = (2 * centres.shape[1] + 12) * _ROUNDOFF
         with np.errstate(over="ignore"):
             doubled = (-2 * unit * gaps).astype(np.float32)
             norms = ((unit * gaps) ** 2).sum(axis=1) * (1 - slack)
@@ -76,9 +90,15 @@ def unsettled(
 
 @kernel
 def assign(
-    X: Array, stretch: Any, rows: Index, screen: Screen, labels: Index, leads: Array, left: Index
+    X: Array,
+    stretch: Array | None,
+    rows: Index,
+    screen: Screen,
+    labels: Index,
+    leads: Array,
+    left: Index,
 ) -> int:
-    """Give some rows their nearest centre, in float64's judgement. Ties go to the first.
+    """Give some rows the centre that float64 distances would. Ties go to the first.
 
     Returns how many changed. They move to the front of `rows`, with their old labels in `left`.
     """
@@ -87,7 +107,7 @@ def assign(
     nearest, lead, changed = np.empty(TILE, np.int32), np.empty(TILE, np.float32), 0
     for start in range(0, len(rows), TILE):
         m = min(TILE, len(rows) - start)
-        if X.strides[0] < X.strides[1] or X.shape[1] < 8:
+        if X.strides[0] < X.strides[1] or X.shape[1] < _FEW_COLUMNS:
             _gather_columns(X, stretch, rows[start : start + m], screen, columns, squares)
             np.dot(screen.doubled, columns, scores)
         else:
@@ -108,7 +128,7 @@ def assign(
 
 @kernel
 def _gather_columns(
-    X: Array, stretch: Any, rows: Index, screen: Screen, columns: Array, squares: Array
+    X: Array, stretch: Array | None, rows: Index, screen: Screen, columns: Array, squares: Array
 ) -> None:
     for r in range(TILE):
         squares[r] = 0
@@ -124,12 +144,12 @@ def _gather_columns(
 
 @kernel
 def _gather_rows(
-    X: Array, stretch: Any, rows: Index, screen: Screen, tile: Array, squares: Array
+    X: Array, stretch: Array | None, rows: Index, screen: Screen, tile: Array, squares: Array
 ) -> None:
     d, origin, unit = X.shape[1], screen.origin, screen.unit
-    base, size = np.int64(X.ctypes.data), min(d * X.itemsize, 512)
+    base, size = np.int64(X.ctypes.data), min(d * X.itemsize, _MOST_BYTES_AHEAD)
     for r in range(min(TILE, len(rows))):
-        ahead = base + rows[min(r + 16, len(rows) - 1)] * X.strides[0]
+        ahead = base + rows[min(r + _ROWS_AHEAD, len(rows) - 1)] * X.strides[0]
         for line in range(0, size + CACHE_LINE - 1, CACHE_LINE):
             prefetch(ahead + line)
         i, square = np.uint32(rows[r]), np.float32(0)
@@ -142,10 +162,10 @@ def _gather_rows(
 
 @kernel
 def _rank(
-    scores: Array, norms: Array, squares: Array, slack: Any, nearest: Index, lead: Array
+    scores: Array, norms: Array, squares: Array, slack: np.float32, nearest: Index, lead: Array
 ) -> None:
-    """The best score of each row, and its lead. That is not positive where rounding may decide."""
-    best, second = np.full(TILE, np.float32(3e38)), np.full(TILE, np.float32(3e38))
+    """Each row's nearest centre, and its lead, which is positive only if that centre is sure."""
+    best, second = np.full(TILE, np.float32(_FARTHEST)), np.full(TILE, np.float32(_FARTHEST))
     for r in range(TILE):
         nearest[r] = 0
     for c in range(len(norms)):
@@ -159,18 +179,27 @@ def _rank(
     for r in range(TILE):
         lead[r] = norms[np.uint32(nearest[r])]
     for r in range(TILE):
-        doubt = slack * squares[r] + np.float32(1e-30)
+        doubt = slack * squares[r] + np.float32(_UNDERFLOW)
         upper = best[r] + squares[r] + doubt + np.float32(3) * slack * lead[r]
         lead[r] = np.sqrt(second[r] + squares[r] - doubt) * np.float32(_DOWN) - np.sqrt(upper)
 
 
 @kernel
 def _settle(
-    X: Array, stretch: Any, i: Any, screen: Screen, scores: Array, r: int, guess: int, square: float
+    X: Array,
+    stretch: Array | None,
+    i: np.uint32,
+    screen: Screen,
+    scores: Array,
+    r: int,
+    guess: int,
+    square: float,
 ) -> int:
-    """Measure, without expanding the square, every centre that the screen cannot rule out."""
+    """The nearest centre by float64 distance, among those that the screen cannot rule out."""
     centres, norms = screen.centres, screen.norms
-    limit = scores[guess, r] + norms[guess] + 4 * screen.slack * (square + norms[guess]) + 1e-29
+    # Both the guess's score and a rival's may be off, so this allows more error than `_rank` does.
+    limit = scores[guess, r] + norms[guess] + 4 * screen.slack * (square + norms[guess])
+    limit += 10 * _UNDERFLOW
     nearest, least = guess, np.inf
     for c in range(len(centres)):
         if limit < scores[c, r] + norms[c] < np.inf and limit > -np.inf:
@@ -187,7 +216,7 @@ def _settle(
 @kernel
 def add_rows(
     X: Array,
-    stretch: Any,
+    stretch: Array | None,
     w: Array,
     anchors: Array,
     scales: Array,
@@ -220,13 +249,13 @@ def add_rows(
 
 @kernel
 def _cut(term: float, fine: float) -> tuple[float, float]:
-    """Rounding up keeps a tiny square or weight from vanishing."""
+    """A whole part, and the rest in units of 1 / `fine`, rounded up lest a tiny term vanish."""
     high = np.rint(term)
     return high, np.ceil((term - high) * fine)
 
 
 @kernel
-def own_squares(X: Array, stretch: Any, centres: Array, labels: Index, out: Array) -> None:
+def own_squares(X: Array, stretch: Array | None, centres: Array, labels: Index, out: Array) -> None:
     """Each row's squared distance to its own centre."""
     for i in range(len(X)):
         c, squared = np.uint32(labels[i]), 0.0

@@ -3,16 +3,23 @@
 A row is [1, dense - centre, sparse], where `sparse` is a CSR matrix's three arrays or `None`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import bare_kernel
-from likelier.kernels.machine import CACHE_LINE, prefetch
+from likelier.kernels.machine import CACHE_LINE, WIDTH, prefetch
+
+Csr: TypeAlias = tuple[Index, Index, Array]
+"""Where each row starts, and each entry's column and value."""
 
 MOST_REPEATS = 10_000
-"""Updates that one visit to a heavy row may make."""
+"""Updates that one visit to a row may make, so that a huge weight cannot stall a pass."""
+_MOST_BYTES_AHEAD, _MOST_ENTRIES_AHEAD = 1024, 128
+"""How much of a dense or sparse row is prefetched. The processor fetches the rest by itself."""
+_PERCEPTRON_ROWS_AHEAD, _ASCENT_ROWS_AHEAD = 8, 4
+"""Shuffled rows are prefetched this early, so that they arrive from memory before their turn."""
 
 
 class Rule(NamedTuple):
@@ -45,13 +52,13 @@ class Memory(NamedTuple):
     lagged: Array
     """The updates times the time at which they came, which gives the average."""
     notes: Array
-    """Room for copies of the weights. Either may be empty, where it is not wanted."""
+    """Room for snapshots of the weights. This and `lagged` are empty where they are not wanted."""
     clock: Array
-    """The weight so far, the updates until the next note, the notes made, and their stride."""
+    """The rows' weight so far; updates until the next snapshot; snapshots made; updates between."""
 
 
 @bare_kernel
-def _sparse_dot(sparse: Any, i: Any, first: int, weights: Array, k: int) -> float:
+def _sparse_dot(sparse: Csr, i: np.uint32, first: int, weights: Array, k: int) -> float:
     starts, columns, values = sparse
     total = 0.0
     for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
@@ -60,8 +67,10 @@ def _sparse_dot(sparse: Any, i: Any, first: int, weights: Array, k: int) -> floa
 
 
 @bare_kernel
-def _dot(dense: Array, centre: Array, sparse: Any, i: Any, weights: Array, k: int) -> float:
-    """Without the intercept."""
+def _dot(
+    dense: Array, centre: Array, sparse: Csr | None, i: np.uint32, weights: Array, k: int
+) -> float:
+    """Row i's product with output k's weights, without the intercept."""
     total = 0.0
     for j in range(dense.shape[1]):
         total += (dense[i, j] - centre[j]) * weights[k, 1 + j]
@@ -71,7 +80,9 @@ def _dot(dense: Array, centre: Array, sparse: Any, i: Any, weights: Array, k: in
 
 
 @bare_kernel
-def _bump(weights: Array, lagged: Array, now: float, k: int, j: Any, change: float) -> None:
+def _bump(
+    weights: Array, lagged: Array, now: float, k: int, j: int | np.uint32, change: float
+) -> None:
     weights[k, j] += change
     if len(lagged):
         lagged[k, j] += change * now
@@ -81,8 +92,8 @@ def _bump(weights: Array, lagged: Array, now: float, k: int, j: Any, change: flo
 def _add(
     dense: Array,
     centre: Array,
-    sparse: Any,
-    i: Any,
+    sparse: Csr | None,
+    i: np.uint32,
     step: float,
     pulled: float,
     now: float,
@@ -103,20 +114,20 @@ def _add(
 
 
 @bare_kernel
-def _fetch(dense: Array, sparse: Any, i: Any) -> None:
+def _fetch(dense: Array, sparse: Csr | None, i: int) -> None:
     if dense.strides[0] >= dense.strides[1]:
         row = np.int64(dense.ctypes.data) + i * dense.strides[0]
-        for line in range(0, min(dense.shape[1] * dense.itemsize, 1024), CACHE_LINE):
+        for line in range(0, min(dense.shape[1] * dense.itemsize, _MOST_BYTES_AHEAD), CACHE_LINE):
             prefetch(row + line)
     if sparse is not None:
         starts, columns, values = sparse
-        for at in range(starts[i], min(starts[i + 1], starts[i] + 128), 8):
+        for at in range(starts[i], min(starts[i + 1], starts[i] + _MOST_ENTRIES_AHEAD), WIDTH):
             prefetch(np.int64(values.ctypes.data) + at * values.itemsize)
             prefetch(np.int64(columns.ctypes.data) + at * columns.itemsize)
 
 
 @bare_kernel
-def _shuffle(order: Index, state: Any) -> Any:
+def _shuffle(order: Index, state: np.uint64) -> np.uint64:
     """Fisher and Yates's shuffle, with Knuth's 64-bit congruential generator."""
     for at in range(len(order) - 1, 0, -1):
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
@@ -127,7 +138,13 @@ def _shuffle(order: Index, state: Any) -> Any:
 
 @bare_kernel
 def _score(
-    dense: Array, centre: Array, sparse: Any, i: Any, offset: float, weights: Array, k: int
+    dense: Array,
+    centre: Array,
+    sparse: Csr | None,
+    i: np.uint32,
+    offset: float,
+    weights: Array,
+    k: int,
 ) -> float:
     """`offset` is the row's product with the rule's `pull`, less the rule's `reach`."""
     if sparse is None:
@@ -141,12 +158,12 @@ def _score(
 def _margin(
     dense: Array,
     centre: Array,
-    sparse: Any,
-    i: Any,
+    sparse: Csr | None,
+    i: np.uint32,
     offset: float,
     weights: Array,
     own: int,
-    classes: Any,
+    classes: int | None,
 ) -> tuple[float, int]:
     """How far the row's own class leads, and its closest rival."""
     if classes is None:
@@ -164,19 +181,19 @@ def _margin(
 def _pass(
     dense: Array,
     centre: Array,
-    sparse: Any,
+    sparse: Csr | None,
     y: Index,
     w: Array,
     pulls: Array,
     order: Index,
     rule: Rule,
-    classes: Any,
+    classes: int | None,
     weights: Array,
     lagged: Array,
     notes: Array,
     clock: Array,
 ) -> float:
-    """Returns the weight of the mistakes. A row of weight w is shown w times running.
+    """Returns the weight of the mistakes. A row of weight w is visited w times in a row.
 
     `pulls` has each row's product with the rule's `pull`, unless that is zero.
     `order` is empty for rows as they come. For two `classes` give `None`, which compiles a much
@@ -187,7 +204,7 @@ def _pass(
         i, pulled = np.uint32(at), 0.0
         if len(order):
             i = np.uint32(order[at])
-            _fetch(dense, sparse, order[min(at + 8, n - 1)])
+            _fetch(dense, sparse, order[min(at + _PERCEPTRON_ROWS_AHEAD, n - 1)])
         if sparse is not None and reach:
             pulled = pulls[i]
         own, shown = int(y[i]), 0.0
@@ -227,13 +244,13 @@ def _pass(
 def perceptron_passes(
     dense: Array,
     centre: Array,
-    sparse: Any,
+    sparse: Csr | None,
     y: Index,
     w: Array,
     pulls: Array,
     order: Index,
     rule: Rule,
-    classes: Any,
+    classes: int | None,
     weights: Array,
     lagged: Array,
     notes: Array,
@@ -280,7 +297,7 @@ class Duals(NamedTuple):
 def dual_ascent(
     dense: Array,
     centre: Array,
-    sparse: Any,
+    sparse: Csr | None,
     duals: Duals,
     rule: Rule,
     weights: Array,
@@ -291,15 +308,15 @@ def dual_ascent(
 ) -> tuple[int, float]:
     """Set each dual in `order` to its best value, given the others (Hsieh and others, 2008).
 
-    The intercept is `bias`, plus `stiffness` times the signed total of the duals. A row that is
-    pressed against a bound by more than the rule's `least` is dropped from `order`. Returns how
-    many are left, and the largest gradient that a bound did not excuse.
+    The intercept is `bias`, plus `stiffness` times the signed total of the duals. A row is dropped
+    from `order` if its dual is at a bound, and its gradient points outward by more than the rule's
+    `least`. Returns how many rows are left, and the largest projected gradient.
     """
     (values, caps, signs, norms, pulled), (rates, _, reach, slack) = duals, rule
     _shuffle(order, np.uint64(seed))
     left, worst = 0, 0.0
     for at in range(len(order)):
-        _fetch(dense, sparse, order[min(at + 4, len(order) - 1)])
+        _fetch(dense, sparse, order[min(at + _ASCENT_ROWS_AHEAD, len(order) - 1)])
         i = np.uint32(order[at])
         score = _score(dense, centre, sparse, i, pulled[i] - reach, weights, 0)
         short = 1 - signs[i] * (score + bias + (stiffness - 1) * weights[0, 0])

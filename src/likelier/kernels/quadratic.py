@@ -13,6 +13,7 @@ from likelier.kernels.compile import bare_kernel, kernel
 from likelier.kernels.loading import aligned_zeros, load_tile
 
 TILE = 128
+"""Rows at a time, so that their features are still in cache for the matrix product."""
 
 # The features that follow 1 and z: none; z²; z² and a flag for each missing cell; each z_a z_b.
 LINEAR, SQUARES, SQUARES_AND_HOLES, PRODUCTS = range(4)
@@ -78,7 +79,7 @@ def add_sums(X: Array, centre: Array, form: int, shares: Array, sums: Array) -> 
 
 @kernel
 def add_distances(X: Array, means: Array, roots: Array, factor: float, scores: Array) -> None:
-    """Add `factor` times |root (x - mean)|² to each group's scores. One root may serve them all."""
+    """Add `factor` times |root (x - mean)|² to each group's scores. Groups may share one root."""
     d = X.shape[1]
     tile, centred, white, zero = (
         aligned_zeros(d, TILE),

@@ -8,6 +8,7 @@ from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 
 TILE = 256
+"""Rows at a time, so that their scores are still in cache for a second loop over the groups."""
 
 
 def to_shares(scores: Array, w: Array, least: float) -> Array:

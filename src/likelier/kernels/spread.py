@@ -7,6 +7,7 @@ from likelier.kernels.compile import kernel
 from likelier.kernels.machine import WIDTH, load, plus_times, prefetch, repeated, store
 
 _TILE = 32
+"""Rows at a time, so that they stay in cache while each strip of columns is summed."""
 
 
 @kernel
@@ -27,7 +28,7 @@ def sum_down_columns(X: Array, w: Array, shift: Array, sums: Array) -> None:
 
 @kernel
 def sum_along_rows(X: Array, w: Array, shift: Array, sums: Array) -> None:
-    """The same, for contiguous rows of at least `WIDTH` cells. A missing one makes its sums NaN."""
+    """`sum_down_columns` for contiguous rows of `WIDTH` cells or more. A NaN makes its sums NaN."""
     (n, d), zero, minus = X.shape, repeated(0.0), repeated(-1.0)
     # The last strip of columns overlaps the one before, so each has sums of its own.
     strips, middle = np.zeros((-(-d // WIDTH), 2 * WIDTH)), shift.reshape(1, d)

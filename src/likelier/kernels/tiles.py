@@ -11,11 +11,20 @@ from likelier.kernels.compile import kernel
 from likelier.kernels.loading import aligned_zeros, load_tile
 
 LANES = 64
+"""Rows in a tile: several vectors' worth, while a tile of many columns still fits in cache."""
+_SEED_TIE = 1e-12
+"""Totals that differ by a smaller share are tied, so that rounding never chooses a seed."""
+_LEAST_GAIN = 1e-9
+"""A move must save this share of the row's cost, or rounding could move it back and forth."""
+_LEAST_REST = 1e-9
+"""A cluster left with less than this share of the leaving row's weight is empty, to rounding."""
+_LEAST_SIZE = 1e-300
+"""Avoids 0 / 0 for two empty clusters, and changes no other sum of sizes."""
 
 
 @kernel
 def tiled(X: Array) -> Array:
-    """The last tile is filled up with the first row."""
+    """The rows as tiles. The last tile is padded with copies of the first row."""
     (n, d), zero = X.shape, np.zeros(X.shape[1])
     tiles = aligned_zeros(-(-n // LANES) * d, LANES).reshape(-1, d, LANES)
     for t in range(len(tiles)):
@@ -115,7 +124,7 @@ def add_seeds(
                 totals[trial] += total
         best = 0
         for trial in range(trials):
-            best = trial if totals[trial] < totals[best] * (1 - 1e-12) else best
+            best = trial if totals[trial] < totals[best] * (1 - _SEED_TIE) else best
         for j in range(d):
             seeds[s, j] = drawn[best, j]
         for t in range(count):
@@ -150,8 +159,8 @@ def transfer(
 ) -> int:
     """Hartigan's method: move a row wherever that lowers the inertia, counting both means' shifts.
 
-    It escapes many of Lloyd's fixed points, and ends on one. It makes at `most` that many sweeps,
-    and returns how many came before one that gained no more than the share `tol` of the inertia.
+    It escapes many of Lloyd's fixed points, and ends on one. It stops after `most` sweeps, or at
+    one that gains no more than the share `tol` of the inertia. Returns the sweeps that gained more.
     """
     (n, d), k = X.shape, len(centres)
     cost, own, other, rival = (
@@ -193,8 +202,9 @@ def transfer(
                 for j in range(d):
                     stay += (X[i, j] - centres[a, j]) ** 2
                     leave += (X[i, j] - centres[b, j]) ** 2
-                gain = stay * (1 - 1e-9) * sizes[a] / rest - leave * sizes[b] / (sizes[b] + weight)
-                if gain > 0 and rest > 1e-9 * weight:
+                saved = stay * (1 - _LEAST_GAIN) * sizes[a] / rest
+                gain = saved - leave * sizes[b] / (sizes[b] + weight)
+                if gain > 0 and rest > _LEAST_REST * weight:
                     gained, labels[t, i - first] = gained + weight * gain, b
                     sizes[a], sizes[b] = rest, sizes[b] + weight
                     push, pull = weight / rest, weight / sizes[b]
@@ -224,7 +234,7 @@ def to_medians(
 
 @kernel
 def merge_closest(centres: Array, sizes: Array, merges: int) -> None:
-    """Merge pairs that raise the inertia least, by Ward's formula. What is left moves up front."""
+    """Merge the pairs that raise the inertia least (Ward). The remaining centres come first."""
     for k in range(len(centres), len(centres) - merges, -1):
         keep, drop, least = 0, 1, np.inf
         for b in range(k):
@@ -232,10 +242,10 @@ def merge_closest(centres: Array, sizes: Array, merges: int) -> None:
                 squared = 0.0
                 for j in range(centres.shape[1]):
                     squared += (centres[a, j] - centres[b, j]) ** 2
-                rise = squared * sizes[a] * (sizes[b] / (sizes[a] + sizes[b] + 1e-300))
+                rise = squared * sizes[a] * (sizes[b] / (sizes[a] + sizes[b] + _LEAST_SIZE))
                 if rise < least:
                     keep, drop, least = a, b, rise
-        share = sizes[drop] / (sizes[keep] + sizes[drop] + 1e-300)
+        share = sizes[drop] / (sizes[keep] + sizes[drop] + _LEAST_SIZE)
         sizes[keep], sizes[drop] = sizes[keep] + sizes[drop], sizes[k - 1]
         for j in range(centres.shape[1]):
             centres[keep, j] += share * (centres[drop, j] - centres[keep, j])
