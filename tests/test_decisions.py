@@ -299,3 +299,22 @@ def test_bad_rows_are_named():
         lk.DataError, match=r"LinearSVC gives no class prob.*CalibratedClassifierCV"
     ):
         lk.Policy(LinearSVC()).fit(TABLE, "binary")
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_rows_and_targets_stay_paired_after_a_dask_merge(own):
+    import dask.dataframe as dd
+
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"k": rng.integers(0, 500, 20_000), "x": rng.normal(size=20_000)})
+    left["y"] = left.x + rng.normal(0, 0.1, 20_000) > 0
+    right = pd.DataFrame({"k": range(500), "v": rng.uniform(1, 2, 500)})
+    lazy = dd.from_pandas(left, npartitions=6).merge(dd.from_pandas(right, npartitions=5), on="k")
+    whole, loss = left.merge(right), {"go": {True: 0, False: "v"}, "stop": {True: 1, False: 0}}
+    model = lk.LogisticRegression() if own else linear_model.LogisticRegression()
+    fitted = lk.Policy(model, loss).fit(whole[["x"]], whole.y)
+    expected = fitted.evaluate(whole, "y").cost
+    for _ in range(3):
+        assert_allclose(fitted.evaluate(lazy[["x"]], lazy.y, data=lazy[["v"]]).cost, expected)
+        assert_allclose(fitted.evaluate(lazy, "y", data=lazy[["v"]]).cost, expected)
+        assert_allclose(fitted.cross_validate(lazy[["x", "v"]], lazy.y).cost, expected, rtol=0.05)

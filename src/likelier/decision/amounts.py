@@ -1,5 +1,6 @@
 """Decisions about an amount: the quantile that balances falling short against overshooting."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,10 +11,13 @@ from scipy.special import roots_legendre
 from likelier.arrays import Array
 from likelier.decision.cases import Cases
 from likelier.decision.loss import AsymmetricLoss, Cost, columns_of, costs_on, read_cost
+from likelier.decision.transformed import Transformed
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError
 
 _MOST_COUNTS = 128
+_FARTHEST = 1e6
+"""In widths of a tail's nearer half: how far it is followed, so that the nodes still resolve it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,29 +48,72 @@ class QuantileRule:
 
     def amounts(self, cases: Cases) -> Array:
         under, over = self.rates(cases)
-        return cases.belief.quantile(under / (under + over))
+        amounts = cases.belief.quantile(under / (under + over))
+        if isinstance(cases.belief, Transformed) and not np.isfinite(amounts).all():
+            target = cases.belief.transform.expression
+            raise DataError(
+                f"In {cases.block.where(int(np.isfinite(amounts).argmin()))}, the best value of "
+                f"{target.text!r} is one that no finite {target.columns[0]!r} of the expected sign "
+                "gives. Check the row, or model a log."
+            )
+        return amounts
 
     def cost(self, cases: Cases, amounts: Array) -> Array:
         under, over = self.rates(cases)
         short = cases.block.target - amounts
         return np.maximum(under * short, -over * short)
 
-    def risk(self, cases: Cases, amounts: Array) -> Array:
-        (under, over), outcome = self.rates(cases), cases.belief
-        left = _expected_surplus(outcome, amounts, under / (under + over))
-        return under * (outcome.mean() - amounts) + (under + over) * left
+    def expected(self, cases: Cases, amounts: Array) -> tuple[Array, Array]:
+        """The expected cost of the best amounts, and the outcome's mean."""
+        under, over = self.rates(cases)
+        short, left = _expected_gaps(cases.belief, amounts, under / (under + over))
+        return under * short + over * left, amounts + short - left
 
 
-def _expected_surplus(outcome: Distribution, amounts: Array, share: Array) -> Array:
-    """The mean of max(amount - y, 0), which is the area under the cdf up to the amount."""
-    span = amounts - outcome.quantile(1e-8 * share)
-    if outcome.discrete:
-        steps = np.clip(span, 1, _MOST_COUNTS)
-        taken = np.arange(steps.max())[:, None]
-        heights = outcome.cdf(np.floor(amounts - (taken + 0.5) * span / steps))
-        return (heights * (taken < steps)).sum(axis=0) * span / steps
-    # Nodes thin out with distance, as a heavy tail needs.
-    near = np.maximum(amounts - outcome.quantile(share / 2), 1e-300)
-    (nodes, weights), reach = roots_legendre(32), np.arcsinh(span / near)
+def _expected_gaps(
+    outcome: Distribution | Transformed, amounts: Array, share: Array
+) -> tuple[Array, Array]:
+    """The means of max(y - amount, 0) and max(amount - y, 0), at the quantile `share`."""
+    if not isinstance(outcome, Transformed):
+        area = _area_in_steps if outcome.discrete else _area
+        left = area(outcome.cdf, outcome.quantile, amounts, share)
+        return outcome.mean() - amounts + left, left
+    transform, modelled = outcome.transform, outcome.modelled
+    if transform.linear:
+        share = share if transform.rising else 1 - share
+        gaps = _expected_gaps(modelled, modelled.quantile(share), share)
+        unit = np.ptp(transform.undo(np.array([0.0, 1.0])))
+        short, left = gaps if transform.rising else gaps[::-1]
+        return unit * short, unit * left
+    # The upper tail of y is the lower tail of -y.
+    short = _area(
+        lambda y: 1 - outcome.cdf(-y), lambda q: -outcome.quantile(1 - q), -amounts, 1 - share
+    )
+    return short, _area(outcome.cdf, outcome.quantile, amounts, share)
+
+
+Curve = Callable[[Array], Array]
+
+
+def _area_in_steps(cdf: Curve, quantile: Curve, amounts: Array, share: Array) -> Array:
+    """The area under a count's cdf, up to the amount."""
+    span = amounts - quantile(1e-8 * share)
+    steps = np.clip(span, 1, _MOST_COUNTS)
+    taken = np.arange(steps.max())[:, None]
+    heights = cdf(np.floor(amounts - (taken + 0.5) * span / steps))
+    return (heights * (taken < steps)).sum(axis=0) * span / steps
+
+
+def _area(cdf: Curve, quantile: Curve, amounts: Array, share: Array) -> Array:
+    """The area under the cdf, up to the amount. Nodes thin out with distance, for heavy tails."""
+    span, near = (amounts - quantile(part * share) for part in (1e-8, 0.5))
+    endless = np.isinf(near)
+    # An atom at the amount can hold the nearer half of the tail.
+    near = np.where((near > 0) & ~endless, near, np.clip(span, 1e-300, 1e100) / 100)
+    (nodes, weights), reach = roots_legendre(32), np.arcsinh(np.minimum(span / near, _FARTHEST))
     z = (nodes[:, None] + 1) / 2 * reach
-    return weights @ (outcome.cdf(amounts - near * np.sinh(z)) * np.cosh(z)) * near * reach / 2
+    heights = np.nan_to_num(cdf(amounts - near * np.sinh(z))) * np.cosh(z)
+    # Some tails have no mean, such as that of exp(Student's t), because of outcomes far beyond any
+    # data. Such a tail is cut where it adds least, before it starts to grow.
+    counted = np.arange(len(nodes))[:, None] <= heights.argmin(axis=0)
+    return np.where(endless, np.inf, weights @ (heights * counted) * near * reach / 2)

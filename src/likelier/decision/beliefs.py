@@ -2,16 +2,19 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn import get_config
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.cells import Level
 from likelier.data.frames import as_frame
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
 from likelier.decision.loss import for_every_state
+from likelier.decision.transformed import Transformed
+from likelier.decision.transforms import Transform
 from likelier.distributions.base import Distribution
 from likelier.distributions.continuous import Normal
 from likelier.errors import DataError
@@ -26,6 +29,21 @@ def is_in_memory(X: Any) -> bool:
 
 def for_scikit_learn(X: Any) -> Any:
     return X if is_in_memory(X) else as_frame(open_table(X))
+
+
+def together(*values: Any) -> tuple[Any, ...]:
+    """The values, with Dask's computed in one go, and its columns collected.
+
+    A shuffle's row order changes from one computation to the next, which would part X from y.
+    """
+    lazy = [at for at, value in enumerate(values) if hasattr(type(value), "to_delayed")]
+    if not lazy:
+        return values
+    import dask
+
+    held = dict(zip(lazy, dask.persist(*(values[at] for at in lazy))))
+    held |= {at: value.compute() for at, value in held.items() if value.ndim == 1}
+    return tuple(held.get(at, value) for at, value in enumerate(values))
 
 
 def final_step(model: Any) -> Any:
@@ -49,19 +67,55 @@ def require_probabilities(model: Any) -> None:
         )
 
 
-def fit_model(model: Any, X: Any, y: Any, roles: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Fit in place. For another library's model, returns the target and weights as arrays."""
-    if isinstance(model, Estimator):
-        model.fit(X, y, **roles)
-        return None, None
-    X, (y, *values) = split_columns(for_scikit_learn(X), [y, *roles.values()])
-    arrays = dict(zip(roles, values))
-    if y is not None and (absent := np.asarray(as_series(y).isna())).any():
-        X, y = take_rows(X, ~absent), take_rows(y, ~absent)
-        arrays = {role: take_rows(values, ~absent) for role, values in arrays.items()}
-    prefix = f"{model.steps[-1][0]}__" if hasattr(model, "steps") else ""
-    model.fit(X, y, **{("" if "__" in role else prefix) + role: v for role, v in arrays.items()})
-    return y, arrays.get("sample_weight")
+class Examples(NamedTuple):
+    """Rows that have a target, as another library's model takes them."""
+
+    X: Any
+    y: Any
+    roles: dict[str, Any]
+
+    @classmethod
+    def read(cls, X: Any, y: Any, roles: Mapping[str, Any]) -> Self:
+        given = {role: value for role, value in roles.items() if value is not None}
+        X, *values = together(X, y, *given.values())
+        X, (y, *values) = split_columns(for_scikit_learn(X), values)
+        rows = cls(X, y, dict(zip(given, values)))
+        if y is not None and (absent := np.asarray(as_series(y).isna())).any():
+            return rows.take(~absent)
+        return rows
+
+    def take(self, rows: Array) -> Self:
+        roles = {role: take_rows(values, rows) for role, values in self.roles.items()}
+        return type(self)(take_rows(self.X, rows), take_rows(self.y, rows), roles)
+
+    def fit(self, model: Any) -> None:
+        model.fit(self.X, self.y, **{_addressed(model, k): v for k, v in self.roles.items()})
+
+    @property
+    def weight(self) -> Array:
+        given = (v for role, v in self.roles.items() if role.endswith("sample_weight"))
+        return np.broadcast_to(np.asarray(next(given, 1), dtype=float), len(self.y))
+
+    def codes(self, states: tuple[Level, ...]) -> Index:
+        """Each row's position among `states`, or -1."""
+        codes, labels = as_series(self.y).factorize()
+        return np.array(Matcher(states).places(labels.tolist()), dtype=np.intp)[codes]
+
+    def shares(self, states: tuple[Level, ...]) -> Array:
+        totals = np.bincount(self.codes(states) + 1, self.weight, len(states) + 1)[1:]
+        return totals / max(totals.sum(), 1e-300)
+
+
+def _addressed(model: Any, role: str) -> str:
+    """The name under which an argument of `fit` reaches the last step of nested pipelines."""
+    if "__" in role or get_config()["enable_metadata_routing"]:
+        return role
+    if hasattr(model, "steps"):
+        name, last = model.steps[-1]
+        return f"{name}__{_addressed(last, role)}"
+    # A search keeps `groups` for its folds, and passes the rest on.
+    searches = hasattr(model, "refit") and hasattr(model, "estimator")
+    return _addressed(model.estimator, role) if searches and role != "groups" else role
 
 
 def as_series(values: Any) -> Any:
@@ -109,17 +163,28 @@ def probabilities(model: Any, X: Any, tilt: Array | None = None) -> Array:
         model.predict_dist(X).probs if hasattr(model, "predict_dist") else model.predict_proba(X)
     )
     probs = np.asarray(probs, dtype=float)
-    if tilt is None:
-        return probs
+    return probs if tilt is None else tilted(probs, tilt)
+
+
+def tilted(probs: Array, tilt: Array) -> Array:
     # The floor settles a row whose only possible class has a base rate of zero.
-    tilted = (probs + 1e-300) * tilt
-    return tilted / (tilted @ np.ones(len(tilt)))[:, None]
+    scaled = (probs + 1e-300) * tilt
+    return scaled / (scaled @ np.ones(len(tilt)))[:, None]
 
 
-def outcomes(model: Any, X: Any, roles: Mapping[str, Any]) -> Distribution:
+def target_transform(model: Any) -> Transform | None:
+    """What the model's formula does to its target. One that cannot be undone is refused."""
+    formula = getattr(getattr(model, "terms_", None), "formula", None)
+    response = formula and formula.response
+    return Transform.of(response.expression) if response and not response.is_column else None
+
+
+def outcomes(model: Any, X: Any, roles: Mapping[str, Any]) -> Distribution | Transformed:
+    """In the units of the target's column, whatever a formula does to it."""
     X = features_for(model, X)
     if hasattr(model, "predict_dist") and not hasattr(model, "classes_"):
-        return model.predict_dist(X, **roles)
+        outcome, transform = model.predict_dist(X, **roles), target_transform(model)
+        return outcome if transform is None else Transformed(outcome, transform)
     if "return_std" in inspect.signature(final_step(model).predict).parameters:
         return Normal(*model.predict(X, return_std=True))
     raise DataError(
@@ -138,31 +203,13 @@ def read_base_rate(base_rate: Any, states: tuple[Level, ...]) -> Array | None:
     return np.array(given, dtype=float) / sum(given)
 
 
-def class_shares(y: Any, weights: Any, states: tuple[Level, ...]) -> Array:
-    labels, shares, known = as_series(y), np.zeros(len(states)), Matcher(states)
-    for label, weight in (
-        as_series(np.ones(len(labels)) if weights is None else weights)
-        .groupby(labels)
-        .sum()
-        .items()
-    ):
-        if (at := known.find(label)) is not None:
-            shares[at] += weight
-    return shares / max(shares.sum(), 1e-300)
-
-
-def assumed_prior(model: Any, states: tuple[Level, ...], sample: Array | None) -> Array | None:
-    """The class shares that a model's probabilities take for granted, if they can be known."""
+def stated_prior(model: Any) -> Array | None:
+    """The class shares that a model's probabilities take for granted, if it keeps them."""
     model = final_step(model)
     for name in ("class_prior_", "priors_"):
         if hasattr(model, name):
             return np.asarray(getattr(model, name), dtype=float)
     if hasattr(model, "class_log_prior_"):
         return np.exp(model.class_log_prior_)
-    weights = getattr(model, "class_weight", None)
-    if isinstance(weights, str):
-        return np.full(len(states), 1 / len(states))
-    if sample is None or not isinstance(weights, Mapping):
-        return sample
-    weighted = sample * [weights.get(state, 1) for state in states]
-    return weighted / weighted.sum()
+    # A policy that is scored, or wrapped in another, has already applied its base rate.
+    return model._priors().wanted() if hasattr(model, "_believer") else None

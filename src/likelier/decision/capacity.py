@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
@@ -31,25 +32,27 @@ def read_limits(capacity: Any, loss: LossTable) -> dict[int, int | float]:
     return {at: int(v) if isinstance(v, Integral) else float(v) for at, v in sorted(limits.items())}
 
 
-def room_for(limits: dict[int, int | float], loss: LossTable, rows: int) -> Index:
-    room = []
+def room_for(
+    limits: dict[int, int | float], loss: LossTable, rows: float, *, whole: bool = True
+) -> Array:
+    """The places for each limited action. Among `whole` rows, a share is rounded down."""
+    room: list[float] = []
     for at, limit in limits.items():
+        places = min(limit, rows) if isinstance(limit, int) else limit * rows
         # 0.29 × 100 is a hair under 29.
-        room.append(
-            min(limit, rows) if isinstance(limit, int) else math.floor(limit * rows * (1 + 1e-15))
-        )
+        room.append(math.floor(places * (1 + 1e-15)) if whole else places)
         if limit and not room[-1]:
             raise DataError(
                 f"The capacity of {loss.actions[at]!r}, a share of {limit:g}, rounds down to none "
                 f"of {counted(rows, 'row')}. To decide a few rows at a time, use "
                 "policy.at_prices(reference_table)."
             )
-    if len(room) == len(loss.actions) and sum(room) < rows:
+    if len(room) == len(loss.actions) and sum(room) < rows * (1 - 1e-15 * len(room)):
         raise DataError(
-            f"The capacities of {listing(loss.actions)} add up to {sum(room):,}, which leaves some "
-            f"of the {rows:,} rows with no action. Raise one, or leave an action unlimited."
+            f"The capacities of {listing(loss.actions)} add up to {sum(room):,.0f}, which leaves "
+            f"some of the {rows:,.0f} rows with no action. Raise one, or leave an action unlimited."
         )
-    return np.array(room)
+    return np.array(room, dtype=float)
 
 
 class Claims(NamedTuple):
@@ -74,31 +77,73 @@ class Claims(NamedTuple):
         return cls(at[:count], fallback[:count], saving[:, :count])
 
 
+class Solution(NamedTuple):
+    option: Index
+    """For each claim, its limited action's place, or else their count."""
+    prices: Array
+    """What one more place would save, for each limited action."""
+    held: Array | None = None
+    """Options × claims: how the claims' masses are divided, if they have any."""
+
+
+def allocate(saving: Array, room: Array, actions: int, mass: Array | None = None) -> Solution:
+    """The greatest total saving. A claim takes one place, or else `mass` that may be divided."""
+    count, rows = saving.shape
+    if count == 1 < actions:
+        if mass is None:
+            return Solution(*_keep_largest(saving[0], int(room[0])))
+        return _fill_largest(saving[0], room[0], mass)
+    if count < actions:
+        saving, room = np.vstack([saving, np.zeros(rows)]), np.append(room, np.inf)
+    option, prices, held = _settle(saving, room, np.ones(rows) if mass is None else mass)
+    return Solution(option, prices[:count], None if mass is None else held)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Allocation:
     limited: Index
     prices: Array
-    """What one more place would save, for each limited action."""
-    granted: dict[int, Index]
-    """By a block's first row: for each claim, its limited action's place, or else their count."""
+    granted: dict[int, tuple[Index, Array | None]]
+    """By a block's first row: each claim's option, and the share of it that each option has."""
 
     @classmethod
     def solve(
-        cls, savings: list[tuple[int, Array]], limited: Index, room: Index, actions: int
+        cls,
+        savings: dict[int, Array],
+        limited: Index,
+        room: Array,
+        actions: int,
+        mass: Array | None,
     ) -> Self:
-        saving = np.concatenate([part for _, part in savings], axis=1)
-        if len(limited) == 1 < actions:
-            option, prices = _keep_largest(saving[0], room[0])
-        else:
-            option, prices = _transport(saving, room, with_fallback=len(limited) < actions)
-        parts = np.split(option, np.cumsum([part.shape[1] for _, part in savings[:-1]], dtype=int))
-        return cls(limited, prices, {first: part for (first, _), part in zip(savings, parts)})
+        saving = np.concatenate(list(savings.values()), axis=1)
+        option, prices, held = allocate(saving, room, actions, mass)
+        if held is not None:
+            # A row of a state that the world lacks has no mass, and stays whole.
+            weightless = np.flatnonzero(mass == 0)
+            held[option[weightless], weightless] = 1
+            held /= held.sum(axis=0)
+        ends = pairwise([0, *accumulate(part.shape[1] for part in savings.values())])
+        granted = {
+            first: (option[start:stop], None if held is None else held[:, start:stop])
+            for first, (start, stop) in zip(savings, ends)
+        }
+        return cls(limited, prices, granted)
 
     def applied(self, first_row: int, choice: Index, found: Claims) -> Index:
-        option, final = self.granted[first_row], choice.copy()
+        option, final = self.granted[first_row][0], choice.copy()
         awarded = self.limited.astype(choice.dtype).take(option, mode="clip")
         final[found.at] = np.where(option == len(self.limited), found.fallback, awarded)
         return final
+
+    def portions(self, first_row: int, choice: Index, found: Claims, actions: int) -> Array | None:
+        """Actions × rows: the share of each row that takes each action, if rows have masses."""
+        if (held := self.granted[first_row][1]) is None:
+            return None
+        portions = (choice == np.arange(actions)[:, None]).astype(float)
+        portions[:, found.at] = 0
+        for action, share in zip([*self.limited, found.fallback], held):
+            portions[action, found.at] = share
+        return portions
 
 
 def _keep_largest(saving: Array, room: int) -> tuple[Index, Array]:
@@ -112,25 +157,29 @@ def _keep_largest(saving: Array, room: int) -> tuple[Index, Array]:
     return refused.view(np.int8), np.array([price])
 
 
-def _transport(saving: Array, room: Index, *, with_fallback: bool) -> tuple[Index, Array]:
-    count, rows = saving.shape
-    if with_fallback:
-        saving, room = np.vstack([saving, np.zeros(rows)]), np.append(room, rows + 1)
-    option, prices = _settle(saving, room)
-    return option, prices[:count]
+def _fill_largest(saving: Array, room: float, mass: Array) -> Solution:
+    """Rows are served in order of saving, and the one at the limit is divided."""
+    order, served = np.argsort(-saving, kind="stable"), np.empty(len(mass))
+    reached = np.cumsum(mass[order])
+    served[order] = np.where(reached <= room, mass[order], (room - reached + mass[order]).clip(0))
+    short = order[reached > room]
+    refused = np.zeros(len(mass), np.int8)
+    refused[short] = 1
+    price = saving[short[:1]] if len(short) else np.zeros(1)
+    return Solution(refused, price, np.array([served, mass - served]))
 
 
-def _settle(saving: Array, room: Index) -> tuple[Index, Array]:
+def _settle(saving: Array, room: Array, mass: Array) -> Solution:
     """Prices only rise, so a start from a sample's, with room to spare, skips most of the moves."""
     prices, option = np.zeros(len(room)), None
-    if saving.shape[1] > _ROWS_WORTH_A_SAMPLE:
-        share = room / _SAMPLE_STRIDE
-        generous = (share + 6 * np.sqrt(share) + 2).astype(room.dtype)
-        guess = _settle(saving[:, ::_SAMPLE_STRIDE].copy(), generous)[1]
+    if len(mass) > _ROWS_WORTH_A_SAMPLE:
+        share, heaviest, some = room / _SAMPLE_STRIDE, mass.max(), slice(0, None, _SAMPLE_STRIDE)
+        generous = np.floor(share + 6 * np.sqrt(share * heaviest) + 2 * heaviest)
+        guess = _settle(saving[:, some].copy(), generous, mass[some].copy()).prices
         chosen = (saving - guess[:, None]).argmax(axis=0)
         # If every priced option is still over its limit, no price is too high.
-        if (np.bincount(chosen, minlength=len(room)) > room)[guess > 0].all():
+        if (np.bincount(chosen, mass, len(room)) > room)[guess > 0].all():
             prices, option = guess, chosen
-    option = saving.argmax(axis=0) if option is None else option
-    assign(saving, room, option, prices)
-    return option, prices
+    option, held = saving.argmax(axis=0) if option is None else option, np.zeros(saving.shape)
+    assign(saving, mass, room, option, prices, held)
+    return Solution(option, prices, held)

@@ -9,11 +9,13 @@ import numpy as np
 from likelier.data.block import Block
 from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import FrameTable
-from likelier.data.names import find_columns
+from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
 from likelier.data.table import Chunk, Table
+from likelier.decision.beliefs import for_scikit_learn, split_columns, together
 from likelier.engine.source import Source
 from likelier.errors import DataError
+from likelier.models.base import Estimator
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,6 +40,52 @@ def cost_layout(
     found, given = locate_roles(table, roles)
     spelling = find_columns(columns, table.names, "the costs use") if columns else ()
     return Layout(spelling, (), (), found, labelled), given
+
+
+def model_cases(
+    model: Any,
+    believer: Callable[[Mapping[str, Any]], Callable[[Any], Any]],
+    X: Any,
+    data: Any,
+    columns: tuple[str, ...],
+    roles: Mapping[str, Any],
+    outcome: Mapping[str, Any],
+    labelled: bool,
+) -> Source[Cases]:
+    """`believer` takes the model's `roles`, and `outcome` holds the target and the weights."""
+    own = isinstance(model, Estimator)
+    if not own or roles or data is not None:
+        X, data, *values = together(X, data, *roles.values(), *outcome.values())
+        roles, outcome = dict(zip(roles, values)), dict(zip(outcome, values[len(roles) :]))
+    believe = believer(roles)
+    if own:
+        schema = model.schema_
+        X = schema.open(X)
+        if not (X.chunks((), (), {}).in_memory or roles or data is not None):
+            known = Matcher([*schema.features, *filter(None, schema.roles.values())])
+            used = tuple(n for n in X.names if not schema.named or known.find(n) is not None)
+            return streamed_cases(believe, X, used, columns, outcome, labelled)
+    else:
+        X = for_scikit_learn(X)
+    belief = believe(X)
+    if data is not None:
+        outcome = {role: _beside(data, X, value) for role, value in outcome.items()}
+    return known_cases(
+        belief, belief.shape[0], X if data is None else data, columns, outcome, labelled
+    )
+
+
+def has_column(table: Any, name: str | None) -> bool:
+    if name is None or table is None:
+        return False
+    return Matcher(open_table(table).names).find(name) is not None
+
+
+def _beside(data: Any, X: Any, value: Any) -> Any:
+    """A role as `data` can supply it: a column that only `X` has becomes an array."""
+    if isinstance(value, str) and not has_column(data, value):
+        return split_columns(for_scikit_learn(X), [value])[1][0]
+    return value
 
 
 def known_cases(
@@ -87,7 +135,7 @@ def streamed_cases(
 
 def _usable(block: Block, belief: Any, layout: Layout) -> Cases:
     """Rows with no target or no weight are absent from an evaluation, as they are from a fit."""
-    if "y" not in block.roles:
+    if not block.roles:
         return Cases(block, belief)
     kept = layout.usable_rows(block, "keep")
     if len(kept):

@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.cells import Level
-from likelier.data.layout import recode
-from likelier.data.names import Matcher
 from likelier.data.spread import Spread
 from likelier.decision.amounts import QuantileRule
+from likelier.decision.baselines import Demand
 from likelier.decision.cases import Cases
+from likelier.decision.census import Census, effective_size, true_states
 from likelier.decision.loss import LossTable
 from likelier.decision.rule import Decisions, Rule
 from likelier.engine.merge import merge_summaries
 from likelier.engine.source import Source
-from likelier.errors import DataError, listing
+from likelier.errors import DataError
 from likelier.models.summary import Grid, Summary
 
 _GAP_IN_ERRORS = 2.58
@@ -34,12 +34,16 @@ class CostReport:
     miscalibrated: bool
     """Whether the two differ by more than chance allows, at the 1 % level."""
     baselines: dict[str, float]
-    """The costs of simpler rules, and of perfect knowledge. They ignore any capacity."""
+    """The costs of simpler rules, and of perfect knowledge. Each keeps every limit."""
     n_rows: int
     shadow_prices: dict[Level, float] = field(default_factory=dict)
     """For each limited action: what one more place would save, in expectation."""
     outcomes: Grid | None = None
     reweighted: bool = False
+    shares: dict[Level, float] = field(default_factory=dict)
+    """Of the reweighted rows, by action."""
+    limited: tuple[Level, ...] = ()
+    """The actions that have a limit, or a price in its place."""
 
     @property
     def counts(self) -> Any:
@@ -58,8 +62,16 @@ class CostReport:
             else f"The limit on {action!r} costs nothing."
             for action, price in self.shadow_prices.items()
         ]
+        if self.limited:
+            used = ", ".join(f"{a!r} for {100 * self.shares[a]:.3g} %" for a in self.limited)
+            notes.append(
+                f"The policy takes {used} of rows. Every other rule keeps the same limits."
+            )
         if self.reweighted:
-            notes.append("Costs are reweighted to the base rate. Counts are of these rows.")
+            notes.append(
+                f"Costs {'and limits ' * bool(self.limited)}are reweighted to the base rate. "
+                "Counts are of these rows."
+            )
         if self.miscalibrated:
             notes.append(
                 f"The model expected {self.expected_cost:.4g} a row, and the decisions cost "
@@ -83,15 +95,22 @@ class CostReport:
 
 
 def _report(
-    strata: list[Spread], shares: Array, names: list[str], rows: int, **more: Any
+    strata: list[Spread],
+    sizes: Array,
+    shares: Array,
+    /,
+    names: list[str],
+    rows: int,
+    surcharges: Array | float = 0.0,
+    **more: Any,
 ) -> CostReport:
     """Each stratum's columns are the cost, its excess over the expected, and then the baselines."""
     mean = shares @ np.array([stratum.mean for stratum in strata])
     with np.errstate(divide="ignore", invalid="ignore"):
-        each = [s.scatter / (s.weight * np.maximum(s.weight - 1, 0)) for s in strata]
+        each = [s.scatter / (s.weight * max(n - 1, 0)) for s, n in zip(strata, sizes)]
     error = np.sqrt(shares**2 @ np.array(each))
     off = abs(mean[1]) > _GAP_IN_ERRORS * error[1] + 1e-9 * abs(mean[0]) and error[0] > 0
-    baselines = dict(zip(names, mean[2:].tolist()))
+    baselines = dict(zip(names, (mean[2:] + surcharges).tolist()))
     return CostReport(
         float(mean[0]),
         float(error[0]),
@@ -109,69 +128,75 @@ def _require_rows(total: Any) -> Any:
     return total
 
 
+class _Tally(NamedTuple):
+    census: Census
+    counts: Array
+    """actions × states"""
+    by_state: tuple[Spread, ...]
+    demand: Demand | None
+
+
 def evaluate_actions(rule: Rule, cases: Source[Cases], base_rate: Array | None) -> CostReport:
     loss = rule.loss
-    decisions, prices = rule.decide(cases)
-    rows, counts, by_state = _require_rows(decisions.reduce(partial(_tally, loss)))
+    decisions, prices = rule.decide(cases, base_rate)
+    limited = np.array(list(rule.limits)) if rule.limits else np.flatnonzero(rule.prices > 0)
+    census, counts, by_state, demand = _require_rows(
+        decisions.reduce(partial(_tally, loss, limited))
+    )
+    factors, size = census.factors(base_rate, loss.states), census.size
     if base_rate is None:
-        strata, shares = [reduce(Spread.merge, by_state)], np.ones(1)
+        strata, sizes, shares = [reduce(Spread.merge, by_state)], np.array([size]), np.ones(1)
     else:
-        if absent := [
-            s for s, n, share in zip(loss.states, counts.sum(axis=0), base_rate) if share and not n
-        ]:
-            raise DataError(
-                f"No row is in the state {listing(absent)}, so the cost cannot be reweighted to "
-                "the base rate. Evaluate on more rows."
-            )
-        strata, shares = (
-            [s for s, share in zip(by_state, base_rate) if share],
-            base_rate[base_rate > 0],
+        strata, shares = [s for s, share in zip(by_state, base_rate) if share], base_rate
+        sizes, shares = (
+            effective_size(census.weight, census.squares)[shares > 0],
+            shares[shares > 0],
         )
+    taken, surcharges = counts @ factors, 0.0
+    if demand is not None:
+        # Prices stand in for limits, so other rules get as much room as the prices gave.
+        room = rule.room(census, base_rate) if rule.limits else taken[limited]
+        always = shares @ np.array([stratum.mean[2:-2] for stratum in strata])
+        surcharges = demand.surcharges(always, limited, room, factors, size)
     names = [
         *(f"always {action}" for action in loss.actions),
         "likeliest class",
         "perfect knowledge",
     ]
-    counts = counts.astype(int) if (counts % 1 == 0).all() else counts
-    outcomes = loss.by_action(counts.T, "actions by state")
+    counts = counts if census.fractional else np.rint(counts).astype(int)
     return _report(
         strata,
+        sizes,
         shares,
         names,
-        rows,
+        census.rows,
+        surcharges,
         shadow_prices=prices,
-        outcomes=outcomes,
+        outcomes=loss.by_action(counts.T, "actions by state"),
         reweighted=base_rate is not None,
+        shares=dict(zip(loss.actions, (taken / size).tolist())),
+        limited=tuple(loss.actions[at] for at in limited),
     )
 
 
-def _tally(loss: LossTable, decided: Decisions) -> tuple[int, Array, tuple[Spread, ...]]:
-    block, every, known = decided.cases.block, np.arange(len(decided)), Matcher(loss.states)
-    states = recode(block.target, known.places(block.own_levels[-1]))
-    if (states < 0).any():
-        at = int(states.argmin())
-        label = block.own_levels[-1][block.target[at]]
-        raise DataError(
-            f"The target has {label!r} in {block.where(at)}, which "
-            f"is not among the states {listing(loss.states)}. Correct it, or drop the row."
-        )
+def _tally(loss: LossTable, limited: Index, decided: Decisions) -> _Tally:
+    block, shape = decided.cases.block, (len(loss.actions), len(loss.states))
+    states = true_states(block, loss.states)
     costs = loss.in_states(states, decided.varying)
-    if_likeliest = loss.in_states(decided.cases.belief.argmax(axis=1), decided.varying).argmin(
-        axis=0
-    )
-    paid = costs[decided.choice, every]
-    figures = np.array(
-        [paid, paid - decided.expected_cost, *costs, costs[if_likeliest, every], costs.min(axis=0)]
-    )
-    shape = len(loss.actions), len(loss.states)
-    counts = np.bincount(
-        np.ravel_multi_index((decided.choice, states), shape), block.weight, np.prod(shape)
-    )
-    return (
-        len(block),
-        counts.reshape(shape),
-        tuple(_spread(figures, block.weight, states == k) for k in range(shape[1])),
-    )
+    likeliest = loss.in_states(decided.cases.belief.argmax(axis=1), decided.varying).argmin(axis=0)
+    demand = None
+    if len(limited):
+        demand = Demand.of(costs, likeliest, limited, block.weight, states, shape[1])
+    census = Census.of(block.weight, states, shape[1])
+    action, at, w = decided.pieces()
+    paid, if_likeliest = costs[action, at], costs[likeliest[at], at]
+    if decided.portions is not None:
+        costs, states = costs[:, at], states[at]
+    excess = paid - decided.risk[action, at]
+    figures = np.array([paid, excess, *costs, if_likeliest, costs.min(axis=0)])
+    counts = np.bincount(np.ravel_multi_index((action, states), shape), w, np.prod(shape))
+    by_state = tuple(_spread(figures, w, states == k) for k in range(shape[1]))
+    return _Tally(census, counts.reshape(shape), by_state, demand)
 
 
 def _spread(figures: Array, w: Array, chosen: Array) -> Spread:
@@ -181,13 +206,13 @@ def _spread(figures: Array, w: Array, chosen: Array) -> Spread:
 
 
 def evaluate_amounts(rule: QuantileRule, sources: list[Source[Cases]]) -> CostReport:
-    def tally(found: Cases) -> tuple[int, Spread]:
-        amounts = rule.amounts(found)
-        paid = rule.cost(found, amounts)
-        others = rule.cost(found, found.belief.mean()), np.zeros(len(found))
-        figures = np.array([paid, paid - rule.risk(found, amounts), *others])
-        return len(found), Spread.of(figures.T, found.block.weight)
+    def tally(found: Cases) -> tuple[Census, Spread]:
+        amounts, w = rule.amounts(found), found.block.weight
+        paid, (risk, mean) = rule.cost(found, amounts), rule.expected(found, amounts)
+        figures = np.array([paid, paid - risk, rule.cost(found, mean), np.zeros(len(found))])
+        return Census.of(w), Spread.of(figures.T, w)
 
     totals = [total for cases in sources if (total := cases.reduce(tally))]
-    rows, spread = _require_rows(reduce(merge_summaries, totals) if totals else None)
-    return _report([spread], np.ones(1), ["the predicted mean", "perfect knowledge"], rows)
+    census, spread = _require_rows(reduce(merge_summaries, totals) if totals else None)
+    names = ["the predicted mean", "perfect knowledge"]
+    return _report([spread], np.array([census.size]), np.ones(1), names, census.rows)

@@ -1,5 +1,6 @@
 """Cross-validation: each row is decided by a model that was fitted without it."""
 
+import re
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -9,7 +10,14 @@ from sklearn.base import clone
 
 from likelier.arrays import Index
 from likelier.data.linear.formula import Formula
-from likelier.decision.beliefs import as_series, for_scikit_learn, split_columns, take_rows
+from likelier.data.opening import open_table
+from likelier.decision.beliefs import (
+    as_series,
+    for_scikit_learn,
+    split_columns,
+    take_rows,
+    together,
+)
 from likelier.decision.cases import known_cases
 from likelier.decision.evaluation import CostReport, evaluate_amounts
 from likelier.decision.rule import Rule
@@ -18,12 +26,18 @@ from likelier.models.base import require_target
 
 
 def cross_validate(
-    policy: Any, X: Any, outcome: Mapping[str, Any], data: Any, cv: Any, roles: Mapping[str, Any]
+    policy: Any, X: Any, data: Any, cv: Any, groups: Any, roles: Mapping[str, Any]
 ) -> CostReport:
-    """`outcome` holds the target and the weights, and `roles` what else the model takes."""
-    X, outcome = for_scikit_learn(X), {**outcome, "y": _target_of(policy.model, outcome["y"])}
+    """`roles` holds the target, the weights, and what else the model takes."""
+    X, data, cv, groups, *values = together(X, data, cv, groups, *roles.values())
+    X, roles = for_scikit_learn(X), dict(zip(roles, values))
     data = X if data is None else for_scikit_learn(data)
-    pairs = split(X, outcome["y"], cv, stratified=not policy._decides_amounts)
+    y = _target_of(policy.model, X, roles.pop("y"))
+    outcome = {"y": y, "sample_weight": roles.pop("sample_weight")}
+    known = dict(zip(outcome, split_columns(X, [*outcome.values()])[1]))
+    folds, grouping = split_columns(X, [cv, groups])[1]
+    pairs = split(X, known["y"], folds, grouping, stratified=not policy._decides_amounts)
+    X = _without(X, [cv, groups], policy.model, [*outcome.values(), *roles.values()])
     fits = [
         clone(policy).fit(take_rows(X, train), **_part({**outcome, **roles}, train))
         for train, _ in pairs
@@ -32,7 +46,7 @@ def cross_validate(
     believed = [
         fit._believer(_part(roles, rows))(take_rows(X, rows)) for fit, rows in zip(fits, held_out)
     ]
-    rule, known = fits[0]._read_rule(), dict(zip(outcome, split_columns(X, [*outcome.values()])[1]))
+    rule = fits[0]._read_rule()
     if not isinstance(rule, Rule):
         parts = [
             known_cases(
@@ -43,7 +57,12 @@ def cross_validate(
         return evaluate_amounts(rule, parts)
     if any(fit._states != rule.loss.states for fit in fits):
         raise DataError("A class has too few rows to be in every fold. Merge it, or drop it.")
-    probs = np.concatenate(believed)[np.concatenate(held_out).argsort()]
+    probs = np.full((len(known["y"]), len(rule.loss.states)), np.nan)
+    probs[np.concatenate(held_out)] = np.concatenate(believed)
+    if sum(map(len, held_out)) < len(probs):
+        # Rows that no fold tests get no weight, and so the others keep their numbers in messages.
+        w = 1 if known["sample_weight"] is None else known["sample_weight"]
+        known["sample_weight"] = np.where(np.isnan(probs[:, 0]), 0, w)
     return policy._report(rule, known_cases(probs, len(probs), data, rule.columns, known, True))
 
 
@@ -51,31 +70,76 @@ def _part(arguments: Mapping[str, Any], rows: Index) -> dict[str, Any]:
     return {role: take_rows(values, rows) for role, values in arguments.items()}
 
 
-def _target_of(model: Any, y: Any) -> Any:
+def _target_of(model: Any, X: Any, y: Any) -> Any:
     """`y`, or else the column that the model's formula names."""
     if y is None and getattr(model, "formula", None):
-        response = Formula.read(model.formula, ["x"]).response
+        response = Formula.read(model.formula, open_table(X).names).response
         y = response and response.expression.columns[0]
     require_target(y, model)
     return y
 
 
-def split(X: Any, y: Any, cv: Any, *, stratified: bool) -> list[tuple[Index, Index]]:
-    """Training and held-out rows, such that every row is held out once."""
+def _without(X: Any, arguments: list[Any], model: Any, roles: list[Any]) -> Any:
+    """A column that names folds or groups is no feature, unless the formula or a role names it."""
+    formula = getattr(model, "formula", None) or ""
+    names = {name for name in arguments if isinstance(name, str)}
+    names -= {role for role in roles if isinstance(role, str)}
+    spare = [n for n in names if not re.search(rf"(?<![\w.]){re.escape(n)}(?![\w.])", formula)]
+    return split_columns(X, spare)[0]
+
+
+def split(
+    X: Any, y: Any, cv: Any, groups: Any = None, *, stratified: bool
+) -> list[tuple[Index, Index]]:
+    """Training and held-out rows, such that no row is held out twice and no group is parted."""
     from sklearn.model_selection import PredefinedSplit, check_cv
 
-    labels = as_series(split_columns(X, [y])[1][0])
+    labels = as_series(y)
+    classes = labels.factorize()[0] if stratified else None
+    units = None if groups is None else _numbered(groups, "groups", len(labels))
     if isinstance(cv, Integral):
-        if not 2 <= int(cv) <= len(labels):
-            raise DataError(f"cv must be from 2 to the {len(labels):,} rows, not {cv}.")
-        order = np.random.default_rng(0).permutation(len(labels))
-        if stratified:
-            order = order[labels.factorize()[0][order].argsort(kind="stable")]
-        cv = order.argsort() % int(cv)
-    if hasattr(cv, "__len__") and np.isscalar(next(iter(cv))):
-        cv = PredefinedSplit(as_series(cv).factorize()[0])
-    pairs = list(check_cv(cv).split(X, labels.factorize()[0] if stratified else labels))
-    held_out = np.sort(np.concatenate([test for _, test in pairs]))
-    if not np.array_equal(held_out, np.arange(len(labels))):
-        raise DataError("The folds must hold out each row exactly once, as KFold's do.")
+        cv = _dealt(int(cv), np.arange(len(labels)) if units is None else units, classes)
+    if hasattr(cv, "__len__") and not isinstance(next(iter(cv), ()), tuple | list):
+        folds = _numbered(cv, "cv", len(labels))
+        if not folds.any():
+            raise DataError("cv puts every row in one fold, which leaves none to fit on.")
+        pairs = list(PredefinedSplit(folds).split())
+    else:
+        pairs = list(check_cv(cv).split(X, labels if classes is None else classes, groups))
+    if not pairs or np.bincount(np.concatenate([test for _, test in pairs])).max() > 1:
+        raise DataError(
+            "The folds must hold out some rows and none twice, as KFold and TimeSeriesSplit do."
+        )
+    for train, test in pairs if units is not None else ():
+        if (parted := np.isin(units[test], units[train])).any():
+            raise DataError(
+                f"The folds fit on the group of row {test[parted.argmax()]:,}, and also hold that "
+                "row out. Give cv a count of folds, or a splitter such as GroupKFold."
+            )
     return pairs
+
+
+def _numbered(values: Any, name: str, rows: int) -> Index:
+    codes = as_series(values).factorize()[0]
+    if len(codes) != rows:
+        raise DataError(
+            f"{name} has {len(codes):,} values, but the table has {rows:,} rows. Give one for each "
+            "row, or the name of a column."
+        )
+    if (codes < 0).any():
+        raise DataError(f"{name} has no value in row {codes.argmin():,}. Fill it in.")
+    return codes
+
+
+def _dealt(count: int, units: Index, classes: Index | None) -> Index:
+    """Each row's fold. Shuffled units are dealt in turn, by the rarest class that each holds."""
+    total = int(units.max(initial=-1)) + 1
+    if not 2 <= count <= total:
+        kind = "rows" if total == len(units) else "groups"
+        raise DataError(f"cv must be from 2 to the {total:,} {kind}, not {count}.")
+    order = np.random.default_rng(0).permutation(total)
+    if classes is not None:
+        rarest_first = np.bincount(classes + 1)[classes + 1].argsort(kind="stable")
+        strata = classes[rarest_first[np.unique(units[rarest_first], return_index=True)[1]]]
+        order = order[strata[order].argsort(kind="stable")]
+    return (order.argsort() % count)[units]

@@ -12,13 +12,13 @@ from sklearn.utils import get_tags
 
 from likelier.arrays import Array
 from likelier.data.cells import Level
-from likelier.data.names import Matcher
 from likelier.data.schema import unseen_gathered
-from likelier.decision import beliefs, folds
+from likelier.decision import beliefs, class_weights, folds
 from likelier.decision.amounts import QuantileRule
-from likelier.decision.cases import Cases, known_cases, streamed_cases
+from likelier.decision.cases import Cases, has_column, model_cases
 from likelier.decision.evaluation import CostReport, evaluate_actions, evaluate_amounts
 from likelier.decision.loss import AsymmetricLoss, LossTable
+from likelier.decision.priors import Priors
 from likelier.decision.rule import Rule
 from likelier.decision.thresholds import cost_lines, threshold_table
 from likelier.engine.source import Source
@@ -47,12 +47,14 @@ class Policy(BaseEstimator):
         Each state's share in the world, where the sample's shares differ from it.
     capacity : dict, optional
         For some actions, the most rows of one call that may take it: a share (float) or a count.
+        Evaluations and prices count rows as reweighted by their weights and the base rate.
     abstain : float or str, optional
         The cost of a further action, "abstain".
     prices : dict, optional
         A surcharge on some actions, which steers the choice but is no cost. See `at_prices`.
     prefit : bool
-        Whether `model` is already fitted. `fit` is then optional, and only notes the class shares.
+        Whether `model` is already fitted. `fit` is then optional, and leaves it as it is: it notes
+        the class shares, and measures on copies how far any class weights have bent it.
 
     Examples
     --------
@@ -97,22 +99,29 @@ class Policy(BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any) -> Self:
         """Fit a copy of the model. Arguments after `X` are arrays or names of columns."""
         roles = roles if sample_weight is None else {"sample_weight": sample_weight, **roles}
+        return self._fit(X, y, roles)
+
+    def _fit(self, X: Any, y: Any, roles: Mapping[str, Any], *, held_out: bool = False) -> Self:
+        """`held_out` says that a prefit model has not seen these rows."""
         model = self.model if self.prefit else clone(self.model)
         if not self._decides_amounts:
             beliefs.require_probabilities(model)
-        target = y if isinstance(y, str) else None
-        if not self.prefit:
-            y, sample_weight = beliefs.fit_model(model, X, y, roles)
-        elif isinstance(model, Estimator):
-            y = None
-        elif target:
-            _, (y, sample_weight) = beliefs.split_columns(
-                beliefs.for_scikit_learn(X), [y, sample_weight]
-            )
         fitted = copy(self)
-        fitted._fitted, fitted._target, fitted._sample_shares = model, target, None
-        if y is not None and not self._decides_amounts:
-            fitted._sample_shares = beliefs.class_shares(y, sample_weight, fitted._states)
+        fitted._fitted, fitted._target = model, y if isinstance(y, str) else None
+        fitted._sample_shares = fitted._bend = fitted._weight_column = None
+        if isinstance(model, Estimator):
+            if not self.prefit:
+                model.fit(X, y, **roles)
+        else:
+            rows, weights = beliefs.Examples.read(X, y, roles), roles.get("sample_weight")
+            fitted._weight_column = weights if isinstance(weights, str) else None
+            if not self.prefit:
+                rows.fit(model)
+            if y is not None and not self._decides_amounts:
+                states = fitted._states
+                fitted._sample_shares = rows.shares(states)
+                if class_weights.may_bend(model):
+                    fitted._bend = class_weights.measured(model, rows, states, held_out=held_out)
         fitted._read_rule()
         self.__dict__.update(vars(fitted))
         return self
@@ -168,13 +177,15 @@ class Policy(BaseEstimator):
             cases = self._cases(rule, X, data, roles)
             if isinstance(rule, Rule):
                 return cases.gather(lambda found: rule.unlimited(found).risk.T)
-            return cases.gather(lambda found: rule.risk(found, rule.amounts(found))[:, None])
+            return cases.gather(lambda found: rule.expected(found, rule.amounts(found))[0][:, None])
 
     def evaluate(
         self, X: Any, y: Any = None, sample_weight: Any = None, data: Any = None, **roles: Any
     ) -> CostReport:
         """What the decisions cost where `y` is known. Hold those rows out of the fit."""
-        rule, outcome = self._read_rule(), {"y": self._target_in(y), "sample_weight": sample_weight}
+        rule, y = self._read_rule(), self._columns.get("y") if y is None else y
+        require_target(y, self)
+        outcome = {"y": y, "sample_weight": sample_weight}
         with unseen_gathered():
             return self._report(rule, self._cases(rule, X, data, roles, outcome))
 
@@ -186,36 +197,62 @@ class Policy(BaseEstimator):
         data: Any = None,
         *,
         cv: Any = 5,
+        groups: Any = None,
         **roles: Any,
     ) -> CostReport:
         """`evaluate` from one table: each row is decided by a model that was fitted without it.
 
-        `cv` is a count of shuffled folds, each row's fold, or a scikit-learn splitter. A capacity
-        holds over all the folds together. The policy itself need not be fitted, and is not changed.
+        `cv` is a count of shuffled folds, each row's fold, or a scikit-learn splitter, which need
+        not test every row. Rows with one value of `groups` stay in one fold. Folds and groups may
+        name a column, which is then no feature. A capacity holds over all the tested rows together.
+        The policy itself need not be fitted, and is not changed.
         """
         if self.prefit:
             raise ValueError("Cross-validation refits the model, so it needs prefit=False.")
-        outcome = {"y": y, "sample_weight": sample_weight}
+        roles = {"y": y, "sample_weight": sample_weight, **roles}
         with each_warning_once():
-            return folds.cross_validate(self, X, outcome, data, cv, roles)
+            return folds.cross_validate(self, X, data, cv, groups, roles)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the cost for one row, so that a grid search finds the cheapest policy."""
         return -self.evaluate(X, y, sample_weight).cost
 
-    def shadow_prices(self, X: Any, data: Any = None) -> dict[Level, float]:
-        """For each limited action: what one more place would save on these rows, in expectation."""
-        rule = self._action_rule("Shadow prices")
-        with unseen_gathered():
-            return rule.decide(self._cases(rule, X, data, {}), lean=True)[1]
+    def shadow_prices(
+        self, X: Any, data: Any = None, *, y: Any = None, sample_weight: Any = None
+    ) -> dict[Level, float]:
+        """For each limited action: what one more place would save, in expectation.
 
-    def at_prices(self, X: Any, data: Any = None) -> Self:
-        """A policy that charges the shadow prices of the reference rows `X`, in place of limits.
-
-        It decides each row alone, and on rows like `X` it uses each limit about fully.
+        Rows with a target are reweighted, as in `evaluate`. `y` and the weights default to the
+        columns that held them at the fit. Rows with no target are taken for the world's own.
         """
-        priced = copy(self)
-        priced.prices, priced.capacity = self.shadow_prices(X, data) or self.prices, None
+        rule, base_rate = self._action_rule("Shadow prices"), self._base_rate
+        target, weights = (
+            name if has_column(X, name) or has_column(data, name) else None
+            for name in map(self._columns.get, ("y", "sample_weight"))
+        )
+        y, outcomes = target if y is None else y, [{"sample_weight": sample_weight}]
+        weights = weights if sample_weight is None else sample_weight
+        if y is not None and (base_rate is not None or weights is not None):
+            outcomes.insert(0, {"y": y, "sample_weight": weights})
+        with unseen_gathered():
+            # Targets that are all still unknown leave no row, and so no prices.
+            for outcome in outcomes:
+                rate = base_rate if "y" in outcome else None
+                if prices := rule.decide(self._cases(rule, X, data, {}, outcome), rate, lean=True)[
+                    1
+                ]:
+                    break
+        return prices
+
+    def at_prices(
+        self, X: Any, data: Any = None, *, y: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """A policy that charges the `shadow_prices` of the reference rows `X`, in place of limits.
+
+        It decides each row alone, and uses each limit about fully in the world that `X` stands for.
+        """
+        priced, prices = copy(self), self.shadow_prices(X, data, y=y, sample_weight=sample_weight)
+        priced.prices, priced.capacity = prices or self.prices, None
         return priced
 
     def thresholds(self, state: Any = None, data: Any = None) -> Any:
@@ -230,7 +267,7 @@ class Policy(BaseEstimator):
                 "A capacity has no fixed thresholds. Use at_prices(table).thresholds()."
             )
         loss, (lines, k) = rule.loss, cost_lines(rule, state, data)
-        prior = self._priors()[1]
+        prior = self._priors().wanted()
         odds = np.nan if prior is None else np.divide(prior[k], prior[1 - k] or np.nan)
         return threshold_table(lines, loss.actions, loss.states[k], odds)
 
@@ -259,9 +296,21 @@ class Policy(BaseEstimator):
         beliefs.require_probabilities(self.model_)
         return tuple(np.asarray(self.model_.classes_).tolist())
 
+    @property
+    def _base_rate(self) -> Array | None:
+        return beliefs.read_base_rate(self.base_rate, self._states)
+
+    @property
+    def _columns(self) -> Mapping[str, str | None]:
+        """The column that held each role at the fit, where one did."""
+        if isinstance(self.model_, Estimator):
+            return self.model_.schema_.roles
+        state = vars(self)
+        return {"y": state.get("_target"), "sample_weight": state.get("_weight_column")}
+
     def _read_rule(self) -> Rule | QuantileRule:
         if not self._decides_amounts:
-            self._priors()
+            self._priors().assumed()
             return Rule.read(
                 LossTable.read(self.loss, self._states, self.abstain), self.capacity, self.prices
             )
@@ -270,6 +319,7 @@ class Policy(BaseEstimator):
             for value in (self.base_rate, self.capacity, self.abstain, self.prices)
         ):
             raise DataError("base_rate, capacity, abstain and prices need a table of actions.")
+        beliefs.target_transform(self.model_)
         return QuantileRule.read(self.loss)
 
     def _action_rule(self, what: str) -> Rule:
@@ -279,38 +329,16 @@ class Policy(BaseEstimator):
             )
         return rule
 
-    def _priors(self) -> tuple[Array | None, Array | None]:
-        """The class shares that the model assumes, and those that decisions should."""
-        sample = getattr(self, "_sample_shares", None)
-        assumed = beliefs.assumed_prior(self.model_, self._states, sample)
-        wanted = beliefs.read_base_rate(self.base_rate, self._states)
-        if wanted is not None and assumed is None:
-            raise DataError(
-                "A base rate needs the class shares that the model was trained on, which it does "
-                "not keep. Pass the training rows to policy.fit, which leaves the model as it is."
-            )
-        # Class weights bend probabilities, and costs have already said what matters more.
-        if wanted is None and getattr(beliefs.final_step(self.model_), "class_weight", None):
-            wanted = sample
-        return assumed, assumed if wanted is None else wanted
+    def _priors(self) -> Priors:
+        measured = map(vars(self).get, ("_sample_shares", "_bend"))
+        return Priors(self.model_, self._states, self._base_rate, *measured)
 
     def _believer(self, roles: Mapping[str, Any]) -> Callable[[Any], Any]:
         if self._decides_amounts:
             return partial(beliefs.outcomes, self.model_, roles=roles)
         if roles:
             raise TypeError(f"A classifier takes no {', '.join(roles)}.")
-        assumed, wanted = self._priors()
-        tilt = None
-        if assumed is not None and wanted is not None and wanted is not assumed:
-            tilt = wanted / np.where(assumed > 0, assumed, np.inf)
-        return partial(beliefs.probabilities, self.model_, tilt=tilt)
-
-    def _target_in(self, y: Any) -> Any:
-        if y is None:
-            own = isinstance(self.model_, Estimator)
-            y = self.model_.schema_.roles.get("y") if own else getattr(self, "_target", None)
-        require_target(y, self)
-        return y
+        return partial(beliefs.probabilities, self.model_, tilt=self._priors().tilt())
 
     def _cases(
         self,
@@ -320,25 +348,9 @@ class Policy(BaseEstimator):
         roles: Mapping[str, Any],
         outcome: Mapping[str, Any] | None = None,
     ) -> Source[Cases]:
-        model, believe, outcome = self.model_, self._believer(roles), outcome or {}
         labelled = isinstance(rule, Rule)
-        if isinstance(model, Estimator):
-            X = table = model.schema_.open(X)
-            if not (table.chunks((), (), {}).in_memory or roles or data is not None):
-                known = Matcher(
-                    [*model.schema_.features, *filter(None, model.schema_.roles.values())]
-                )
-                used = tuple(
-                    name
-                    for name in table.names
-                    if not model.schema_.named or known.find(name) is not None
-                )
-                return streamed_cases(believe, table, used, rule.columns, outcome, labelled)
-        else:
-            X = beliefs.for_scikit_learn(X)
-        belief = believe(X)
-        return known_cases(
-            belief, belief.shape[0], X if data is None else data, rule.columns, outcome, labelled
+        return model_cases(
+            self.model_, self._believer, X, data, rule.columns, roles, outcome or {}, labelled
         )
 
     def _report(self, rule: Rule | QuantileRule, cases: Source[Cases]) -> CostReport:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from likelier.arrays import Array, Index
 from likelier.data.cells import Level
 from likelier.decision.capacity import Allocation, Claims, read_limits, room_for
 from likelier.decision.cases import Cases, known_cases
+from likelier.decision.census import Census, true_states
 from likelier.decision.loss import LossTable, by_name
 from likelier.engine.source import Source
 from likelier.errors import DataError, listing
@@ -25,6 +26,8 @@ class Decisions:
     varying: Array
     """The costs that depend on the row."""
     claims: Claims | None = None
+    portions: Array | None = None
+    """Actions × rows. A reweighted row stands for many, which a limit may part between actions."""
 
     def __len__(self) -> int:
         return len(self.choice)
@@ -36,6 +39,23 @@ class Decisions:
     @property
     def expected_cost(self) -> Array:
         return self.risk[self.choice, np.arange(len(self))]
+
+    def pieces(self) -> tuple[Index, Index, Array]:
+        """The action, row and weight of each row, or of each part of one that is divided."""
+        w = self.cases.block.weight
+        if self.portions is None:
+            return self.choice, np.arange(len(self)), w
+        at, action = np.nonzero(self.portions.T)
+        return action, at, w[at] * self.portions[action, at]
+
+
+class _Claimed(NamedTuple):
+    rows: int
+    savings: list[tuple[int, Array]]
+    """With each block's first row."""
+    census: Census | None = None
+    weights: list[tuple[Array, Index]] | None = None
+    """Each claim's weight and stratum."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,23 +95,38 @@ class Rule:
         return Decisions(cases, choice, risk, varying)
 
     def decide(
-        self, cases: Source[Cases], *, lean: bool = False
+        self, cases: Source[Cases], base_rate: Array | None = None, *, lean: bool = False
     ) -> tuple[Source[Decisions], dict[Level, float]]:
-        """The decisions, and each limit's shadow price. `lean` ones may lack all but the choice."""
+        """The decisions, and each limit's shadow price. `lean` ones may lack all but the choice.
+
+        Limits are on rows as reweighted by their weights, and by their target to `base_rate`.
+        """
         if not self.limits:
             return cases.derive(self.unlimited), {}
         limited = np.array(list(self.limits))
         claimed = cases.derive(partial(self._claim, limited, lean)).kept()
-        found = claimed.reduce(_savings)
+        found = claimed.reduce(partial(_savings, None if base_rate is None else self.loss.states))
         if found is None:
             return claimed, {}
-        rows, savings = found
-        room = room_for(self.limits, self.loss, rows)
-        allocation = Allocation.solve(savings, limited, room, len(self.loss.actions))
-        prices = {
-            self.loss.actions[at]: float(price) for at, price in zip(limited, allocation.prices)
-        }
+        census, mass = found.census, None
+        if census is None or (base_rate is None and census.counts_once):
+            room = room_for(self.limits, self.loss, found.rows)
+        else:
+            factors, room = (
+                census.factors(base_rate, self.loss.states),
+                self.room(census, base_rate),
+            )
+            mass = np.concatenate([w * factors[strata] for w, strata in found.weights])
+        actions = self.loss.actions
+        allocation = Allocation.solve(dict(found.savings), limited, room, len(actions), mass)
+        prices = {actions[at]: float(price) for at, price in zip(limited, allocation.prices)}
         return claimed.derive(partial(_allocated, allocation)), prices
+
+    def room(self, census: Census, base_rate: Array | None) -> Array:
+        """The places for each limited action, among the rows that a table stands for."""
+        if base_rate is None and (census.counts_once or not census.fractional):
+            return room_for(self.limits, self.loss, round(census.size))
+        return room_for(self.limits, self.loss, census.size, whole=False)
 
     def _claim(self, limited: Index, lean: bool, cases: Cases) -> Decisions:
         free = self.unlimited(cases)
@@ -103,15 +138,23 @@ class Rule:
         return self.decide(cases, lean=True)[0].gather(lambda decided: labels.take(decided.choice))
 
 
-def _savings(decisions: Decisions) -> tuple[int, list[tuple[int, Array]]]:
-    assert decisions.claims is not None
-    return len(decisions), [(decisions.first_row, decisions.claims.saving)]
+def _savings(states: tuple[Level, ...] | None, decisions: Decisions) -> _Claimed:
+    """`states` are given where the rows are to be reweighted to a base rate."""
+    block, claims = decisions.cases.block, decisions.claims
+    assert claims is not None
+    savings = [(decisions.first_row, claims.saving)]
+    if states is None and "sample_weight" not in block.roles:
+        return _Claimed(len(block), savings)
+    strata = np.zeros(len(block), np.int8) if states is None else true_states(block, states)
+    census = Census.of(block.weight, strata, 1 if states is None else len(states))
+    return _Claimed(len(block), savings, census, [(block.weight[claims.at], strata[claims.at])])
 
 
 def _allocated(allocation: Allocation, decisions: Decisions) -> Decisions:
     assert decisions.claims is not None
-    choice = allocation.applied(decisions.first_row, decisions.choice, decisions.claims)
-    return replace(decisions, choice=choice)
+    free = decisions.first_row, decisions.choice, decisions.claims
+    portions = allocation.portions(*free, len(decisions.risk)) if decisions.risk.size else None
+    return replace(decisions, choice=allocation.applied(*free), portions=portions)
 
 
 def decide(

@@ -2,7 +2,8 @@
 
 Rows start at their best option. While one is over its limit, its price rises until the cheapest
 chain of moves reaches an option with room (successive shortest paths). For each pair of options, a
-heap keeps the rows of the first in order of what a move to the second would lose.
+heap keeps the rows of the first in order of what a move to the second would lose. A row has a mass,
+and a move takes as much of it as the whole chain allows, so a few rows end up divided.
 """
 
 import heapq
@@ -14,13 +15,19 @@ from likelier.kernels.compile import strict_kernel
 
 
 @strict_kernel
-def assign(gain: Array, room: Index, option: Index, prices: Array) -> None:
-    """Maximise the total of `gain` (options × rows). `option` starts at each row's best
-    under the starting `prices`, which must not be too high.
+def assign(
+    gain: Array, mass: Array, room: Array, option: Index, prices: Array, held: Array
+) -> None:
+    """Maximise the total of `gain` × `held` (options × rows), which starts as zeros.
 
-    They become the least that support the answer. Of equal rows, the last is moved first.
+    `option` starts at each row's best under the starting `prices`, which must not be too high. They
+    become the least that support the answer. Of equal rows, the last is moved first. Where all
+    masses are 1 and the room is whole, no row is divided, and `option` ends as the answer.
     """
-    count, load = len(room), np.bincount(option, minlength=len(room))
+    count, spare = len(room), room.copy()
+    for i in range(len(option)):
+        held[option[i], i] = mass[i]
+        spare[option[i]] -= mass[i]
     heaps = []
     for a in range(count):
         members = np.flatnonzero(option == a)
@@ -31,16 +38,17 @@ def assign(gain: Array, room: Index, option: Index, prices: Array) -> None:
     distance, settled = np.empty(count), np.empty(count, np.bool_)
     came_from, mover = np.empty(count, np.int64), np.empty(count, np.int64)
     for crowded in range(count):
-        while load[crowded] > room[crowded]:
+        # Rounding can leave a trace of excess when every option is full.
+        while spare[crowded] < 0 < spare.max():
             distance[:], settled[:] = np.inf, False
             a, distance[crowded] = crowded, 0.0
-            while load[a] >= room[a]:
+            while spare[a] <= 0:
                 settled[a], nearest = True, -1
                 for b in range(count):
                     if settled[b]:
                         continue
                     heap = heaps[a * count + b]
-                    while heap and option[-heap[0][1]] != a:
+                    while heap and held[a, -heap[0][1]] == 0:
                         heapq.heappop(heap)
                     if heap:
                         through = distance[a] + max(heap[0][0] + prices[b] - prices[a], 0.0)
@@ -51,13 +59,18 @@ def assign(gain: Array, room: Index, option: Index, prices: Array) -> None:
                 a = nearest
             for b in range(count):
                 prices[b] += distance[a] - distance[b] if settled[b] else 0.0
-            load[a] += 1
-            load[crowded] -= 1
+            moved, b = min(spare[a], -spare[crowded]), a
+            while b != crowded:
+                moved, b = min(moved, held[came_from[b], mover[b]]), came_from[b]
+            spare[a] -= moved
+            spare[crowded] += moved
             while a != crowded:
                 i = mover[a]
-                option[i] = a
-                # Nothing ever leaves an option that has room for every row.
-                for b in range(count if room[a] <= len(option) else 0):
+                # Nothing ever leaves an option that has no limit.
+                for b in range(count if room[a] < np.inf and held[a, i] == 0 else 0):
                     if b != a:
                         heapq.heappush(heaps[a * count + b], (gain[a, i] - gain[b, i], -i))
+                option[i] = a
+                held[a, i] += moved
+                held[came_from[a], i] -= moved
                 a = came_from[a]

@@ -1,6 +1,5 @@
 """The report's account of a policy."""
 
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,9 +8,9 @@ from sklearn.base import clone, is_classifier
 
 from likelier.decision.evaluation import CostReport
 from likelier.decision.policy import Policy
-from likelier.models.summary import Grid, shown
+from likelier.models.summary import shown
 from likelier.reporting import page, plot
-from likelier.reporting.plot.decisions import as_shares
+from likelier.reporting.plot.decisions import capacity_curve
 from likelier.reporting.predictions import Account, percent
 from likelier.reporting.trial import FOLDS, Trial
 
@@ -19,13 +18,7 @@ from likelier.reporting.trial import FOLDS, Trial
 def of_policy(policy: Policy, trial: Trial, model: Account) -> Account:
     found, sample = _costs(policy, trial), trial.sample
     rivals = {name: cost for name, cost in found.baselines.items() if name != "perfect knowledge"}
-    # A rule that would break a limit is no rival.
-    possible = {
-        k: v
-        for k, v in rivals.items()
-        if k.removeprefix("always ") not in map(str, found.shadow_prices)
-    }
-    best = min(possible or rivals, key=rivals.__getitem__)
+    best = min(rivals, key=rivals.__getitem__)
     answer = (
         f"On {trial.rows}, these decisions cost {shown(found.cost, 3)} a row. The best "
         f"simpler rule, “{best}”, costs {shown(rivals[best], 3)}."
@@ -35,23 +28,15 @@ def of_policy(policy: Policy, trial: Trial, model: Account) -> Account:
         f"a row, by “{best}”": shown(rivals[best], 3),
     } | dict(list(model.figures.items())[:1])
     summary = found.summary()
-    names = [
-        f"{name} (over its limit)" if name in rivals and name not in possible else name
-        for name in summary.grids[0].columns["rule"]
-    ]
-    compared = Grid(
-        {"rule": names, "cost": summary.grids[0].columns["cost"]},
-        caption=f"Cost for one row, on {trial.rows}",
-    )
+    compared = replace(summary.grids[0], caption=f"Cost for one row, on {trial.rows}")
     tables = [compared, replace(policy.summary().grids[0], caption="The costs that were given")]
     parts, pictures = [page.heading("The decisions and their cost")], []
     if found.outcomes:
         tables.insert(
             1, replace(found.outcomes, caption=f"Rows by action and true state, on {trial.rows}")
         )
-        shares = found.counts.sum(axis=1) / found.counts.to_numpy().sum()
         taken = ", ".join(
-            f"“{action}” for {percent(share)}" for action, share in shares.items() if share
+            f"“{action}” for {percent(share)}" for action, share in found.shares.items() if share
         )
         parts.append(
             page.paragraph(f"Each row gets the action with the least expected cost: {taken}.")
@@ -97,7 +82,6 @@ def _pictures(policy: Policy, sample: Any) -> list[str]:
                 page.figure(partial(plot.risk, policy, state=rarer, data=usual or None), caption)
             )
     if policy.capacity:
-        scaled = copy(policy).set_params(capacity=as_shares(policy.capacity, sample.n_rows))
         caption = "What other limits would cost, as the model expects it of the training rows."
-        pictures.append(page.figure(partial(plot.capacity, scaled, sample.table), caption))
+        pictures.append(page.figure(partial(capacity_curve, policy, sample), caption))
     return pictures

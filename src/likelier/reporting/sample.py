@@ -42,7 +42,7 @@ class Sample:
         model = model_of(fitted)
         own = isinstance(model, Estimator)
         opened = model._schema.open(X) if own else open_table(X)
-        known = model.schema_.roles if own else {"y": getattr(fitted, "_target", None)}
+        known = model.schema_.roles if own else getattr(fitted, "_columns", {})
         present = Matcher(opened.names)
         roles = {k: v for k, v in known.items() if v and present.find(v) is not None} | {
             role: value for role, value in roles.items() if value is not None

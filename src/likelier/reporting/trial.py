@@ -10,7 +10,9 @@ from sklearn.base import clone, is_classifier
 
 from likelier.arrays import Array
 from likelier.decision import folds
+from likelier.decision.beliefs import Examples
 from likelier.errors import DataError, counted
+from likelier.models.base import Estimator
 from likelier.reporting.sample import Sample
 
 FOLDS = 5
@@ -19,6 +21,14 @@ _ROWS_SHUFFLED = 1_000
 
 Measure = Callable[[Any, Sample], Array]
 """Figures for each row, along the first axis, from a model and some rows."""
+
+
+def _refitted(model: Any, rows: Sample) -> Any:
+    copy, roles = clone(model), dict(rows.roles)
+    if isinstance(model, Estimator):
+        return copy.fit(rows.X, **roles)
+    Examples(rows.X, roles.pop("y", None), roles).fit(copy)
+    return copy
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +45,7 @@ class Trial:
         try:
             groups = sample.roles.get("y", np.zeros(len(sample)))
             pairs = folds.split(sample.X, groups, FOLDS, stratified=is_classifier(model))
-            parts = [(sample.take(train), train, test) for train, test in pairs]
-            fits = [
-                (clone(model).fit(part.X, **part.roles), train, test) for part, train, test in parts
-            ]
+            fits = [(_refitted(model, sample.take(train)), train, test) for train, test in pairs]
             if any(
                 len(getattr(fit, "classes_", ())) != len(getattr(sample.model, "classes_", ()))
                 for fit, *_ in fits

@@ -68,7 +68,9 @@ def _state(value: Any) -> dict[str, Any]:
         return value._asdict()
     # A model file holds nothing that has an entry for each training row.
     per_row = getattr(value, "_per_row", ())
-    return {name: part for name, part in vars(value).items() if name not in per_row}
+    # Requests for routed metadata belong to a scikit-learn search, and change no prediction.
+    left_out = (*per_row, "_metadata_request")
+    return {name: part for name, part in vars(value).items() if name not in left_out}
 
 
 def unpack(root: Any, listed: list[dict[str, Any]], arrays: list[Array]) -> Any:

@@ -1,18 +1,23 @@
 """Plots of policies."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from likelier.arrays import Array
+from likelier.decision.census import Census, true_states
 from likelier.decision.loss import by_name
 from likelier.decision.policy import Policy
-from likelier.decision.rule import Rule
+from likelier.decision.rule import Decisions
 from likelier.decision.thresholds import cost_lines, winning_ranges
 from likelier.errors import DataError
 from likelier.reporting import style
 from likelier.reporting.sample import Sample
 from likelier.reporting.style import BLUE, GREY, INK, ORANGE, plain
+
+_MOST_ROWS = 20_000
 
 
 def risk(policy: Policy, *, state: Any = None, data: Any = None, ax: Axes | None = None) -> Axes:
@@ -54,7 +59,16 @@ def risk(policy: Policy, *, state: Any = None, data: Any = None, ax: Axes | None
 
 
 def capacity(policy: Policy, X: Any, *, action: Any = None, ax: Axes | None = None) -> Axes:
-    """The expected cost for one row of `X`, as one action's limit grows. Other limits stay."""
+    """The expected cost for one row of `X`, as one action's limit grows. Other limits stay.
+
+    Rows with a target are reweighted, as they are for shadow prices.
+    """
+    return capacity_curve(policy, Sample.of(policy, X, {}, _MOST_ROWS), action=action, ax=ax)
+
+
+def capacity_curve(
+    policy: Policy, sample: Sample, *, action: Any = None, ax: Axes | None = None
+) -> Axes:
     rule = policy._action_rule("Capacity plots")
     if action is None and not rule.limits:
         raise DataError("The policy has no capacity. Say which action to limit, with action=.")
@@ -65,21 +79,35 @@ def capacity(policy: Policy, X: Any, *, action: Any = None, ax: Axes | None = No
             else by_name({action: 0}, rule.loss.actions, "action=", "action")
         )
     )
-    sample = Sample.of(policy, X, {}, most=20_000)
-    shares = as_shares(rule.limits, sample.n_rows)
-    cases = policy._cases(rule, sample.X, sample.table if rule.columns else None, {})
+    rows = Census.of(sample.weight).size * sample.n_rows / len(sample)
+    shares = {a: min(v, rows) / rows if isinstance(v, int) else v for a, v in rule.limits.items()}
+    if len(sample) > _MOST_ROWS:
+        sample = sample.take(
+            np.sort(np.random.default_rng(0).permutation(len(sample))[:_MOST_ROWS])
+        )
+    known = {role: sample.roles.get(role) for role in ("y", "sample_weight")}
+    base_rate, states = None if known["y"] is None else policy._base_rate, rule.loss.states
+    cases = policy._cases(rule, sample.X, sample.table if rule.columns else None, {}, known)
 
-    def outcome(share: float) -> tuple[float, float]:
-        counts = {a: round(value * len(sample)) for a, value in (shares | {at: share}).items()}
-        decided = Rule(rule.loss, dict(sorted(counts.items())), rule.prices).decide(cases)[0]
-        cost, used = decided.reduce(lambda d: (d.expected_cost.sum(), (d.choice == at).sum()))
-        return cost / len(sample), used / len(sample)
+    size = Census.of(sample.weight).size
+
+    def tally(decided: Decisions) -> tuple[Census, Array]:
+        block, (taken, row, w) = decided.cases.block, decided.pieces()
+        strata = np.zeros(len(block), int) if base_rate is None else true_states(block, states)
+        figures = decided.risk[taken, row], taken == at
+        totals = [np.bincount(strata[row], w * each, len(states)) for each in figures]
+        return Census.of(block.weight, strata, len(states)), np.array(totals)
+
+    def outcome(share: float) -> Array:
+        """The expected cost for one row, and the share of rows that take the action."""
+        counts = {a: round(value * size) for a, value in sorted((shares | {at: share}).items())}
+        decided = replace(rule, limits=counts).decide(cases, base_rate)[0]
+        census, totals = decided.reduce(tally)
+        return totals @ census.factors(base_rate, states) / census.size
 
     others = sum(share for a, share in shares.items() if a != at)
     least = (
-        max(1 - others, 0) + len(shares) / len(sample)
-        if len(shares | {at: 0}) == len(rule.prices)
-        else 0
+        max(1 - others, 0) + len(shares) / size if len(shares | {at: 0}) == len(rule.prices) else 0
     )
     grid = np.linspace(least, min(1, 1.15 * max(outcome(1.0)[1], shares.get(at, 0), 0.02)), 41)
     ax = style.prepared(
@@ -90,8 +118,3 @@ def capacity(policy: Policy, X: Any, *, action: Any = None, ax: Axes | None = No
         now = ax.plot(100 * shares[at], outcome(max(shares[at], least))[0], "o", color=ORANGE, ms=8)
         style.legend(ax, now, ["this policy"])
     return ax
-
-
-def as_shares(limits: Any, rows: int) -> dict[Any, float]:
-    """Limits that hold for a sample as they do for the table: counts become shares of its rows."""
-    return {k: min(v / rows, 1.0) if isinstance(v, int) else v for k, v in limits.items()}

@@ -1,0 +1,148 @@
+"""How far class weights have bent another library's probabilities.
+
+A bend is a factor on each class's probability. Weights bend a likelihood in full, a forest of pure
+leaves hardly at all, and an ensemble in part, so parameters only say which models to measure.
+"""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from likelier.arrays import Array, Index
+from likelier.data.cells import Level
+from likelier.decision import beliefs, folds
+from likelier.errors import warn
+
+_PARAMETERS = (
+    "class_weight",
+    "class_weights",
+    "auto_class_weights",
+    "scale_pos_weight",
+    "is_unbalance",
+)
+"""As scikit-learn, CatBoost, XGBoost and LightGBM spell it."""
+_FOLDS = 5
+_ENOUGH_ROWS = 1_000
+"""Held out from each class. They fix its share within 3 %, so further folds are not fitted."""
+_GAP_IN_ERRORS = 2.0
+"""A class's expected count may miss its real one by this much by chance."""
+_MOST_LOG_BEND = 15.0
+"""Keeps the search finite where no factor can match the shares, as with probabilities of 0 or 1."""
+
+
+def may_bend(model: Any) -> bool:
+    """Whether any part of the model has class weights. One that states its prior is believed."""
+    return beliefs.stated_prior(model) is None and _has_weights(beliefs.final_step(model))
+
+
+def _has_weights(part: Any) -> bool:
+    if hasattr(part, "get_params") and not isinstance(part, type):
+        part = part.get_params(deep=False)
+    if isinstance(part, Mapping):
+        return any(
+            value is not None and value is not False
+            if str(name).rpartition("__")[2] in _PARAMETERS
+            else _has_weights(value)
+            for name, value in part.items()
+        )
+    return isinstance(part, list | tuple) and any(map(_has_weights, part))
+
+
+def _nominal(model: Any, states: tuple[Level, ...], shares: Array | None) -> Array | None:
+    """The bend of a likelihood that has the model's weights, if they are known."""
+    weights = getattr(beliefs.final_step(model), "class_weight", None)
+    if isinstance(weights, Mapping):
+        # No factor brings back a class that had no weight.
+        return np.array([weights.get(state, 1) or 1 for state in states], dtype=float)
+    if isinstance(weights, str) and shares is not None:
+        return 1 / np.where(shares > 0, shares, 1)
+    return None
+
+
+def _is_logistic(model: Any) -> bool:
+    return any(k.__name__ == "LogisticRegression" for k in type(beliefs.final_step(model)).__mro__)
+
+
+def is_balanced_likelihood(model: Any) -> bool:
+    """Whether the probabilities are those of equal classes, whatever the training shares were."""
+    weights = getattr(beliefs.final_step(model), "class_weight", None)
+    return _is_logistic(model) and isinstance(weights, str)
+
+
+def unmeasured(model: Any, states: tuple[Level, ...], shares: Array | None, remedy: str) -> Array:
+    """With no rows to measure it on, only a logistic regression's bend is known."""
+    if _is_logistic(model) and (bend := _nominal(model, states, shares)) is not None:
+        return bend
+    warn(
+        f"{type(beliefs.final_step(model)).__name__} has class weights (class_weight), which may "
+        f"have bent its probabilities. They are used as they are. {remedy}"
+    )
+    return np.ones(len(states))
+
+
+def measured(
+    model: Any, rows: beliefs.Examples, states: tuple[Level, ...], *, held_out: bool
+) -> Array:
+    """Unless `rows` were `held_out` of the model's fit, copies are fitted without some of them."""
+    codes, w = rows.codes(states), rows.weight
+    shares = rows.shares(states)
+    try:
+        at, probs = (
+            (np.arange(len(w)), beliefs.probabilities(model, rows.X))
+            if held_out
+            else _out_of_fold(model, rows, codes)
+        )
+    except (ValueError, TypeError) as error:
+        return unmeasured(model, states, shares, f"No rows could be held out to check: {error}")
+    known = codes[at] >= 0
+    truth = np.eye(len(states))[codes[at][known]]
+    return _best_bend(probs[known], truth, w[at][known], _nominal(model, states, shares))
+
+
+def _out_of_fold(model: Any, rows: beliefs.Examples, codes: Index) -> tuple[Index, Array]:
+    chosen, classes = getattr(model, "best_estimator_", model), len(model.classes_)
+    at, probs = np.empty(0, np.intp), np.empty((0, classes))
+    # The copies would only repeat what the fit itself has said.
+    with warnings.catch_warnings(action="ignore"):
+        for train, test in folds.split(rows.X, codes, min(_FOLDS, len(codes)), stratified=True):
+            copy = clone(chosen)
+            rows.take(train).fit(copy)
+            if len(copy.classes_) == classes:
+                found = beliefs.probabilities(copy, beliefs.take_rows(rows.X, test))
+                at, probs = np.r_[at, test], np.r_[probs, found]
+            if np.bincount(codes[at] + 1, minlength=classes + 1)[1:].min() >= _ENOUGH_ROWS:
+                break
+    if not len(at):
+        raise ValueError("every fold lacks a class.")
+    return at, probs
+
+
+def _best_bend(probs: Array, truth: Array, w: Array, nominal: Array | None) -> Array:
+    """None, or the nominal one, if it gives the classes' shares; or else the one that does."""
+    from scipy.optimize import minimize
+
+    w, none = w / w.sum(), np.ones(probs.shape[1])
+    shares = w @ truth
+
+    def gap(bend: Array) -> float:
+        misses = beliefs.tilted(probs, 1 / bend) - truth
+        return float(np.max(np.abs(w @ misses) / np.sqrt(w**2 @ misses**2 + 1e-300)))
+
+    def brier(bend: Array) -> float:
+        return float(w @ ((beliefs.tilted(probs, 1 / bend) - truth) ** 2).sum(axis=1))
+
+    def log_loss(log_bend: Array) -> tuple[float, Array]:
+        """Up to a constant. Its gradient is the gap between real and expected shares."""
+        tilt = np.exp(-log_bend)
+        loss = w @ np.log(probs @ tilt) + shares @ log_bend
+        return loss, shares - w @ beliefs.tilted(probs, tilt)
+
+    simple = min([none] if nominal is None else [none, nominal], key=gap)
+    if gap(simple) <= _GAP_IN_ERRORS:
+        return simple
+    bounds = [(-_MOST_LOG_BEND, _MOST_LOG_BEND)] * len(none)
+    found = minimize(log_loss, 0 * none, jac=True, bounds=bounds, tol=1e-12)
+    return min(none, np.exp(found.x), key=brier)

@@ -1,0 +1,53 @@
+"""The class shares behind a model's probabilities, and the tilt that gives the world's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.cells import Level
+from likelier.decision import beliefs, class_weights
+from likelier.errors import DataError
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Priors:
+    model: Any
+    states: tuple[Level, ...]
+    base_rate: Array | None
+    sample: Array | None
+    """The training rows' shares, if the policy saw the rows of another library's model."""
+    bend: Array | None
+    """As measured on those rows, if the model has class weights."""
+
+    def assumed(self) -> Array | None:
+        """The shares that the model takes for granted, once any bend is undone."""
+        stated = beliefs.stated_prior(self.model)
+        assumed = self.sample if stated is None else stated
+        if assumed is not None or self.base_rate is None:
+            return assumed
+        if class_weights.is_balanced_likelihood(self.model):
+            return np.full(len(self.states), 1 / len(self.states))
+        raise DataError(
+            "A base rate needs the class shares that the model was trained on, which it does "
+            "not keep. Pass the training rows to policy.fit, which leaves the model as it is."
+        )
+
+    def wanted(self) -> Array | None:
+        """The shares that decisions assume."""
+        assumed = self.assumed()
+        return assumed if self.base_rate is None else self.base_rate
+
+    def tilt(self) -> Array | None:
+        """A factor on each class's probability, unless they are right as they are."""
+        # Class weights are undone, since costs have already said what matters more.
+        assumed, bend = self.assumed(), self.bend
+        if assumed is None and class_weights.may_bend(self.model):
+            remedy = "To check and correct them, pass the training rows to policy.fit."
+            bend = class_weights.unmeasured(self.model, self.states, None, remedy)
+        tilt = 1 / bend if bend is not None and np.ptp(bend) else None
+        if assumed is None or self.base_rate is None:
+            return tilt
+        shift = self.base_rate / np.where(assumed > 0, assumed, np.inf)
+        return shift if tilt is None else shift * tilt
