@@ -35,8 +35,16 @@ def paired(X: Any, arguments: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]
     import dask
 
     # Optimised apart, each would get a shuffle of its own.
-    held, *values = dask.persist(rows, *beside.values(), optimize_graph=False)
+    parts = map(_behind_a_step, (rows, *beside.values()))
+    held, *values = dask.persist(*parts, optimize_graph=False)
     return held if rows is X else type(X)(held), {**arguments, **dict(zip(beside, values))}
+
+
+def _behind_a_step(values: Any) -> Any:
+    """Persisted as it is, a merge's own frame gets another order than its columns do."""
+    if not hasattr(type(values), "map_partitions"):
+        return values
+    return values.map_partitions(lambda part: part, meta=values._meta)
 
 
 def _shuffles(values: Any) -> set[str]:
