@@ -171,7 +171,9 @@ def test_the_credit_job():
     triage = lk.Policy(lk.LogisticRegression(), loss, {"bad": 0.1, "good": 0.9}, {"review": 0.1})
     with pytest.warns(lk.DataWarning):
         report = triage.cross_validate(credit, "Status", cv=credit.index % 5)
-    assert report.cost <= 29.0 and report.counts.loc["review"].sum() == 445
+    assert report.cost <= 29.0
+    reviewed = report.counts.loc["review"] / report.counts.sum()
+    assert_allclose(reviewed @ np.array([0.1, 0.9]), 0.1, atol=2e-4)
     assert_allclose(report.baselines["always approve"], 69.36, atol=0.005)
 
 
@@ -316,5 +318,6 @@ def test_rows_and_targets_stay_paired_after_a_dask_merge(own):
     expected = fitted.evaluate(whole, "y").cost
     for _ in range(3):
         assert_allclose(fitted.evaluate(lazy[["x"]], lazy.y, data=lazy[["v"]]).cost, expected)
+        assert_allclose(fitted.evaluate(lazy, lazy.y).cost, expected)
         assert_allclose(fitted.evaluate(lazy, "y", data=lazy[["v"]]).cost, expected)
         assert_allclose(fitted.cross_validate(lazy[["x", "v"]], lazy.y).cost, expected, rtol=0.05)

@@ -102,8 +102,10 @@ def test_folds_the_command_and_the_page_are_in_the_targets_units(tmp_path, monke
     assert_allclose(held_out.cost, orders("y").cross_validate(SALES).cost, rtol=0.03)
     SALES.to_csv("t.csv", index=False)
     (tmp_path / "c.toml").write_text("[loss]\nunder = 3\nover = '1 + x'")
-    main("fit t.csv --formula log(y)~x --costs c.toml -o m.lk --report r.html".split())
-    main("predict m.lk t.csv -o out.csv".split())
+    main(
+        ["fit", "t.csv", "--formula=log(y) ~ x", "--costs=c.toml", "--report=r.html", "-o", "m.lk"]
+    )
+    main(["predict", "m.lk", "t.csv", "-o", "out.csv"])
     found = pd.read_csv("out.csv")
     assert_allclose(found.action, policy.predict(SALES), rtol=1e-5)
     assert_allclose(found.expected_cost, policy.risk(SALES)[:, 0], rtol=1e-5)

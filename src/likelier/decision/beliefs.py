@@ -12,6 +12,7 @@ from likelier.data.cells import Level
 from likelier.data.frames import as_frame
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
+from likelier.data.pairing import paired
 from likelier.decision.loss import for_every_state
 from likelier.decision.transformed import Transformed
 from likelier.decision.transforms import Transform
@@ -31,19 +32,13 @@ def for_scikit_learn(X: Any) -> Any:
     return X if is_in_memory(X) else as_frame(open_table(X))
 
 
-def together(*values: Any) -> tuple[Any, ...]:
-    """The values, with Dask's computed in one go, and its columns collected.
-
-    A shuffle's row order changes from one computation to the next, which would part X from y.
-    """
-    lazy = [at for at, value in enumerate(values) if hasattr(type(value), "to_delayed")]
-    if not lazy:
-        return values
-    import dask
-
-    held = dict(zip(lazy, dask.persist(*(values[at] for at in lazy))))
-    held |= {at: value.compute() for at, value in held.items() if value.ndim == 1}
-    return tuple(held.get(at, value) for at, value in enumerate(values))
+def together(X: Any, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """`X` and what comes beside it, in one order of rows, with any Dask columns collected."""
+    X, arguments = paired(X, arguments)
+    return X, {
+        name: value.compute() if hasattr(type(value), "to_delayed") and value.ndim == 1 else value
+        for name, value in arguments.items()
+    }
 
 
 def final_step(model: Any) -> Any:
@@ -57,8 +52,9 @@ def final_step(model: Any) -> Any:
             return model
 
 
-def require_probabilities(model: Any) -> None:
-    if not hasattr(model, "predict_proba"):
+def require_probabilities(model: Any, *, fitted: bool = True) -> None:
+    # Some models, such as a stack, only know once they are fitted.
+    if not hasattr(model if fitted else type(final_step(model)), "predict_proba"):
         name = type(final_step(model)).__name__
         raise DataError(
             f"{name} gives no class probabilities, and expected costs need them. Use "
@@ -77,8 +73,8 @@ class Examples(NamedTuple):
     @classmethod
     def read(cls, X: Any, y: Any, roles: Mapping[str, Any]) -> Self:
         given = {role: value for role, value in roles.items() if value is not None}
-        X, *values = together(X, y, *given.values())
-        X, (y, *values) = split_columns(for_scikit_learn(X), values)
+        X, found = together(X, {"y": y, **given})
+        X, (y, *values) = split_columns(for_scikit_learn(X), [*found.values()])
         rows = cls(X, y, dict(zip(given, values)))
         if y is not None and (absent := np.asarray(as_series(y).isna())).any():
             return rows.take(~absent)

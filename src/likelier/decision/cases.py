@@ -11,6 +11,7 @@ from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import FrameTable
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
+from likelier.data.pairing import paired
 from likelier.data.table import Chunk, Table
 from likelier.decision.beliefs import for_scikit_learn, split_columns, together
 from likelier.engine.source import Source
@@ -53,26 +54,23 @@ def model_cases(
     labelled: bool,
 ) -> Source[Cases]:
     """`believer` takes the model's `roles`, and `outcome` holds the target and the weights."""
-    own = isinstance(model, Estimator)
-    if not own or roles or data is not None:
-        X, data, *values = together(X, data, *roles.values(), *outcome.values())
-        roles, outcome = dict(zip(roles, values)), dict(zip(outcome, values[len(roles) :]))
-    believe = believer(roles)
-    if own:
-        schema = model.schema_
-        X = schema.open(X)
-        if not (X.chunks((), (), {}).in_memory or roles or data is not None):
+    if isinstance(model, Estimator) and not roles and data is None:
+        schema, (X, outcome) = model.schema_, paired(X, outcome)
+        if not (X := schema.open(X)).chunks((), (), {}).in_memory:
             known = Matcher([*schema.features, *filter(None, schema.roles.values())])
             used = tuple(n for n in X.names if not schema.named or known.find(n) is not None)
-            return streamed_cases(believe, X, used, columns, outcome, labelled)
+            return streamed_cases(believer({}), X, used, columns, outcome, labelled)
     else:
-        X = for_scikit_learn(X)
-    belief = believe(X)
+        X, found = together(X, {"data": data, **roles, **outcome})
+        data, roles, outcome = found["data"], *({k: found[k] for k in m} for m in (roles, outcome))
+        X = model.schema_.open(X) if isinstance(model, Estimator) else for_scikit_learn(X)
+    # Counting a lazy table's rows fixes their order, for the model and then for the costs.
+    rows = X.n_rows if isinstance(model, Estimator) else None
+    belief = believer(roles)(X)
+    rows = belief.shape[0] if rows is None else rows
     if data is not None:
         outcome = {role: _beside(data, X, value) for role, value in outcome.items()}
-    return known_cases(
-        belief, belief.shape[0], X if data is None else data, columns, outcome, labelled
-    )
+    return known_cases(belief, rows, X if data is None else data, columns, outcome, labelled)
 
 
 def has_column(table: Any, name: str | None) -> bool:

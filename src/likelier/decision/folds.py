@@ -29,8 +29,10 @@ def cross_validate(
     policy: Any, X: Any, data: Any, cv: Any, groups: Any, roles: Mapping[str, Any]
 ) -> CostReport:
     """`roles` holds the target, the weights, and what else the model takes."""
-    X, data, cv, groups, *values = together(X, data, cv, groups, *roles.values())
-    X, roles = for_scikit_learn(X), dict(zip(roles, values))
+    by_row = {"data": data, "groups": groups} | ({"cv": cv} if hasattr(cv, "shape") else {})
+    X, roles = together(X, {**roles, **by_row})
+    X, data, groups = for_scikit_learn(X), roles.pop("data"), roles.pop("groups")
+    cv = roles.pop("cv", cv)
     data = X if data is None else for_scikit_learn(data)
     y = _target_of(policy.model, X, roles.pop("y"))
     outcome = {"y": y, "sample_weight": roles.pop("sample_weight")}

@@ -105,7 +105,7 @@ class Policy(BaseEstimator):
         """`held_out` says that a prefit model has not seen these rows."""
         model = self.model if self.prefit else clone(self.model)
         if not self._decides_amounts:
-            beliefs.require_probabilities(model)
+            beliefs.require_probabilities(model, fitted=self.prefit)
         fitted = copy(self)
         fitted._fitted, fitted._target = model, y if isinstance(y, str) else None
         fitted._sample_shares = fitted._bend = fitted._weight_column = None
