@@ -38,11 +38,10 @@ def assign(
     distance, settled = np.empty(count), np.empty(count, np.bool_)
     came_from, mover = np.empty(count, np.int64), np.empty(count, np.int64)
     for crowded in range(count):
-        # Rounding can leave a trace of excess when every option is full.
-        while spare[crowded] < 0 < spare.max():
+        while spare[crowded] < 0:
             distance[:], settled[:] = np.inf, False
             a, distance[crowded] = crowded, 0.0
-            while spare[a] <= 0:
+            while a >= 0 and spare[a] <= 0:
                 settled[a], nearest = True, -1
                 for b in range(count):
                     if settled[b]:
@@ -54,9 +53,12 @@ def assign(
                         through = distance[a] + max(heap[0][0] + prices[b] - prices[a], 0.0)
                         if through < distance[b]:
                             distance[b], came_from[b], mover[b] = through, a, -heap[0][1]
-                    if nearest < 0 or distance[b] < distance[nearest]:
+                    if distance[b] < (np.inf if nearest < 0 else distance[nearest]):
                         nearest = b
                 a = nearest
+            # Rounding can leave a trace of excess with no row to move, or no room to move it to.
+            if a < 0:
+                break
             for b in range(count):
                 prices[b] += distance[a] - distance[b] if settled[b] else 0.0
             moved, b = min(spare[a], -spare[crowded]), a
