@@ -69,6 +69,15 @@ def test_reweighted_limits_solve_the_linear_programme(base_rate, capacity):
     assert min(report.cost, *report.baselines.values()) >= perfect - 1e-9
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_rounding_cannot_strand_an_action_with_no_room(seed):
+    rows = applicants(80, seed).assign(w=np.random.default_rng(seed).lognormal(1, 1, 80))
+    capacity = {"approve": 0.2, "visit": 0, "decline": 0.1}
+    policy = fitted(rows, None, capacity)
+    least = programme(policy.risk(rows), rows.w, capacity)[0]
+    assert_allclose(policy.evaluate(rows, None, "w").expected_cost, least)
+
+
 def test_a_large_reweighted_allocation_solves_the_linear_programme():
     rows, capacity = applicants(15_000), {"review": 0.05, "visit": 0.1}
     policy = fitted(rows, RARE, capacity)
@@ -143,6 +152,13 @@ def test_simple_rules_give_their_places_by_lot(priced):
         "perfect knowledge": 90,
     }
     assert report.baselines == pytest.approx({k: skip.mean() - 0.02 * v for k, v in saved.items()})
+
+
+def test_the_page_keeps_a_count_when_rows_have_no_weight(tmp_path):
+    rows = applicants(1000).assign(w=np.arange(1000) % 2 * 4)
+    policy = fitted(rows, None, {"review": 100}).fit(rows, sample_weight="w")
+    lk.report(policy, rows, tmp_path / "page.html")
+    assert "“review” for 5" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_the_page_and_the_plot_count_the_worlds_rows(tmp_path):

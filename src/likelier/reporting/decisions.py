@@ -8,6 +8,7 @@ from sklearn.base import clone, is_classifier
 
 from likelier.decision.evaluation import CostReport
 from likelier.decision.policy import Policy
+from likelier.decision.rule import Rule
 from likelier.models.summary import shown
 from likelier.reporting import page, plot
 from likelier.reporting.plot.decisions import capacity_curve
@@ -53,17 +54,20 @@ def of_policy(policy: Policy, trial: Trial, model: Account) -> Account:
 
 def _costs(policy: Policy, trial: Trial) -> CostReport:
     sample = trial.sample
-    scale = len(sample) / sample.n_rows
-    limits = {
-        k: round(v * scale) if isinstance(v, int) and scale < 0.99 else v
-        for k, v in (policy.capacity or {}).items()
-    }
-    data = sample.table if policy._read_rule().columns else None
+    rule = policy._read_rule()
+    limits = None
+    if isinstance(rule, Rule) and rule.limits:
+        # A count is for the whole table, of which the sample is a part.
+        limits = {
+            rule.loss.actions[at]: round(min(v, 2**53) * sample.fraction)
+            if isinstance(v, int)
+            else v
+            for at, v in rule.limits.items()
+        }
+    data = sample.table if rule.columns else None
     if trial.failure:
         return policy.evaluate(sample.X, data=data, **sample.roles)
-    fresh = clone(policy).set_params(
-        model=clone(policy.model_), prefit=False, capacity=limits or None
-    )
+    fresh = clone(policy).set_params(model=clone(policy.model_), prefit=False, capacity=limits)
     return fresh.cross_validate(sample.X, data=data, cv=FOLDS, **sample.roles)
 
 

@@ -35,6 +35,8 @@ class Sample:
     """The target, weights, exposure and so on."""
     n_rows: int
     """In the whole table."""
+    fraction: float
+    """The share of the table's rows that were drawn, before any were left out."""
 
     @classmethod
     def of(cls, fitted: Any, X: Any, roles: Mapping[str, Any], most: int = MOST_DOTS) -> Self:
@@ -62,7 +64,8 @@ class Sample:
         if own and not opened.sparse:
             table = table.rename(columns=_model_names(model, opened))
         counts = ~pd.isna(values.get("y", rows)) & (values.get("sample_weight", 1) > 0)
-        return cls(model, table, values, opened.n_rows).take(np.flatnonzero(counts))
+        fraction = len(rows) / max(opened.n_rows, 1)
+        return cls(model, table, values, opened.n_rows, fraction).take(np.flatnonzero(counts))
 
     def __len__(self) -> int:
         return int(self.table.shape[0])

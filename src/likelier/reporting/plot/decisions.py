@@ -79,7 +79,7 @@ def capacity_curve(
             else by_name({action: 0}, rule.loss.actions, "action=", "action")
         )
     )
-    rows = Census.of(sample.weight).size * sample.n_rows / len(sample)
+    rows = Census.of(sample.weight).size / sample.fraction
     shares = {a: min(v, rows) / rows if isinstance(v, int) else v for a, v in rule.limits.items()}
     if len(sample) > _MOST_ROWS:
         sample = sample.take(
@@ -101,7 +101,7 @@ def capacity_curve(
     def outcome(share: float) -> Array:
         """The expected cost for one row, and the share of rows that take the action."""
         counts = {a: round(value * size) for a, value in sorted((shares | {at: share}).items())}
-        decided = replace(rule, limits=counts).decide(cases, base_rate)[0]
+        decided = replace(rule, limits={**counts}).decide(cases, base_rate)[0]
         census, totals = decided.reduce(tally)
         return totals @ census.factors(base_rate, states) / census.size
 
