@@ -46,8 +46,20 @@ UNBENT = {
 def test_a_bend_is_undone(name, prefit):
     policy = lk.Policy(BENT[name].fit(X, Y), prefit=prefit).fit(X, Y)
     raw, said = (model.predict_proba(NEW)[:, 1] for model in (policy.model_, policy))
-    assert_allclose(said.mean(), TRUTH.mean(), rtol=0.15)
+    assert_allclose(said.mean(), Y.mean(), rtol=0.15)
     assert np.abs(said - TRUTH).mean() < 0.25 * np.abs(raw - TRUTH).mean()
+
+
+def test_overconfident_trees_that_are_bent_in_part_decide_better():
+    loss = {"go": {True: 30, False: 0}, "stop": {True: 0, False: 1}}
+    trees = ensemble.HistGradientBoostingClassifier(
+        learning_rate=0.5, max_iter=15, class_weight="balanced"
+    )
+    policy = lk.Policy(trees, loss).fit(X, Y)
+    raw = lk.decide(policy.model_.predict_proba(NEW), loss, [False, True])
+    costs = [np.where(a == "go", 30 * TRUTH, 1 - TRUTH).mean() for a in (policy.predict(NEW), raw)]
+    assert costs[0] < costs[1]
+    assert_allclose(policy.predict_proba(NEW)[:, 1].mean(), Y.mean(), rtol=0.15)
 
 
 @pytest.mark.parametrize("name", UNBENT)

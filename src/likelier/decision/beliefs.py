@@ -152,20 +152,27 @@ def features_for(model: Any, X: Any) -> Any:
     return chosen
 
 
-def probabilities(model: Any, X: Any, tilt: Array | None = None) -> Array:
-    """Rows × classes, each class's multiplied by `tilt` before they are made to sum to 1."""
+class Correction(NamedTuple):
+    """Turns probabilities `p` into `(p + floor) ** power * tilt`, and makes those sum to 1."""
+
+    tilt: Array
+    power: float = 1.0
+    floor: float = 1e-300
+    """At its least, it settles a row whose only possible class has a base rate of zero."""
+
+    def __call__(self, probs: Array) -> Array:
+        scaled = (probs + self.floor) ** self.power * self.tilt
+        return scaled / (scaled @ np.ones(len(self.tilt)))[:, None]
+
+
+def probabilities(model: Any, X: Any, correction: Correction | None = None) -> Array:
+    """rows × classes"""
     X = features_for(model, X)
     probs = (
         model.predict_dist(X).probs if hasattr(model, "predict_dist") else model.predict_proba(X)
     )
     probs = np.asarray(probs, dtype=float)
-    return probs if tilt is None else tilted(probs, tilt)
-
-
-def tilted(probs: Array, tilt: Array) -> Array:
-    # The floor settles a row whose only possible class has a base rate of zero.
-    scaled = (probs + 1e-300) * tilt
-    return scaled / (scaled @ np.ones(len(tilt)))[:, None]
+    return probs if correction is None else correction(probs)
 
 
 def target_transform(model: Any) -> Transform | None:

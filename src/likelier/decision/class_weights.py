@@ -1,7 +1,7 @@
 """How far class weights have bent another library's probabilities.
 
-A bend is a factor on each class's probability. Weights bend a likelihood in full, a forest of pure
-leaves hardly at all, and an ensemble in part, so parameters only say which models to measure.
+Weights multiply a likelihood's odds, bend a forest of pure leaves hardly at all, and bend an
+ensemble in part. So parameters only say which models to measure.
 """
 
 import warnings
@@ -14,6 +14,7 @@ from sklearn.base import clone
 from likelier.arrays import Array, Index
 from likelier.data.cells import Level
 from likelier.decision import beliefs, folds
+from likelier.decision.beliefs import Correction
 from likelier.errors import warn
 
 _PARAMETERS = (
@@ -29,8 +30,8 @@ _ENOUGH_ROWS = 1_000
 """Held out from each class. They fix its share within 3 %, so further folds are not fitted."""
 _GAP_IN_ERRORS = 2.0
 """A class's expected count may miss its real one by this much by chance."""
-_MOST_LOG_BEND = 15.0
-"""Keeps the search finite where no factor can match the shares, as with probabilities of 0 or 1."""
+_LOG_TILTS, _POWERS, _LOG_FLOORS = (-15.0, 15.0), (0.1, 3.0), (-20.0, -3.0)
+"""These keep the search finite where held-out rows are separated, and keep the rows' order."""
 
 
 def may_bend(model: Any) -> bool:
@@ -51,14 +52,14 @@ def _has_weights(part: Any) -> bool:
     return isinstance(part, list | tuple) and any(map(_has_weights, part))
 
 
-def _nominal(model: Any, states: tuple[Level, ...], shares: Array | None) -> Array | None:
-    """The bend of a likelihood that has the model's weights, if they are known."""
+def _nominal(model: Any, states: tuple[Level, ...], shares: Array | None) -> Correction | None:
+    """The correction of a likelihood that has the model's weights, if they are known."""
     weights = getattr(beliefs.final_step(model), "class_weight", None)
     if isinstance(weights, Mapping):
         # No factor brings back a class that had no weight.
-        return np.array([weights.get(state, 1) or 1 for state in states], dtype=float)
+        return Correction(1 / np.array([weights.get(state, 1) or 1 for state in states]))
     if isinstance(weights, str) and shares is not None:
-        return 1 / np.where(shares > 0, shares, 1)
+        return Correction(shares)
     return None
 
 
@@ -72,20 +73,22 @@ def is_balanced_likelihood(model: Any) -> bool:
     return _is_logistic(model) and isinstance(weights, str)
 
 
-def unmeasured(model: Any, states: tuple[Level, ...], shares: Array | None, remedy: str) -> Array:
+def unmeasured(
+    model: Any, states: tuple[Level, ...], shares: Array | None, remedy: str
+) -> Correction | None:
     """With no rows to measure it on, only a logistic regression's bend is known."""
-    if _is_logistic(model) and (bend := _nominal(model, states, shares)) is not None:
-        return bend
+    if _is_logistic(model) and (known := _nominal(model, states, shares)) is not None:
+        return known
     warn(
         f"{type(beliefs.final_step(model)).__name__} has class weights (class_weight), which may "
         f"have bent its probabilities. They are used as they are. {remedy}"
     )
-    return np.ones(len(states))
+    return None
 
 
 def measured(
     model: Any, rows: beliefs.Examples, states: tuple[Level, ...], *, held_out: bool
-) -> Array:
+) -> Correction | None:
     """Unless `rows` were `held_out` of the model's fit, copies are fitted without some of them."""
     codes, w = rows.codes(states), rows.weight
     shares = rows.shares(states)
@@ -99,7 +102,7 @@ def measured(
         return unmeasured(model, states, shares, f"No rows could be held out to check: {error}")
     known = codes[at] >= 0
     truth = np.eye(len(states))[codes[at][known]]
-    return _best_bend(probs[known], truth, w[at][known], _nominal(model, states, shares))
+    return _chosen(probs[known], truth, w[at][known], _nominal(model, states, shares))
 
 
 def _out_of_fold(model: Any, rows: beliefs.Examples, codes: Index) -> tuple[Index, Array]:
@@ -120,29 +123,43 @@ def _out_of_fold(model: Any, rows: beliefs.Examples, codes: Index) -> tuple[Inde
     return at, probs
 
 
-def _best_bend(probs: Array, truth: Array, w: Array, nominal: Array | None) -> Array:
-    """None, or the nominal one, if it gives the classes' shares; or else the one that does."""
-    from scipy.optimize import minimize
+def _chosen(probs: Array, truth: Array, w: Array, nominal: Correction | None) -> Correction | None:
+    """None, or the nominal one, if that gives the classes' shares; or else a fitted one."""
+    w = w / w.sum()
 
-    w, none = w / w.sum(), np.ones(probs.shape[1])
-    shares = w @ truth
+    def misses(correction: Correction | None) -> Array:
+        return (probs if correction is None else correction(probs)) - truth
 
-    def gap(bend: Array) -> float:
-        misses = beliefs.tilted(probs, 1 / bend) - truth
-        return float(np.max(np.abs(w @ misses) / np.sqrt(w**2 @ misses**2 + 1e-300)))
+    def gap(correction: Correction | None) -> float:
+        miss = misses(correction)
+        return float(np.max(np.abs(w @ miss) / np.sqrt(w**2 @ miss**2 + 1e-300)))
 
-    def brier(bend: Array) -> float:
-        return float(w @ ((beliefs.tilted(probs, 1 / bend) - truth) ** 2).sum(axis=1))
+    def brier_score(correction: Correction | None) -> float:
+        return float(w @ (misses(correction) ** 2).sum(axis=1))
 
-    def log_loss(log_bend: Array) -> tuple[float, Array]:
-        """Up to a constant. Its gradient is the gap between real and expected shares."""
-        tilt = np.exp(-log_bend)
-        loss = w @ np.log(probs @ tilt) + shares @ log_bend
-        return loss, shares - w @ beliefs.tilted(probs, tilt)
-
-    simple = min([none] if nominal is None else [none, nominal], key=gap)
+    simple = min(None, nominal, key=gap)
     if gap(simple) <= _GAP_IN_ERRORS:
         return simple
-    bounds = [(-_MOST_LOG_BEND, _MOST_LOG_BEND)] * len(none)
-    found = minimize(log_loss, 0 * none, jac=True, bounds=bounds, tol=1e-12)
-    return min(none, np.exp(found.x), key=brier)
+    return min(None, _fitted(probs, truth, w), key=brier_score)
+
+
+def _fitted(probs: Array, truth: Array, w: Array) -> Correction:
+    """By maximum likelihood, at which the classes' expected shares are their real ones.
+
+    Trees are overconfident, so a tilt alone would push their small probabilities too far down.
+    """
+    from scipy.optimize import minimize
+
+    def correction(x: Array) -> Correction:
+        return Correction(np.exp(x[2:]), float(x[0]), float(np.exp(x[1])))
+
+    def log_loss(x: Array) -> tuple[float, Array]:
+        trial = correction(x)
+        said, raised = trial(probs), probs + trial.floor
+        excess = w[:, None] * (said - truth)
+        shape = np.vdot(excess, np.log(raised)), np.vdot(excess, trial.power * trial.floor / raised)
+        return -w @ np.log((said * truth).sum(axis=1)), np.r_[shape, excess.sum(axis=0)]
+
+    classes = probs.shape[1]
+    start, bounds = np.r_[1, -7, np.zeros(classes)], [_POWERS, _LOG_FLOORS, *[_LOG_TILTS] * classes]
+    return correction(minimize(log_loss, start, jac=True, bounds=bounds, tol=1e-10).x)

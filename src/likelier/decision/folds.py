@@ -112,8 +112,8 @@ def split(
         raise DataError(
             "The folds must hold out some rows and none twice, as KFold and TimeSeriesSplit do."
         )
-    for train, test in pairs if units is not None else ():
-        if (parted := np.isin(units[test], units[train])).any():
+    for train, test in pairs:
+        if units is not None and (parted := np.isin(units[test], units[train])).any():
             raise DataError(
                 f"The folds fit on the group of row {test[parted.argmax()]:,}, and also hold that "
                 "row out. Give cv a count of folds, or a splitter such as GroupKFold."

@@ -108,7 +108,7 @@ class Policy(BaseEstimator):
             beliefs.require_probabilities(model, fitted=self.prefit)
         fitted = copy(self)
         fitted._fitted, fitted._target = model, y if isinstance(y, str) else None
-        fitted._sample_shares = fitted._bend = fitted._weight_column = None
+        fitted._sample_shares = fitted._unbending = fitted._weight_column = None
         if isinstance(model, Estimator):
             if not self.prefit:
                 model.fit(X, y, **roles)
@@ -121,7 +121,9 @@ class Policy(BaseEstimator):
                 states = fitted._states
                 fitted._sample_shares = rows.shares(states)
                 if class_weights.may_bend(model):
-                    fitted._bend = class_weights.measured(model, rows, states, held_out=held_out)
+                    fitted._unbending = class_weights.measured(
+                        model, rows, states, held_out=held_out
+                    )
         fitted._read_rule()
         self.__dict__.update(vars(fitted))
         return self
@@ -330,7 +332,7 @@ class Policy(BaseEstimator):
         return rule
 
     def _priors(self) -> Priors:
-        measured = map(vars(self).get, ("_sample_shares", "_bend"))
+        measured = map(vars(self).get, ("_sample_shares", "_unbending"))
         return Priors(self.model_, self._states, self._base_rate, *measured)
 
     def _believer(self, roles: Mapping[str, Any]) -> Callable[[Any], Any]:
@@ -338,7 +340,7 @@ class Policy(BaseEstimator):
             return partial(beliefs.outcomes, self.model_, roles=roles)
         if roles:
             raise TypeError(f"A classifier takes no {', '.join(roles)}.")
-        return partial(beliefs.probabilities, self.model_, tilt=self._priors().tilt())
+        return partial(beliefs.probabilities, self.model_, correction=self._priors().correction())
 
     def _cases(
         self,

@@ -1,4 +1,4 @@
-"""The class shares behind a model's probabilities, and the tilt that gives the world's."""
+"""The class shares behind a model's probabilities, and the correction that gives the world's."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.cells import Level
 from likelier.decision import beliefs, class_weights
+from likelier.decision.beliefs import Correction
 from likelier.errors import DataError
 
 
@@ -18,8 +19,8 @@ class Priors:
     base_rate: Array | None
     sample: Array | None
     """The training rows' shares, if the policy saw the rows of another library's model."""
-    bend: Array | None
-    """As measured on those rows, if the model has class weights."""
+    unbending: Correction | None
+    """As measured on those rows, if class weights have bent the model."""
 
     def assumed(self) -> Array | None:
         """The shares that the model takes for granted, once any bend is undone."""
@@ -39,15 +40,13 @@ class Priors:
         assumed = self.assumed()
         return assumed if self.base_rate is None else self.base_rate
 
-    def tilt(self) -> Array | None:
-        """A factor on each class's probability, unless they are right as they are."""
-        # Class weights are undone, since costs have already said what matters more.
-        assumed, bend = self.assumed(), self.bend
+    def correction(self) -> Correction | None:
+        """Class weights are undone too, since costs have already said what matters more."""
+        assumed, found = self.assumed(), self.unbending
         if assumed is None and class_weights.may_bend(self.model):
             remedy = "To check and correct them, pass the training rows to policy.fit."
-            bend = class_weights.unmeasured(self.model, self.states, None, remedy)
-        tilt = 1 / bend if bend is not None and np.ptp(bend) else None
+            found = class_weights.unmeasured(self.model, self.states, None, remedy)
         if assumed is None or self.base_rate is None:
-            return tilt
-        shift = self.base_rate / np.where(assumed > 0, assumed, np.inf)
-        return shift if tilt is None else shift * tilt
+            return found
+        tilt = self.base_rate / np.where(assumed > 0, assumed, np.inf)
+        return Correction(tilt) if found is None else found._replace(tilt=found.tilt * tilt)

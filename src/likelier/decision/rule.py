@@ -116,7 +116,7 @@ class Rule:
                 census.factors(base_rate, self.loss.states),
                 self.room(census, base_rate),
             )
-            mass = np.concatenate([w * factors[strata] for w, strata in found.weights])
+            mass = np.concatenate([w * factors[strata] for w, strata in found.weights or ()])
         actions = self.loss.actions
         allocation = Allocation.solve(dict(found.savings), limited, room, len(actions), mass)
         prices = {actions[at]: float(price) for at, price in zip(limited, allocation.prices)}
