@@ -171,7 +171,9 @@ def test_the_credit_job():
     triage = lk.Policy(lk.LogisticRegression(), loss, {"bad": 0.1, "good": 0.9}, {"review": 0.1})
     with pytest.warns(lk.DataWarning):
         report = triage.cross_validate(credit, "Status", cv=credit.index % 5)
-    assert report.cost <= 29.0 and report.counts.loc["review"].sum() == 445
+    assert report.cost <= 29.0
+    reviewed = report.counts.loc["review"] / report.counts.sum()
+    assert_allclose(reviewed @ np.array([0.1, 0.9]), 0.1, atol=2e-4)
     assert_allclose(report.baselines["always approve"], 69.36, atol=0.005)
 
 
@@ -299,3 +301,23 @@ def test_bad_rows_are_named():
         lk.DataError, match=r"LinearSVC gives no class prob.*CalibratedClassifierCV"
     ):
         lk.Policy(LinearSVC()).fit(TABLE, "binary")
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_rows_and_targets_stay_paired_after_a_dask_merge(own):
+    import dask.dataframe as dd
+
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"k": rng.integers(0, 500, 20_000), "x": rng.normal(size=20_000)})
+    left["y"] = left.x + rng.normal(0, 0.1, 20_000) > 0
+    right = pd.DataFrame({"k": range(500), "v": rng.uniform(1, 2, 500)})
+    lazy = dd.from_pandas(left, npartitions=6).merge(dd.from_pandas(right, npartitions=5), on="k")
+    whole, loss = left.merge(right), {"go": {True: 0, False: "v"}, "stop": {True: 1, False: 0}}
+    model = lk.LogisticRegression() if own else linear_model.LogisticRegression()
+    fitted = lk.Policy(model, loss).fit(whole[["x"]], whole.y)
+    expected = fitted.evaluate(whole, "y").cost
+    for _ in range(3):
+        assert_allclose(fitted.evaluate(lazy[["x"]], lazy.y, data=lazy[["v"]]).cost, expected)
+        assert_allclose(fitted.evaluate(lazy, lazy.y).cost, expected)
+        assert_allclose(fitted.evaluate(lazy, "y", data=lazy[["v"]]).cost, expected)
+        assert_allclose(fitted.cross_validate(lazy[["x", "v"]], lazy.y).cost, expected, rtol=0.05)

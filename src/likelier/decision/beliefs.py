@@ -2,16 +2,20 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn import get_config
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.cells import Level
 from likelier.data.frames import as_frame
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
+from likelier.data.pairing import paired
 from likelier.decision.loss import for_every_state
+from likelier.decision.transformed import Transformed
+from likelier.decision.transforms import Transform
 from likelier.distributions.base import Distribution
 from likelier.distributions.continuous import Normal
 from likelier.errors import DataError
@@ -28,6 +32,15 @@ def for_scikit_learn(X: Any) -> Any:
     return X if is_in_memory(X) else as_frame(open_table(X))
 
 
+def together(X: Any, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """`X` and what comes beside it, in one order of rows, with any Dask columns collected."""
+    X, arguments = paired(X, arguments)
+    return X, {
+        name: value.compute() if hasattr(type(value), "to_delayed") and value.ndim == 1 else value
+        for name, value in arguments.items()
+    }
+
+
 def final_step(model: Any) -> Any:
     """The estimator at the heart of a pipeline or a search."""
     while True:
@@ -39,8 +52,9 @@ def final_step(model: Any) -> Any:
             return model
 
 
-def require_probabilities(model: Any) -> None:
-    if not hasattr(model, "predict_proba"):
+def require_probabilities(model: Any, *, fitted: bool = True) -> None:
+    # Some models, such as a stack, only know once they are fitted.
+    if not hasattr(model if fitted else type(final_step(model)), "predict_proba"):
         name = type(final_step(model)).__name__
         raise DataError(
             f"{name} gives no class probabilities, and expected costs need them. Use "
@@ -49,19 +63,55 @@ def require_probabilities(model: Any) -> None:
         )
 
 
-def fit_model(model: Any, X: Any, y: Any, roles: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Fit in place. For another library's model, returns the target and weights as arrays."""
-    if isinstance(model, Estimator):
-        model.fit(X, y, **roles)
-        return None, None
-    X, (y, *values) = split_columns(for_scikit_learn(X), [y, *roles.values()])
-    arrays = dict(zip(roles, values))
-    if y is not None and (absent := np.asarray(as_series(y).isna())).any():
-        X, y = take_rows(X, ~absent), take_rows(y, ~absent)
-        arrays = {role: take_rows(values, ~absent) for role, values in arrays.items()}
-    prefix = f"{model.steps[-1][0]}__" if hasattr(model, "steps") else ""
-    model.fit(X, y, **{("" if "__" in role else prefix) + role: v for role, v in arrays.items()})
-    return y, arrays.get("sample_weight")
+class Examples(NamedTuple):
+    """Rows that have a target, as another library's model takes them."""
+
+    X: Any
+    y: Any
+    roles: dict[str, Any]
+
+    @classmethod
+    def read(cls, X: Any, y: Any, roles: Mapping[str, Any]) -> Self:
+        given = {role: value for role, value in roles.items() if value is not None}
+        X, found = together(X, {"y": y, **given})
+        X, (y, *values) = split_columns(for_scikit_learn(X), [*found.values()])
+        rows = cls(X, y, dict(zip(given, values)))
+        if y is not None and (absent := np.asarray(as_series(y).isna())).any():
+            return rows.take(~absent)
+        return rows
+
+    def take(self, rows: Array) -> Self:
+        roles = {role: take_rows(values, rows) for role, values in self.roles.items()}
+        return type(self)(take_rows(self.X, rows), take_rows(self.y, rows), roles)
+
+    def fit(self, model: Any) -> None:
+        model.fit(self.X, self.y, **{_addressed(model, k): v for k, v in self.roles.items()})
+
+    @property
+    def weight(self) -> Array:
+        given = (v for role, v in self.roles.items() if role.endswith("sample_weight"))
+        return np.broadcast_to(np.asarray(next(given, 1), dtype=float), len(self.y))
+
+    def codes(self, states: tuple[Level, ...]) -> Index:
+        """Each row's position among `states`, or -1."""
+        codes, labels = as_series(self.y).factorize()
+        return np.array(Matcher(states).places(labels.tolist()), dtype=np.intp)[codes]
+
+    def shares(self, states: tuple[Level, ...]) -> Array:
+        totals = np.bincount(self.codes(states) + 1, self.weight, len(states) + 1)[1:]
+        return totals / max(totals.sum(), 1e-300)
+
+
+def _addressed(model: Any, role: str) -> str:
+    """The name under which an argument of `fit` reaches the last step of nested pipelines."""
+    if "__" in role or get_config()["enable_metadata_routing"]:
+        return role
+    if hasattr(model, "steps"):
+        name, last = model.steps[-1]
+        return f"{name}__{_addressed(last, role)}"
+    # A search keeps `groups` for its folds, and passes the rest on.
+    searches = hasattr(model, "refit") and hasattr(model, "estimator")
+    return _addressed(model.estimator, role) if searches and role != "groups" else role
 
 
 def as_series(values: Any) -> Any:
@@ -103,24 +153,42 @@ def features_for(model: Any, X: Any) -> Any:
     return chosen
 
 
-def probabilities(model: Any, X: Any, tilt: Array | None = None) -> Array:
-    """Rows × classes, each class's multiplied by `tilt` before they are made to sum to 1."""
+class Correction(NamedTuple):
+    """Turns probabilities `p` into `(p + floor) ** power * tilt`, and makes those sum to 1."""
+
+    tilt: Array
+    power: float = 1.0
+    floor: float = 1e-300
+    """At its least, it settles a row whose only possible class has a base rate of zero."""
+
+    def __call__(self, probs: Array) -> Array:
+        scaled = (probs + self.floor) ** self.power * self.tilt
+        return scaled / (scaled @ np.ones(len(self.tilt)))[:, None]
+
+
+def probabilities(model: Any, X: Any, correction: Correction | None = None) -> Array:
+    """rows × classes"""
     X = features_for(model, X)
     probs = (
         model.predict_dist(X).probs if hasattr(model, "predict_dist") else model.predict_proba(X)
     )
     probs = np.asarray(probs, dtype=float)
-    if tilt is None:
-        return probs
-    # The floor settles a row whose only possible class has a base rate of zero.
-    tilted = (probs + 1e-300) * tilt
-    return tilted / (tilted @ np.ones(len(tilt)))[:, None]
+    return probs if correction is None else correction(probs)
 
 
-def outcomes(model: Any, X: Any, roles: Mapping[str, Any]) -> Distribution:
+def target_transform(model: Any) -> Transform | None:
+    """What the model's formula does to its target. One that cannot be undone is refused."""
+    formula = getattr(getattr(model, "terms_", None), "formula", None)
+    response = formula and formula.response
+    return Transform.of(response.expression) if response and not response.is_column else None
+
+
+def outcomes(model: Any, X: Any, roles: Mapping[str, Any]) -> Distribution | Transformed:
+    """In the units of the target's column, whatever a formula does to it."""
     X = features_for(model, X)
     if hasattr(model, "predict_dist") and not hasattr(model, "classes_"):
-        return model.predict_dist(X, **roles)
+        outcome, transform = model.predict_dist(X, **roles), target_transform(model)
+        return outcome if transform is None else Transformed(outcome, transform)
     if "return_std" in inspect.signature(final_step(model).predict).parameters:
         return Normal(*model.predict(X, return_std=True))
     raise DataError(
@@ -139,31 +207,13 @@ def read_base_rate(base_rate: Any, states: tuple[Level, ...]) -> Array | None:
     return np.array(given, dtype=float) / sum(given)
 
 
-def class_shares(y: Any, weights: Any, states: tuple[Level, ...]) -> Array:
-    labels, shares, known = as_series(y), np.zeros(len(states)), Matcher(states)
-    for label, weight in (
-        as_series(np.ones(len(labels)) if weights is None else weights)
-        .groupby(labels)
-        .sum()
-        .items()
-    ):
-        if (at := known.find(label)) is not None:
-            shares[at] += weight
-    return shares / max(shares.sum(), 1e-300)
-
-
-def assumed_prior(model: Any, states: tuple[Level, ...], sample: Array | None) -> Array | None:
-    """The class shares that a model's probabilities take for granted, if they can be known."""
+def stated_prior(model: Any) -> Array | None:
+    """The class shares that a model's probabilities take for granted, if it keeps them."""
     model = final_step(model)
     for name in ("class_prior_", "priors_"):
         if hasattr(model, name):
             return np.asarray(getattr(model, name), dtype=float)
     if hasattr(model, "class_log_prior_"):
         return np.exp(model.class_log_prior_)
-    weights = getattr(model, "class_weight", None)
-    if isinstance(weights, str):
-        return np.full(len(states), 1 / len(states))
-    if sample is None or not isinstance(weights, Mapping):
-        return sample
-    weighted = sample * [weights.get(state, 1) for state in states]
-    return weighted / weighted.sum()
+    # A policy that is scored, or wrapped in another, has already applied its base rate.
+    return model._priors().wanted() if hasattr(model, "_believer") else None

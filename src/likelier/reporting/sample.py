@@ -36,6 +36,8 @@ class Sample:
     """The target, weights, exposure and so on."""
     n_rows: int
     """In the whole table."""
+    fraction: float
+    """The share of the table's rows that were drawn, before any were left out."""
 
     @classmethod
     def of(cls, fitted: Any, X: Any, roles: Mapping[str, Any], most: int = MOST_DOTS) -> Self:
@@ -43,7 +45,7 @@ class Sample:
         model = model_of(fitted)
         own, (X, roles) = isinstance(model, Estimator), paired(X, roles)
         opened = model._schema.open(X) if own else open_table(X)
-        known = model.schema_.roles if own else {"y": getattr(fitted, "_target", None)}
+        known = model.schema_.roles if own else getattr(fitted, "_columns", {})
         present = Matcher(opened.names)
         roles = {k: v for k, v in known.items() if v and present.find(v) is not None} | {
             role: value for role, value in roles.items() if value is not None
@@ -64,7 +66,8 @@ class Sample:
             table = table.rename(columns=_model_names(model, opened))
         counts = ~pd.isna(values.get("y", rows)) & (values.get("sample_weight", 1) > 0)
         counts &= (values.get("exposure", 1) != 0) & (values.get("trials", 1) != 0)
-        return cls(model, table, values, opened.n_rows).take(np.flatnonzero(counts))
+        fraction = len(rows) / max(opened.n_rows, 1)
+        return cls(model, table, values, opened.n_rows, fraction).take(np.flatnonzero(counts))
 
     def __len__(self) -> int:
         return int(self.table.shape[0])

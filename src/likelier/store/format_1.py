@@ -244,6 +244,8 @@ def _gaussian_classifier(old: Record) -> Plain:
         "covariance_type": old["covariance_type_"],
         "statistics": _likelihood_statistics(old),
         "resume": {
+            # Its weights were never scaled, and this sum keeps them so.
+            "squared_weight": float(old["class_count_"].sum()),
             "covariance_type": old["_fitted_type"],
             "column_moments": _column_moments(old["_spread"]),
             "class_moments": _class_moments(old["_moments_so_far"]),

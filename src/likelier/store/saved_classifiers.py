@@ -51,6 +51,7 @@ def write_gaussian_classifier(model: GaussianClassifier) -> Plain:
             "selection": {name: model._selection[name] for name in _SELECTION},
         },
         "resume": {
+            "squared_weight": model._squared_weight,
             "covariance_type": model._fitted_type,
             "column_moments": write_column_moments(model._spread),
             "class_moments": moments and _write_class_moments(moments),
@@ -76,6 +77,7 @@ def read_gaussian_classifier(model: GaussianClassifier, document: Document) -> N
     model._fitted_type = (
         resume.list_of("covariance_type", str) if several else resume.text("covariance_type")
     )
+    model._squared_weight = resume.number("squared_weight")
     model._spread = read_column_moments(resume.section("column_moments"), p)
     model._moments_so_far = None
     if "class_moments" in resume:

@@ -152,7 +152,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
         whole = GroupMoments(weight, mean, scatter).merge(moments)
         rows, spread = self.n_rows_ + batch.n_rows, self._spread.merge(batch.spread)
         # A model that has no record of its squared weights took them for counts.
-        squares = getattr(self, "_squared_weight", earlier.weight.sum()) + batch.squared_weight
+        squares = self._squared_weight + batch.squared_weight
         batch = replace(batch, n_rows=rows, spread=spread, squared_weight=squares)
         return replace(batch, weight=whole.weight.sum()), whole
 
