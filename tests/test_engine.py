@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import likelier as lk
+from likelier.data.column_moments import ColumnMoments
 from likelier.data.moments import Moments
-from likelier.data.spread import Spread
 from likelier.engine.merge import MergeTree
 from likelier.engine.pool import bursts, one_blas_thread, run_tasks
 from likelier.kernels.gram import weighted_grams
@@ -41,7 +41,9 @@ def test_any_split_gives_the_whole_covariance(seed, cut, shift):
         Moments.of(*parts[0]).merge(Moments.of(*parts[1])).covariance, expected, atol=1e-6
     )
     assert_allclose(
-        Spread.of(*parts[0]).merge(Spread.of(*parts[1])).sd ** 2, expected.diagonal(), atol=1e-6
+        ColumnMoments.of(*parts[0]).merge(ColumnMoments.of(*parts[1])).sd ** 2,
+        expected.diagonal(),
+        atol=1e-6,
     )
 
 

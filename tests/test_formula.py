@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import likelier as lk
-from likelier.data.linear.formula import Formula, Variable
+from likelier.terms.formula import Formula, Variable
 
 TABLE = make_table(200)
 

@@ -8,9 +8,9 @@ from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
 import likelier as lk
-from likelier.distributions.families import as_family
-from likelier.distributions.likelihoods import Curvature, likelihood_of
-from likelier.distributions.links import LINKS
+from likelier.outcomes.links import LINKS
+from likelier.outcomes.outcome import Information
+from likelier.outcomes.registry import as_outcome
 
 TABLE = make_table(300)
 X = TABLE[["a", "b", "g"]]
@@ -28,11 +28,11 @@ def column(values):
 @pytest.mark.parametrize("link", LINKS)
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
 def test_derivatives_match_differences(family, link):
-    terms = likelihood_of(as_family(family), link).terms
+    terms = as_outcome(family, link).derivatives
     y, eta = np.array([0.2, 0.5, 0.9]), LINKS[link].score(np.array([[0.6, 0.3, 0.7]]))
-    here, up, down = (terms(y, eta + step, Curvature.OBSERVED) for step in (0, 1e-5, -1e-5))
-    assert_allclose(here.slope[0], (up.loss - down.loss) / 2e-5, rtol=1e-6)
-    assert_allclose(here.curvature, (up.slope - down.slope) / 2e-5, rtol=1e-6, atol=1e-8)
+    here, up, down = (terms(y, eta + step, Information.OBSERVED) for step in (0, 1e-5, -1e-5))
+    assert_allclose(here.first[0], (up.loss - down.loss) / 2e-5, rtol=1e-6)
+    assert_allclose(here.second, (up.first - down.first) / 2e-5, rtol=1e-6, atol=1e-8)
 
 
 def test_poisson_on_calendar_years():

@@ -155,7 +155,7 @@ def test_lost_scratch_and_repeated_passes_change_no_bit(metric):
         def derive(self, convert):
             return Careless(super().derive(convert)._load, self._bounds, self._allowance)
 
-        def kept(self):
+        def cached(self):
             held, dice = {}, rng(6)
 
             def load(number):

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,7 @@ from scipy import integrate, optimize, special, stats
 from sklearn.exceptions import ConvergenceWarning
 
 import likelier as lk
-from likelier.solvers.linear.penalty import Penalised, Penalty
-from likelier.solvers.newton import newton
+from likelier.optimize.newton import newton
 
 X6, Y6 = np.arange(6.0)[:, None], [0, 0, 1, 0, 1, 1]
 TABLE = make_table(300)
@@ -153,7 +154,29 @@ def test_a_wide_fit_says_what_it_cannot_report():
 @pytest.mark.parametrize("seed", range(4))
 def test_every_start_reaches_one_optimum(seed):
     model = lk.LogisticRegression().fit(X, TABLE.classes)
-    objective = Penalised(model._problem_on((X, TABLE.classes)), Penalty(*np.zeros((2, 4))))
+    problem = model._solved_on((X, TABLE.classes)).problem
     start = np.random.default_rng(seed).normal(0, 3, 8)
-    found = newton(objective, start, tolerance=lambda _: 1e-14, max_iter=100)
-    assert_allclose(objective.coef_of(found.point)[:, 1:], model.coef_[1:])
+    found = newton(problem.objective, start, tolerance=lambda _: 1e-14, max_iter=100)
+    assert_allclose(problem.coef(found.point)[:, 1:], model.coef_[1:])
+
+
+def test_many_classes_have_valid_probabilities_from_bounded_memory():
+    rng = np.random.default_rng(0)
+    y = np.arange(4000) % 60
+    X = rng.normal(size=(4000, 2)) + 0.01 * y[:, None]
+    model = lk.LogisticRegression().fit(X, y)
+    model.predict_dist(X[:2])
+    tracemalloc.start()
+    probs = model.predict_dist(X).probs
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # A covariance for every row at once would take 111 MB.
+    assert peak < 60e6
+    assert_allclose(probs.sum(axis=1), 1)
+
+
+def test_a_certain_class_has_a_probability_of_at_most_one():
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 3
+    model = lk.LogisticRegression().fit(rng.normal(size=(600, 1)) + 2 * y[:, None], y)
+    assert model.predict_dist(np.linspace(-300, 300, 2001)[:, None]).probs.max() == 1

@@ -30,14 +30,14 @@ def test_a_change_to_a_callee_in_another_file_reaches_a_cached_kernel(tmp_path):
     shutil.copytree(Path(lk.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "kernels/probe.py").write_text(
         "from likelier.kernels.compile import kernel\n"
-        "from likelier.kernels.machine import CACHE_LINE\n"
+        "from likelier.kernels.simd import CACHE_LINE\n"
         "@kernel\ndef line(): return CACHE_LINE"
     )
     code = "from likelier.kernels.probe import line; print(line(), len(line.stats.cache_hits))"
     assert run(code, PYTHONPATH=str(tmp_path)) == ["64", "0"]
     assert run(code, PYTHONPATH=str(tmp_path)) == ["64", "1"]
     # An installer may keep a file's size and date.
-    before = (machine := package / "kernels/machine.py").stat()
+    before = (machine := package / "kernels/simd.py").stat()
     machine.write_bytes(machine.read_bytes().replace(b"CACHE_LINE = 64", b"CACHE_LINE = 32"))
     os.utime(machine, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert run(code, PYTHONPATH=str(tmp_path)) == ["32", "0"]

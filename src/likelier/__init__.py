@@ -13,14 +13,18 @@ if TYPE_CHECKING:
     from likelier.decision.policy import Policy as Policy
     from likelier.decision.rule import decide as decide
     from likelier.decision.scorer import cost_scorer as cost_scorer
-    from likelier.distributions.families import Tweedie as Tweedie
-    from likelier.distributions.priors import ElasticNetPrior as ElasticNetPrior
-    from likelier.distributions.priors import LaplacePrior as LaplacePrior
-    from likelier.distributions.priors import NormalPrior as NormalPrior
     from likelier.errors import DataError as DataError
     from likelier.errors import DataWarning as DataWarning
     from likelier.errors import SeparationError as SeparationError
     from likelier.errors import SeparationWarning as SeparationWarning
+    from likelier.linear.glm import GLM as GLM
+    from likelier.linear.logistic import LogisticRegression as LogisticRegression
+    from likelier.linear.priors import ElasticNetPrior as ElasticNetPrior
+    from likelier.linear.priors import LaplacePrior as LaplacePrior
+    from likelier.linear.priors import NormalPrior as NormalPrior
+    from likelier.linear.regression import LinearRegression as LinearRegression
+    from likelier.margins.linear_classifier import LinearClassifier as LinearClassifier
+    from likelier.margins.perceptron import Perceptron as Perceptron
     from likelier.models.groups.gaussian_classifier import GaussianClassifier as GaussianClassifier
     from likelier.models.groups.gaussian_mixture import GaussianMixture as GaussianMixture
     from likelier.models.groups.kmeans import KMeans as KMeans
@@ -28,11 +32,7 @@ if TYPE_CHECKING:
     from likelier.models.groups.naive_bayes import NaiveBayes as NaiveBayes
     from likelier.models.groups.own_em import em as em
     from likelier.models.groups.regression_mixture import RegressionMixture as RegressionMixture
-    from likelier.models.linear.glm import GLM as GLM
-    from likelier.models.linear.linear_classifier import LinearClassifier as LinearClassifier
-    from likelier.models.linear.logistic import LogisticRegression as LogisticRegression
-    from likelier.models.linear.perceptron import Perceptron as Perceptron
-    from likelier.models.linear.regression import LinearRegression as LinearRegression
+    from likelier.outcomes.positive import Tweedie as Tweedie
     from likelier.reporting import plot as plot
     from likelier.reporting.report import report as report
     from likelier.settings import config as config
@@ -43,24 +43,24 @@ _HOMES = {
     "AsymmetricLoss": "decision.loss",
     "DataError": "errors",
     "DataWarning": "errors",
-    "ElasticNetPrior": "distributions.priors",
-    "GLM": "models.linear.glm",
+    "ElasticNetPrior": "linear.priors",
+    "GLM": "linear.glm",
     "GaussianClassifier": "models.groups.gaussian_classifier",
     "GaussianMixture": "models.groups.gaussian_mixture",
     "KMeans": "models.groups.kmeans",
-    "LaplacePrior": "distributions.priors",
-    "LinearClassifier": "models.linear.linear_classifier",
-    "LinearRegression": "models.linear.regression",
-    "LogisticRegression": "models.linear.logistic",
+    "LaplacePrior": "linear.priors",
+    "LinearClassifier": "margins.linear_classifier",
+    "LinearRegression": "linear.regression",
+    "LogisticRegression": "linear.logistic",
     "Mixture": "models.groups.mixture",
     "NaiveBayes": "models.groups.naive_bayes",
-    "NormalPrior": "distributions.priors",
-    "Perceptron": "models.linear.perceptron",
+    "NormalPrior": "linear.priors",
+    "Perceptron": "margins.perceptron",
     "Policy": "decision.policy",
     "RegressionMixture": "models.groups.regression_mixture",
     "SeparationError": "errors",
     "SeparationWarning": "errors",
-    "Tweedie": "distributions.families",
+    "Tweedie": "outcomes.positive",
     "config": "settings",
     "cost_scorer": "decision.scorer",
     "decide": "decision.rule",

@@ -1,9 +1,12 @@
 """Names for the array types that every layer uses."""
 
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Array: TypeAlias = NDArray[Any]
 """Real numbers: float64, unless it is a view of a user's float32 table."""
@@ -12,3 +15,6 @@ Index: TypeAlias = NDArray[Any]
 """Whole numbers that point at rows, columns, levels or classes."""
 
 Mask: TypeAlias = NDArray[np.bool_]
+
+Sparse: TypeAlias = "csr_array"
+Matrix: TypeAlias = "Array | csr_array"

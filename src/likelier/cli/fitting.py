@@ -14,11 +14,11 @@ from likelier.cli.costs import policy_over, read_costs
 from likelier.cli.output import check_outputs, check_suffixes
 from likelier.cli.reading import table_from
 from likelier.data.cells import Kind, as_numbers
-from likelier.data.linear.formula import Formula
+from likelier.data.column_subset import Without
 from likelier.data.names import find_columns
 from likelier.data.opening import open_table
-from likelier.data.selection import Without
 from likelier.data.table import Chunk, Table
+from likelier.terms.formula import Formula
 
 _LABELS = (Kind.TEXT, Kind.CATEGORY)
 

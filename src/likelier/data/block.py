@@ -35,6 +35,11 @@ class Observations(Rows):
         weight = self.roles.get("sample_weight")
         return ones(len(self)) if weight is None else weight
 
+    @property
+    def fit_weight(self) -> Array:
+        """What multiplies each row's loss: its repeats, times its precision or its trials."""
+        return self.roles.get("fit_weight", self.weight)
+
     def where(self, at: int) -> str:
         return self.name_row(int(self.rows[at]))
 

@@ -12,7 +12,7 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind
-from likelier.data.census import Census, Tally
+from likelier.data.column_stats import ColumnStats, Tally
 from likelier.data.layout import Layout
 from likelier.data.table import Table
 from likelier.data.weights import kish_factor, sum_of_squares
@@ -167,7 +167,7 @@ def find_codes(
 
 
 def with_labels(
-    codes: Codes, table: Table, layout: Layout, census: Census, named: Collection[str]
+    codes: Codes, table: Table, layout: Layout, census: ColumnStats, named: Collection[str]
 ) -> Codes:
     """Add the identifiers that show once the levels of text, and of codes, have been counted."""
     tallies = {
@@ -196,6 +196,6 @@ def _is_numbered_in_text(name: str, tally: Tally) -> bool:
     )
 
 
-def _differs_on_nearly_every_row(tally: Tally, census: Census) -> bool:
+def _differs_on_nearly_every_row(tally: Tally, census: ColumnStats) -> bool:
     filled = census.rows - tally.absent
     return filled >= _MANY_ROWS and tally.distinct >= _NEARLY_ALL * filled

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from likelier.arrays import Array, Index
-from likelier.data.spread import Spread
+from likelier.data.column_moments import ColumnMoments
 from likelier.kernels import grouped
 
 
@@ -47,7 +47,7 @@ class Known:
         grouped.count_levels_by_group(codes, firsts, self.groups, self.w, counts)
         return counts
 
-    def spread(self, X: Array) -> Spread:
+    def spread(self, X: Array) -> ColumnMoments:
         """Groups × columns. A column that is constant in a group has a scatter of exactly zero."""
         shift, sums = (
             np.full((self.count, X.shape[1]), np.nan),
@@ -57,7 +57,7 @@ class Known:
         seen, absent, total, squares = sums.transpose(1, 0, 2)
         gap = total / np.where(seen > 0, seen, 1)
         mean = np.where(seen > 0, shift + gap, 0)
-        return Spread(seen, mean, np.maximum(squares - gap * total, 0), absent)
+        return ColumnMoments(seen, mean, np.maximum(squares - gap * total, 0), absent)
 
 
 @final
@@ -92,14 +92,14 @@ class Shared:
         grouped.count_levels_by_share(codes, firsts, self.shares, counts)
         return counts.T[: self.count]
 
-    def spread(self, X: Array) -> Spread:
+    def spread(self, X: Array) -> ColumnMoments:
         fields = np.zeros((4, self.count, X.shape[1]))
         for k, w in enumerate(self.shares):
             # Sums are about the first row, so that must be one near the group.
             if len(rows := w.nonzero()[0]):
                 own = Known(np.zeros(len(rows), np.int32), w[rows], 1).spread(rows_of(X, rows))
                 fields[:, k] = own.weight[0], own.mean[0], own.scatter[0], own.absent[0]
-        return Spread(*fields)
+        return ColumnMoments(*fields)
 
 
 Memberships: TypeAlias = Known | Shared

@@ -10,9 +10,9 @@ import scipy.sparse
 from likelier.arrays import Array
 from likelier.data.cells import Cells, Kind, kind_of, read_only, to_cells
 from likelier.data.table import Chunk, RowNamer, Table, name_by_position
-from likelier.engine.allowance import Allowance
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
+from likelier.engine.memory_budget import MemoryBudget
 from likelier.errors import DataError, listing
 
 
@@ -24,7 +24,7 @@ def positional_names(count: int) -> tuple[str, ...]:
 def _cut(
     n_rows: int,
     size: int,
-    allowance: Allowance,
+    allowance: MemoryBudget,
     column: Callable[[str, slice], Cells],
     matrix: Callable[[slice], Any],
     table_of: Callable[[slice, RowNamer], Table],
@@ -76,10 +76,10 @@ class MatrixTable:
             return whole[part, [at]].toarray()[:, 0] if self.sparse else whole[part, at]
 
         if self.sparse:
-            size, allowance = rows_per_block(whole.nnz // self.n_rows), Allowance()
+            size, allowance = rows_per_block(whole.nnz // self.n_rows), MemoryBudget()
         else:
             size = rows_per_block(len(numeric) + len(others))
-            allowance = Allowance(max(whole.nbytes // 10, 2**23))
+            allowance = MemoryBudget(max(whole.nbytes // 10, 2**23))
         return _cut(self.n_rows, size, allowance, column, matrix, self._part, given, self._name_row)
 
     def _part(self, part: slice, name_row: RowNamer) -> Table:
@@ -151,7 +151,7 @@ class FrameTable:
         return _cut(
             self.n_rows,
             rows_per_block(len(numeric) + len(others)),
-            Allowance(),
+            MemoryBudget(),
             lambda name, part: self.cells(name)[part],
             lambda part: None if whole is None else whole[part],
             self._part,

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.data.spread import Spread
+from likelier.data.column_moments import ColumnMoments
 from likelier.kernels.gram import weighted_grams
 
 _TINY = 1e-300
@@ -82,13 +82,13 @@ class GroupMoments:
             return self
         return type(self)(factor * self.weight, self.mean, factor * self.scatter)
 
-    def overall(self) -> Spread:
+    def overall(self) -> ColumnMoments:
         """Each column's, over the rows of every group."""
         # Gaps from one group's mean are exactly zero in a constant column.
         gaps, weight = self.mean - self.mean[0], self.weight.sum()
         shift = self.weight @ gaps / weight
         scatter = diagonals(self.scatter).sum(axis=0) + self.weight @ (gaps - shift) ** 2
-        return Spread(np.full(len(shift), weight), self.mean[0] + shift, scatter, 0 * shift)
+        return ColumnMoments(np.full(len(shift), weight), self.mean[0] + shift, scatter, 0 * shift)
 
     def about(self, means: Array) -> Array:
         """The scatter about other means."""

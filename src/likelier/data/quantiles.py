@@ -22,7 +22,7 @@ def quantiles(blocks: Source[Block], values: Callable[[Block], Array], shares: A
         # With negatives reversed, whole numbers sort as the floats do.
         return np.where(bits & _SIGN, ~bits, bits | _SIGN), block.weight[x == x]
 
-    cells = blocks.derive(keyed).kept()
+    cells = blocks.derive(keyed).cached()
     count, weight = cells.reduce(lambda pair: (len(pair[1]), pair[1].sum()))
     # Weights that sum to less than the rows cannot be counts, so only their ratios matter.
     copies = max(count, weight)

@@ -10,7 +10,8 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind, Level, kind_of
-from likelier.data.census import MAX_LEVELS, Census, Look, Tally
+from likelier.data.column_moments import ColumnMoments
+from likelier.data.column_stats import MAX_LEVELS, CheckLevel, ColumnStats, Tally
 from likelier.data.identifiers import Codes, find_codes, with_labels
 from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import MatrixTable
@@ -18,7 +19,6 @@ from likelier.data.names import find_columns
 from likelier.data.opening import open_table
 from likelier.data.pairing import paired
 from likelier.data.schema import Schema
-from likelier.data.spread import Spread
 from likelier.data.table import Table
 from likelier.data.weights import kish_factor, with_weights_times
 from likelier.engine.source import Source
@@ -41,10 +41,10 @@ class Note(NamedTuple):
 class Training:
     schema: Schema
     blocks: Source[Block]
-    """The rows that count. Call `kept()` on these, or on what you derive, for repeated passes."""
+    """The rows that count. Call `cached()` on these, or on what you derive, for repeated passes."""
     n_rows: int
     weight: float
-    spread: Spread
+    spread: ColumnMoments
     level_weights: tuple[Array, ...]
     """For each categorical column: the weight of each level, and last that of its missing cells."""
     class_weights: Array | None
@@ -86,7 +86,7 @@ def read_training(
     codes: Literal["categories", "left out", "numbers"] = "categories",
     scale_weights: bool = True,
     missing: str = "keep",
-    look: Look = Look.MEASURE,
+    look: CheckLevel = CheckLevel.MEASURE,
 ) -> Training:
     """Read a table for fitting.
 
@@ -155,7 +155,7 @@ def read_more(
     return _with_levels(schema, blocks, census._replace(tallies=tallies), notes)
 
 
-def _in_one_case(table: Table, schema: Schema, census: Census) -> Census:
+def _in_one_case(table: Table, schema: Schema, census: ColumnStats) -> ColumnStats:
     if (case := getattr(table, "case", "keep")) == "keep":
         return census
     named = zip(census.tallies, (*schema.categorical, schema.roles.get("y")))
@@ -164,7 +164,7 @@ def _in_one_case(table: Table, schema: Schema, census: Census) -> Census:
 
 
 def _with_levels(
-    schema: Schema, blocks: Source[Block], census: Census, notes: list[Note]
+    schema: Schema, blocks: Source[Block], census: ColumnStats, notes: list[Note]
 ) -> Training:
     check_scales(census.spread, schema.numeric)
     found = list(map(_sorted, census.tallies, (*schema.categorical, schema.title("y"))))
@@ -245,28 +245,32 @@ def _count(
     layout: Layout,
     given: Mapping[str, Cells],
     missing: str,
-    look: Look = Look.MEASURE,
-) -> tuple[Source[Block], Census]:
+    look: CheckLevel = CheckLevel.MEASURE,
+) -> tuple[Source[Block], ColumnStats]:
     def admit(block: Block) -> Block:
         block = layout.usable_rows(block, missing)
         if len(block):
             layout.check_roles(block)
         return block
 
-    blocks = layout.blocks(table, given).derive(admit).kept()
-    census = blocks.reduce(lambda block: Census.of(block, layout, look))
+    blocks = layout.blocks(table, given).derive(admit).cached()
+    census = blocks.reduce(lambda block: ColumnStats.of(block, layout, look))
     if census is None:
         if not table.n_rows:
             raise DataError("The table has no rows. Check the filter that made it.")
         reasons = " ".join(n.text for n in _left_out_notes(table, layout, given, missing, None))
         raise DataError(f"No row is left to fit. {reasons or 'Every weight is zero.'}")
-    if look is not Look.MEASURE:
-        census = census._replace(spread=Spread.zero(len(layout.numeric)))
+    if look is not CheckLevel.MEASURE:
+        census = census._replace(spread=ColumnMoments.zero(len(layout.numeric)))
     return blocks, census
 
 
 def _left_out_notes(
-    table: Table, layout: Layout, given: Mapping[str, Cells], missing: str, census: Census | None
+    table: Table,
+    layout: Layout,
+    given: Mapping[str, Cells],
+    missing: str,
+    census: ColumnStats | None,
 ) -> list[Note]:
     if census and census.rows == table.n_rows:
         return []
@@ -311,7 +315,7 @@ def _identifier_notes(codes: Codes) -> list[Note]:
     return notes
 
 
-def check_scales(spread: Spread, names: Sequence[str]) -> None:
+def check_scales(spread: ColumnMoments, names: Sequence[str]) -> None:
     size = np.maximum(np.abs(spread.mean), spread.sd)
     extreme = ~(size <= LARGEST_SCALE) | ((size > 0) & (size < 1 / LARGEST_SCALE))
     if extreme.any():

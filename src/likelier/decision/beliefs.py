@@ -19,7 +19,7 @@ from likelier.decision.transforms import Transform
 from likelier.distributions.base import Distribution
 from likelier.distributions.continuous import Normal
 from likelier.errors import DataError
-from likelier.models.base import Estimator
+from likelier.estimator.estimator import Estimator
 
 
 def is_in_memory(X: Any) -> bool:

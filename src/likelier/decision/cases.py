@@ -16,7 +16,7 @@ from likelier.data.table import Chunk, Table
 from likelier.decision.beliefs import for_scikit_learn, split_columns, together
 from likelier.engine.source import Source
 from likelier.errors import DataError
-from likelier.models.base import Estimator
+from likelier.estimator.estimator import Estimator
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.cells import Level
-from likelier.data.spread import Spread
+from likelier.data.column_moments import ColumnMoments
 from likelier.decision.amounts import QuantileRule
 from likelier.decision.baselines import Demand
 from likelier.decision.cases import Cases
@@ -18,7 +18,7 @@ from likelier.decision.rule import Decisions, Rule
 from likelier.engine.merge import merge_summaries
 from likelier.engine.source import Source
 from likelier.errors import DataError
-from likelier.models.summary import Grid, Summary
+from likelier.estimator.summary import Grid, Summary
 
 _GAP_IN_ERRORS = 2.58
 
@@ -95,7 +95,7 @@ class CostReport:
 
 
 def _report(
-    strata: list[Spread],
+    strata: list[ColumnMoments],
     sizes: Array,
     shares: Array,
     /,
@@ -132,7 +132,7 @@ class _Tally(NamedTuple):
     census: Census
     counts: Array
     """actions × states"""
-    by_state: tuple[Spread, ...]
+    by_state: tuple[ColumnMoments, ...]
     demand: Demand | None
 
 
@@ -145,7 +145,11 @@ def evaluate_actions(rule: Rule, cases: Source[Cases], base_rate: Array | None) 
     )
     factors, size = census.factors(base_rate, loss.states), census.size
     if base_rate is None:
-        strata, sizes, shares = [reduce(Spread.merge, by_state)], np.array([size]), np.ones(1)
+        strata, sizes, shares = (
+            [reduce(ColumnMoments.merge, by_state)],
+            np.array([size]),
+            np.ones(1),
+        )
     else:
         strata, shares = [s for s, share in zip(by_state, base_rate) if share], base_rate
         sizes, shares = (
@@ -199,18 +203,18 @@ def _tally(loss: LossTable, limited: Index, decided: Decisions) -> _Tally:
     return _Tally(census, counts.reshape(shape), by_state, demand)
 
 
-def _spread(figures: Array, w: Array, chosen: Array) -> Spread:
+def _spread(figures: Array, w: Array, chosen: Array) -> ColumnMoments:
     if not chosen.any():
-        return Spread(*np.zeros((4, len(figures))))
-    return Spread.of(np.ascontiguousarray(figures[:, chosen]).T, w[chosen])
+        return ColumnMoments(*np.zeros((4, len(figures))))
+    return ColumnMoments.of(np.ascontiguousarray(figures[:, chosen]).T, w[chosen])
 
 
 def evaluate_amounts(rule: QuantileRule, sources: list[Source[Cases]]) -> CostReport:
-    def tally(found: Cases) -> tuple[Census, Spread]:
+    def tally(found: Cases) -> tuple[Census, ColumnMoments]:
         amounts, w = rule.amounts(found), found.block.weight
         paid, (risk, mean) = rule.cost(found, amounts), rule.expected(found, amounts)
         figures = np.array([paid, paid - risk, rule.cost(found, mean), np.zeros(len(found))])
-        return Census.of(w), Spread.of(figures.T, w)
+        return Census.of(w), ColumnMoments.of(figures.T, w)
 
     totals = [total for cases in sources if (total := cases.reduce(tally))]
     census, spread = _require_rows(reduce(merge_summaries, totals) if totals else None)

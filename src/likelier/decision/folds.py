@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import clone
 
 from likelier.arrays import Index
-from likelier.data.linear.formula import response_of
 from likelier.decision.beliefs import (
     as_series,
     for_scikit_learn,
@@ -21,7 +20,8 @@ from likelier.decision.cases import known_cases
 from likelier.decision.evaluation import CostReport, evaluate_amounts
 from likelier.decision.rule import Rule
 from likelier.errors import DataError
-from likelier.models.base import require_target
+from likelier.estimator.estimator import require_target
+from likelier.terms.formula import response_of
 
 
 def cross_validate(

@@ -13,7 +13,7 @@ from likelier.data.cells import Level
 from likelier.data.expressions import Expression
 from likelier.data.names import Matcher
 from likelier.errors import DataError, listing
-from likelier.models.summary import Grid
+from likelier.estimator.summary import Grid
 
 ABSTAIN = "abstain"
 Cost: TypeAlias = float | Expression

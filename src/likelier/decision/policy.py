@@ -23,8 +23,8 @@ from likelier.decision.rule import Rule
 from likelier.decision.thresholds import cost_lines, threshold_table
 from likelier.engine.source import Source
 from likelier.errors import DataError, each_warning_once
-from likelier.models.base import Estimator, require_target
-from likelier.models.summary import Grid, Summary, shown
+from likelier.estimator.estimator import Estimator, require_target
+from likelier.estimator.summary import Grid, Summary, shown
 
 
 class Decided(NamedTuple):

@@ -104,7 +104,7 @@ class Rule:
         if not self.limits:
             return cases.derive(self.unlimited), {}
         limited = np.array(list(self.limits))
-        claimed = cases.derive(partial(self._claim, limited, lean)).kept()
+        claimed = cases.derive(partial(self._claim, limited, lean)).cached()
         found = claimed.reduce(partial(_savings, None if base_rate is None else self.loss.states))
         if found is None:
             return claimed, {}

@@ -9,10 +9,10 @@ from scipy.linalg import lapack
 
 from likelier.arrays import Array, Index, Mask
 from likelier.data.block import ones
-from likelier.data.filling import CELL_ENTROPY, expected_moments
+from likelier.data.column_moments import ColumnMoments
+from likelier.data.imputer import CELL_ENTROPY, expected_moments
 from likelier.data.memberships import Known, Memberships, Shared, rows_of
 from likelier.data.moments import GroupMoments, Moments, diagonals
-from likelier.data.spread import Spread
 from likelier.distributions.continuous import LOG_2PI
 from likelier.distributions.covariances import Structure
 from likelier.engine.pool import one_blas_thread
@@ -245,7 +245,9 @@ class Gaussians:
         """
         if self.diagonal:
             seen = members.spread(X)
-            unseen = Spread(seen.absent, self.means, seen.absent * self.covariances, seen.absent)
+            unseen = ColumnMoments(
+                seen.absent, self.means, seen.absent * self.covariances, seen.absent
+            )
             whole, entropy = seen.merge(unseen), CELL_ENTROPY - np.log(self.factors.roots)
             moments = GroupMoments(whole.weight[:, 0], whole.mean, whole.scatter)
             return moments, float((seen.absent * entropy).sum())

@@ -17,8 +17,8 @@ import numpy as np
 from dask.delayed import Delayed
 
 from likelier.arrays import Array
-from likelier.engine.allowance import arrays_within
 from likelier.engine.local import LocalSource
+from likelier.engine.memory_budget import arrays_within
 from likelier.engine.merge import MergeTree, Summary, merge_summaries
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.progress import Progress
@@ -156,7 +156,7 @@ class ClusterSource(Source[B]):
     def derive(self, convert: Callable[[B], C]) -> "ClusterSource[C]":
         return cast(ClusterSource[C], replace(self, conversions=(*self.conversions, convert)))
 
-    def kept(self) -> "ClusterSource[B]":
+    def cached(self) -> "ClusterSource[B]":
         held = dask.persist(*self._tasks(_hold), optimize_graph=False)
         return ClusterSource(_Kept(self.partitions, held), self.progress)
 

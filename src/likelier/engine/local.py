@@ -9,8 +9,8 @@ from typing import cast
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.engine.allowance import Allowance
 from likelier.engine.blocks import rows_per_block
+from likelier.engine.memory_budget import MemoryBudget
 from likelier.engine.merge import MergeTree, Summary, merge_summaries
 from likelier.engine.pool import one_blas_thread, results_of, run_tasks, stop_if_interrupted
 from likelier.engine.progress import Progress
@@ -30,7 +30,7 @@ class LocalSource(Source[B]):
         self,
         load: Callable[[int], B],
         bounds: Sequence[int],
-        allowance: Allowance,
+        allowance: MemoryBudget,
         *,
         in_memory: bool = True,
         progress: Progress | None = None,
@@ -49,7 +49,7 @@ class LocalSource(Source[B]):
 
     @staticmethod
     def over(blocks: Sequence[C]) -> "LocalSource[C]":
-        return LocalSource(blocks.__getitem__, [0, *accumulate(map(len, blocks))], Allowance())
+        return LocalSource(blocks.__getitem__, [0, *accumulate(map(len, blocks))], MemoryBudget())
 
     def reduce(
         self,
@@ -116,7 +116,7 @@ class LocalSource(Source[B]):
 
         return self._with(load)
 
-    def kept(self) -> "LocalSource[B]":
+    def cached(self) -> "LocalSource[B]":
         held: dict[int, B] = {}
 
         def load(number: int) -> B:

@@ -55,10 +55,10 @@ class Source(ABC, Generic[B]):
 
     @abstractmethod
     def derive(self, convert: Callable[[B], C]) -> "Source[C]":
-        """A source of converted blocks. They are converted afresh on each pass, unless `kept`."""
+        """A source of converted blocks. They are converted afresh on each pass, unless `cached`."""
 
     @abstractmethod
-    def kept(self) -> "Source[B]":
+    def cached(self) -> "Source[B]":
         """The same blocks, held between passes as far as memory allows.
 
         A held block may carry scratch that a pass updates, provided that losing it costs only time.

@@ -9,7 +9,7 @@ from numba.core.types import Type
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import strict_kernel
-from likelier.kernels.machine import Definition, intrinsic
+from likelier.kernels.simd import Definition, intrinsic
 
 Pair = tuple[float, float]
 

@@ -9,7 +9,7 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.kernels.compile import kernel
 from likelier.kernels.loading import aligned_zeros, load_tile
-from likelier.kernels.machine import CACHE_LINE, prefetch
+from likelier.kernels.simd import CACHE_LINE, prefetch
 
 TILE = 160
 """Rows copied at a time: few enough that a tile of a few dozen columns stays in cache."""

@@ -5,7 +5,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 from likelier.kernels.loading import aligned_zeros
-from likelier.kernels.machine import CACHE_LINE, WIDTH, load, plus_times, prefetch, repeated, store
+from likelier.kernels.simd import CACHE_LINE, WIDTH, load, plus_times, prefetch, repeated, store
 
 _BYTES_AHEAD = 8192
 """Two pages, since the processor's own prefetching stops at the end of each page."""

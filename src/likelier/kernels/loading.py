@@ -4,7 +4,7 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.kernels.compile import bare_kernel, kernel
-from likelier.kernels.machine import (
+from likelier.kernels.simd import (
     CACHE_LINE,
     WIDTH,
     load,

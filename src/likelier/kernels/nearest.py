@@ -9,7 +9,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
-from likelier.kernels.machine import CACHE_LINE, prefetch
+from likelier.kernels.simd import CACHE_LINE, prefetch
 
 TILE = 256
 """Rows screened by one matrix product, whose scores then stay in cache."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import bare_kernel
-from likelier.kernels.machine import CACHE_LINE, WIDTH, prefetch
+from likelier.kernels.simd import CACHE_LINE, WIDTH, prefetch
 
 Csr: TypeAlias = tuple[Index, Index, Array]
 """Where each row starts, and each entry's column and value."""

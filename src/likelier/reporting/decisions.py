@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier
 from likelier.decision.evaluation import CostReport
 from likelier.decision.policy import Policy
 from likelier.decision.rule import Rule
-from likelier.models.summary import shown
+from likelier.estimator.summary import shown
 from likelier.reporting import page, plot
 from likelier.reporting.plot.decisions import capacity_curve
 from likelier.reporting.predictions import Account, percent

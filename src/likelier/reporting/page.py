@@ -11,7 +11,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from likelier.models.summary import Grid
+from likelier.estimator.summary import Grid
 from likelier.reporting.style import SIZE
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from likelier.arrays import Array
 from likelier.data.cells import level_text
 from likelier.errors import DataError
-from likelier.models.summary import Grid, shown
+from likelier.estimator.summary import Grid, shown
 from likelier.reporting import page, plot, style
 from likelier.reporting.plot.classes import draw_calibration
 from likelier.reporting.plot.linear import draw_residuals, quantile_residuals
@@ -155,9 +155,7 @@ def _drivers(trial: Trial, loss: Any, loss_name: str) -> list[str]:
         pictures.append(
             page.figure(partial(_draw_bars, rises, loss_name), caption, _height(len(rises)))
         )
-    if hasattr(model, "estimate_") and (
-        count := min(model.estimate_.mode.mean[:, 1:].size, _MOST_BARS)
-    ):
+    if hasattr(model, "fit_") and (count := min(model.fit_.coefficients()[:, 1:].size, _MOST_BARS)):
         caption = "The clearest effects on the model's score, estimated from the training rows."
         pictures.append(
             page.figure(partial(plot.coefficients, model, most=count), caption, _height(count))

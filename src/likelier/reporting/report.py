@@ -8,7 +8,7 @@ from sklearn.base import is_classifier, is_clusterer
 
 from likelier.decision.policy import Policy
 from likelier.errors import DataError, counted
-from likelier.models.base import Estimator
+from likelier.estimator.estimator import Estimator
 from likelier.reporting import page
 from likelier.reporting.decisions import of_policy
 from likelier.reporting.predictions import Account, of_classifier, of_regression

@@ -16,7 +16,7 @@ from likelier.data.opening import open_table
 from likelier.data.pairing import paired
 from likelier.decision.beliefs import features_for, take_rows
 from likelier.errors import DataError
-from likelier.models.base import Estimator
+from likelier.estimator.estimator import Estimator
 
 MOST_DOTS = 3_000
 _AT_PREDICT = ("exposure", "offset")

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 
 from likelier.arrays import Array
 from likelier.data.cells import level_text
-from likelier.models.summary import shown
+from likelier.estimator.summary import shown
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour-blindness.
 _PALETTE = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#B8A800"

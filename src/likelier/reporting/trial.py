@@ -12,7 +12,7 @@ from likelier.arrays import Array
 from likelier.decision import folds
 from likelier.decision.beliefs import Examples
 from likelier.errors import DataError, counted
-from likelier.models.base import Estimator
+from likelier.estimator.estimator import Estimator
 from likelier.reporting.sample import Sample
 
 FOLDS = 5

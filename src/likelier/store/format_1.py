@@ -11,6 +11,16 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.store.document import MAX_LENGTH, Plain
+from likelier.store.format_1_linear import (
+    Record,
+    column_moments,
+    glm,
+    imputer,
+    linear_regression,
+    listed,
+    planes,
+    regressions,
+)
 
 MAX_UNFOLDED = 2**26
 """Values in a model, with a shared one counted each time, as the migration visits them."""
@@ -50,14 +60,6 @@ _PUBLIC = {
 """For each tag that a user could construct: its kind, and the names of its parameters."""
 
 
-class Record(dict[str, Any]):
-    """An object of format 1: its state by name, and its tag."""
-
-    def __init__(self, tag: str, state: Plain) -> None:
-        super().__init__(state)
-        self.tag = tag
-
-
 def migrate(header: Plain, arrays: list[Array]) -> Plain:
     """The model of a format 1 file, as format 2 holds it."""
     root = decode(header["model"], header["objects"], arrays)
@@ -66,9 +68,7 @@ def migrate(header: Plain, arrays: list[Array]) -> Plain:
     return _model(root)
 
 
-def decode(
-    root: Any, listed: list[Plain], arrays: list[Array], build: Callable[[str, Plain], Any] = Record
-) -> Any:
+def decode(root: Any, entries: list[Plain], arrays: list[Array]) -> Any:
     """Objects are listed after all that they refer to, so the graph has no cycle."""
     objects: list[Any] = []
     sizes: list[int] = []
@@ -101,10 +101,10 @@ def decode(
                 raise ValueError(f"unknown kind of value {list(node)}")
         return node
 
-    for entry in listed:
+    for entry in entries:
         unfolded = MAX_UNFOLDED // MAX_NESTED if entry["type"] in _PUBLIC else 0
         state = {name: value_of(node) for name, node in entry["state"].items()}
-        objects.append(build(entry["type"], state))
+        objects.append(Record(entry["type"], state))
         sizes.append(unfolded)
     unfolded = 0
     return value_of(root)
@@ -145,41 +145,19 @@ def _model(old: Record) -> Plain:
     return head | {"columns": _columns(old["schema_"])} | fitted | tail
 
 
-def _listed(items: Any) -> list[Any]:
-    """A forged range would be spelt out by `list`."""
-    if not isinstance(items, tuple):
-        raise ValueError(f"it has a {type(items).__name__} in place of a tuple")
-    return list(items)
-
-
 def _columns(schema: Record) -> Plain:
-    categories = zip(_listed(schema["categorical"]), _listed(schema["levels"]), strict=True)
+    categories = zip(listed(schema["categorical"]), listed(schema["levels"]), strict=True)
     return {
-        "names": _listed(schema["features"]),
+        "names": listed(schema["features"]),
         "named": schema["named"],
         "sparse": schema["sparse"],
-        "numeric": _listed(schema["numeric"]),
-        "dates": _listed(schema["dates"]),
-        "categorical": [{"name": name, "levels": _listed(levels)} for name, levels in categories],
+        "numeric": listed(schema["numeric"]),
+        "dates": listed(schema["dates"]),
+        "categorical": [{"name": name, "levels": listed(levels)} for name, levels in categories],
         "roles": schema["roles"],
-        "classes": None if schema["classes"] is None else _listed(schema["classes"]),
+        "classes": None if schema["classes"] is None else listed(schema["classes"]),
         "missing": schema["missing"],
     }
-
-
-def _column_moments(spread: Record) -> Plain:
-    return {
-        "observed_weights": spread["weight"],
-        "means": spread["mean"],
-        "sums_of_squares": spread["scatter"],
-        "missing_weights": spread["absent"],
-    }
-
-
-def _imputer(filler: Record | None) -> Plain | None:
-    if filler is None:
-        return None
-    return {"rows": filler["weight"], "mean": filler["mean"], "covariance": filler["covariance"]}
 
 
 def _distribution(part: Record) -> Plain:
@@ -247,7 +225,7 @@ def _gaussian_classifier(old: Record) -> Plain:
             # Its weights were never scaled, and this sum keeps them so.
             "squared_weight": float(old["class_count_"].sum()),
             "covariance_type": old["_fitted_type"],
-            "column_moments": _column_moments(old["_spread"]),
+            "column_moments": column_moments(old["_spread"]),
             "class_moments": _class_moments(old["_moments_so_far"]),
         },
     }
@@ -273,8 +251,8 @@ def _k_means(old: Record) -> Plain:
         "metric": old["metric_"],
         "centres": old["cluster_centers_"],
         "sizes": old["cluster_sizes_"],
-        "column_moments": _column_moments(old["spread_"]),
-        "imputer": _imputer(old["filler_"]),
+        "column_moments": column_moments(old["spread_"]),
+        "imputer": imputer(old["filler_"]),
         "transform_output": old.get("_sklearn_output_config", {}).get("transform"),
         "statistics": {
             "inertia": old["inertia_"],
@@ -300,12 +278,6 @@ def _policy(old: Record) -> Plain:
     }
 
 
-def _linear(old: Record) -> Plain:
-    from likelier.store.linear_stopgap import write_graph
-
-    return write_graph(old)
-
-
 _FITTED: dict[str, Callable[[Record], Plain]] = {
     "GaussianClassifier": _gaussian_classifier,
     "NaiveBayes": _naive_bayes,
@@ -313,10 +285,10 @@ _FITTED: dict[str, Callable[[Record], Plain]] = {
     "Mixture": _mixture,
     "KMeans": _k_means,
     "Policy": _policy,
-    "LinearRegression": _linear,
-    "GLM": _linear,
-    "LogisticRegression": _linear,
-    "LinearClassifier": _linear,
-    "Perceptron": _linear,
-    "RegressionMixture": _linear,
+    "LinearRegression": linear_regression,
+    "GLM": glm,
+    "LogisticRegression": glm,
+    "LinearClassifier": planes,
+    "Perceptron": planes,
+    "RegressionMixture": lambda old: _mixing(old) | regressions(old),
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 from sklearn.exceptions import NotFittedError
 
-from likelier.models.base import Estimator
+from likelier.estimator.estimator import Estimator
 from likelier.store.document import Document, Plain
 from likelier.store.parameter_values import read_value, write_value
 from likelier.store.saved_columns import read_columns, write_columns
@@ -21,12 +21,12 @@ MODELS = {
     "mixture": ("Mixture", "saved_mixtures"),
     "k_means": ("KMeans", "saved_kmeans"),
     "policy": ("Policy", "saved_policy"),
-    "linear_regression": ("LinearRegression", "linear_stopgap"),
-    "glm": ("GLM", "linear_stopgap"),
-    "logistic_regression": ("LogisticRegression", "linear_stopgap"),
-    "linear_classifier": ("LinearClassifier", "linear_stopgap"),
-    "perceptron": ("Perceptron", "linear_stopgap"),
-    "regression_mixture": ("RegressionMixture", "linear_stopgap"),
+    "linear_regression": ("LinearRegression", "saved_linear"),
+    "glm": ("GLM", "saved_linear"),
+    "logistic_regression": ("LogisticRegression", "saved_linear"),
+    "linear_classifier": ("LinearClassifier", "saved_planes"),
+    "perceptron": ("Perceptron", "saved_planes"),
+    "regression_mixture": ("RegressionMixture", "saved_mixtures"),
 }
 """Each kind's public name, and the module in `store` that has its pair of functions.
 

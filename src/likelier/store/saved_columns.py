@@ -1,8 +1,8 @@
 """What a model file says of the training table: its columns, their moments, and the imputer."""
 
-from likelier.data.filling import Filler
+from likelier.data.column_moments import ColumnMoments
+from likelier.data.imputer import Imputer
 from likelier.data.schema import Schema
-from likelier.data.spread import Spread
 from likelier.store.document import Document, Plain
 
 
@@ -41,7 +41,7 @@ def read_columns(columns: Document) -> Schema:
     return schema
 
 
-def write_column_moments(spread: Spread) -> Plain:
+def write_column_moments(spread: ColumnMoments) -> Plain:
     return {
         "observed_weights": spread.weight,
         "means": spread.mean,
@@ -50,8 +50,8 @@ def write_column_moments(spread: Spread) -> Plain:
     }
 
 
-def read_column_moments(moments: Document, d: int) -> Spread:
-    return Spread(
+def read_column_moments(moments: Document, d: int) -> ColumnMoments:
+    return ColumnMoments(
         moments.array("observed_weights", d),
         moments.array("means", d),
         moments.array("sums_of_squares", d),
@@ -59,16 +59,18 @@ def read_column_moments(moments: Document, d: int) -> Spread:
     )
 
 
-def write_imputer(imputer: Filler | None) -> Plain | None:
+def write_imputer(imputer: Imputer | None) -> Plain | None:
     if imputer is None:
         return None
-    return {"rows": imputer.weight, "mean": imputer.mean, "covariance": imputer.covariance}
+    normal = {"mean": imputer.mean, "covariance": imputer.covariance}
+    return {"rows": imputer.weight, **normal, "level_effects": imputer.effects}
 
 
-def read_imputer(document: Document, d: int) -> Filler | None:
+def read_imputer(document: Document, d: int, levels: int = 0) -> Imputer | None:
     """From the key `imputer`, which may be null."""
     if "imputer" not in document:
         return None
     imputer = document.section("imputer")
     covariance = imputer.array("covariance", d, d) if "covariance" in imputer else None
-    return Filler(imputer.number("rows"), imputer.array("mean", d), covariance)
+    effects = imputer.array("level_effects", levels, d) if "level_effects" in imputer else None
+    return Imputer(imputer.number("rows"), imputer.array("mean", d), covariance, effects)

@@ -6,8 +6,9 @@ from likelier.arrays import Array
 from likelier.data.schema import Schema
 from likelier.distributions.covariances import STRUCTURES
 from likelier.distributions.gaussians import Gaussians
-from likelier.distributions.laws import LAWS, LawPart
-from likelier.distributions.parts import LevelPart, NormalPart, Part, Product
+from likelier.groups.family_part import FamilyPart
+from likelier.groups.parts import LevelPart, NormalPart, Part, Product
+from likelier.outcomes.registry import COLUMN_FAMILIES
 from likelier.solvers.mixtures.redundancy import Basis
 from likelier.store.document import Document, Plain
 
@@ -29,7 +30,7 @@ def read_distributions(document: Document, schema: Schema, weights: Array) -> tu
     left_out, kept = redundant.positions("columns", p), np.empty(0, np.intp)
     columns, families = [left_out], set[str]()
     for each in document.sections("distributions"):
-        family = each.text("family", {"gaussian", "categorical", *LAWS} - families)
+        family = each.text("family", {"gaussian", "categorical", *COLUMN_FAMILIES} - families)
         families.add(family)
         if family == "categorical":
             firsts = np.cumsum([0, *map(len, schema.levels)])
@@ -41,9 +42,9 @@ def read_distributions(document: Document, schema: Schema, weights: Array) -> tu
             each.require(not parts, "family", "is Gaussian, which must come first")
             parts.append(_read_gaussian(each, kept := own, len(weights)))
         else:
-            names = _AVERAGES[: LAWS[family].n_statistics]
+            names = _AVERAGES[: COLUMN_FAMILIES[family].n_statistics]
             averages = np.stack([each.array(name, len(weights), len(own)) for name in names])
-            parts.append(LawPart(own, family, averages))
+            parts.append(FamilyPart(own, family, averages))
     covered = np.array_equal(np.sort(np.concatenate(columns)), np.arange(p))
     document.require(covered, "distributions", "does not hold each numeric column once")
     slopes = redundant.array("slopes", len(left_out), len(kept))
@@ -54,7 +55,7 @@ def read_distributions(document: Document, schema: Schema, weights: Array) -> tu
 def _write_part(part: Part) -> Plain:
     if isinstance(part, LevelPart):
         return {"family": "categorical", "probabilities": part.probs}
-    if isinstance(part, LawPart):
+    if isinstance(part, FamilyPart):
         return {"family": part.name, "columns": part.columns} | dict(zip(_AVERAGES, part.averages))
     assert isinstance(part, NormalPart)
     return {

@@ -4,8 +4,12 @@ from likelier.arrays import Array
 from likelier.distributions.covariances import ALIASES, STRUCTURES
 from likelier.models.groups.clustering import ProductMixture
 from likelier.models.groups.hidden import HiddenComponents
+from likelier.models.groups.regression_mixture import RegressionMixture
+from likelier.outcomes.family import Family
+from likelier.solvers.mixtures.regressions import Regressions
 from likelier.store.document import Document, Plain
 from likelier.store.saved_distributions import read_distributions, write_distributions
+from likelier.store.saved_terms import placed, read_outcome, read_terms, write_outcome, write_terms
 
 _COVARIANCE_TYPES = (*ALIASES, *STRUCTURES, "-")
 """The last is that of a mixture with no Gaussian columns."""
@@ -75,3 +79,23 @@ def read_mixture(model: ProductMixture, document: Document) -> None:
 
 
 write_gaussian_mixture, read_gaussian_mixture = write_mixture, read_mixture
+
+
+def write_regression_mixture(model: RegressionMixture) -> Plain:
+    return write_mixing(model, model.weights_) | {
+        "terms": write_terms(model.terms_),
+        "outcome": write_outcome(model.components_.family),
+        "coefficients": model.components_.coef[:, model.terms_.columns],
+        "intercepts": model.intercept_,
+        "spreads": model.components_.spread,
+    }
+
+
+def read_regression_mixture(model: RegressionMixture, document: Document) -> None:
+    weights, (terms, columns) = read_mixing(model, document), read_terms(document, model.schema_)
+    if not isinstance(family := read_outcome(document, model.schema_), Family):
+        raise ValueError("its outcome is not a family of a GLM")
+    coef = placed(document.array("coefficients", len(weights), len(columns)), columns, terms.width)
+    spreads = document.array("spreads", len(weights))
+    model._adopt(terms, Regressions(family, weights, terms.with_averages(coef), spreads))
+    model.intercept_ = document.array("intercepts", len(weights))

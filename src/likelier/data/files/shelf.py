@@ -10,8 +10,8 @@ import pyarrow as pa
 from likelier.arrays import Array
 from likelier.data.cells import Cells
 from likelier.data.files.scratch import Scratch
-from likelier.engine.allowance import Allowance
 from likelier.engine.blocks import rows_per_block
+from likelier.engine.memory_budget import MemoryBudget
 from likelier.engine.progress import Progress
 from likelier.settings import current
 
@@ -47,11 +47,11 @@ class Shelf:
     def in_memory(self) -> bool:
         return self._spill is None
 
-    def allowance(self) -> Allowance:
+    def allowance(self) -> MemoryBudget:
         """What is left of the budget for the blocks that are derived from these rows."""
         if self.in_memory:
-            return Allowance(self._budget - self._bytes)
-        return Allowance(self._budget // 4, views=False)
+            return MemoryBudget(self._budget - self._bytes)
+        return MemoryBudget(self._budget // 4, views=False)
 
     def fill(self, batches: Iterable[Batch], name: str, at_least_rows: int = 0) -> None:
         sure_bytes = at_least_rows * len(self.place) * self._dtype.itemsize

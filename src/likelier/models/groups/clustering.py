@@ -15,16 +15,16 @@ from likelier.data.training import Note, Training
 from likelier.data.weights import kish_factor
 from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.distributions.gaussians import Gaussians
-from likelier.distributions.laws import LawPart
-from likelier.distributions.parts import NormalPart, Part, Product, select
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, listing
-from likelier.kernels.shares import largest
+from likelier.estimator.summary import Summary
+from likelier.groups.family_part import FamilyPart
+from likelier.groups.parts import NormalPart, Part, Product, select
+from likelier.kernels.responsibilities import largest
 from likelier.models.groups import columns, products, segments
 from likelier.models.groups.generative import posterior
 from likelier.models.groups.hidden import HiddenComponents, by_name
-from likelier.models.summary import Summary
 from likelier.solvers.mixtures.mixing import ProductMixing, grid_of, log_joint
 from likelier.solvers.mixtures.redundancy import Basis, independent_in_sample
 from likelier.solvers.mixtures.selection import Candidate, Selection
@@ -56,7 +56,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
             roles = {"sample_weight": sample_weight, "labels": labels}
             training, gaussian, others, names = self._read(X, roles)
             least = max(len(names), 1)
-            counts, rows = self._counts(least), training.blocks.kept()
+            counts, rows = self._counts(least), training.blocks.cached()
             matrices = max(counts) * any(not each.diagonal for each in structures)
             columns.require_room(training.schema, len(gaussian), max(counts), matrices)
             basis = Basis.varying(training.spread, gaussian)
@@ -121,11 +121,11 @@ class ProductMixture(DensityMixin, HiddenComponents):
 
     def _log_density(self, block: Block, evidence: Array) -> Array:
         density = evidence + _log_base(self.product_.parts, block)
-        if block.complete and (len(self.basis_.kept) or self.product_.find(LawPart)):
+        if block.complete and (len(self.basis_.kept) or self.product_.find(FamilyPart)):
             return density
         seen = (block.codes >= 0).any(axis=1)
         for part in self.product_.parts:
-            if isinstance(part, NormalPart | LawPart):
+            if isinstance(part, NormalPart | FamilyPart):
                 seen |= ~np.isnan(select(block.numbers, part.columns)).all(axis=1)
         return np.where(seen, density, np.nan)
 
@@ -227,7 +227,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
 
 
 def _log_base(parts: tuple[Part, ...], block: Block) -> Any:
-    return sum(part.log_base(block) for part in parts if isinstance(part, LawPart))
+    return sum(part.log_base(block) for part in parts if isinstance(part, FamilyPart))
 
 
 def _models(
@@ -245,7 +245,7 @@ def _models(
             f"Every column is constant or empty ({listing(schema.features)}), over "
             f"{counted(training.n_rows, 'sample')}, so there is nothing to cluster."
         )
-    if any(isinstance(part, LawPart) for part in others):
+    if any(isinstance(part, FamilyPart) for part in others):
 
         def checked_base(block: Block) -> float:
             columns.check_values(others, schema, block)

@@ -8,7 +8,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.cells import Level
-from likelier.data.census import Look
+from likelier.data.column_stats import CheckLevel
 from likelier.data.names import find_columns
 from likelier.data.opening import open_table
 from likelier.data.pairing import paired
@@ -16,16 +16,17 @@ from likelier.data.schema import Schema
 from likelier.data.table import Table
 from likelier.data.training import Note, TargetKind, Training, read_training
 from likelier.distributions.covariances import Structure
-from likelier.distributions.laws import LAWS, LawPart
-from likelier.distributions.parts import LevelPart, Part
 from likelier.errors import DataError, DataWarning, counted, listing
+from likelier.estimator.parameters import require_choice
+from likelier.groups.family_part import FamilyPart
+from likelier.groups.parts import LevelPart, Part
 from likelier.models.groups import known_labels
-from likelier.models.parameters import require_choice
+from likelier.outcomes.registry import COLUMN_FAMILIES
 from likelier.solvers.mixtures.redundancy import Basis
 
 MAX_CELLS = 100_000_000
 """In the covariances, or the tables of levels and counts, of all the groups together."""
-_KINDS = ("gaussian", "categorical", *LAWS)
+_KINDS = ("gaussian", "categorical", *COLUMN_FAMILIES)
 
 
 class Columns(NamedTuple):
@@ -86,7 +87,7 @@ def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKin
     if default == "categorical":
         taken = [value for value in roles.values() if isinstance(value, str)]
         coded = [name for name in X.names if name not in taken]
-    look = Look.CHECK if X.sparse else Look.MEASURE
+    look = CheckLevel.CHECK if X.sparse else CheckLevel.MEASURE
     training, labels = _read(model, X, roles, target, coded, named=named, look=look)
     schema = training.schema
     _require_numbers(schema, named)
@@ -98,14 +99,14 @@ def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKin
     elif schema.numeric:
         by_kind[default] = np.arange(len(schema.numeric))
     for kind in by_kind:
-        if schema.sparse and not (kind in LAWS and LAWS[kind].sparse):
+        if schema.sparse and not (kind in COLUMN_FAMILIES and COLUMN_FAMILIES[kind].takes_sparse):
             raise DataError(
                 f"A sparse matrix holds counts, which cannot be {kind}. Choose 'multinomial', "
                 "'bernoulli' or 'poisson' in distributions=, or pass the matrix dense."
             )
     gaussian = np.array(by_kind.pop("gaussian", []), np.intp)
     others: list[Any] = [
-        LawPart.blank(np.asarray(columns), kind) for kind, columns in by_kind.items()
+        FamilyPart.blank(np.asarray(columns), kind) for kind, columns in by_kind.items()
     ]
     firsts = np.cumsum([0, *map(len, schema.levels)])
     if firsts[-1]:
@@ -155,7 +156,7 @@ def read_numbers(
 
 def check_values(parts: tuple[Part, ...], schema: Schema, block: Block) -> None:
     for part in parts:
-        if isinstance(part, LawPart):
+        if isinstance(part, FamilyPart):
             part.check(block, schema.numeric)
 
 

@@ -10,22 +10,22 @@ from sklearn.exceptions import ConvergenceWarning
 
 from likelier.arrays import Array
 from likelier.data.block import Block
-from likelier.data.census import Look
+from likelier.data.column_stats import CheckLevel
 from likelier.data.moments import GroupMoments, diagonals
 from likelier.data.names import Matcher
 from likelier.data.opening import open_table
 from likelier.data.training import Note, Training, check_scales, read_more
 from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.distributions.gaussians import Gaussians
-from likelier.distributions.parts import NormalPart, Product, select
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
-from likelier.models.base import require_target, require_two_classes
+from likelier.estimator.boundary import signed_distance
+from likelier.estimator.estimator import require_target, require_two_classes
+from likelier.estimator.parameters import require_stopping_rule
+from likelier.estimator.summary import Grid, Summary
+from likelier.groups.parts import NormalPart, Product, select
 from likelier.models.groups import columns, generative, products
 from likelier.models.groups.hidden import frame_of, unsettled
-from likelier.models.parameters import require_stopping_rule
-from likelier.models.planes import signed_distance
-from likelier.models.summary import Grid, Summary
 from likelier.solvers.mixtures import classes as solver
 from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.redundancy import Basis
@@ -94,14 +94,14 @@ class GaussianClassifier(generative.GenerativeClassifier):
         with one_blas_thread:
             X, roles = open_table(X), {"y": y, "sample_weight": sample_weight}
             # Complete rows need one pass, since the classes' moments give the columns' spread.
-            training = self._read(X, roles, Look.TRUST)
+            training = self._read(X, roles, CheckLevel.TRUST)
             require_two_classes(training.schema)
             with np.errstate(all="ignore"):
                 moments = self._moments(training)
             if moments and np.isfinite(moments.scatter).all():
                 check_scales(spread := moments.overall(), training.schema.numeric)
                 return self._solve(replace(training, spread=spread), moments)
-            training = self._read(X, roles, Look.MEASURE)
+            training = self._read(X, roles, CheckLevel.MEASURE)
             return self._solve(training, self._moments(training))
 
     def partial_fit(
@@ -121,7 +121,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
                     self.schema_, [self.class_count_], X, roles, type(self).__name__
                 )
             else:
-                training = self._read(X, roles, Look.MEASURE)
+                training = self._read(X, roles, CheckLevel.MEASURE)
             if training.spread.absent.any() or (fitted and self._spread.absent.any()):
                 raise DataError(
                     "partial_fit needs complete rows, since EM for missing cells (NaN) needs all "
@@ -133,7 +133,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
                 training, moments = self._with_earlier(training, moments)
             return self._solve(training, moments)
 
-    def _read(self, X: Any, roles: dict[str, Any], look: Look) -> Training:
+    def _read(self, X: Any, roles: dict[str, Any], look: CheckLevel) -> Training:
         """Weights stay as given until `_solve`, since a later batch can change their scale."""
         return columns.read_numbers(
             self, X, roles, "labels", "NaiveBayes", look=look, scale_weights=False

@@ -8,8 +8,8 @@ from likelier.arrays import Array
 from likelier.data.memberships import Known
 from likelier.data.training import Note
 from likelier.distributions.gaussians import Gaussians
-from likelier.distributions.parts import NormalPart, Product, select
 from likelier.errors import DataWarning
+from likelier.groups.parts import NormalPart, Product, select
 from likelier.models.groups import columns
 from likelier.models.groups.clustering import ProductMixture
 from likelier.solvers.mixtures import em

@@ -15,13 +15,13 @@ from likelier.data.pieces import by_pieces
 from likelier.data.schema import Schema
 from likelier.data.training import Note, Training
 from likelier.distributions.categorical import Categorical
-from likelier.distributions.parts import NormalPart, Product
-from likelier.distributions.students import Students
 from likelier.errors import DataWarning, counted, listing
-from likelier.kernels.shares import largest, to_shares
-from likelier.models.base import Classifier, require_finite
+from likelier.estimator.estimator import Classifier, require_finite
+from likelier.estimator.summary import Grid, Summary
+from likelier.groups.parts import NormalPart, Product
+from likelier.groups.students import Students
+from likelier.kernels.responsibilities import largest, to_responsibilities
 from likelier.models.groups import columns, products
-from likelier.models.summary import Grid, Summary
 from likelier.solvers.mixtures.redundancy import Basis
 from likelier.solvers.mixtures.shrinkage import Estimate
 
@@ -31,7 +31,7 @@ LEAST_LOG = -700.0
 
 def posterior(scores: Array, block: Block) -> Array:
     """Turn groups × rows of log scores into probabilities, and return each row's log evidence."""
-    evidence = to_shares(scores, ones(len(block)), LEAST_LOG)
+    evidence = to_responsibilities(scores, ones(len(block)), LEAST_LOG)
     return require_finite(evidence[None], block)[0]
 
 

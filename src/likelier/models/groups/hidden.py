@@ -11,14 +11,14 @@ from likelier.arrays import Array
 from likelier.data.training import Note, Training
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted
-from likelier.models.base import Estimator
-from likelier.models.parameters import (
+from likelier.estimator.estimator import Estimator
+from likelier.estimator.parameters import (
     is_count,
     require_choice,
     require_count,
     require_stopping_rule,
 )
-from likelier.models.summary import Grid
+from likelier.estimator.summary import Grid
 from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.search import Mixing, Search
 from likelier.solvers.mixtures.selection import ALWAYS_TRIED, MOST_TRIED, Candidate, Selection

@@ -11,21 +11,21 @@ from sklearn.exceptions import ConvergenceWarning
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
-from likelier.data.filling import MAX_COLUMNS, Filler
+from likelier.data.imputer import MAX_COLUMNS, Imputer
 from likelier.data.opening import open_table
 from likelier.data.schema import Schema
 from likelier.data.training import Note, Training, read_training
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted, listing
-from likelier.models.base import Estimator
-from likelier.models.parameters import (
+from likelier.estimator.estimator import Estimator
+from likelier.estimator.parameters import (
     is_count,
     require_choice,
     require_count,
     require_stopping_rule,
 )
-from likelier.models.summary import Grid, Summary
+from likelier.estimator.summary import Grid, Summary
 from likelier.solvers.centres.coreset import starting_centres
 from likelier.solvers.centres.gap import Gap, choose_count
 from likelier.solvers.centres.lloyd import Lloyd
@@ -109,8 +109,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             training = self._read(X := open_table(X), sample_weight)
             spread, metric, filler = training.spread, METRICS[self.metric], None
             if spread.absent.any():
-                filler = Filler.fit(training.blocks, spread, training.weight)
-            points = training.blocks.derive(partial(_as_points, self.metric, filler)).kept()
+                filler = Imputer.fit(training.blocks, spread, training.weight)
+            points = training.blocks.derive(partial(_as_points, self.metric, filler)).cached()
             seeded = isinstance(self.init, str)
             start, gaps = (
                 self._seeded(points, training, counts)
@@ -279,15 +279,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         filler = None if block.complete else self.filler_ or self._implied_filler()
         return _as_points(self.metric_, filler, block)
 
-    def _implied_filler(self) -> Filler:
+    def _implied_filler(self) -> Imputer:
         """For a fit on complete rows, in which columns are related through the clusters alone."""
         mean, weight = self.spread_.mean, float(self.spread_.weight.max())
         if self.metric_ == "cosine" or len(mean) > MAX_COLUMNS:
-            return Filler(weight, mean, None)
+            return Imputer(weight, mean, None)
         gaps = (self.cluster_centers_ - mean) * (self.spread_.scatter > 0)
         covariance = gaps.T * (self.cluster_sizes_ / self.cluster_sizes_.sum()) @ gaps
         np.fill_diagonal(covariance, np.maximum(np.diag(covariance), self.spread_.sd**2))
-        return Filler(weight, mean, covariance)
+        return Imputer(weight, mean, covariance)
 
     def _labels_with_left_out(self, X: Any, points: Source[Points]) -> Index:
         """Rows that the fit left out are labelled too; but if one cannot be, they all get -1."""
@@ -316,7 +316,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             yield Note(f"Centres still moved after {steps}. Raise max_iter.", ConvergenceWarning)
 
 
-def _as_points(metric: str, filler: Filler | None, block: Block) -> Points:
+def _as_points(metric: str, filler: Imputer | None, block: Block) -> Points:
     X, stretch = block.numbers if filler is None else filler.fill(block.numbers), None
     if metric == "cosine":
         lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))

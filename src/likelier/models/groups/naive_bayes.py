@@ -9,13 +9,13 @@ from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.pieces import piecewise
 from likelier.distributions.covariances import STRUCTURES
-from likelier.distributions.laws import LawPart
-from likelier.distributions.parts import NormalPart, Product, select
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
-from likelier.models.base import require_target, require_two_classes
+from likelier.estimator.estimator import require_target, require_two_classes
+from likelier.estimator.summary import Summary
+from likelier.groups.family_part import FamilyPart
+from likelier.groups.parts import NormalPart, Product, select
 from likelier.models.groups import columns, generative, products
-from likelier.models.summary import Summary
 from likelier.solvers.mixtures.classes import classes_of
 from likelier.solvers.mixtures.redundancy import Basis
 from likelier.solvers.mixtures.shrinkage import estimate_classes, from_observed
@@ -118,7 +118,7 @@ class NaiveBayes(generative.GenerativeClassifier):
         self._remember(training, notes)
         return self
 
-    def _solved(self, part: LawPart, summary: Any, names: tuple[str, ...]) -> LawPart:
+    def _solved(self, part: FamilyPart, summary: Any, names: tuple[str, ...]) -> FamilyPart:
         found = part.solve(summary, float(self.smoothing))
         if found is None:
             raise DataError(

@@ -18,8 +18,8 @@ from likelier.engine.merge import merge_summaries
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, warn
+from likelier.estimator.parameters import require_count, require_stopping_rule
 from likelier.models.groups.hidden import frame_of, seed_from, unsettled
-from likelier.models.parameters import require_count, require_stopping_rule
 from likelier.solvers.mixtures import em as driver
 from likelier.solvers.mixtures.pilot import Pilot
 from likelier.solvers.mixtures.race import Race, finish
@@ -240,7 +240,7 @@ def em(
     )
     adapted, rows, seed = (
         _Adapted(model, training.schema),
-        training.blocks.kept(),
+        training.blocks.cached(),
         seed_from(random_state),
     )
     falls: list[str] = []

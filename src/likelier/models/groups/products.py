@@ -10,9 +10,9 @@ from likelier.data.cells import level_text
 from likelier.data.names import find_columns
 from likelier.data.schema import Schema
 from likelier.distributions.gaussians import Gaussians
-from likelier.distributions.laws import LawPart
-from likelier.distributions.parts import LevelPart, NormalPart, Product
-from likelier.models.parameters import require_count
+from likelier.estimator.parameters import require_count
+from likelier.groups.family_part import FamilyPart
+from likelier.groups.parts import LevelPart, NormalPart, Product
 from likelier.solvers.mixtures.redundancy import Basis
 
 
@@ -34,7 +34,7 @@ def profile(product: Product, basis: Basis, schema: Schema) -> tuple[list[str], 
     means = np.zeros((len(product.weights), len(schema.numeric)))
     means[:, basis.columns] = gaussians_of(product, basis).means
     for part in product.parts:
-        if isinstance(part, LawPart):
+        if isinstance(part, FamilyPart):
             means[:, part.columns] = part.averages[0]
     names, levels = list(schema.numeric), product.find(LevelPart)
     for column, each in zip(schema.categorical, schema.levels):

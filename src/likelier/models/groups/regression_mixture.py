@@ -4,28 +4,32 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
+from sklearn.utils import Tags
 
 from likelier.arrays import Array
 from likelier.data.block import Block
-from likelier.data.linear.design import Design
 from likelier.data.schema import Unseen, warn_of_unseen
 from likelier.data.training import Note
 from likelier.data.weights import kish_factor, sum_of_squares
 from likelier.distributions.blend import Blend
-from likelier.distributions.families import FAMILIES, Binomial, NegativeBinomial
-from likelier.distributions.links import LINKS
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing, warn
+from likelier.estimator.parameters import require_choice
+from likelier.estimator.summary import Grid, Summary
+from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
+from likelier.linear.mean_model import read_amounts
+from likelier.linear.score_model import ScoreModel, missing_notes
+from likelier.linear.training_design import TrainingDesign, outcome_design, where_exposed
 from likelier.models.groups.generative import posterior
 from likelier.models.groups.hidden import HiddenComponents
 from likelier.models.groups.regression_terms import mixing_for, released, term_notes
-from likelier.models.linear import outcomes
-from likelier.models.linear.inference import raw_coefficients
-from likelier.models.linear.scored import ScoreModel, missing_notes
-from likelier.models.parameters import require_choice
-from likelier.models.summary import Grid, Summary
+from likelier.outcomes.family import Family
+from likelier.outcomes.links import LinkName
+from likelier.outcomes.registry import FAMILIES, FamilyName
 from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.regressions import Regressions
+from likelier.terms.design import Design
+from likelier.terms.terms import Terms
 
 
 class RegressionMixture(HiddenComponents, ScoreModel):
@@ -68,18 +72,18 @@ class RegressionMixture(HiddenComponents, ScoreModel):
     def __init__(
         self,
         n_components: Any = 2,
-        family: str = "gaussian",
+        family: FamilyName = "gaussian",
         formula: str | None = None,
         *,
-        link: str | None = None,
+        link: LinkName | None = None,
         criterion: str = "bic",
         fit_intercept: bool = True,
-        missing: str = "indicator",
-        categorical: Any = None,
+        missing: Missing = "indicator",
+        categorical: ColumnChoice = None,
         n_init: Any = "auto",
         tol: float = em.DEFAULT_TOL,
         max_iter: int = 1000,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.family = family
@@ -94,7 +98,7 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.target_tags.required = False, True
         tags.target_tags.positive_only = self.family != "gaussian"
@@ -102,92 +106,86 @@ class RegressionMixture(HiddenComponents, ScoreModel):
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
         *,
-        exposure: Any = None,
-        offset: Any = None,
-        trials: Any = None,
+        exposure: ColumnLike = None,
+        offset: ColumnLike = None,
+        trials: ColumnLike = None,
     ) -> Self:
         """Each argument after `X` is an array or the name of a column, as in `GLM.fit`."""
         require_choice("family", self.family, FAMILIES)
-        family, counts = FAMILIES[self.family], self._counts()
-        link = self.link or family.default_link
-        require_choice("link", link, LINKS)
+        family, counts = FAMILIES[self.family].linked(self.link), self._counts()
+        assert isinstance(family, Family)
         if scipy.sparse.issparse(X):
             raise DataError("RegressionMixture cannot take a sparse matrix. Make it dense.")
         roles = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
-        outcomes.check_roles_apply(roles := roles | {"trials": trials}, family, link)
         # A start or a leap may overflow, and is then dropped.
         with one_blas_thread, np.errstate(all="ignore"):
-            labelled = isinstance(family, Binomial) and trials is None
-            training, terms = self._read(X, roles, "either" if labelled else "numbers")
-            outcomes.require_two_outcomes(training)
-            task = outcomes.task_of(training, terms, family)
-            model, active = mixing_for(training, task, family, link, max(counts))
-            selection = self._selection_for(training, task.designs)
+            training, terms = read_amounts(self, X, roles | {"trials": trials}, family)
+            rows = TrainingDesign.of(training, terms, family)
+            model = mixing_for(training, rows, family, max(counts))
+            selection = self._selection_for(training, rows.designs)
             remedy = "Ask for fewer components, or use fewer terms."
             chosen, notes = self._choose(selection, [model], counts, 1, remedy)
             chosen, held = released(selection, chosen)
+            terms = terms.ready_for_gaps(training)
         assert chosen.climb is not None
-        found, names = chosen.climb.parameters, np.array(["Intercept", *terms.names])
-        coef = found.coef[:, terms.columns]
-        order = np.lexsort(coef.T[::-1])
-        notes += self._record(selection, chosen) + term_notes(names, active, held)
-        if labelled and chosen.k > 1:
+        found = chosen.climb.parameters
+        order = np.lexsort(found.coef[:, terms.columns].T[::-1])
+        notes += self._record(selection, chosen) + term_notes(terms, model.columns, held)
+        if training.schema.classes and chosen.k > 1:
             text = (
                 "Single yes-or-no outcomes can hardly tell components apart. Group them as trials."
             )
             notes.append(Note(text))
-        self.terms_, self.weights_ = terms.with_filler(None, training.weight), found.weights[order]
-        placed = terms.expand(coef[order])
-        self.components_ = Regressions(family, link, self.weights_, placed, found.spread[order])
-        raw = raw_coefficients(coef[order], terms)
-        self.intercept_, self.coef_, self.dispersion_ = (
-            raw[:, 0],
-            raw[:, 1:],
-            self.components_.dispersion,
-        )
-        if isinstance(family, NegativeBinomial):
-            with np.errstate(divide="ignore"):
-                self.theta_ = 1 / self.components_.spread
+        coef = terms.with_averages(found.coef[order])
+        self._adopt(terms, Regressions(family, found.weights[order], coef, found.spread[order]))
         self._remember(training, missing_notes(training) + notes)
         return self
 
+    def _adopt(self, terms: Terms, components: Regressions) -> None:
+        self.terms_, self.components_, shown = terms, components, terms.reported(components.coef)
+        self.intercept_, self.coef_ = shown[:, 0], shown[:, 1:]
+        self.weights_, self.dispersion_ = components.weights, components.dispersion
+        for name in components.family.shape:
+            with np.errstate(divide="ignore"):
+                setattr(self, f"{name}_", 1 / components.spread)
+
     def _roles_for(
-        self, X: Any, given: dict[str, Any], needed: tuple[str, ...]
+        self, X: TableLike, given: dict[str, Any], needed: tuple[str, ...]
     ) -> tuple[Any, dict[str, Any]]:
         X = self._schema.open(X)
         if strange := given.keys() - {"exposure", "offset", "trials"}:
             raise TypeError(f"Unexpected keyword argument {listing(sorted(strange))}.")
-        outcomes.check_roles_apply(given, self.components_.family, self.components_.link)
+        self.components_.family.check_roles(given)
         return X, self._roles(X, dict.fromkeys(needed) | given, needed)
 
     def _design(self, block: Block) -> Design:
-        return outcomes.prepared(self.terms_, self.components_.family, block)
+        return outcome_design(self.terms_, self.components_.family, block)
 
     def _scores(self, design: Design) -> Array:
         eta = self.components_.scores(design)
-        if not (valid := self.components_.allows(eta).all(axis=0)).all():
+        if not (valid := self.components_.family.allows(eta[None]).all(axis=0)).all():
             raise DataError(
                 f"A component has no valid mean for {design.where(int(valid.argmin()))}, which "
                 "lies beyond what this model can describe. Leave it out, or check its values."
             )
         return eta
 
-    def predict(self, X: Any, **roles: Any) -> Array:
+    def predict(self, X: TableLike, **roles: ColumnLike) -> Array:
         """The mixture's mean. An `exposure` or `offset` that the fit used is needed here too."""
         X, roles = self._roles_for(X, roles, ("exposure", "offset"))
-        link = LINKS[self.components_.link]
+        link = self.components_.family.link
 
         def mean(block: Block) -> Array:
             design = self._design(block)
-            return outcomes.where_exposed(design, self.weights_ @ link.mean(self._scores(design)))
+            return where_exposed(design, self.weights_ @ link.mean(self._scores(design)))
 
         return self._apply(mean, X, **roles)
 
-    def predict_dist(self, X: Any, plug_in: bool = False, **roles: Any) -> Blend:
+    def predict_dist(self, X: TableLike, plug_in: bool = False, **roles: ColumnLike) -> Blend:
         """The mixture of the components' distributions, each at its point estimate."""
         X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
 
@@ -197,7 +195,11 @@ class RegressionMixture(HiddenComponents, ScoreModel):
 
         trials, *scores = np.asarray(self._apply(describe, X, **roles)).T
         with np.errstate(divide="ignore"):
-            each = [self.components_.outcome(k, eta, trials) for k, eta in enumerate(scores)]
+            noise = self.dispersion_[:, None] / trials
+        each = [
+            self.components_.family_of(k).distribution(eta[None], noise[k])
+            for k, eta in enumerate(scores)
+        ]
         return Blend(self.weights_, each)
 
     def _posterior(self, block: Block) -> Array:
@@ -205,7 +207,7 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         scores = self.components_.log_joint(self._design(block))
         return np.vstack([posterior(scores, block), scores]).T
 
-    def _given_outcomes(self, X: Any, y: Any, roles: dict[str, Any]) -> Array:
+    def _given_outcomes(self, X: TableLike, y: ColumnLike, roles: dict[str, Any]) -> Array:
         X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
         found = np.tile([np.nan, *self.weights_], (X.n_rows, 1))
         if (y := self._roles(X, {"y": y})["y"]) is None:
@@ -219,19 +221,19 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         warn_of_unseen(unseen)
         return found
 
-    def predict_proba(self, X: Any, y: Any = None, **roles: Any) -> Array:
+    def predict_proba(self, X: TableLike, y: ColumnLike = None, **roles: ColumnLike) -> Array:
         """Rows × components: the memberships, given each row's outcome; without one, `weights_`.
 
         By default `y` is the column that it was at the fit.
         """
         return self._given_outcomes(X, y, roles)[:, 1:]
 
-    def score_samples(self, X: Any, y: Any = None, **roles: Any) -> Array:
+    def score_samples(self, X: TableLike, y: ColumnLike = None, **roles: ColumnLike) -> Array:
         """The log density of each row's outcome, and NaN for a row that has none."""
         return self._given_outcomes(X, y, roles)[:, 0]
 
     def _totals(
-        self, X: Any, y: Any, sample_weight: Any, roles: dict[str, Any]
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, roles: dict[str, Any]
     ) -> tuple[float, float]:
         X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
         roles |= self._roles(X, {"sample_weight": sample_weight})
@@ -244,18 +246,32 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         factor = kish_factor(weight, squares)
         return factor * total, factor * weight
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any) -> float:
+    def score(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        **roles: ColumnLike,
+    ) -> float:
         """The mean of `score_samples`. R² would reward a mean that lies between the components."""
         total, weight = self._totals(X, y, sample_weight, roles)
         return total / weight
 
-    def bic(self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any) -> float:
+    def bic(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        **roles: ColumnLike,
+    ) -> float:
         """Lower is better. `bic_` is the fit's own."""
         return self._criterion_of(*self._totals(X, y, sample_weight, roles))
 
-    def sample(self, X: Any, n: int = 1, random_state: Any = None, **roles: Any) -> Array:
+    def sample(
+        self, X: TableLike, n: int = 1, random_state: Seed = None, **roles: ColumnLike
+    ) -> Array:
         """`n` outcomes for each row, along a new first axis."""
-        return self.predict_dist(X, **roles).sample(n, random_state)
+        return self.predict_dist(X, False, **roles).sample(n, random_state)
 
     def summary(self) -> Summary:
         """Each component's coefficients, weight and spread."""
@@ -264,7 +280,7 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         parts: dict[str, Any] = {"component": labels, "weight": self.weights_}
         family = self.components_.family
         parts |= {"dispersion": self.dispersion_} if family.has_dispersion else {}
-        parts |= {"theta": self.theta_} if hasattr(self, "theta_") else {}
+        parts |= {name: getattr(self, f"{name}_") for name in family.shape}
         grids = [
             Grid({"term": names} | dict(zip(labels, values))),
             Grid(parts, caption="components"),

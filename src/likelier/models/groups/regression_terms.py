@@ -4,63 +4,53 @@ from dataclasses import replace
 
 import numpy as np
 
-from likelier.arrays import Array, Mask
+from likelier.arrays import Index, Mask
 from likelier.data.training import Note, Training
-from likelier.distributions.families import Family, NegativeBinomial
 from likelier.errors import DataError, DataWarning, SeparationWarning, listing
-from likelier.models.linear import measures, outcomes
-from likelier.solvers.linear import rank
-from likelier.solvers.linear.task import Task
+from likelier.linear import rank
+from likelier.linear.training_design import TrainingDesign
+from likelier.outcomes.family import Family
 from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.regressions import RegressionMixing, Regressions
 from likelier.solvers.mixtures.selection import Candidate, Selection
+from likelier.terms.terms import Terms
 
 MAX_COEFFICIENTS = 2_000
 """In all the components together."""
 
 
 def mixing_for(
-    training: Training, task: Task, family: Family, link: str, k: int
-) -> tuple[RegressionMixing, Mask]:
-    """With the terms that have an estimate."""
-    terms, active = task.terms, task.candidates.copy()
-    if not 0 < k * active.sum() <= MAX_COEFFICIENTS:
+    training: Training, rows: TrainingDesign, family: Family, k: int
+) -> RegressionMixing:
+    terms, columns, target = rows.terms, rows.candidates, rows.target
+    if k * len(columns) > MAX_COEFFICIENTS:
         raise DataError(
-            f"The components would have {k * active.sum():,} coefficients, and the limit is from 1 "
+            f"The components would have {k * len(columns):,} coefficients, and the limit is from 1 "
             f"to {MAX_COEFFICIENTS:,}. Change the terms, or group rare levels."
         )
-    if training.weight <= active.sum():
+    if training.weight <= len(columns):
         raise DataError(
-            f"{training.weight:,.0f} sample(s) cannot support {active.sum():,} terms in each "
+            f"{training.weight:,.0f} sample(s) cannot support {len(columns):,} terms in each "
             "component. Use fewer terms."
         )
-    columns, centre = terms.columns[active], terms.centre[active]
-    gram = task.designs.reduce(lambda design: design.grams(design.fit_weight[None])[0])
-    geometry = rank.from_gram(gram[columns[:, None], columns], centre, None)
-    geometry = geometry or rank.from_root(rank.qr_root(task.designs, columns), centre)
-    active[np.flatnonzero(active)[list(geometry.aliases)]] = False
-    baseline, coef = measures.baseline(task, family, link), np.zeros((1, terms.width))
-    coef[0, 0] = baseline.scores[0] * terms.intercept
-    squares = outcomes.is_least_squares(family, link)
-    rounding = (
-        (1e-14 * max(-task.target.low, task.target.high)) ** 2 if squares else 1e-13 * baseline.size
-    )
-    spread = (
-        baseline.size if family.has_dispersion else float(not isinstance(family, NegativeBinomial))
-    )
-    if squares:
-        spread = (task.target.high - task.target.low) ** 2
-    model = RegressionMixing(
-        Regressions(
-            family, link, np.ones(1), coef, np.array([spread or float(family.has_dispersion)])
-        ),
-        terms.columns[active],
-        geometry.root[:, geometry.kept] * (baseline.information / task.target.weight) ** 0.5,
-        task.weak_ridge[active] if baseline.can_separate else np.zeros(active.sum()),
+    info, null = rank.of_columns(rows.designs, columns, terms.centre), rows.null_model(family)
+    columns, coef = columns[info.kept], np.zeros((1, terms.width))
+    coef[0, 0] = null.scores[0] * terms.intercept
+    spread = null.typical_loss if family.has_dispersion else float(not family.shape)
+    rounding = 1e-13 * null.typical_loss
+    if family.is_least_squares:
+        spread, rounding = (
+            (target.high - target.low) ** 2,
+            (1e-14 * max(-target.low, target.high)) ** 2,
+        )
+    return RegressionMixing(
+        Regressions(family, np.ones(1), coef, np.array([spread or float(family.has_dispersion)])),
+        columns,
+        info.root[:, info.kept] * (null.information / target.weight) ** 0.5,
+        rows.weak_ridge[columns] if null.can_separate else np.zeros(len(columns)),
         training.weight,
         max(rounding, 1e-250),
     )
-    return model, active
 
 
 def released(selection: Selection, chosen: Candidate) -> tuple[Candidate, Mask]:
@@ -85,14 +75,14 @@ def released(selection: Selection, chosen: Candidate) -> tuple[Candidate, Mask]:
     return selection.replace(chosen, final), held
 
 
-def term_notes(names: Array, active: Mask, held: Mask) -> list[Note]:
+def term_notes(terms: Terms, columns: Index, held: Mask) -> list[Note]:
     notes = []
-    if len(unused := names[1:][~active[1:]].tolist()):
+    if unused := terms.names_of(np.setdiff1d(terms.columns[1:], columns)):
         text = f"No estimate for {listing(unused)}: it never varies, or repeats other terms."
         notes.append(Note(text, DataWarning))
     if held.any():
         text = (
-            f"In some component, {listing(names[active][held].tolist())} has no finite "
+            f"In some component, {listing(terms.names_of(columns[held]))} has no finite "
             "maximum-likelihood estimate. A weak normal prior keeps the slopes finite."
         )
         notes.append(Note(text, SeparationWarning))

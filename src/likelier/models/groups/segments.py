@@ -5,9 +5,9 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.cells import Level, level_text
 from likelier.data.schema import Schema
-from likelier.distributions.parts import Product
+from likelier.estimator.summary import Grid
+from likelier.groups.parts import Product
 from likelier.models.groups.products import profile
-from likelier.models.summary import Grid
 from likelier.solvers.mixtures.redundancy import Basis
 
 _MOST_TRAITS = 3

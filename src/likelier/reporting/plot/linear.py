@@ -95,12 +95,10 @@ def coefficients(
 ) -> Axes:
     """The clearest effects, with intervals: of one sd of a number, or of a level."""
     model = model_of(model)
-    if not hasattr(model, "estimate_"):
+    if not hasattr(model, "fit_"):
         raise DataError(f"{type(model).__name__} has no coefficients with intervals to plot.")
     terms, table = model.terms_, model.summary(level=level).table
-    units = terms.in_term_order(terms.spread.sd[: terms.n_numbers], 1.0)[
-        0 if terms.intercept else 1 :
-    ]
+    units = terms.by_column(terms.spread.sd, 1.0)[terms.columns][0 if terms.intercept else 1 :]
     effects = table[["estimate", "lower", "upper"]].mul(np.resize(units, len(table)), axis=0)
     slopes = np.resize(np.arange(len(units)) >= terms.intercept, len(table))
     effects = effects[slopes].dropna(subset="estimate")

@@ -99,7 +99,7 @@ class MeanSteps:
     """`guess` is a rough figure for the inertia, and a bad one costs only a pass or two."""
 
     def __init__(self, points: Source[Points], k: int, weight: float, guess: float) -> None:
-        self._blocks = points.derive(partial(Tracked.of, k)).kept()
+        self._blocks = points.derive(partial(Tracked.of, k)).cached()
         self._weight, self._guess = weight, guess
         self._grid: Grid | None = None
 

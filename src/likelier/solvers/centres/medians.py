@@ -58,7 +58,7 @@ def _binned(centres: Array, low: Array, high: Array, count: int, block: Labelled
 
 class MedianSteps:
     def __init__(self, points: Source[Points]) -> None:
-        self._blocks = points.derive(lambda p: Labelled(p, np.empty(len(p), np.int32))).kept()
+        self._blocks = points.derive(lambda p: Labelled(p, np.empty(len(p), np.int32))).cached()
         self._moved: Array | None = None
 
     def __call__(self, centres: Array) -> Step:

@@ -8,15 +8,15 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
+from likelier.data.column_moments import ColumnMoments
 from likelier.data.memberships import Known
 from likelier.data.moments import GroupMoments, diagonals
 from likelier.data.pieces import piecewise
-from likelier.data.spread import Spread
 from likelier.data.training import Training
 from likelier.distributions.covariances import Structure
 from likelier.distributions.gaussians import observed_moments
-from likelier.distributions.parts import select
 from likelier.engine.source import Source
+from likelier.groups.parts import select
 from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.redundancy import Basis
 from likelier.solvers.mixtures.shrinkage import Estimate, Singular, estimate_classes, from_observed
@@ -145,7 +145,7 @@ class _Incomplete:
 
 def fit_incomplete(
     training: Training,
-    seen: Spread,
+    seen: ColumnMoments,
     kept: Index,
     structure: Structure,
     shrinkage: str | float | None,
@@ -153,7 +153,7 @@ def fit_incomplete(
 ) -> ClassFit:
     """`seen` is of each class's observed cells in the kept columns."""
     assert training.class_weights is not None
-    sd, blocks = training.spread.sd[kept], training.blocks.kept()
+    sd, blocks = training.spread.sd[kept], training.blocks.cached()
     apart = from_observed(seen, training.class_weights, training.spread.mean[kept], sd)
     first = estimate_classes(apart, structure.on_columns, "auto", sd)
     start = Estimate(first.gaussians.shaped_for(structure), first.intensity)

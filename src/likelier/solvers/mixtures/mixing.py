@@ -14,10 +14,10 @@ from likelier.data.moments import GroupMoments, diagonals
 from likelier.data.pieces import piecewise
 from likelier.distributions.continuous import LOG_2PI
 from likelier.distributions.gaussians import Gaussians
-from likelier.distributions.laws import LawPart
-from likelier.distributions.parts import LevelPart, NormalPart, Part, Product, select, short_of_zero
 from likelier.engine.source import Source
-from likelier.kernels.shares import to_shares
+from likelier.groups.family_part import FamilyPart
+from likelier.groups.parts import LevelPart, NormalPart, Part, Product, select, short_of_zero
+from likelier.kernels.responsibilities import to_responsibilities
 from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.partitions import View, centred, standardized, whitened, widest
 from likelier.solvers.mixtures.shrinkage import estimate_classes, from_observed
@@ -88,12 +88,14 @@ class ProductMixing:
         return k * max(128, 16 * len(self.normal.columns) if self.normal and full else 0)
 
     def shares(self, block: Block, parameters: Product) -> Array:
-        to_shares(shares := log_joint(parameters, block), block.weight, LEAST_SHARE)
+        to_responsibilities(shares := log_joint(parameters, block), block.weight, LEAST_SHARE)
         return shares
 
     def expect(self, rows: Source[Block], parameters: Product) -> tuple[float, Statistics]:
         def summarize(block: Block) -> tuple[float, Statistics]:
-            evidence = to_shares(shares := log_joint(parameters, block), block.weight, LEAST_SHARE)
+            evidence = to_responsibilities(
+                shares := log_joint(parameters, block), block.weight, LEAST_SHARE
+            )
             members = Shared(shares)
             sums = tuple([part.summarize(block, members) for part in parameters.parts])
             weight = sums[0].weight if isinstance(sums[0], GroupMoments) else members.weight
@@ -232,9 +234,9 @@ def _product(weights: Array, parts: list[Part | None]) -> Product | None:
 def _coordinates(part: Part, block: Block) -> Array:
     """Rows × a few coordinates, in which each of a part's columns has a variance near 1."""
     rng, w = np.random.default_rng(0), block.weight
-    if isinstance(part, LawPart):
+    if isinstance(part, FamilyPart):
         X = select(block.numbers, part.columns) ** 0.5
-        if part.law.joint:
+        if part.family.joint:
             X = np.nan_to_num(X) if isinstance(X, np.ndarray) else X
             X = X * (np.maximum((X * X).sum(axis=1), 1e-300) ** -0.5)[:, None]
         few = isinstance(X, np.ndarray) and X.shape[1] <= _MOST_COORDINATES

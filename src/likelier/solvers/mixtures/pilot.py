@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.engine.local import Allowance, LocalSource
+from likelier.engine.local import LocalSource, MemoryBudget
 from likelier.engine.source import Source
 
 _ODDEST = 128
@@ -58,7 +58,7 @@ class Pilot:
         size = min(max(-(-len(self.block) // parts), 512), 16_384)
         bounds = [*range(0, len(self.block), size), len(self.block)]
         views = [self.block.take(slice(*ends)) for ends in pairwise(bounds)]
-        return LocalSource(views.__getitem__, bounds, Allowance())
+        return LocalSource(views.__getitem__, bounds, MemoryBudget())
 
 
 def _weighted(block: Any, factor: float) -> Any:

@@ -8,10 +8,10 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
+from likelier.data.column_moments import ColumnMoments
 from likelier.data.moments import Moments
-from likelier.data.spread import Spread
 from likelier.distributions.gaussians import COLLINEAR, Gaussians
-from likelier.solvers.triangles import cholesky, skipping_cholesky
+from likelier.optimize.triangles import cholesky, skipping_cholesky
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Basis:
     slopes: Array  # (left out, kept)
 
     @classmethod
-    def varying(cls, spread: Spread, columns: Index) -> Self:
+    def varying(cls, spread: ColumnMoments, columns: Index) -> Self:
         varies = spread.scatter[columns] > 0
         kept, left_out = columns[varies], columns[~varies]
         return cls(spread.mean, kept, left_out, np.zeros((len(left_out), len(kept))))

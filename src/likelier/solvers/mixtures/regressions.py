@@ -8,72 +8,58 @@ from typing import NamedTuple
 import numpy as np
 
 from likelier.arrays import Array, Index, Mask
-from likelier.data.linear.design import Design
-from likelier.distributions import continuous
-from likelier.distributions.base import Distribution
-from likelier.distributions.families import Binomial, Family, Gamma, Gaussian, NegativeBinomial
-from likelier.distributions.likelihoods import Curvature, Likelihood, likelihood_of
-from likelier.distributions.links import LINKS
-from likelier.distributions.predictive import Response
 from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
-from likelier.kernels.shares import to_shares
-from likelier.solvers.linear.problem import Problem, add_up
-from likelier.solvers.linear.shape import best_shape
+from likelier.kernels.responsibilities import to_responsibilities
+from likelier.linear.coordinates import Coordinates
+from likelier.linear.objective import add_up
+from likelier.optimize.newton import Quadratic, Status, newton
+from likelier.optimize.triangles import invert
+from likelier.outcomes.family import Family
+from likelier.outcomes.outcome import Information
+from likelier.outcomes.target import ScoredRows
 from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.mixing import LEAST_SHARE, solved_weights, weights_at
 from likelier.solvers.mixtures.partitions import View, standardized
-from likelier.solvers.newton import Outcome, Quadratic, newton
-from likelier.solvers.triangles import invert
+from likelier.terms.design import Design
 
 
 @dataclass(frozen=True, eq=False)
 class Regressions:
     family: Family
-    link: str
     weights: Array
     coef: Array
     """Components × columns of the design."""
     spread: Array
-    """Each component's dispersion; for the negative binomial, 1 / theta."""
+    """Each component's dispersion, or one over its family's shape."""
 
     def family_of(self, k: int) -> Family:
-        if not isinstance(self.family, NegativeBinomial):
+        if not self.family.shape:
             return self.family
-        return NegativeBinomial(1 / self.spread[k] if self.spread[k] else np.inf)
+        shape = 1 / self.spread[k] if self.spread[k] else np.inf
+        return self.family.with_shape(**dict.fromkeys(self.family.shape, shape))
 
     @property
     def dispersion(self) -> Array:
         return self.spread if self.family.has_dispersion else np.ones(len(self.weights))
 
-    def likelihood(self, k: int) -> Likelihood:
-        return likelihood_of(self.family_of(k), self.link)
-
-    def outcome(self, k: int, eta: Array, precision: Array | float) -> Distribution:
-        return Response(self.family_of(k), LINKS[self.link]).at(eta, self.dispersion[k] / precision)
-
     def scores(self, design: Design) -> Array:
         """Components × rows. A mean that underflows is still a mean, and is held above zero."""
-        eta = design.offset_scores(self.coef)
-        return np.maximum(eta, -300.0, out=eta) if self.link == "log" else eta
-
-    def allows(self, eta: Array) -> Mask:
-        return Response(self.family, LINKS[self.link]).allows(eta)
+        return self.family.link.above_underflow(design.offset_scores(self.coef))
 
     def log_joint(self, design: Design) -> Array:
         """Components × rows. A component with no valid mean for a row cannot have made it."""
         scores, y = self.scores(design), design.target
         precision = design.fit_weight / design.weight if "fit_weight" in design.roles else 1.0
-        y = np.rint(y * precision) if isinstance(self.family, Binomial) else y
-        valid = self.allows(scores)
+        valid = self.family.allows(scores[None])
         eta = scores if (whole := valid.all()) else np.where(valid, scores, self.harmless_score)
-        for k, weight in enumerate(np.log(self.weights)):
-            scores[k] = weight + self.outcome(k, eta[k], precision).log_prob(y)
+        for k, (weight, dispersion) in enumerate(zip(np.log(self.weights), self.dispersion)):
+            scores[k] = weight + self.family_of(k).log_prob(y, eta[k, None], dispersion / precision)
         return scores if whole else np.where(valid, scores, -np.inf)
 
     @property
     def harmless_score(self) -> Array:
-        return LINKS[self.link].score(np.array([0.5]))
+        return self.family.link.score(np.array([0.5]))
 
 
 class Statistics(NamedTuple):
@@ -94,7 +80,7 @@ def _sums(at: Regressions, design: Design, shares: Array) -> tuple[Quadratic, ..
     eta = np.where(shares > 0, at.scores(design), at.harmless_score)
     with np.errstate(all="ignore"):
         terms = (
-            at.likelihood(k).terms(design.target, eta[k, None], Curvature.EXPECTED)
+            at.family_of(k).derivatives(design.target, eta[k, None], Information.EXPECTED)
             for k in range(len(eta))
         )
         return tuple(add_up(_own_rows(design, w), own) for w, own in zip(shares, terms))
@@ -116,7 +102,7 @@ class RegressionMixing:
 
     @property
     def _has_spread(self) -> bool:
-        return self.one.family.has_dispersion or isinstance(self.one.family, NegativeBinomial)
+        return self.one.family.has_dispersion or bool(self.one.family.shape)
 
     def n_parameters(self, k: int) -> int:
         return k * (len(self.columns) + self._has_spread + 1) - 1
@@ -128,13 +114,13 @@ class RegressionMixing:
         return float((parameters.coef[:, self.columns] ** 2 @ self.ridge).sum() / 2)
 
     def shares(self, block: Design, parameters: Regressions) -> Array:
-        to_shares(shares := parameters.log_joint(block), block.weight, LEAST_SHARE)
+        to_responsibilities(shares := parameters.log_joint(block), block.weight, LEAST_SHARE)
         return shares
 
     def expect(self, rows: Source[Design], parameters: Regressions) -> tuple[float, Statistics]:
         def summarize(design: Design) -> tuple[float, Array, tuple[Quadratic, ...]]:
             shares = parameters.log_joint(design)
-            evidence = to_shares(shares, design.weight, LEAST_SHARE) @ design.weight
+            evidence = to_responsibilities(shares, design.weight, LEAST_SHARE) @ design.weight
             return float(evidence), shares.sum(axis=1), _sums(parameters, design, shares)
 
         total, weight, sums = rows.reduce(summarize)
@@ -146,16 +132,16 @@ class RegressionMixing:
     ) -> Regressions | None:
         if (weights := solved_weights(statistics.weight)) is None:
             return None
-        surface = _Surface(self, statistics, parameters)
+        objective = _MStep(self, statistics, parameters)
         start = parameters.coef[:, self.columns].ravel()
         try:
             point = newton(
-                surface, start, tolerance=lambda _: 0.0, max_iter=steps, watch=surface.verdict
+                objective, start, tolerance=lambda _: 0.0, max_iter=steps, stop=objective.verdict
             ).point
         except np.linalg.LinAlgError:
             return None
-        found = replace(surface.at(point), weights=weights)
-        spread = self._spread(found, surface.losses(point), statistics)
+        found = replace(objective.at(point), weights=weights)
+        spread = self._spread(found, objective.losses(point), statistics)
         if self.one.family.has_dispersion and len(weights) == 1:
             # One curve through every row is no collapse. Its floor must dwarf the rounding.
             spread = np.fmax(spread, max(self.least_dispersion, 1e-16 * self.one.spread[0]))
@@ -165,12 +151,11 @@ class RegressionMixing:
 
     def _spread(self, found: Regressions, losses: Array, statistics: Statistics) -> Array:
         """By maximum likelihood."""
-        if isinstance(found.family, NegativeBinomial):
+        if found.family.shape:
             return 1 / np.array([_shape(found, k, statistics) for k in range(len(losses))])
-        gap = np.maximum(losses / statistics.weight, 1e-300)
-        if isinstance(found.family, Gamma):
-            return 1 / continuous.Gamma.from_averages(gap, gap).concentration
-        return 2 * gap if found.family.has_dispersion else found.spread
+        if not found.family.has_dispersion:
+            return found.spread
+        return found.family.likeliest_dispersion(np.maximum(2 * losses / statistics.weight, 1e-300))
 
     def gain(self, statistics: Statistics, before: Regressions, after: Regressions) -> float:
         def rise(design: Design) -> float:
@@ -235,8 +220,8 @@ class RegressionMixing:
         """Pearson's, as one column."""
         eta = one.scores(design)
         with np.errstate(all="ignore"):
-            terms = one.likelihood(0).terms(design.target, eta, Curvature.EXPECTED)
-            return np.nan_to_num(-terms.slope / np.sqrt(terms.curvature), posinf=0, neginf=0).T
+            terms = one.family_of(0).derivatives(design.target, eta, Information.EXPECTED)
+            return np.nan_to_num(-terms.first / np.sqrt(terms.second), posinf=0, neginf=0).T
 
     def _overall(self, block: Design) -> Regressions:
         return self.from_labels(block, np.zeros(len(block), np.int32), 1) or self.one
@@ -263,35 +248,33 @@ class RegressionMixing:
 
 
 def _shape(found: Regressions, k: int, statistics: Statistics) -> float:
-    own = statistics.rows.derive(lambda design: _own_rows(design, statistics.shares(design)[k]))
+    def scored(design: Design) -> ScoredRows:
+        own = _own_rows(design, statistics.shares(design)[k])
+        eta = np.where(own.fit_weight > 0, found.scores(own)[k], found.harmless_score)
+        return ScoredRows.of(own, eta[None])
 
-    def scores(design: Design) -> Array:
-        return np.where(design.fit_weight > 0, found.scores(design)[k], found.harmless_score)
-
-    start = 1 / found.spread[k] if found.spread[k] else np.inf
-    return best_shape(own, LINKS[found.link], scores, start)[0]
+    (shape,) = found.family_of(k).refitted(statistics.rows.derive(scored))[0].shape.values()
+    return shape
 
 
-class _Surface:
+class _MStep:
     """What the M step minimises over all components' coefficients, at fixed memberships."""
 
     lasso = None
 
     def __init__(self, model: RegressionMixing, statistics: Statistics, start: Regressions) -> None:
         self._model, self._statistics, self._start = model, statistics, start
-        self._problem = Problem(
-            statistics.rows, start.likelihood(0), start.coef.shape[1], model.columns
-        )
-        self._is_quadratic = isinstance(start.family, Gaussian) and start.link == "identity"
+        self._own = Coordinates(1, start.coef.shape[1], model.columns)
+        self._is_quadratic = start.family.is_least_squares
         self._expand(start.coef[:, model.columns], statistics.sums)
 
     def _expand(self, coef: Array, sums: tuple[Quadratic, ...]) -> None:
-        losses, gradients, hessians = zip(*map(self._problem.restricted, sums))
+        losses, gradients, hessians = zip(*map(self._own.quadratic, sums))
         self._coef, self._losses = coef, np.array(losses)
         self._gradients, self._hessians = np.vstack(gradients), np.array(hessians)
 
     def at(self, point: Array) -> Regressions:
-        return replace(self._start, coef=self._problem.placed(point.reshape(self._coef.shape)))
+        return replace(self._start, coef=self._own.coef(point.reshape(self._coef.shape))[:, 0])
 
     def _slopes(self, point: Array) -> tuple[Array, Array]:
         step = point.reshape(self._coef.shape) - self._coef
@@ -303,11 +286,11 @@ class _Surface:
         losses = self._losses + np.vecdot(step, self._gradients + slopes) / 2
         return np.maximum(losses, 1e-15 * self._losses)
 
-    def verdict(self, point: Array, step: Array, gain: float, tolerance: float) -> Outcome | None:
-        """A step needs no pass to confirm it if the surface is quadratic, or it is short."""
+    def verdict(self, point: Array, step: Array, gain: float, tolerance: float) -> Status | None:
+        """A step needs no pass to confirm it if the objective is quadratic, or it is short."""
         moves = step.reshape(self._coef.shape) @ self._model.root.T
         short = gain <= 1e-4 * min(self._model.weight, 100) and np.abs(moves).max() < 0.1
-        return Outcome.CONVERGED if self._is_quadratic or short else None
+        return Status.CONVERGED if self._is_quadratic or short else None
 
     def __call__(self, point: Array, hessian: bool) -> Quadratic:
         coef, ridge = point.reshape(self._coef.shape), self._model.ridge

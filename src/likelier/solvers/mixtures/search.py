@@ -10,7 +10,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
-from likelier.kernels.shares import largest
+from likelier.kernels.responsibilities import largest
 from likelier.solvers.mixtures import em
 from likelier.solvers.mixtures.em import P
 from likelier.solvers.mixtures.partitions import (

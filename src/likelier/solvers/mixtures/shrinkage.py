@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from likelier.arrays import Array, Mask
+from likelier.data.column_moments import ColumnMoments
 from likelier.data.moments import GroupMoments, diagonals
-from likelier.data.spread import Spread
 from likelier.distributions.covariances import Structure, each
 from likelier.distributions.gaussians import Gaussians
 
@@ -132,7 +132,7 @@ def _own_intensities(moments: GroupMoments, pooled: Array, singular: Mask) -> Ar
     return shares
 
 
-def from_observed(seen: Spread, weight: Array, mean: Array, sd: Array) -> GroupMoments:
+def from_observed(seen: ColumnMoments, weight: Array, mean: Array, sd: Array) -> GroupMoments:
     """Diagonal moments, in which each class's missing cells are like its observed ones.
 
     Where it has none, they are like those of the whole table, which has this mean and sd.

@@ -1,1 +1,0 @@
-"""A block of a table becomes a block of a linear model's design."""

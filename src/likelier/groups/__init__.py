@@ -1,0 +1,1 @@
+"""A row's distribution in each class or component, which classifiers and mixtures share."""

@@ -1,0 +1,188 @@
+"""What linear regression, GLMs and logistic regression share: priors, posteriors and inference."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.block import Block
+from likelier.data.training import Training
+from likelier.data.weights import as_fitted
+from likelier.errors import DataError, counted, listing, warn
+from likelier.estimator.parameters import require_choice, require_stopping_rule
+from likelier.estimator.summary import Summary
+from likelier.inputs import ColumnLike, TableLike, TrainingData
+from likelier.linear.coefficient_table import coefficient_grid
+from likelier.linear.conclusion import conclude
+from likelier.linear.covariance import Covariance
+from likelier.linear.driver import Solved, solve
+from likelier.linear.fit import Fit
+from likelier.linear.posterior import Posterior
+from likelier.linear.priors import Prior, check_prior
+from likelier.linear.problem import FitOptions
+from likelier.linear.sandwich import sandwich
+from likelier.linear.score_model import ScoreModel, missing_notes
+from likelier.linear.training_design import TrainingDesign, outcome_design
+from likelier.optimize.curvature import MOST_DENSE
+from likelier.outcomes.outcome import Outcome
+from likelier.outcomes.target import TargetSummary
+from likelier.terms.design import Design
+
+
+class BayesianLinearModel(ScoreModel):
+    prior: Prior
+    tol: float
+    max_iter: int
+    fit_: Fit
+
+    def _title(self) -> str:
+        raise NotImplementedError
+
+    def _as_attribute(self, by_output: Array) -> tuple[Array | float, Array]:
+        """Outputs × terms, as the intercept's attribute and the other terms'."""
+        return float(by_output[0, 0]), by_output[0, 1:]
+
+    def _options(self, outcome: Outcome) -> FitOptions:
+        check_prior(self.prior)
+        require_stopping_rule(self.tol, self.max_iter)
+        dispersion = None if outcome.has_dispersion else 1.0
+        return FitOptions(self.prior, dispersion, self.tol, self.max_iter)
+
+    def _fit_rows(self, training: Training, rows: TrainingDesign, outcome: Outcome) -> Solved:
+        solved = solve(rows, outcome, self._options(outcome))
+        fit, notes = conclude(solved, training)
+        self._forget_fit()
+        self._adopt(fit)
+        self._remember(replace(training, n_rows=rows.target.rows), missing_notes(training) + notes)
+        return solved
+
+    def _adopt(self, fit: Fit) -> None:
+        """Set the attributes that show a fit."""
+        self.fit_, self.terms_, statistics = fit, fit.terms, fit.statistics
+        self.intercept_, self.coef_ = self._as_attribute(fit.coefficients())
+        self.intercept_se_, self.coef_se_ = self._as_attribute(fit.standard_errors())
+        self.deviance_, self.dispersion_ = statistics.deviance, statistics.dispersion
+        self.log_likelihood_, self.log_evidence_ = (
+            statistics.log_likelihood,
+            statistics.log_evidence,
+        )
+        self.aic_, self.bic_ = statistics.aic, statistics.bic
+        self.df_residual_ = statistics.df_residual
+        self.converged_, self.n_iter_, self.history_ = fit.convergence
+
+    def _design(self, block: Block) -> Design:
+        return outcome_design(self.terms_, self.fit_.outcome, block)
+
+    def _apply(
+        self, function: Callable[[Block], Array], X: TableLike, **roles: ColumnLike
+    ) -> Array:
+        self._require_fit()
+        if (unidentified := self.fit_.unidentified) is None:
+            return super()._apply(function, X, **roles)
+        doubtful: dict[int, tuple[int, str]] = {}
+
+        def noting_doubt(block: Block) -> Array:
+            result, design = function(block), self.terms_.design(block)
+            # An unknown level has a warning of its own.
+            if (rows := unidentified.affects(design) & (block.codes >= 0).all(axis=1)).any():
+                doubtful[block.rows[0]] = int(rows.sum()), block.where(int(rows.argmax()))
+            return result
+
+        result = super()._apply(noting_doubt, X, **roles)
+        if doubtful:
+            rows = counted(sum(count for count, _ in doubtful.values()), "row")
+            warn(
+                f"The training rows cannot settle the prediction for {rows}, the first being "
+                f"{doubtful[min(doubtful)][1]}: none had such a combination of "
+                f"{listing(unidentified.names())}. `predict_dist` is wider there."
+            )
+        return result
+
+    @property
+    def posterior_(self) -> Posterior:
+        """The coefficients' distribution: `mean`, `covariance` and `sample`."""
+        self._require_fit()
+        return Posterior(self.fit_, self._solved_on)
+
+    def _solved_on(self, data: TrainingData) -> Solved:
+        return solve(
+            self._training_design(data), self.fit_.outcome, self._options(self.fit_.outcome)
+        )
+
+    def _training_design(self, data: TrainingData) -> TrainingDesign:
+        """From the training rows, which the model does not keep."""
+        X, y, *rest = data if isinstance(data, tuple) else (data, None)
+        X, used = self._schema.open(X), tuple(role for role in self.schema_.roles if role != "y")
+        beside = rest[0] if rest and isinstance(rest[0], Mapping) else dict(zip(used, rest))
+        roles = self._roles(X, {role: beside.get(role) for role in used}, used)
+        blocks = self._observed(X, y, **roles)
+        blocks = as_fitted(blocks) if "sample_weight" in used else blocks
+        designs = blocks.derive(partial(outcome_design, self.terms_, self.fit_.outcome)).cached()
+        target = designs.reduce(TargetSummary.of)
+        if (rows := target.rows if target else 0) != self.n_rows_:
+            raise DataError(
+                f"The model was fitted on {counted(self.n_rows_, 'row')}, but `data` has {rows:,} "
+                "that count. Pass the training table."
+            )
+        return TrainingDesign(designs, self.terms_, target)
+
+    def _reports_uncertainty(self) -> bool:
+        self._require_fit()
+        if self.fit_.mode.covariance is None:
+            warn(
+                f"Past {MOST_DENSE:,} coefficients there is no covariance, so these predictions "
+                "leave out the uncertainty of its coefficients. Pass plug_in=True to accept that."
+            )
+        return self.fit_.mode.covariance is not None
+
+    def _facts(self) -> dict[str, float]:
+        facts = {"rows": self.n_rows_, "deviance": self.deviance_}
+        return facts | {"log_likelihood": self.log_likelihood_, "AIC": self.aic_, "BIC": self.bic_}
+
+    def summary(
+        self,
+        errors: Literal["HC0", "HC3"] | None = None,
+        data: TrainingData | None = None,
+        *,
+        level: float = 0.95,
+    ) -> Summary:
+        """The coefficients with their standard errors, and what the fit noticed.
+
+        Parameters
+        ----------
+        errors : {None, "HC0", "HC3"}
+            Robust errors hold when the variance is not what the model says. They need `data`.
+        data : table or tuple
+            The training table with its target, or `(X, y)`. If weights, an exposure and the like
+            were arrays, add them as a third item: `(X, y, {"exposure": t})`.
+        level : float
+            Of the intervals in the columns `lower` and `upper`.
+        """
+        require_choice("errors", errors, (None, "HC0", "HC3"))
+        self._require_fit()
+        fit, notes = self.fit_, list(self.notes_)
+        spread = fit.standard_errors(self._robust(errors, data) if errors else None)
+        if errors:
+            notes.append(f"Standard errors are robust ({errors}).")
+        if fit.has_prior:
+            notes.append(
+                "Under a prior, errors and intervals describe the posterior, approximately."
+            )
+        grid = coefficient_grid(
+            fit, spread, np.flatnonzero(fit.outcome.has_terms()).tolist(), level
+        )
+        return Summary(self._title(), self._facts(), [grid], notes)
+
+    def _robust(self, errors: str, data: TrainingData | None) -> Covariance:
+        outcome, mode = self.fit_.outcome, self.fit_.mode
+        if mode.covariance is None:
+            raise DataError(f"Robust errors need a Hessian, formed up to {MOST_DENSE:,} terms.")
+        if data is None:
+            raise DataError(
+                f"{errors} errors need the training rows, which no model keeps. Pass data=."
+            )
+        designs = self._training_design(data).designs
+        return sandwich(designs, outcome, mode.mean, mode.covariance, jackknife=errors == "HC3")

@@ -1,0 +1,117 @@
+"""The two ways in which a linear model's coefficients are held, and the map between them.
+
+*Coefficients* are outputs × design columns, which is what rows are scored with. A *point* is the
+flat vector that a solver moves: it has only what is estimated, on axes that suit the prior.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from likelier.arrays import Array, Index, Mask, Matrix
+from likelier.optimize.curvature import Hessian
+from likelier.optimize.newton import Quadratic
+from likelier.outcomes.outcome import output_pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """coefficients[:, columns] = contrasts @ grid @ basis'.
+
+    The point fills the `free` cells of the grid. A matrix that is `None` is the identity.
+    """
+
+    outputs: int
+    width: int
+    columns: Index
+    """The design columns that are estimated, in the user's order."""
+    basis: "Matrix | None" = None
+    contrasts: Array | None = None
+    free: Mask | None = None
+
+    @cached_property
+    def grid(self) -> tuple[int, int]:
+        rows = self.outputs if self.contrasts is None else self.contrasts.shape[1]
+        return rows, len(self.columns) if self.basis is None else self.basis.shape[1]
+
+    @cached_property
+    def size(self) -> int:
+        return self.grid[0] * self.grid[1] if self.free is None else int(self.free.sum())
+
+    @cached_property
+    def _in_order(self) -> bool:
+        whole = len(self.columns) == self.width
+        return whole and bool((self.columns == np.arange(self.width)).all())
+
+    def mixed(self, mixing: Array) -> Self:
+        """With each output's axes replaced by these combinations of them."""
+        return replace(self, basis=mixing if self.basis is None else self.basis @ mixing)
+
+    def flat(self, grid: Array) -> Array:
+        """A point's worth of values, from one for each cell of the grid or each of its columns."""
+        grid = grid if grid.shape == self.grid else np.broadcast_to(grid, self.grid)
+        return grid.ravel() if self.free is None else grid[self.free]
+
+    def as_grid(self, points: Array) -> Array:
+        if self.free is None:
+            return points.reshape(*points.shape[:-1], *self.grid)
+        grid = np.zeros((*points.shape[:-1], *self.grid), points.dtype)
+        grid[..., self.free] = points
+        return grid
+
+    def coef(self, points: Array) -> Array:
+        """Of one point, or of several along leading axes."""
+        grid = self.as_grid(points)
+        if self.contrasts is not None:
+            grid = self.contrasts @ grid
+        if self.basis is not None:
+            flat = grid.reshape(-1, grid.shape[-1]) @ self.basis.T
+            grid = flat.reshape(*grid.shape[:-1], -1)
+        if self._in_order:
+            return grid
+        coef = np.zeros((*grid.shape[:-1], self.width))
+        coef[..., self.columns] = grid
+        return coef
+
+    def with_intercepts(self, scores: Array) -> Array:
+        """The point at which every row has these scores. The first axis must be the intercept's."""
+        grid = np.zeros(self.grid)
+        solved = np.ones(len(grid), bool) if self.free is None else self.free[:, 0]
+        if self.contrasts is None:
+            grid[:, 0] = scores
+        else:
+            grid[solved, 0] = np.linalg.solve(self.contrasts[:, solved], scores)
+        return self.flat(grid if self.basis is None else grid / self.basis[0, 0])
+
+    def of_columns(self, values: Array) -> Array:
+        """Values for the grid's columns, from those for the design's along the last axis."""
+        values = values if self._in_order else values[..., self.columns]
+        return values if self.basis is None else values @ self.basis
+
+    def gradient(self, of_coef: Array) -> Array:
+        grid = self.of_columns(of_coef)
+        return self.flat(grid if self.contrasts is None else self.contrasts.T @ grid)
+
+    def hessian(self, grams: Array) -> Hessian:
+        """From a Gram matrix of the design for each pair of outputs."""
+        if not self._in_order:
+            grams = grams[:, self.columns[:, None], self.columns]
+        if self.basis is not None:
+            grams = np.array([self.basis.T @ gram @ self.basis for gram in grams])
+        whole, (first, second), (rows, k) = grams[0], output_pairs(self.outputs), self.grid
+        if len(grams) > 1:
+            whole = np.empty((self.outputs, k, self.outputs, k))
+            whole[first, :, second] = whole[second, :, first] = grams
+            if (C := self.contrasts) is not None:
+                whole = np.einsum("ac,aibj,bd->cidj", C, whole, C, optimize=True)
+            whole = whole.reshape(rows * k, rows * k)
+        return whole if self.free is None else whole[np.ix_(*[self.free.ravel()] * 2)]
+
+    def quadratic(self, sums: Quadratic) -> Quadratic:
+        """In points, from sums over the design's columns."""
+        loss, gradient, grams = sums
+        return Quadratic(
+            loss, self.gradient(gradient), None if grams is None else self.hessian(grams)
+        )

@@ -1,0 +1,125 @@
+"""The one fit of every linear model: prepare, then find the mode and tune until nothing changes."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.linear.evidence import Evidence, likeliest_variances
+from likelier.linear.mode import Mode, find_mode
+from likelier.linear.problem import FitOptions, Problem, in_noise_units, prepare
+from likelier.linear.rank import GRAM_INFLATION
+from likelier.linear.training_design import TrainingDesign
+from likelier.linear.warm_start import Start
+from likelier.optimize.newton import Solution, Status
+from likelier.optimize.triangles import cholesky
+from likelier.outcomes.outcome import Information, Outcome
+from likelier.outcomes.target import ScoredRows
+
+_SETTLED = 1e-8
+"""The relative change in the noise at which it is no longer revised."""
+
+Revision: TypeAlias = tuple[Problem, Array | None]
+"""The next problem, with a start if its mode must be found again."""
+
+
+class Solved(NamedTuple):
+    problem: Problem
+    found: Solution
+    steps: int
+    """Over every search. `found` has the history of the last one alone."""
+
+
+def solve(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> Solved:
+    (problem, start), steps = prepare(rows, outcome, options), 0
+    for turns_left in range(options.max_iter, -1, -1):
+        mode = find_mode(problem, start)
+        steps += len(mode.found.history) - 1
+        revised, point = tune(problem, mode)
+        if point is None:
+            return Solved(revised, mode.found, steps)
+        if turns_left:
+            problem, start = revised, Start(point)
+    return Solved(problem, mode.found._replace(status=Status.OUT_OF_PASSES), steps)
+
+
+def tune(problem: Problem, mode: Mode) -> Revision:
+    """Make the first change that this mode calls for."""
+    if mode.separated is not None:
+        return _hold_separated(problem, mode)
+    for revise in _choose_variances, _rescale_lasso, _precondition, _refit_shape, _refit_noise:
+        problem, point = revise(problem, mode.found)
+        if point is not None:
+            break
+    return problem, point
+
+
+def _hold_separated(problem: Problem, mode: Mode) -> Revision:
+    assert mode.separated is not None
+    held = problem.holding(mode.separated, mode.reason)
+    # Axes that were mixed to suit the rows alone may not suit the prior.
+    if problem.premultiplied and (root := held.hessian_root(held.null_point())) is not None:
+        held = held.preconditioned(root)
+    return held, held.null_point()
+
+
+def _choose_variances(problem: Problem, found: Solution) -> Revision:
+    if not problem.penalty.blocks:
+        return problem, None
+    expansion = problem.loss(found.point, Information.EXPECTED)
+    rows, known = problem.rows.target.repeats, problem.options.dispersion
+    if better := likeliest_variances(
+        Evidence(expansion, found.point, problem.penalty, known, rows)
+    ):
+        return replace(problem, penalty=better.penalty), better.mode
+    return problem, None
+
+
+def _rescale_lasso(problem: Problem, found: Solution) -> Revision:
+    """The joint mode of coefficients and noise (Städler, Bühlmann and van de Geer, 2010)."""
+    penalty, point, rows = problem.penalty, found.point, problem.rows.target.repeats
+    if problem.options.dispersion or not penalty.lasso.any():
+        return problem, None
+    squares = 2 * problem.objective.evaluate(point, Information.NONE).loss
+    size = penalty.lasso @ np.abs(point) / math.sqrt(problem.noise)
+    noise = ((size + math.sqrt(size**2 + 4 * rows * squares)) / (2 * rows)) ** 2
+    if math.isclose(noise, problem.noise, rel_tol=2 * _SETTLED) or not noise:
+        return problem, None
+    return in_noise_units(problem, noise), point
+
+
+def _precondition(problem: Problem, found: Solution) -> Revision:
+    """Mix the axes if the rows that matter at the mode make the terms nearly collinear."""
+    hessian, penalty = found.last.hessian, problem.penalty
+    fixed = not (penalty.lasso.any() or penalty.blocks) and problem.coordinates.free is None
+    if hessian is None or problem.premultiplied or problem.rows.reduced or not fixed:
+        return problem, None
+    factor = cholesky(hessian)
+    if factor is not None and all(factor.diagonal() ** 2 * GRAM_INFLATION > hessian.diagonal()):
+        return problem, None
+    if (root := problem.hessian_root(found.point)) is None:
+        return problem, None
+    return problem.preconditioned(root), (problem.coordinates.as_grid(found.point) @ root.T).ravel()
+
+
+def _refit_shape(problem: Problem, found: Solution) -> Revision:
+    if not problem.outcome.shape or found.status is not Status.CONVERGED:
+        return problem, None
+    coef = problem.coef(found.point)
+    rows = problem.rows.designs.derive(lambda d: ScoredRows.of(d, d.offset_scores(coef)))
+    outcome, moved = problem.outcome.refitted(rows)
+    return replace(problem, outcome=outcome), found.point if moved else None
+
+
+def _refit_noise(problem: Problem, found: Solution) -> Revision:
+    """Jeffreys's prior weighs against the likelihood by the dispersion."""
+    options = problem.options
+    if options.prior != "jeffreys" or options.dispersion or problem.rows.reduced:
+        return problem, None
+    noise = problem.mean_deviance(found.point)
+    same = found.status is not Status.CONVERGED or math.isclose(
+        noise, problem.noise, rel_tol=_SETTLED
+    )
+    return (problem, None) if same else (replace(problem, noise=noise), found.point)

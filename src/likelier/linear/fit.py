@@ -1,0 +1,114 @@
+"""The one result of a linear fit, which summaries, predictions and the model file all read."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from likelier.arrays import Array, Mask
+from likelier.linear.covariance import Covariance
+from likelier.linear.unidentified import Unidentified
+from likelier.outcomes.outcome import Outcome
+from likelier.terms.terms import Terms
+
+
+@dataclass(frozen=True, eq=False)
+class LaplaceApproximation:
+    """A normal distribution of the coefficients, whose covariance the dispersion multiplies."""
+
+    mean: Array
+    """outputs × design columns"""
+    covariance: Covariance | None = None
+
+    def for_new_rows(self, terms: Terms, unidentified: Unidentified | None = None) -> Self:
+        """With coefficients for unknown levels, and for directions that the rows left open."""
+        mean, covariance = self.mean, self.covariance
+        if unidentified:
+            mean, covariance = unidentified.settle(mean, covariance)
+        covariance = covariance and covariance.mapped(terms.with_averages)
+        return replace(self, mean=terms.with_averages(mean), covariance=covariance)
+
+
+@dataclass(frozen=True)
+class FitStatistics:
+    rows: float
+    """Counted by `sample_weight`."""
+    deviance: float
+    dispersion: float
+    df_residual: float
+    df: float
+    """Of Student's t where the dispersion was estimated, and otherwise infinite."""
+    log_likelihood: float
+    n_parameters: float
+    marginal: float = math.nan
+    """The log evidence, where the prior is proper and normal."""
+    r_squared: float | None = None
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.rows) * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def log_evidence(self) -> float:
+        """A flat prior has no evidence of its own; one worth a single row gives -BIC / 2."""
+        return -self.bic / 2 if math.isnan(self.marginal) else self.marginal
+
+
+class Convergence(NamedTuple):
+    converged: bool
+    steps: int
+    history: Array
+    """The objective after each step of the last search."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    terms: Terms
+    outcome: Outcome
+    mode: LaplaceApproximation
+    intercepts: Array
+    """At zero. These may have digits that moving the mode's from the centre would cancel."""
+    estimated: Mask
+    """outputs × design columns. Other coefficients are zero."""
+    has_prior: bool
+    statistics: FitStatistics
+    convergence: Convergence
+    skewed: LaplaceApproximation | None = None
+    """Where separation skews the posterior, the normal that is nearest to it."""
+    unidentified: Unidentified | None = None
+
+    @property
+    def posterior(self) -> LaplaceApproximation:
+        return self.skewed or self.mode
+
+    @cached_property
+    def point_estimate(self) -> Array:
+        """The coefficients that score new rows."""
+        mode = LaplaceApproximation(self.mode.mean)
+        return mode.for_new_rows(self.terms, self.unidentified).mean
+
+    @cached_property
+    def predictive(self) -> LaplaceApproximation:
+        return self.posterior.for_new_rows(self.terms, self.unidentified)
+
+    def coefficients(self) -> Array:
+        """outputs × (intercept, and then the terms in the user's order)"""
+        shown = self.terms.reported(self.mode.mean)
+        shown[:, 0] = self.intercepts
+        return shown
+
+    def standard_errors(self, robust: Covariance | None = None) -> Array:
+        """Shaped as `coefficients` is, with NaN for one that was not estimated."""
+        terms, covariance = self.terms, robust or self.mode.covariance
+        if covariance is None:
+            return np.full((len(self.mode.mean), len(terms.columns)), np.nan)
+        dispersion = 1.0 if robust else self.statistics.dispersion
+        errors = np.sqrt(covariance.mapped(terms.reported).variances() * dispersion)
+        errors[:, 1:][~self.estimated[:, terms.columns[1:]]] = np.nan
+        return errors

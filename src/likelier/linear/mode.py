@@ -1,0 +1,122 @@
+"""Step two of a fit, `find_mode`: the minimum of one problem, or the terms that have none."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array, Mask
+from likelier.errors import DataError
+from likelier.linear.lbfgs import lbfgs
+from likelier.linear.priors import is_flat
+from likelier.linear.problem import Problem
+from likelier.linear.separation import moves_a_row_far, rules_out_separation, separated_terms
+from likelier.linear.warm_start import Start
+from likelier.optimize.newton import Solution, Status, newton, settled
+
+SEPARATION = "the likelihood keeps rising as they grow (separation)"
+UNDECIDED = "the data may be separated, which a fit this wide cannot settle"
+_NEARLY_FLAT = 1e-5
+"""The decrement, in one row's losses, below which a step that is still long suggests separation."""
+
+
+class Mode(NamedTuple):
+    found: Solution
+    separated: Mask | None = None
+    """The design columns whose estimates are not finite, if there are any."""
+    reason: str = SEPARATION
+
+
+def find_mode(problem: Problem, start: Start) -> Mode:
+    options, tolerance = problem.options, partial(_tolerance, problem)
+    if problem.is_matrix_free:
+        return _without_hessian(problem, start.point)
+    search = partial(newton, problem.objective, tolerance=tolerance, max_iter=options.max_iter)
+    if problem.pilot is None:
+        return Mode(search(start.point))
+    if options.prior == "jeffreys":
+        # The Hessian leaves out the prior's curvature, so steps converge only linearly.
+        found = search(
+            start.point,
+            tolerance=lambda loss: 1e-4 * tolerance(abs(loss) + problem.noise),
+            max_iter=5 * options.max_iter,
+            hessian_cost=30,
+        )
+        return Mode(found)
+    separated: list[Mask] = []
+
+    def unless_separated(
+        point: Array, step: Array, decrement: float, enough: float
+    ) -> Status | None:
+        verdict = _verdict(problem, point, step, decrement, enough)
+        if isinstance(verdict, np.ndarray):
+            separated.append(verdict)
+            return Status.SEPARATED
+        return verdict
+
+    stop = unless_separated if _may_separate(problem) else settled
+    search = partial(search, hessian_cost=problem.pilot.hessian_cost, stop=stop)
+    found = search(start.point, guess=start.hessian, trusted_decrement=start.trusted_decrement)
+    if not math.isfinite(found.history[0]):
+        found = search(problem.null_point())
+    if not math.isfinite(found.history[0]):
+        raise DataError(
+            "The fit has no valid start: some row's mean is outside the family's range even "
+            "with no terms. Check the offset, add an intercept, or use the log link."
+        )
+    return Mode(found, separated[0] if separated else None)
+
+
+def _may_separate(problem: Problem) -> bool:
+    return is_flat(problem.options.prior) and problem.null.can_separate
+
+
+def _tolerance(problem: Problem, loss: float) -> float:
+    tol, null = problem.options.tol, problem.null
+    if reduced := problem.rows.reduced:
+        return tol * reduced.total_squares(False) + 1e-300
+    floor = null.least_deviance * null.typical_loss * problem.rows.target.weight
+    # On a small table a further step costs next to nothing. L-BFGS only estimates its decrement.
+    margin = 100 if problem.pilot is None else 1 if problem.pilot.hessian_cost else 0.01
+    return margin * tol * (2 * abs(loss) + floor)
+
+
+def _verdict(
+    problem: Problem, point: Array, step: Array, decrement: float, tolerance: float
+) -> Status | Mask | None:
+    """A small decrement proves a finite optimum only if the step also moves no row's score far."""
+    rows, typical, coordinates = problem.rows, problem.null.typical_loss, problem.coordinates
+    if problem.options.dispersion:
+        typical = min(typical, 1) * rows.target.weight / rows.target.rows
+    if decrement > max(_NEARLY_FLAT * typical, 100 * tolerance):
+        return None
+    if not moves_a_row_far(rows, problem.outcome, coordinates.coef(step)):
+        return settled(point, step, decrement, tolerance)
+    columns, held = coordinates.columns, problem.identified.weakly_penalised
+    involved = separated_terms(
+        rows, problem.outcome, coordinates.coef(point), decrement, columns[~held[columns]]
+    )
+    if not involved[1:].any():
+        return settled(point, step, decrement, 1e-10 * tolerance)
+    rows.require_resolvable(involved)
+    return involved
+
+
+def _without_hessian(problem: Problem, point: Array) -> Mode:
+    doubtful = _may_separate(problem) and not problem.penalty.shrinks
+    found = lbfgs(
+        problem.row_loss,
+        problem.penalty,
+        point,
+        tolerance=partial(_tolerance, problem),
+        max_iter=problem.options.max_iter * (1 if doubtful else 20),
+    )
+    if not doubtful:
+        return Mode(found)
+    left, coef = _tolerance(problem, found.last.loss), problem.coef(found.point)
+    if found.status is Status.CONVERGED and rules_out_separation(
+        problem.rows, problem.outcome, coef, left
+    ):
+        return Mode(found)
+    return Mode(found, problem.rows.terms.mask(problem.coordinates.columns), UNDECIDED)

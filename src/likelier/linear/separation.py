@@ -1,0 +1,209 @@
+"""Whether a likelihood has a finite maximum, decided from the rows.
+
+It has none exactly when some direction worsens no row and improves one (Albert and Anderson, 1984).
+A row's margin over a rival class is how fast a direction raises its own score above the rival's.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array, Index, Mask
+from likelier.engine.source import Source
+from likelier.linear.coordinates import Coordinates
+from likelier.linear.training_design import TrainingDesign
+from likelier.outcomes.outcome import Information, Outcome, output_pairs
+from likelier.terms.design import Design
+
+_NEGLIGIBLE = 1e-7
+"""A margin of unit-length rows that is within a linear programme's own tolerance."""
+_CUTS_A_PASS = 200
+_CLEARLY_MORE = 1e4
+"""A row whose gradient is this many times the decrement is sure not to be separated."""
+
+
+def moves_a_row_far(rows: TrainingDesign, outcome: Outcome, step: Array) -> bool:
+    """Newton's step moves a separated row's score by about 1, however small the decrement is."""
+    far = outcome.separated_step
+    # A bound on each column's size usually spares the pass.
+    with np.errstate(invalid="ignore"):
+        if np.nansum(np.abs(step) * rows.extent) < far / 2:
+            return False
+    return rows.designs.reduce(lambda d: float(np.abs(d.scores(step)).max()), max) >= far
+
+
+def rules_out_separation(
+    rows: TrainingDesign, outcome: Outcome, coef: Array, decrement: float
+) -> bool:
+    """A test with no Hessian. The decrement is at least the gradient of some separated row, so
+    there is no separation if every row's gradient is well above it."""
+
+    def least_gradient(design: Design) -> float:
+        one_sided = outcome.recession_direction(design.target) >= 0
+        return float(_gradients(outcome, coef, design)[:, one_sided].min(initial=np.inf))
+
+    return rows.designs.reduce(least_gradient, min) >= 10 * decrement
+
+
+def _gradients(outcome: Outcome, coef: Array, design: Design) -> Array:
+    """Classes × rows: how fast a row's loss changes with each class's score."""
+    with np.errstate(all="ignore"):
+        rows = outcome.derivatives(design.target, design.offset_scores(coef), Information.NONE)
+    first = design.weighted(rows.first)
+    return np.abs(np.vstack([first.sum(axis=0), first]))
+
+
+def separated_terms(
+    rows: TrainingDesign, outcome: Outcome, coef: Array, decrement: float, free: Index
+) -> Mask:
+    """Which of the `free` columns have no finite estimate, given coefficients near the best.
+
+    No separating direction moves a row whose gradient is still large, so the search is confined
+    to directions that leave those rows alone: usually none, and otherwise a few.
+    """
+    involved, designs = np.zeros(rows.terms.width, bool), rows.designs
+    every = not np.delete(coef, free, axis=1).any()
+    if every and not designs.reduce(partial(_unseparated_rows, outcome, coef)):
+        return rows.terms.mask(free)
+    tied = partial(_tied_pairs, outcome, coef, _CLEARLY_MORE * decrement)
+    directions = _free_directions(rows, tied, Coordinates(len(coef), rows.terms.width, free))
+    if not len(directions):
+        return involved
+    margins = designs.derive(partial(_margins, outcome, directions)).cached()
+    found = _separating_directions(margins, np.empty((0, len(directions))))
+    if len(found):
+        # The directions that separate span all that the rows they miss cannot see.
+        spread, axes = np.linalg.eigh(margins.reduce(lambda A: _gram(_missed(A, found))))
+        unseen = np.einsum("qd,qmk->dmk", axes[:, spread <= 1e-10 * max(spread[-1], 1)], directions)
+        size = np.abs(unseen * rows.scales.unit).max(axis=1)
+        involved = (size > 1e-5 * size.max(axis=1, keepdims=True)).any(axis=0)
+    return involved
+
+
+def _gram(rows: Array) -> Array:
+    return rows.T @ rows
+
+
+def _over_rivals(favoured: Index, eta: Array) -> Array:
+    """Margins as (..., classes, rows), from scores as (..., outputs, rows)."""
+    scores = np.concatenate([np.zeros_like(eta[..., :1, :]), eta], axis=-2)
+    return scores[..., np.maximum(favoured, 0), np.arange(len(favoured))][..., None, :] - scores
+
+
+def _unseparated_rows(outcome: Outcome, coef: Array, design: Design) -> int:
+    favoured = outcome.recession_direction(design.target)
+    beaten = (_over_rivals(favoured, design.scores(coef)) > 0).sum(axis=0)
+    return int(((favoured < 0) | (beaten < len(coef))).sum())
+
+
+def _tied_pairs(outcome: Outcome, coef: Array, least_gradient: float, design: Design) -> Array:
+    """Weights, by pair of outputs, whose Gram matrices sum the squares of the tied margins."""
+    favoured = outcome.recession_direction(design.target)
+    gradients = _gradients(outcome, coef, design)
+    own = np.arange(len(gradients))[:, None] == np.maximum(favoured, 0)
+    tied = (((gradients > least_gradient) | (favoured < 0)) & ~own) * 1.0
+    a, b = (side + 1 for side in output_pairs(len(coef)))
+    together = tied[a] + own[a] * tied.sum(axis=0)
+    return np.where((a == b)[:, None], together, -(own[a] * tied[b] + own[b] * tied[a]))
+
+
+def _free_directions(
+    rows: TrainingDesign, tied: "partial[Array]", coordinates: Coordinates
+) -> Array:
+    """Directions × outputs × columns, along which no tied margin moves."""
+    designs, columns, shift = rows.designs, coordinates.columns, np.zeros(coordinates.width)
+    if not len(columns):
+        return np.empty(0)
+    if columns[0] == 0:
+        # A far outlier drags the mean with it, which would make the tied rows look constant.
+        diagonal, dense = np.equal(*output_pairs(coordinates.outputs)), 1 + rows.terms.n_dense
+        sums = designs.reduce(lambda d: d.project(tied(d)[diagonal].sum(axis=0))[:dense])
+        shift[1:dense] = sums[1:] / max(sums[0], 1)
+
+    def grams(design: Design) -> Array:
+        centre = design.centre + shift[1 : 1 + len(design.centre)]
+        return replace(design, centre=centre).grams(tied(design))
+
+    gram, root_rows = coordinates.hessian(designs.reduce(grams)), np.sqrt(designs.n_rows)
+    # A term's own sd scales it where the tied rows give it no more than rounding.
+    whole = coordinates.flat(rows.scales.unit[columns]) * root_rows
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+    norms = np.where(norms > 1e-12 * whole, norms, whole)
+    spread, axes = np.linalg.eigh(gram / np.outer(norms, norms))
+    directions = coordinates.coef(axes[:, spread < 1e-12].T / norms * root_rows)
+    directions[..., 0] -= directions @ shift
+    return directions
+
+
+def _margins(outcome: Outcome, directions: Array, design: Design) -> Array:
+    """Constraints × directions, each of unit length. Those that no direction moves are left out."""
+    favoured = outcome.recession_direction(design.target)
+    eta = design.scores(directions.reshape(-1, design.width)).reshape(*directions.shape[:2], -1)
+    rows = _over_rivals(favoured, eta).reshape(len(directions), -1).T
+    if (favoured < 0).any():
+        rows = np.vstack([rows, eta[:, 0, favoured < 0].T])
+    lengths = np.linalg.norm(rows, axis=1)
+    return rows[lengths > _NEGLIGIBLE] / lengths[lengths > _NEGLIGIBLE, None]
+
+
+def _missed(constraints: Array, found: Array) -> Array:
+    return constraints[~(constraints @ found.T > 10 * _NEGLIGIBLE).any(axis=1)]
+
+
+class _Violated(NamedTuple):
+    margins: Array
+    rows: Array
+
+    @classmethod
+    def worst(cls, margins: Array, rows: Array) -> "_Violated":
+        bad = np.flatnonzero(margins < -_NEGLIGIBLE)
+        bad = bad[np.unique(margins[bad], return_index=True)[1][:_CUTS_A_PASS]]
+        return cls(margins[bad], rows[bad])
+
+    @classmethod
+    def by(cls, direction: Array, constraints: Array) -> "_Violated":
+        return cls.worst(constraints @ direction, constraints)
+
+    def merge(self, other: "_Violated") -> "_Violated":
+        return self.worst(*(np.concatenate(both) for both in zip(self, other)))
+
+
+def _separating_directions(margins: Source[Array], found: Array) -> Array:
+    """Find separating directions until none separates a further row.
+
+    Each is the answer to a linear programme that gains its violated constraints pass by pass.
+    """
+    from scipy.optimize import linprog
+
+    cuts = found
+    while True:
+        aim = margins.reduce(partial(_aim, found))
+        if aim is None or not aim.any():
+            return found
+        direction = np.sign(aim)
+        while True:
+            if len(cuts):
+                options = {"primal_feasibility_tolerance": 1e-9, "presolve": False}
+                scaled = -aim / np.abs(aim).max()
+                best = linprog(scaled, -cuts, np.zeros(len(cuts)), bounds=(-1, 1), options=options)
+                if best.x is None:
+                    return found
+                direction = best.x
+            violated = margins.reduce(partial(_Violated.by, direction)).rows
+            if not len(violated) or (len(cuts) and (cuts @ direction).min() < -_NEGLIGIBLE):
+                break
+            cuts = np.vstack([cuts, violated])
+        widened = np.vstack([found, direction])
+        if len(violated) or not margins.reduce(partial(_newly_separated, found, widened)):
+            return found
+        found = widened
+
+
+def _aim(found: Array, constraints: Array) -> Array:
+    return _missed(constraints, found).sum(axis=0)
+
+
+def _newly_separated(before: Array, after: Array, constraints: Array) -> int:
+    return len(_missed(constraints, before)) - len(_missed(constraints, after))

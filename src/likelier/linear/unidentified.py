@@ -1,0 +1,137 @@
+"""Directions along which the training rows cannot settle the coefficients, such as an empty cell.
+
+Dropping a redundant column settles them by the order of the columns and the alphabet. That does no
+harm to rows like the training rows, but for any other it is an arbitrary answer. Predictions use
+the coefficients whose finest terms are smallest: an empty cell has no interaction, and a new store
+is like its region. They are then as uncertain as those terms are large elsewhere.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+from typing import Self
+
+import numpy as np
+import scipy.sparse
+
+from likelier.arrays import Array, Index, Mask, Sparse
+from likelier.linear.covariance import Covariance
+from likelier.optimize.triangles import damped_cholesky, invert, solve_with
+from likelier.terms.design import Design
+from likelier.terms.term import Term
+from likelier.terms.terms import Terms
+
+_PRIORITY, _WIDEST_PRIORITY = 1e6, 1e12
+"""How much more a finer term's size counts than the next one's, and than the coarsest one's."""
+_ROUNDING = 1e-6
+"""In sds: a row that is this near the training rows' span is in it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Unidentified:
+    terms: Terms
+    directions: Sparse
+    """directions × design columns. None changes the score of a training row."""
+    spread: float
+    """The variance of an effect of which nothing is known, over the dispersion."""
+    dispersion: float
+
+    @classmethod
+    def of(
+        cls,
+        terms: Terms,
+        aliases: Mapping[int, tuple[Index, Array]],
+        spread: float,
+        dispersion: float,
+    ) -> Self:
+        columns = [np.append(used, j) for j, (used, _) in aliases.items()]
+        values = [np.append(-weights, 1.0) for _, weights in aliases.values()]
+        starts = np.cumsum([0, *map(len, columns)])
+        parts = np.concatenate(values), np.concatenate(columns), starts
+        return cls(
+            terms, scipy.sparse.csr_array(parts, (len(aliases), terms.width)), spread, dispersion
+        )
+
+    @cached_property
+    def _involved(self) -> list[Term]:
+        touched = self.terms.mask(self.directions.indices)
+        return [term for term in self.terms.members if touched[term.columns].any()]
+
+    def _norm_parts(self, term: Term) -> Iterator[tuple[float, Sparse]]:
+        """Weights c and matrices A: the sum of c |A b|² is the sum of squares of the term's effects
+        about their means, whichever levels are the baselines."""
+        spread = self.terms.spread
+        for piece in term.pieces:
+            sizes = [len(coded.factor.states) - coded.skipped for coded in piece.coded]
+            at = piece.product
+            unit = 1.0 if at is None else spread.sd[at] or abs(spread.mean[at]) or 1.0
+            for summed in itertools.product(*([False, True][: 1 + c.skipped] for c in piece.coded)):
+                kept = [1 if flag else size for flag, size in zip(summed, sizes)]
+                cell = np.broadcast_to(np.arange(math.prod(kept)).reshape(kept), sizes).ravel()
+                entries = np.full(len(cell), unit), (cell, piece.columns)
+                weight = math.prod(-1 / (size + 1) for flag, size in zip(summed, sizes) if flag)
+                yield weight, scipy.sparse.csr_array(entries, (math.prod(kept), self.terms.width))
+
+    def _normal_equations(self, weights: Array) -> tuple[Array, list[tuple[Sparse, Sparse]]]:
+        """The directions' Gram matrix under the terms' weighted norms, with its parts."""
+        parts = [
+            (weight * c * (self.directions @ A.T), A)
+            for term, weight in zip(self._involved, weights)
+            for c, A in self._norm_parts(term)
+        ]
+        gram = reduce(add, (left @ (A @ self.directions.T) for left, A in parts))
+        return gram.toarray(), parts
+
+    @cached_property
+    def _projection(self) -> tuple[Array, list[tuple[Sparse, Sparse]]]:
+        fineness = [(term.cells, term.order) for term in self._involved]
+        ranks = np.array(list(map(sorted(set(fineness)).index, fineness)))
+        step = min(_PRIORITY, _WIDEST_PRIORITY ** (1 / max(ranks.max(), 1)))
+        gram, parts = self._normal_equations(step**ranks)
+        return damped_cholesky(gram), parts
+
+    def smallest(self, coef: Array) -> Array:
+        """The coefficients that give training rows the same scores, with the least fine terms."""
+        (factor, parts), flat = self._projection, coef.reshape(-1, coef.shape[-1]).T
+        # The priorities make these equations stiff, so a second round mends the first.
+        for _ in range(2):
+            along = solve_with(factor, reduce(add, (left @ (A @ flat) for left, A in parts)))
+            flat = flat - self.directions.T @ along
+        return flat.T.reshape(coef.shape)
+
+    def settle(self, mean: Array, covariance: Covariance | None) -> tuple[Array, Covariance | None]:
+        mean = self.smallest(mean)
+        if covariance is None:
+            return mean, None
+        precisions = np.array([1 / self._variance(term, mean) for term in self._involved])
+        root = invert(damped_cholesky(self._normal_equations(precisions)[0])).T @ self.directions
+        # Each output is uncertain by itself.
+        each = np.eye(len(mean))[:, None, :, None] * root[:, None]
+        return mean, covariance.mapped(self.smallest).widened(each.reshape(-1, *mean.shape))
+
+    def _variance(self, term: Term, mean: Array) -> float:
+        """Of the term's effects, with one more of an unknown size so that none is called zero."""
+        if term.pieces[0].is_flag:
+            # What a gap hides is allowed for where it is filled.
+            return _ROUNDING**2 * self.spread
+        squares = sum(c * ((A @ mean.T) ** 2).sum() for c, A in self._norm_parts(term)) / len(mean)
+        open_directions = np.count_nonzero(np.diff(self.directions[:, term.columns].indptr))
+        settled = max(len(term.columns) - int(open_directions), 0)
+        return (squares / self.dispersion + self.spread) / (settled + 1)
+
+    @cached_property
+    def _probe(self) -> Array:
+        """One direction to which every row off the training rows' span is sensitive."""
+        flags = np.array([term.pieces[0].is_flag for term in self._involved])
+        gram = self._normal_equations(np.where(flags, _ROUNDING**-4, 1.0))[0]
+        mixture = np.random.default_rng(0).uniform(1, 2, len(gram)) / np.sqrt(gram.diagonal())
+        return mixture @ self.directions
+
+    def affects(self, design: Design) -> Mask:
+        return np.abs(design.scores(self._probe)) > 10 * _ROUNDING
+
+    def names(self) -> list[str]:
+        return [term.name for term in self._involved if not term.pieces[0].is_flag]

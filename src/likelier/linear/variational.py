@@ -1,0 +1,98 @@
+"""The normal distribution that is nearest to a skewed posterior (Opper and Archambeau, 2009).
+
+Laplace's approximation is centred on the mode, so under separation it puts mass where the
+likelihood rules it out. This one minimises the divergence, and needs no random numbers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.distributions.quadrature import score_clouds
+from likelier.linear.covariance import Covariance
+from likelier.linear.objective import RowLoss, add_up
+from likelier.linear.penalty import Penalty
+from likelier.optimize.curvature import Curvature, Hessian, factorise, plus
+from likelier.optimize.newton import Quadratic
+from likelier.outcomes.outcome import Derivatives, Information, output_pairs
+from likelier.terms.design import Design
+
+
+class _Normal(NamedTuple):
+    mean: Array
+    precision: Hessian
+    curvature: Curvature
+    divergence: float
+    gradient: Array
+    target: Hessian
+    """The precision that would be a fixed point."""
+
+
+def nearest_normal(
+    loss: RowLoss, penalty: Penalty, mode: Array, hessian: Hessian, dispersion: float
+) -> tuple[Array, Curvature]:
+    """The mean, and the precision at dispersion 1."""
+    # In many dimensions, the averages' own error hides a smaller gain.
+    negligible = 1e-3 * len(mode) * max(len(mode) / 50, 1)
+
+    def assess(mean: Array, precision: Hessian) -> _Normal:
+        curvature, slope = factorise(precision), penalty.gradient(mean)
+        average, gradient, information = _average(loss, mean, curvature, dispersion)
+        assert information is not None
+        divergence = (average + slope @ mean / 2) / dispersion
+        divergence += (penalty.trace(curvature) + curvature.log_determinant) / 2
+        target = plus(information, penalty.precision)
+        return _Normal(mean, precision, curvature, divergence, gradient + slope, target)
+
+    best, rate = assess(mode, hessian), 1.0
+    # Where every direction separates, the mass lies about twice as far out as the mode.
+    if (outer := assess(2 * mode, hessian)).divergence < best.divergence:
+        best, rate = outer, 0.3
+    for narrowing in 4.0 ** np.arange(1, 10):
+        if np.isfinite(best.divergence) and np.isfinite(best.target.trace()):
+            break
+        best = assess(mode, narrowing * hessian)
+    else:
+        return mode, factorise(hessian)
+    for _ in range(60):
+        precision = best.precision + rate * (best.target - best.precision)
+        step = factorise(precision).solve(best.gradient)
+        trial = assess(best.mean - rate * step, precision)
+        gain = best.divergence - trial.divergence
+        if gain > 0:
+            best = trial
+        if abs(gain) < negligible * rate or rate < 0.02:
+            break
+        rate = min(1.0, 1.25 * rate) if gain > 0 else rate / 2
+    # Predictions depend most on the mean suiting the covariance, which the last step changed.
+    for _ in range(3):
+        step = factorise(best.target).solve(best.gradient)
+        if step @ best.gradient < 1e-4 * dispersion:
+            break
+        trial = assess(best.mean - step, best.precision)
+        if not trial.divergence < best.divergence:
+            break
+        best = trial
+    return best.mean, best.curvature
+
+
+def _average(loss: RowLoss, mean: Array, curvature: Curvature, dispersion: float) -> Quadratic:
+    """The loss and its derivatives, averaged over normal coefficients."""
+    coef, covariance = loss.coordinates.coef(mean), Covariance.of(curvature, loss.coordinates)
+    m = len(coef)
+
+    def summarize(design: Design) -> Quadratic:
+        pairs = len(output_pairs(m)[0])
+        averages = np.empty((1 + m + pairs, len(design)))
+        spread = dispersion * covariance.of_scores(design)
+        clouds = score_clouds(design.offset_scores(coef), spread, rough=True)
+        for rows, scores, weights in clouds:
+            y = np.tile(design.target[rows], len(weights))
+            terms = loss.likelihood.derivatives(y, scores.reshape(m, -1), Information.EXPECTED)
+            parts = [weights @ np.reshape(part, (-1, len(weights), len(rows))) for part in terms]
+            averages[:, rows] = np.concatenate(parts)
+        return add_up(design, Derivatives(averages[0], averages[1 : 1 + m], averages[1 + m :]))
+
+    with np.errstate(all="ignore"):
+        return loss.coordinates.quadratic(loss.designs.reduce(summarize))

@@ -1,0 +1,114 @@
+"""A first look at a likelihood's rows: their rank, a Hessian's cost, and a sample to start from."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.engine.local import LocalSource
+from likelier.engine.source import Source
+from likelier.linear import rank
+from likelier.linear.objective import Objective, RowLoss
+from likelier.linear.penalty import Penalty
+from likelier.linear.training_design import TrainingDesign
+from likelier.optimize.curvature import Hessian, plus
+from likelier.optimize.newton import Status, newton
+from likelier.outcomes.outcome import Information, output_pairs
+from likelier.terms.design import Design
+
+# Work is rows × coefficients². Below the first, a Hessian costs no more than a call's overhead.
+_NOTICEABLE_WORK, _WORK_FOR_THREADS = 2e7, 2e8
+
+
+def _work(rows: TrainingDesign, outputs: int) -> float:
+    return rows.target.rows * float(outputs * len(rows.candidates)) ** 2
+
+
+def shared_out(rows: TrainingDesign, outputs: int) -> TrainingDesign:
+    """Cut up a lone block if its Hessian is work enough for several threads."""
+    designs = rows.designs
+    if designs.n_blocks > 1 or not designs.in_memory or _work(rows, outputs) < _WORK_FOR_THREADS:
+        return rows
+    only = next(designs.map(lambda design: design))
+    return replace(rows, designs=LocalSource.of(only, -(-len(only) // 4)))
+
+
+class Start(NamedTuple):
+    point: Array
+    hessian: Hessian | None = None
+    """A stand-in for the one there."""
+    trusted_decrement: float = math.inf
+    """The most that a sample's own error explains. A larger one means that the sample missed a far
+    outlier, and from such a start Newton's steps are slower than from the null model."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    rows: TrainingDesign
+    sample: Source[Design] | None
+    """Drawn only where the table is several times as large."""
+    gram: Array
+    """Of the design's columns: the sample's if that settles their rank, or else every row's."""
+    hessian_cost: float
+    """In gradient passes."""
+    is_typical: bool
+    """A sample says little of a rare level, so that its Hessian would mislead."""
+
+    @classmethod
+    def of(
+        cls, rows: TrainingDesign, outputs: int, *, find_rank: bool
+    ) -> tuple[Self, rank.RankInfo | None]:
+        terms, columns, sample = rows.terms, rows.candidates, _draw(rows, outputs)
+        gram, info = (sample or rows.designs).reduce(rank.weighted_gram), None
+        if sample:
+            info = rank.from_gram(gram[columns[:, None], columns], terms.centre[columns], None)
+        typical = info is not None and terms.width == 1 + terms.n_dense
+        if find_rank and info is None:
+            gram = rows.designs.reduce(rank.weighted_gram) if sample else gram
+            info = rank.of_columns(rows.designs, columns, terms.centre, gram)
+        cost = len(output_pairs(outputs)[0]) / outputs**0.5 * (0.6 + terms.n_dense / 50)
+        cost *= _work(rows, outputs) > _NOTICEABLE_WORK
+        return cls(rows, sample, gram, cost, typical), info if find_rank else None
+
+    def warm_start(self, loss: RowLoss, penalty: Penalty, point: Array, noise: float) -> Start:
+        """A better start than the null model's `point`. `noise` is the dispersion, roughly."""
+        if self.sample is None:
+            return Start(point, self._null_hessian(loss, penalty, point))
+        share = self.sample.reduce(lambda d: d.fit_weight.sum()) / self.rows.target.weight
+        count = self.sample.n_rows
+        found = newton(
+            Objective(replace(loss, designs=self.sample, scale=1 / share), penalty),
+            point,
+            # The sample's own error is a decrement of about one row's loss for each coefficient.
+            tolerance=lambda total: 0.5 * point.size * abs(total) / count,
+            max_iter=20,
+            hessian_cost=self.hessian_cost * (self.hessian_cost > 5),
+            guess=self._null_hessian(loss, penalty, point) if self.is_typical else None,
+        )
+        if found.status is not Status.CONVERGED:
+            return Start(point)
+        error = point.size * max(2 * found.history[-1] / count, noise / share)
+        return Start(found.point, found.last.hessian if self.is_typical else None, 10 * error)
+
+    def _null_hessian(self, loss: RowLoss, penalty: Penalty, point: Array) -> Hessian | None:
+        """At the null model every row has the same information, so the Hessian is a multiple of
+        the Gram matrix."""
+        terms, target, coordinates = self.rows.terms, self.rows.target, loss.coordinates
+        varied = terms.schema.roles.keys() & {"offset", "exposure"} or not terms.intercept
+        if varied or penalty.lasso.any() or coordinates.free is not None:
+            return None
+        with np.errstate(all="ignore"):
+            y, eta = np.array([target.low]), coordinates.coef(point)[:, :1]
+            each = loss.likelihood.derivatives(y, eta, Information.EXPECTED).second
+        grams = each[:, :, None] * (target.weight / self.gram[0, 0]) * self.gram
+        return plus(coordinates.hessian(grams), penalty.precision)
+
+
+def _draw(rows: TrainingDesign, outputs: int) -> Source[Design] | None:
+    count = rows.target.rows
+    affordable = min(count // 32, 2**21 // (1 + rows.terms.n_dense))
+    size = max(16_384, 40 * outputs * len(rows.candidates), affordable)
+    sample = rows.designs.sample(size * rows.designs.n_rows // count) if count >= 4 * size else None
+    return LocalSource.of(sample) if sample else None

@@ -1,0 +1,1 @@
+"""Linear classifiers that have no probabilities: the perceptron, and losses of the margin."""

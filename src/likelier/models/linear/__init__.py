@@ -1,1 +1,0 @@
-"""Estimators that rest on linear scores."""

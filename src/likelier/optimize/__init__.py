@@ -1,0 +1,1 @@
+"""Minimisers and factorisations, which know no model."""

@@ -1,0 +1,130 @@
+"""Successes out of some trials. The mean is a chance, and solvers see the share of successes."""
+
+from typing import final
+
+import numpy as np
+from scipy import special
+
+from likelier.arrays import Array, Matrix
+from likelier.data.block import Observations
+from likelier.distributions import counts
+from likelier.distributions.base import Distribution
+from likelier.outcomes.column_family import ColumnFamily
+from likelier.outcomes.count import overdispersion
+from likelier.outcomes.family import Family
+from likelier.outcomes.links import ProbabilityLink
+from likelier.outcomes.outcome import Derivatives, Information
+from likelier.outcomes.target import Range, ScoredRows, TargetSummary
+
+_WORST_LOSS = 1e10
+"""No fit is this bad, and by here a tail's hazard has lost its digits."""
+
+
+@final
+class BinomialOutcome(Family, ColumnFamily):
+    """Its dispersion is 1 / trials. As a column's family, any count above zero is a success."""
+
+    name = "binomial"
+    default_link = canonical_link = "logit"
+    range = Range(0, 1)
+    takes_trials = True
+    largest_average = 1.0
+    _remedy = "If it counts successes, pass trials=."
+
+    @property
+    def separated_step(self) -> float:
+        """In the thinner tails of the probit and cloglog, a step moves a score far less."""
+        thin = isinstance(self.link, ProbabilityLink) and not self.canonical
+        return 0.005 if thin else super().separated_step
+
+    def variance(self, mu: Array) -> Array:
+        return mu * (1 - mu)
+
+    def deviance(self, y: Array, mu: Array) -> Array:
+        return 2 * (special.rel_entr(y, mu) + special.rel_entr(1 - y, 1 - mu))
+
+    def check_target(self, rows: Observations, column: str) -> None:
+        if "trials" not in rows.roles:
+            return super().check_target(rows, column)
+        y = rows.target
+        problem = "successes must lie between 0 and the row's trials. Correct it, or the trials."
+        return rows.refuse((y < 0) | (y > rows.roles["trials"]), y, column, problem)
+
+    def derivatives(self, y: Array, eta: Array, information: Information) -> Derivatives:
+        if self.canonical:
+            return logit_derivatives(y, eta[0], information)
+        if isinstance(self.link, ProbabilityLink):
+            return _tail_derivatives(self.link, y, eta[0], information)
+        return super().derivatives(y, eta, information)
+
+    def at_mean(self, mu: Array, dispersion: Array | float) -> Distribution:
+        return counts.Binomial(np.rint(1 / dispersion), log_odds=special.logit(mu))
+
+    def distribution(self, eta: Array, dispersion: Array | float) -> Distribution:
+        if not isinstance(self.link, ProbabilityLink):
+            return super().distribution(eta, dispersion)
+        log_odds = np.subtract(*self.link.log_tails(eta[0]))
+        return counts.Binomial(np.rint(1 / dispersion), log_odds=log_odds)
+
+    def log_prob(self, y: Array, eta: Array, dispersion: Array | float) -> Array:
+        return self.distribution(eta, dispersion).log_prob(np.rint(y / dispersion))
+
+    def _total_log_prob(self, rows: ScoredRows, eta: Array, dispersion: float) -> float:
+        trials = rows.roles.get("trials", rows.fit_weight / rows.weight)
+        each = self.distribution(eta, 1 / trials).log_prob(rows.target * np.rint(trials))
+        return float(each @ (rows.fit_weight / trials))
+
+    def diagnose(self, pearson: float, df: float, target: TargetSummary) -> list[str]:
+        remedy = (
+            'Use family="negative_binomial", with the trials as exposure, if successes are rare; '
+            "otherwise HC3 errors"
+        )
+        return overdispersion(pearson, df, remedy) if target.weight > target.repeats else []
+
+    def statistics(self, X: Matrix) -> list[Matrix]:
+        return [np.sign(X) if isinstance(X, np.ndarray) else X.sign()]
+
+    def pseudo_counts(self, pooled: Array) -> tuple[float, float]:
+        return 1.0, 2.0
+
+    def from_averages(self, averages: Array) -> counts.Bernoulli:
+        return counts.Bernoulli(np.clip(averages[0], 2.0**-52, 1 - 2.0**-52))
+
+
+def logit_derivatives(y: Array, eta: Array, information: Information) -> Derivatives:
+    """The closed form, which needs one exponential and one logarithm a row."""
+    side = np.copysign(1.0, eta)
+    size = side * eta
+    odds = np.exp(-size)
+    unlikely = odds / (1 + odds)
+    # The share of outcomes on the less likely side: 0 or 1 for single trials.
+    surprise = 0.5 + side * (0.5 - y)
+    loss = np.log1p(odds) + surprise * size - _saturated(y)
+    first = ((surprise - unlikely) * side)[None]
+    if information is Information.NONE:
+        return Derivatives(loss, first)
+    return Derivatives(loss, first, (unlikely * (1 - unlikely))[None])
+
+
+def _tail_derivatives(
+    link: ProbabilityLink, y: Array, eta: Array, information: Information
+) -> Derivatives:
+    """Computed in logs, so that no tail rounds to 0 or 1."""
+    (log_yes, log_no), density = link.log_tails(eta), link.log_density(eta)
+    up, down = np.exp(density - log_yes), np.exp(density - log_no)
+    loss, first = -y * log_yes - (1 - y) * log_no - _saturated(y), (1 - y) * down - y * up
+    loss[loss > _WORST_LOSS] = np.inf
+    if information is Information.NONE:
+        return Derivatives(loss, first[None])
+    if information is Information.EXPECTED:
+        return Derivatives(loss, first[None], (up * down)[None])
+    ratio = link.slopes(eta, np.exp(log_yes))[1]
+    second = y * up * (up - ratio) + (1 - y) * down * (down + ratio)
+    return Derivatives(loss, first[None], second[None])
+
+
+def _saturated(y: Array) -> Array | float:
+    """The least possible cross-entropy, which is zero for outcomes of 0 and 1."""
+    if y.dtype.kind != "f" or not (y * (1 - y)).any():
+        return 0.0
+    return special.entr(y) + special.entr(1 - y)

@@ -1,1 +1,0 @@
-"""Fits of models with a linear score and a likelihood."""

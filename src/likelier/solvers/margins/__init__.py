@@ -1,1 +1,0 @@
-"""Fits of linear classifiers that have no likelihood."""

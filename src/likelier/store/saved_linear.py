@@ -1,0 +1,168 @@
+"""The documents of linear regression, GLMs and logistic regression."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse
+
+from likelier.arrays import Index
+from likelier.linear.bayesian import BayesianLinearModel
+from likelier.linear.covariance import Covariance
+from likelier.linear.fit import Convergence, Fit, FitStatistics, LaplaceApproximation
+from likelier.linear.incremental import Batches
+from likelier.linear.regression import LinearRegression
+from likelier.linear.scales import Extremes
+from likelier.linear.squares import ReducedRows
+from likelier.linear.unidentified import Unidentified
+from likelier.outcomes.target import TargetSummary
+from likelier.store.document import Document, Plain
+from likelier.store.saved_terms import placed, read_outcome, read_terms, write_outcome, write_terms
+from likelier.terms.terms import Terms
+
+_STATISTICS = (
+    *("weight", "deviance", "dispersion", "df_residual", "df_dispersion"),
+    *("log_likelihood", "n_parameters", "log_marginal_likelihood"),
+)
+"""The keys of a fit's statistics, in their order."""
+_TARGET = "repeats", "weight", "total", "offset", "log_precision", "low", "high", "least_weight"
+"""The keys of a target's summary, in their order after its rows."""
+
+
+def write_glm(model: BayesianLinearModel) -> Plain:
+    fit, s = model.fit_, model.fit_.statistics
+    columns, (converged, steps, history) = fit.terms.columns, fit.convergence
+    figures = s.rows, s.deviance, s.dispersion, s.df_residual, s.df, s.log_likelihood
+    statistics = dict(zip(_STATISTICS, map(float, (*figures, s.n_parameters, s.marginal))))
+    search = {"converged": converged, "iterations": steps, "history": history}
+    return {
+        "terms": write_terms(fit.terms),
+        "outcome": write_outcome(fit.outcome),
+        **_write_normal(fit.mode, columns),
+        "intercepts": fit.intercepts,
+        "estimated": fit.estimated[:, columns],
+        "has_prior": fit.has_prior,
+        "posterior": fit.skewed and _write_normal(fit.skewed, columns),
+        "unidentified": fit.unidentified and _write_unidentified(fit.unidentified),
+        "statistics": statistics | {"r_squared": s.r_squared} | search,
+    }
+
+
+def read_glm(model: BayesianLinearModel, document: Document) -> None:
+    (terms, columns), section = read_terms(document, model.schema_), document.section("statistics")
+    outcome = read_outcome(document, model.schema_)
+    shape = outcome.outputs, len(columns)
+    statistics = FitStatistics(*map(section.number, _STATISTICS))
+    if "r_squared" in section:
+        statistics = replace(statistics, r_squared=section.number("r_squared"))
+    skewed = unidentified = None
+    if "posterior" in document:
+        skewed = _read_normal(document.section("posterior"), shape, columns, terms.width)
+    if "unidentified" in document:
+        unidentified = _read_unidentified(document.section("unidentified"), terms, columns)
+    search = (
+        section.flag("converged"),
+        section.integer("iterations"),
+        section.array("history", None),
+    )
+    fit = Fit(
+        terms,
+        outcome,
+        _read_normal(document, shape, columns, terms.width),
+        document.array("intercepts", outcome.outputs),
+        placed(document.array("estimated", *shape, dtype=bool), columns, terms.width),
+        document.flag("has_prior"),
+        statistics,
+        Convergence(*search),
+        skewed,
+        unidentified,
+    )
+    model._adopt(fit)
+
+
+write_logistic_regression, read_logistic_regression = write_glm, read_glm
+
+
+def _write_normal(normal: LaplaceApproximation, columns: Index) -> Plain:
+    covariance = normal.covariance and {"root": normal.covariance.root[..., columns]}
+    return {"coefficients": normal.mean[:, columns], "covariance": covariance}
+
+
+def _read_normal(
+    document: Document, shape: tuple[int, int], columns: Index, width: int
+) -> LaplaceApproximation:
+    mean = placed(document.array("coefficients", *shape), columns, width)
+    if "covariance" not in document:
+        return LaplaceApproximation(mean)
+    root = document.section("covariance").array("root", None, *shape)
+    return LaplaceApproximation(mean, Covariance(placed(root, columns, width)))
+
+
+def _write_unidentified(unidentified: Unidentified) -> Plain:
+    directions = write_sparse(unidentified.directions[:, unidentified.terms.columns])
+    return {
+        "directions": directions,
+        "variance": unidentified.spread,
+        "dispersion": unidentified.dispersion,
+    }
+
+
+def _read_unidentified(section: Document, terms: Terms, columns: Index) -> Unidentified:
+    directions = read_sparse(section.section("directions"), columns, terms.width)
+    return Unidentified(terms, directions, section.number("variance"), section.number("dispersion"))
+
+
+def write_sparse(matrix: scipy.sparse.csr_array) -> Plain:
+    matrix = matrix.sorted_indices()
+    return {
+        "row_starts": matrix.indptr.astype(np.int64),
+        "columns": matrix.indices.astype(np.int32),
+        "values": matrix.data,
+    }
+
+
+def read_sparse(section: Document, columns: Index, width: int) -> scipy.sparse.csr_array:
+    """Compressed rows, whose columns are moved to these places."""
+    values, starts = section.array("values", None), section.array("row_starts", None, dtype=np.intp)
+    listed = section.array("columns", len(values), dtype=np.intp)
+    section.require(((listed >= 0) & (listed < len(columns))).all(), "columns", "is out of range")
+    matrix = scipy.sparse.csr_array((values, columns[listed], starts), (len(starts) - 1, width))
+    matrix.check_format()
+    return matrix.sorted_indices()
+
+
+def write_linear_regression(model: LinearRegression) -> Plain:
+    if (batches := model.batches_) is None:
+        return write_glm(model)
+    reduced, extremes = batches.reduced, batches.reduced.extremes
+    resume = {
+        "root": reduced.root[:, [*model.terms_.columns, -1]],
+        "target_shift": reduced.shift,
+        "target": {"rows": reduced.target.rows} | dict(zip(_TARGET, reduced.target[1:])),
+        "ranges": extremes and {"low": extremes.low, "high": extremes.high},
+        "weight_scale": batches.weight_scale,
+        "squared_weight": batches.squared_weight,
+    }
+    return write_glm(model) | {"resume": resume}
+
+
+def read_linear_regression(model: LinearRegression, document: Document) -> None:
+    read_glm(model, document)
+    model.batches_ = None
+    if "resume" not in document:
+        return
+    resume, (terms, columns) = document.section("resume"), read_terms(document, model.schema_)
+    target, extremes = resume.section("target"), None
+    if "ranges" in resume:
+        extremes = Extremes(
+            *(resume.section("ranges").array(k, terms.n_numbers) for k in ("low", "high"))
+        )
+    root = resume.array("root", None, len(columns) + 1)
+    reduced = ReducedRows(
+        placed(root, np.append(columns, terms.width), terms.width + 1),
+        resume.number("target_shift"),
+        TargetSummary(target.integer("rows"), *map(target.number, _TARGET)),
+        extremes,
+    )
+    model.batches_ = Batches(
+        reduced, resume.number("weight_scale"), resume.number("squared_weight")
+    )

@@ -1,0 +1,1 @@
+"""Formulas and terms: how a block of a table becomes a block of a design matrix."""
