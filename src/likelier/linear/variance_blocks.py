@@ -10,8 +10,8 @@ from likelier.arrays import Array, Index
 
 _LEAST_FACTOR = 0.05
 """One step may multiply or divide an sd by this. A longer one could overshoot onto a plateau."""
-_WIDEST = 1e16
-"""A strength this far from its unit leaves no trace of the rows, or none of the prior."""
+_WEAKEST, _STRONGEST = 1e-8, 1e16
+"""In rows. A weaker prior would leave a singular fit to rounding, and a stronger one is as zero."""
 
 
 class BlockMoments(NamedTuple):
@@ -55,6 +55,8 @@ class PenaltyBlock:
     def derivatives(self, moments: BlockMoments) -> BlockDerivatives:
         excess = moments.mean[:, 0] ** 2 + moments.covariance[:, 0, 0] - 1 / self.diagonal
         parts = self.strengths[:, None] * self.matrices
+        # A strength that is as weak as it may be stays there, and so has no derivatives.
+        parts[(self.strengths <= self.unit * _WEAKEST) & (parts @ excess > 0)] = 0
         gradient = -parts @ excess
         second = (
             np.diag(_rising(gradient) - 3 * gradient)
@@ -65,7 +67,7 @@ class PenaltyBlock:
 
     def moved(self, step: Array) -> Self:
         strengths = self.strengths / _sd_factors(step) ** 2
-        return replace(self, strengths=strengths.clip(self.unit / _WIDEST, self.unit * _WIDEST))
+        return replace(self, strengths=strengths.clip(self.unit * _WEAKEST, self.unit * _STRONGEST))
 
 
 def _sd_factors(step: Array) -> Array:
