@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from likelier.data.cells import MISSING, Labels, Level
+from likelier.data.date_parts import DATE_PARTS
 from likelier.data.names import Matcher
 from likelier.errors import DataError, listing
 
@@ -138,6 +139,7 @@ class Expression:
         self.text = text
         self._tree = tree or parse(text)
         self._compared: dict[str, list[Level]] = {}
+        self.date_columns: list[str] = []
         self._step = self._compile(self._tree)
         self.columns = tuple(self._compared)
         self.text_columns = tuple(
@@ -184,14 +186,23 @@ class Expression:
             case ast.Compare(ops=[op], left=left, comparators=[right]):
                 function, operands = _OPERATORS.get(type(op)), [left, right]
             case ast.Call(func=called, args=operands, keywords=[]):
-                function = FUNCTIONS.get((dotted_name(called) or "").removeprefix("np."))
+                name = (dotted_name(called) or "").removeprefix("np.")
+                if (
+                    name in DATE_PARTS
+                    and len(operands) == 1
+                    and (column := dotted_name(operands[0]))
+                ):
+                    self.date_columns.append(column)
+                    days, part = self._compile(operands[0]), DATE_PARTS[name]
+                    return lambda columns: part(days(columns))
+                function = FUNCTIONS.get(name)
             case _:
                 function, operands = None, []
         if function is None or function.nin != len(operands):
             raise DataError(
                 f"The expression {self.text!r} is not allowed. Use numbers, columns, comparisons "
                 "(column == 'text' or != for text), + - * / and ** or ^ (for a power), and the "
-                f"functions {listing(FUNCTIONS, 20)}."
+                f"functions {listing([*FUNCTIONS, *DATE_PARTS], 25)}."
             )
         if function in (np.equal, np.not_equal):
             for side, other in (operands, operands[::-1]):

@@ -129,6 +129,23 @@ class LocalSource(Source[B]):
 
         return self._with(load)
 
+    def coarsened(self: "LocalSource[R]", rows: int) -> "LocalSource[R]":
+        if (step := rows * self.n_blocks // max(self.n_rows, 1)) < 2:
+            return self
+
+        def load(number: int) -> R:
+            parts = list(
+                map(self._load, range(step * number, min(step * (number + 1), self.n_blocks)))
+            )
+            filled = [part for part in parts if len(part)]
+            return type(filled[0]).join(filled) if filled else parts[0]
+
+        bounds = [*self._bounds[:-1:step], self.n_rows]
+        joined = LocalSource(
+            load, bounds, self._allowance, in_memory=self.in_memory, progress=self._progress
+        )
+        return joined.cached()
+
     def _with(self, load: Callable[[int], C]) -> "LocalSource[C]":
         return LocalSource(
             load, self._bounds, self._allowance, in_memory=self.in_memory, progress=self._progress

@@ -64,6 +64,13 @@ class Source(ABC, Generic[B]):
         A held block may carry scratch that a pass updates, provided that losing it costs only time.
         """
 
+    def coarsened(self: "Source[R]", rows: int) -> "Source[R]":
+        """With neighbouring blocks joined until they have about this many rows, where that is cheap.
+
+        It is for summaries so large that one for each small block would cost more than the rows.
+        """
+        return self
+
     def remarking(self, remarks: Callable[[], list[str]]) -> "Source[B]":
         """The same blocks, for a conversion that collects warnings as it runs.
 

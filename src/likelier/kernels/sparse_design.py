@@ -22,6 +22,7 @@ def add_sparse_gram(
     starts: Index,
     columns: Index,
     values: Array,
+    runs: int,
     X: Array,
     centre: Array,
     w: Array,
@@ -30,20 +31,36 @@ def add_sparse_gram(
 ) -> None:
     """Add S' diag(w) [1, X - centre] to `cross`, and the lower half of S' diag(w) S to `square`.
 
-    Each row's columns must rise.
+    Each row's columns must rise, and end in this many `runs` of four neighbours. Pairs of runs are
+    added as blocks, which spares looking up their columns.
     """
     row = np.ones(X.shape[1] + 1)
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
     for i in range(len(w)):
         for j in range(X.shape[1]):
             row[j + 1] = X[i, j] - centre[j]
         # With unsigned indices, numba skips its test for negative ones.
         first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        tail = stop - four * np.uint64(runs)
         for a in range(first, stop):
             at, factor = np.uint64(columns[a]), w[i] * values[a]
             for j in range(row.size):
                 cross[at, j] += factor * row[j]
-            for b in range(first, a + np.uint64(1)):
+            for b in range(first, min(a + one, tail)):
                 square[at, np.uint64(columns[b])] += factor * values[b]
+        for a in range(tail, stop, four):
+            at = np.uint64(columns[a])
+            for b in range(tail, a + one, four):
+                to, v = (
+                    np.uint64(columns[b]),
+                    (values[b], values[b + one], values[b + two], values[b + three]),
+                )
+                for r in range(four):
+                    factor = w[i] * values[a + r]
+                    square[at + r, to] += factor * v[0]
+                    square[at + r, to + one] += factor * v[1] if a > b or r >= one else 0.0
+                    square[at + r, to + two] += factor * v[2] if a > b or r >= two else 0.0
+                    square[at + r, to + three] += factor * v[3] if a > b or r >= three else 0.0
 
 
 @kernel
@@ -58,3 +75,51 @@ def add_sparse_quadratic(
             for b in range(first, stop):
                 total += matrix[at, np.uint64(columns[b])] * values[b]
             out[i] += values[a] * total
+
+
+@kernel
+def add_loaded_quadratic(
+    starts: Index,
+    columns: Index,
+    values: Array,
+    loading_starts: Index,
+    loading_columns: Index,
+    loadings: Array,
+    own: Array,
+    matrix: Array,
+    out: Array,
+) -> None:
+    """Add s' F M F' s to each row's entry of `out`, where F is sparse and `own` is diag(F M F').
+
+    A row's heaviest column, its level of the largest category, costs only its cross terms.
+    """
+    total, used = np.zeros(len(matrix)), np.empty(len(matrix), np.uint64)
+    seen = np.full(len(matrix), -1)
+    for i in range(len(out)):
+        heaviest, most, count = np.int64(starts[i]), -1, 0
+        for a in range(starts[i], starts[i + 1]):
+            size = np.int64(loading_starts[columns[a] + 1] - loading_starts[columns[a]])
+            if size > most:
+                heaviest, most = a, size
+        if most < 0:
+            continue
+        for a in range(starts[i], starts[i + 1]):
+            if a != heaviest:
+                for b in range(loading_starts[columns[a]], loading_starts[columns[a] + 1]):
+                    at = np.uint64(loading_columns[b])
+                    if seen[at] != i:
+                        seen[at], total[at], used[count] = i, 0.0, at
+                        count += 1
+                    total[at] += values[a] * loadings[b]
+        column, value = columns[heaviest], values[heaviest]
+        form = value * value * own[column]
+        for k in range(count):
+            row, cross, within = matrix[used[k]], 0.0, 0.0
+            for b in range(
+                np.uint64(loading_starts[column]), np.uint64(loading_starts[column + 1])
+            ):
+                cross += row[np.uint64(loading_columns[b])] * loadings[b]
+            for j in range(count):
+                within += row[used[j]] * total[used[j]]
+            form += total[used[k]] * (2 * value * cross + within)
+        out[i] += form

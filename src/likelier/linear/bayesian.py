@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from likelier.errors import DataError, counted, listing, warn
 from likelier.estimator.parameters import require_choice, require_stopping_rule
 from likelier.estimator.summary import Summary
 from likelier.inputs import ColumnLike, TableLike, TrainingData
+from likelier.linear import group_tables
 from likelier.linear.coefficient_table import coefficient_grid
 from likelier.linear.conclusion import conclude
 from likelier.linear.covariance import Covariance
@@ -30,6 +31,9 @@ from likelier.optimize.curvature import MOST_DENSE
 from likelier.outcomes.outcome import Outcome
 from likelier.outcomes.target import TargetSummary
 from likelier.terms.design import Design
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class BayesianLinearModel(ScoreModel):
@@ -72,6 +76,25 @@ class BayesianLinearModel(ScoreModel):
         self.aic_, self.bic_ = statistics.aic, statistics.bic
         self.df_residual_ = statistics.df_residual
         self.converged_, self.n_iter_, self.history_ = fit.convergence
+        self.edf_ = {smooth.name: smooth.edf for smooth in fit.smooths}
+
+    @property
+    def group_sd_(self) -> "dict[str, pd.Series]":
+        """For each grouping of the random effects: the sd of each effect between its groups."""
+        self._require_fit()
+        return group_tables.sds(self.fit_)
+
+    @property
+    def group_correlation_(self) -> "dict[str, pd.DataFrame]":
+        """For each grouping: the correlations of its effects."""
+        self._require_fit()
+        return group_tables.correlations(self.fit_)
+
+    @property
+    def group_effects_(self) -> "dict[str, pd.DataFrame]":
+        """For each grouping: its levels' effects, each shrunk towards zero by how little is known."""
+        self._require_fit()
+        return group_tables.effects(self.fit_)
 
     def _design(self, block: Block) -> Design:
         return outcome_design(self.terms_, self.fit_.outcome, block)
@@ -174,7 +197,7 @@ class BayesianLinearModel(ScoreModel):
         grid = coefficient_grid(
             fit, spread, np.flatnonzero(fit.outcome.has_terms()).tolist(), level
         )
-        return Summary(self._title(), self._facts(), [grid], notes)
+        return Summary(self._title(), self._facts(), [grid, *group_tables.grids(fit)], notes)
 
     def _robust(self, errors: str, data: TrainingData | None) -> Covariance:
         outcome, mode = self.fit_.outcome, self.fit_.mode

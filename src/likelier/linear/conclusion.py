@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Sparse
 from likelier.data.training import Note, Training
 from likelier.errors import DataWarning, SeparationWarning, listing
-from likelier.linear.covariance import Covariance
+from likelier.linear.components import group_covariances, smooth_statistics
+from likelier.linear.covariance import DenseCovariance, SparseCovariance, covariance_of
 from likelier.linear.driver import Solved
 from likelier.linear.fit import Convergence, Fit, LaplaceApproximation
 from likelier.linear.least_squares import Refined, refined
@@ -16,6 +17,7 @@ from likelier.linear.objective import Objective
 from likelier.linear.priors import is_flat
 from likelier.linear.problem import Problem
 from likelier.linear.scales import WEAK_SCALE
+from likelier.linear.squares import ReducedRows
 from likelier.linear.statistics import Complexity, fit_statistics
 from likelier.linear.unidentified import Unidentified
 from likelier.linear.variational import nearest_normal
@@ -33,22 +35,31 @@ def conclude(solved: Solved, training: Training) -> tuple[Fit, list[Note]]:
         found.point,
     )
     mode, intercepts, deviance = estimate(solved)
-    curvature = skewed = None
+    hessian = curvature = skewed = None
     if not problem.is_matrix_free:
         hessian = posterior_precision(solved, deviance)
         curvature = factorise(hessian)
-        mode = replace(mode, covariance=Covariance.of(curvature, coordinates))
+        mode = replace(mode, covariance=covariance_of(curvature, coordinates))
         if rows.reduced:
             mode, intercepts, deviance = _refined(problem, mode, intercepts, deviance)
-        elif problem.identified.weakly_penalised.any() and problem.null.can_separate:
+        elif (
+            problem.identified.weakly_penalised.any()
+            and problem.null.can_separate
+            and not problem.has_groups
+        ):
             noise = noise_of(problem, deviance)
             mean, nearest = nearest_normal(problem.row_loss, penalty, point, hessian, noise)
-            skewed = LaplaceApproximation(problem.coef(mean), Covariance.of(nearest, coordinates))
-    complexity = Complexity.of(problem, point, curvature)
+            skewed = LaplaceApproximation(problem.coef(mean), covariance_of(nearest, coordinates))
+    complexity = Complexity.of(problem, point, curvature, hessian)
     statistics, remarks = fit_statistics(problem, mode.mean, deviance, complexity)
     estimated = np.zeros(mode.mean.shape, bool)
     estimated[problem.outcome.has_terms()] = rows.terms.mask(problem.identified.columns)
-    estimated[~problem.outcome.has_terms(), 0] = True
+    estimated[~problem.outcome.has_terms()] = (
+        coordinates.coef(np.ones(coordinates.size))[~problem.outcome.has_terms()] != 0
+    )
+    if rows.unmixing is not None:
+        mode, skewed = _unmixed(mode, rows.unmixing), skewed and _unmixed(skewed, rows.unmixing)
+        intercepts = mode.mean[:, 0] - mode.mean @ rows.terms.centre
     terms = rows.terms.ready_for_gaps(training, _gram(problem))
     fit = Fit(
         terms,
@@ -56,13 +67,32 @@ def conclude(solved: Solved, training: Training) -> tuple[Fit, list[Note]]:
         mode,
         intercepts,
         estimated,
-        not penalty.is_flat,
+        not is_flat(problem.options.prior) or bool(problem.identified.weakly_penalised.any()),
         statistics,
         Convergence(found.status is Status.CONVERGED, max(steps, 1), np.array(found.history)),
         skewed,
         _unidentified(problem, statistics.dispersion),
     )
+    if curvature and terms.is_penalised:
+        noise = statistics.dispersion
+        smooths = smooth_statistics(penalty, point, curvature, noise)
+        noise = noise if rows.reduced else complexity.noise(problem, deviance)
+        fit = replace(
+            fit,
+            smooths=smooths,
+            group_covariances=group_covariances(penalty, terms.random, curvature, noise),
+        )
     return fit, [*_notes(solved, fit), *map(Note, remarks)]
+
+
+def _unmixed(normal: LaplaceApproximation, unmixing: Sparse) -> LaplaceApproximation:
+    def linear(coef: Array) -> Array:
+        return (coef.reshape(-1, coef.shape[-1]) @ unmixing.T).reshape(coef.shape)
+
+    covariance = normal.covariance
+    if isinstance(covariance, SparseCovariance):
+        return LaplaceApproximation(linear(normal.mean), covariance.times(unmixing))
+    return LaplaceApproximation(linear(normal.mean), covariance and covariance.mapped(linear))
 
 
 def estimate(solved: Solved) -> tuple[LaplaceApproximation, Array, float]:
@@ -100,18 +130,20 @@ def posterior_precision(solved: Solved, deviance: float) -> Hessian:
 def _refined(
     problem: Problem, mode: LaplaceApproximation, intercepts: Array, deviance: float
 ) -> tuple[LaplaceApproximation, Array, float]:
-    assert mode.covariance
-    root = mode.covariance.root[:, 0] if problem.penalty.is_flat else None
+    exact = problem.penalty.is_flat and isinstance(mode.covariance, DenseCovariance)
+    root = mode.covariance.dense().root[:, 0] if exact and mode.covariance else None
     rough = Refined(mode.mean[0], deviance, intercepts[0])
     better = refined(problem.rows, rough, root, problem.identified.inflation)
     return replace(mode, mean=better.coef[None]), np.array([better.intercept]), better.deviance
 
 
 def _gram(problem: Problem) -> Array | None:
-    if reduced := problem.rows.reduced:
-        numbers = reduced.root[:, : 1 + problem.rows.terms.n_dense]
-        return numbers.T @ numbers
-    return problem.pilot.gram if problem.pilot else None
+    rows, count = problem.rows, 1 + problem.rows.terms.n_dense
+    if rows.is_sparse or rows.unmixing is not None:
+        return None
+    if isinstance(rows.reduced, ReducedRows):
+        return rows.reduced.root[:, :count].T @ rows.reduced.root[:, :count]
+    return rows.gram if rows.reduced else problem.pilot.gram if problem.pilot else None
 
 
 def _unidentified(problem: Problem, dispersion: float) -> Unidentified | None:
@@ -128,7 +160,12 @@ def _unidentified(problem: Problem, dispersion: float) -> Unidentified | None:
     if rows.reduced:
         variance = rows.reduced.total_squares(terms.intercept) / rows.target.weight or 1.0
     dispersion = dispersion if dispersion > 0 else 1.0
-    return Unidentified.of(terms, aliases, WEAK_SCALE**2 * variance / dispersion, dispersion)
+    found = Unidentified.of(terms, aliases, WEAK_SCALE**2 * variance / dispersion, dispersion)
+    return (
+        found
+        if rows.unmixing is None
+        else replace(found, directions=found.directions @ rows.unmixing.T)
+    )
 
 
 def _notes(solved: Solved, fit: Fit) -> list[Note]:
@@ -150,7 +187,7 @@ def _notes(solved: Solved, fit: Fit) -> list[Note]:
         text = f"No estimate for {names}, being exactly {among}."
         notes.append(Note(f"{text} Predictions are as they would be without.", DataWarning))
     if held.any():
-        names = listing(terms.names_of(np.flatnonzero(held)))
+        names = identified.held_names(terms)
         text = (
             f"No finite maximum-likelihood estimate for {names}: {identified.reason}. "
             "A weak normal prior keeps them finite."

@@ -4,13 +4,16 @@
 flat vector that a solver moves: it has only what is estimated, on axes that suit the prior.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy.sparse
 
-from likelier.arrays import Array, Index, Mask, Matrix
+from likelier.arrays import Array, Index, Mask, Matrix, Sparse
+from likelier.optimize.arrowhead import ArrowheadMatrix, Stage
 from likelier.optimize.curvature import Hessian
 from likelier.optimize.newton import Quadratic
 from likelier.outcomes.outcome import output_pairs
@@ -30,6 +33,8 @@ class Coordinates:
     basis: "Matrix | None" = None
     contrasts: Array | None = None
     free: Mask | None = None
+    stages: tuple[Stage, ...] = ()
+    """Where there are many levels: the order in which a Hessian eliminates their coordinates."""
 
     @cached_property
     def grid(self) -> tuple[int, int]:
@@ -44,6 +49,38 @@ class Coordinates:
     def _in_order(self) -> bool:
         whole = len(self.columns) == self.width
         return whole and bool((self.columns == np.arange(self.width)).all())
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        """Turns a point into coefficients, output by output."""
+        count = len(self.columns)
+        each = scipy.sparse.csc_array(
+            (np.ones(count), self.columns, np.arange(count + 1)), (self.width, count)
+        ).tocsr()
+        each = each if self.basis is None else each @ scipy.sparse.csr_array(self.basis)
+        if self.outputs > 1:
+            rows = np.eye(self.outputs) if self.contrasts is None else self.contrasts
+            each = scipy.sparse.kron(scipy.sparse.csr_array(rows), each, "csr")
+        return each if self.free is None else each[:, np.flatnonzero(self.free)]
+
+    @cached_property
+    def _transposed(self) -> Sparse:
+        return self.matrix.T.tocsr()
+
+    def staged(self, levels: Sequence[Index]) -> Self:
+        """Given each design column's level of some categories. An axis that spans levels has none."""
+        stages, left = [], np.arange(self.size)
+        for labels in levels:
+            each, matrix = np.tile(labels, self.outputs)[self._transposed.indices], self._transposed
+            low, high = (end.reduceat(each, matrix.indptr[:-1]) for end in (np.minimum, np.maximum))
+            if ((own := np.where(low == high, low, -1)[left]) >= 0).any():
+                stages.append(Stage.of(own))
+                left = left[stages[-1].rest]
+        if not stages:
+            return self
+        staged = replace(self, stages=tuple(stages))
+        staged.__dict__.update(matrix=self.matrix, _transposed=self._transposed)
+        return staged
 
     def mixed(self, mixing: Array) -> Self:
         """With each output's axes replaced by these combinations of them."""
@@ -76,14 +113,15 @@ class Coordinates:
         return coef
 
     def with_intercepts(self, scores: Array) -> Array:
-        """The point at which every row has these scores. The first axis must be the intercept's."""
-        grid = np.zeros(self.grid)
-        solved = np.ones(len(grid), bool) if self.free is None else self.free[:, 0]
-        if self.contrasts is None:
-            grid[:, 0] = scores
-        else:
-            grid[solved, 0] = np.linalg.solve(self.contrasts[:, solved], scores)
-        return self.flat(grid if self.basis is None else grid / self.basis[0, 0])
+        """The point at which every row has these scores."""
+        grid, intercepts = np.zeros(self.grid), self.of_columns(np.eye(1, self.width))[0]
+        free = np.ones(self.grid, bool) if self.free is None else self.free
+        if self.contrasts is not None:
+            scores = np.linalg.solve(self.contrasts[:, free[:, 0]], scores)
+        # An output's first axis is its intercept's.
+        first = (free & (intercepts != 0)).argmax(axis=1)[-len(scores) :]
+        grid[np.arange(-len(scores), 0), first] = scores / intercepts[first]
+        return self.flat(grid)
 
     def of_columns(self, values: Array) -> Array:
         """Values for the grid's columns, from those for the design's along the last axis."""
@@ -94,8 +132,17 @@ class Coordinates:
         grid = self.of_columns(of_coef)
         return self.flat(grid if self.contrasts is None else self.contrasts.T @ grid)
 
-    def hessian(self, grams: Array) -> Hessian:
+    def hessian(self, grams: Array | Sequence[Sparse]) -> Hessian:
         """From a Gram matrix of the design for each pair of outputs."""
+        if not isinstance(grams, np.ndarray):
+            pairs = dict(zip(zip(*output_pairs(self.outputs)), grams))
+            rows = [
+                [pairs[min(a, b), max(a, b)] for b in range(self.outputs)]
+                for a in range(self.outputs)
+            ]
+            whole = scipy.sparse.block_array(rows, format="csr") if len(grams) > 1 else grams[0]
+            whole = self._transposed @ whole @ self.matrix
+            return ArrowheadMatrix.of(whole, self.stages) if self.stages else whole.toarray()
         if not self._in_order:
             grams = grams[:, self.columns[:, None], self.columns]
         if self.basis is not None:
@@ -112,6 +159,8 @@ class Coordinates:
     def quadratic(self, sums: Quadratic) -> Quadratic:
         """In points, from sums over the design's columns."""
         loss, gradient, grams = sums
+        if isinstance(grams, tuple):
+            grams = [gram.matrix() for gram in grams]
         return Quadratic(
             loss, self.gradient(gradient), None if grams is None else self.hessian(grams)
         )

@@ -1,41 +1,54 @@
 """The covariance of a linear model's coefficients, at dispersion 1, and of its rows' scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self, TypeAlias, final
 
 import numpy as np
+import scipy.linalg
+import scipy.sparse
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index, Sparse
+from likelier.errors import DataError
+from likelier.kernels.sparse_design import add_loaded_quadratic
 from likelier.linear.coordinates import Coordinates
-from likelier.optimize.curvature import Curvature
+from likelier.optimize.arrowhead import InverseFactors, row_quadratics, row_squares
+from likelier.optimize.curvature import MOST_DENSE, Curvature
 from likelier.outcomes.outcome import output_pairs
 from likelier.terms.design import Design
+from likelier.terms.terms import Terms
 
 _SCORES_AT_ONCE = 2**18
 """Up to this many, scoring every direction of the root costs less than a call's overhead."""
 
 
+@final
 @dataclass(frozen=True, eq=False)
-class Covariance:
+class DenseCovariance:
     root: Array
     """directions × outputs × design columns. Independent standard normals weight the directions."""
 
-    @classmethod
-    def of(cls, curvature: Curvature, coordinates: Coordinates) -> Self:
-        return cls(coordinates.coef(curvature.root))
+    def dense(self) -> Self:
+        return self
 
     def mapped(self, linear: Callable[[Array], Array]) -> Self:
         """Of a linear function of the coefficients, which acts along the last axis."""
         return type(self)(linear(self.root))
 
-    def variances(self) -> Array:
-        """outputs × columns"""
-        return np.einsum("rmk,rmk->mk", self.root, self.root)
+    def with_averages(self, terms: Terms) -> Self:
+        return self.mapped(terms.with_averages)
 
-    def widened(self, directions: Array) -> Self:
-        return type(self)(np.concatenate([self.root, directions]))
+    def widened(self, directions: Sparse, root: Array) -> Self:
+        """With each output also uncertain along `root` @ `directions`."""
+        outputs, added = self.root.shape[1], root @ directions
+        each = np.eye(outputs)[:, None, :, None] * added[:, None]
+        return type(self)(np.concatenate([self.root, each.reshape(-1, *self.root.shape[1:])]))
+
+    def reported_variances(self, terms: Terms, columns: Index) -> Array:
+        """outputs × `columns`, with the intercept at zero."""
+        root = terms.reported(self.root, columns)
+        return np.einsum("rmk,rmk->mk", root, root)
 
     def matrix(self, linear: Callable[[Array], Array] = np.asarray) -> Array:
         """Of the coefficients, flattened, or of a linear function of them."""
@@ -64,6 +77,140 @@ class Covariance:
             return np.einsum("ri,ri->i", spread, spread)[:, None, None]
         spread = np.ascontiguousarray(spread.T).reshape(len(design), rank, outputs)
         return spread.transpose(0, 2, 1) @ spread
+
+
+class _OneScore(NamedTuple):
+    """What one score's variance needs, for the design's leading columns and for its sparse ones."""
+
+    leading: Array
+    """The root, for the leading columns."""
+    cross: Array
+    local: Sparse
+    loading: Sparse
+    own: Array
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class SparseCovariance:
+    """For many levels, each of which has an error of its own and shares a few with other terms."""
+
+    factors: InverseFactors
+    """Their rows are the design's columns, output by output."""
+    outputs: int
+
+    @property
+    def width(self) -> int:
+        return self.factors.local.shape[0] // self.outputs
+
+    def dense(self) -> DenseCovariance:
+        if self.factors.local.shape[0] > 2 * MOST_DENSE:
+            raise DataError(
+                f"This needs the whole covariance, which is formed only up to {2 * MOST_DENSE:,} "
+                "coefficients. Standard errors, predict_dist and posterior_.sample need none."
+            )
+        return DenseCovariance(self.factors.dense_root().reshape(-1, self.outputs, self.width))
+
+    def _each(self, matrix: Sparse) -> Sparse:
+        return (
+            scipy.sparse.block_diag([matrix] * self.outputs, "csr") if self.outputs > 1 else matrix
+        )
+
+    def times(self, matrix: Sparse) -> Self:
+        """Of `matrix` @ each output's coefficients."""
+        return replace(self, factors=self.factors.mapped(self._each(matrix)))
+
+    def with_averages(self, terms: Terms) -> Self:
+        # The average of many levels' own errors is as good as unrelated to any row's other terms.
+        averaged, unknown = (
+            self.times(terms.averages()),
+            np.tile(~terms.mask(terms.named_columns), self.outputs),
+        )
+        fresh = scipy.sparse.diags_array(np.sqrt(row_squares(averaged.factors.local)), format="csc")
+        local = scipy.sparse.hstack(
+            [self.factors.local, fresh[:, np.flatnonzero(unknown)].tocsr()], "csr"
+        )
+        return replace(self, factors=averaged.factors._replace(local=local))
+
+    def widened(self, directions: Sparse, root: Array) -> Self:
+        local, loading, own = self.factors
+        loading = scipy.sparse.hstack([loading, self._each(directions.T.tocsr())], "csr")
+        root = scipy.linalg.block_diag(own, *[root] * self.outputs)
+        return replace(self, factors=InverseFactors(local, loading, root))
+
+    @cached_property
+    def _core(self) -> Array:
+        return self.factors.root.T @ self.factors.root
+
+    def _output(self, at: int) -> InverseFactors:
+        return (
+            self.factors.rows(slice(at * self.width, (at + 1) * self.width))
+            if self.outputs > 1
+            else self.factors
+        )
+
+    def reported_variances(self, terms: Terms, columns: Index) -> Array:
+        variances, origin = (
+            np.empty((self.outputs, len(columns))),
+            -terms.centre[: 1 + terms.n_dense],
+        )
+        origin[0] = 1
+        for at, found in enumerate(variances):
+            local, loading, root = self._output(at)
+            found[:] = row_squares(local[columns]) + row_quadratics(loading[columns], self._core)
+            found[0] = np.square(root @ (origin @ loading[: len(origin)])).sum()
+        return variances
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        local, loading, root = self.factors
+        shared = loading @ (root.T @ rng.standard_normal((len(root), count)))
+        return (shared + local @ rng.standard_normal((local.shape[1], count))).T.reshape(
+            count, self.outputs, -1
+        )
+
+    @cached_property
+    def _scores(self) -> dict[tuple[int, int, int], _OneScore]:
+        return {}
+
+    def _score(self, first: int, second: int, split: int) -> _OneScore:
+        """Of one output's score, or of the sum of two."""
+        if (key := (first, second, split)) not in self._scores:
+            local, loading, root = self._output(first)
+            if first != second:
+                local, loading = (
+                    local + self._output(second).local,
+                    loading + self._output(second).loading,
+                )
+            leading, rest = loading[:split].toarray(), loading[split:]
+            own = row_quadratics(rest, self._core)
+            self._scores[key] = _OneScore(
+                root @ leading.T, rest @ (self._core @ leading.T), local[split:], rest, own
+            )
+        return self._scores[key]
+
+    def of_scores(self, design: Design) -> Array:
+        (first, second), Z, S = output_pairs(self.outputs), design.leading(), design.sparse
+        assert S is not None
+        forms = np.empty((len(first), len(design)))
+        for form, pair in zip(forms, zip(first.tolist(), second.tolist())):
+            leading, cross, local, F, own = self._score(*pair, Z.shape[1])
+            np.einsum("ij,ij->i", Z @ (leading.T @ leading) + 2 * (S @ cross), Z, out=form)
+            form += row_squares(S @ local)
+            add_loaded_quadratic(
+                S.indptr, S.indices, S.data, F.indptr, F.indices, F.data, own, self._core, form
+            )
+        own, apart = forms[first == second], first != second
+        forms[apart] = (forms[apart] - own[first[apart]] - own[second[apart]]) / 2
+        return pair_matrices(forms, self.outputs)
+
+
+Covariance: TypeAlias = DenseCovariance | SparseCovariance
+
+
+def covariance_of(curvature: Curvature, coordinates: Coordinates) -> Covariance:
+    if curvature.factors is None:
+        return DenseCovariance(coordinates.coef(curvature.root))
+    return SparseCovariance(curvature.factors.mapped(coordinates.matrix), coordinates.outputs)
 
 
 def pair_matrices(pairs: Array, outputs: int) -> Array:

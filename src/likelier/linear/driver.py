@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.linear.evidence import Evidence, likeliest_variances
 from likelier.linear.mode import Mode, find_mode
 from likelier.linear.problem import FitOptions, Problem, in_noise_units, prepare
 from likelier.linear.rank import GRAM_INFLATION
 from likelier.linear.training_design import TrainingDesign
+from likelier.linear.tuning import with_variances
 from likelier.linear.warm_start import Start
 from likelier.optimize.newton import Solution, Status
 from likelier.optimize.triangles import cholesky
@@ -35,13 +35,19 @@ class Solved(NamedTuple):
 def solve(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> Solved:
     (problem, start), steps = prepare(rows, outcome, options), 0
     for turns_left in range(options.max_iter, -1, -1):
+        if problem.penalty.blocks and not problem.tuned:
+            problem, point = with_variances(problem, start.point)
+            start = Start(point)
         mode = find_mode(problem, start)
         steps += len(mode.found.history) - 1
         revised, point = tune(problem, mode)
         if point is None:
-            return Solved(revised, mode.found, steps)
+            found = (
+                mode.found if revised.settled else mode.found._replace(status=Status.OUT_OF_PASSES)
+            )
+            return Solved(revised, found, steps)
         if turns_left:
-            problem, start = revised, Start(point)
+            problem, start = replace(revised, tuned=False, settled=True), Start(point)
     return Solved(problem, mode.found._replace(status=Status.OUT_OF_PASSES), steps)
 
 
@@ -49,7 +55,7 @@ def tune(problem: Problem, mode: Mode) -> Revision:
     """Make the first change that this mode calls for."""
     if mode.separated is not None:
         return _hold_separated(problem, mode)
-    for revise in _choose_variances, _rescale_lasso, _precondition, _refit_shape, _refit_noise:
+    for revise in _rescale_lasso, _precondition, _refit_shape, _refit_noise:
         problem, point = revise(problem, mode.found)
         if point is not None:
             break
@@ -58,23 +64,11 @@ def tune(problem: Problem, mode: Mode) -> Revision:
 
 def _hold_separated(problem: Problem, mode: Mode) -> Revision:
     assert mode.separated is not None
-    held = problem.holding(mode.separated, mode.reason)
+    held = problem.holding(*mode.separated)
     # Axes that were mixed to suit the rows alone may not suit the prior.
     if problem.premultiplied and (root := held.hessian_root(held.null_point())) is not None:
         held = held.preconditioned(root)
     return held, held.null_point()
-
-
-def _choose_variances(problem: Problem, found: Solution) -> Revision:
-    if not problem.penalty.blocks:
-        return problem, None
-    expansion = problem.loss(found.point, Information.EXPECTED)
-    rows, known = problem.rows.target.repeats, problem.options.dispersion
-    if better := likeliest_variances(
-        Evidence(expansion, found.point, problem.penalty, known, rows)
-    ):
-        return replace(problem, penalty=better.penalty), better.mode
-    return problem, None
 
 
 def _rescale_lasso(problem: Problem, found: Solution) -> Revision:
@@ -94,7 +88,12 @@ def _precondition(problem: Problem, found: Solution) -> Revision:
     """Mix the axes if the rows that matter at the mode make the terms nearly collinear."""
     hessian, penalty = found.last.hessian, problem.penalty
     fixed = not (penalty.lasso.any() or penalty.blocks) and problem.coordinates.free is None
-    if hessian is None or problem.premultiplied or problem.rows.reduced or not fixed:
+    if (
+        not isinstance(hessian, np.ndarray)
+        or problem.premultiplied
+        or problem.rows.reduced
+        or not fixed
+    ):
         return problem, None
     factor = cholesky(hessian)
     if factor is not None and all(factor.diagonal() ** 2 * GRAM_INFLATION > hessian.diagonal()):

@@ -13,9 +13,10 @@ from itertools import accumulate
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.linear.aliasing import pinned
 from likelier.linear.penalty import Penalty
 from likelier.linear.variance_blocks import BlockMoments
-from likelier.optimize.curvature import Curvature, factorise, plus
+from likelier.optimize.curvature import Curvature, Hessian, factorise
 from likelier.optimize.newton import Quadratic
 
 _SETTLED = 1e-10
@@ -23,6 +24,7 @@ _SETTLED = 1e-10
 _ROUNDING = 1e-12
 """Of the log evidence, relative to its size."""
 _MOST_STEPS = 100
+_ROUGHLY = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,30 +37,69 @@ class Evidence:
     dispersion: float | None
     """`None` if it is integrated out."""
     rows: float
+    logdet_slope: Array | None = None
+    """If only the tuned coordinates are integrated out: the gradient, in the coefficients, of half
+    the log-determinant of their Hessian."""
+
+    def with_slope(self, logdet_slope: Array) -> "Evidence":
+        sloped = replace(self, logdet_slope=logdet_slope)
+        sloped.__dict__.update(hessian=self.hessian, integrated=self.integrated)
+        return sloped
+
+    @cached_property
+    def hessian(self) -> Hessian:
+        assert self.expansion.hessian is not None
+        return self.penalty.added_to(self.expansion.hessian)
 
     @cached_property
     def curvature(self) -> Curvature:
-        assert self.expansion.hessian is not None
-        return factorise(plus(self.expansion.hessian, self.penalty.precision))
+        return factorise(self.hessian)
+
+    @cached_property
+    def integrated(self) -> Curvature:
+        """Of the coordinates that are integrated out."""
+        if self.logdet_slope is None:
+            return self.curvature
+        return factorise(pinned(self.hessian, ~self.penalty.tuned))
+
+    @cached_property
+    def _response(self) -> Array:
+        """How fast the log-determinant falls as the integrated coordinates are pushed."""
+        assert self.logdet_slope is not None
+        return self.integrated.solve(self.logdet_slope) * self.penalty.tuned
+
+    @cached_property
+    def tilt(self) -> Array | None:
+        """The log-determinant's slope in the other coordinates, as the integrated ones follow."""
+        if self.logdet_slope is None:
+            return None
+        noise = self.dispersion or self._misfit_at(self.about) / self._df
+        return noise * (self.logdet_slope - self.hessian @ self._response) * ~self.penalty.tuned
 
     @cached_property
     def mode(self) -> Array:
         slope = self.expansion.gradient + self.penalty.gradient(self.about)
-        return self.about - self.curvature.solve(slope)
+        return self.about - self.curvature.solve(slope if self.tilt is None else slope + self.tilt)
 
     @cached_property
     def _df(self) -> float:
-        return max(self.rows - (~self.penalty.proper).sum(), 1.0)
+        flat = (~self.penalty.proper).sum() if self.logdet_slope is None else 0
+        return max(self.rows - flat, 1.0)
+
+    def _misfit_at(self, point: Array) -> float:
+        """The deviance plus twice the penalty."""
+        (loss, gradient, hessian), step = self.expansion, point - self.about
+        assert hessian is not None
+        deviance = 2 * loss + step @ (2 * gradient + hessian @ step)
+        misfit = deviance + point @ self.penalty.gradient(point)
+        return float(misfit if self.dispersion else max(misfit, 1e-15 * loss, 1e-300))
 
     @cached_property
     def _misfit(self) -> float:
-        """The deviance plus twice the penalty."""
-        (loss, gradient, hessian), step = self.expansion, self.mode - self.about
-        deviance = max(2 * loss + step @ (2 * gradient + hessian @ step), 1e-15 * loss)
-        return max(deviance + self.mode @ self.penalty.gradient(self.mode), 1e-300)
+        return self._misfit_at(self.mode)
 
     @cached_property
-    def _noise(self) -> float:
+    def noise(self) -> float:
         return self.dispersion or self._misfit / self._df
 
     @cached_property
@@ -66,13 +107,18 @@ class Evidence:
         """Minus the log evidence, less a constant."""
         known = self.dispersion
         fit = self._misfit / known if known else self._df * math.log(self._misfit)
-        return (fit + self.curvature.log_determinant - self.penalty.log_determinant) / 2
+        cost = (fit + self.integrated.log_determinant - self.penalty.log_determinant) / 2
+        return (
+            cost
+            if self.logdet_slope is None
+            else cost + self.logdet_slope @ (self.mode - self.about)
+        )
 
     @cached_property
     def _moments(self) -> list[BlockMoments]:
-        scaled = self.mode / math.sqrt(self._noise)
+        scaled = self.mode / math.sqrt(self.noise)
         return [
-            BlockMoments(scaled[block.indices], self.curvature.inverse_blocks(block.indices))
+            BlockMoments(scaled[block.indices], self.integrated.inverse_blocks(block.indices))
             for block in self.penalty.blocks
         ]
 
@@ -96,18 +142,20 @@ class Evidence:
             pushes[span, block.indices] = parts.pushes
             if parts.diagonals is not None:
                 diagonals[span, block.indices[:, 0]] = parts.diagonals
+        if self.logdet_slope is not None:
+            gradient -= pushes @ self._response * math.sqrt(self.noise)
         # This is the average information, which also stands in for the expected one.
         average = pushes @ self.penalty.solve(pushes.T) - pushes @ self.curvature.solve(pushes.T)
         expected = average
-        if (inverse := self.curvature.inverse) is not None:
-            shrinkage = plus(-inverse, self.penalty.solve(np.ones((size, 1)))[:, 0])
+        if diagonals.any() and (inverse := self.integrated.inverse) is not None:
+            shrinkage = np.diag(self.penalty.solve(np.ones((size, 1)))[:, 0]) - inverse
             exact = diagonals.any(axis=1)
             expected = np.where(
                 exact & exact[:, None], diagonals @ shrinkage**2 @ diagonals.T, average
             )
         hessian += average - expected / 2
         if self.dispersion is None:
-            along = pushes @ self.mode / math.sqrt(self._noise)
+            along = pushes @ self.mode / math.sqrt(self.noise)
             hessian -= np.outer(along, along) / (2 * self._df)
         unit = np.sqrt(np.abs(hessian.diagonal()) + np.abs(gradient) + 1e-300)
         spread, axes = np.linalg.eigh(hessian / np.outer(unit, unit))
@@ -115,18 +163,20 @@ class Evidence:
         return step, -float(step @ gradient)
 
 
-def likeliest_variances(start: Evidence) -> Evidence | None:
-    """`None` if the start's variances are already the likeliest."""
-    here = start
+def likeliest_variances(start: Evidence, *, thorough: bool) -> Evidence:
+    """Unless `thorough`, it stops once most of the rise has been had, as the expansion will change."""
+    here, enough = start, _SETTLED
     for _ in range(_MOST_STEPS):
         step, decrement = here.newton_step()
-        if decrement < _SETTLED:
+        if decrement < enough:
             break
+        enough = enough if thorough else max(enough, _ROUGHLY * min(decrement, 10))
         # A step that promises less than the evidence's rounding cannot be checked.
         slack = _ROUNDING * abs(here.cost)
         trials = (here.moved(length * step) for length in 0.3 ** np.arange(8))
-        if (trial := next((t for t in trials if t.cost < here.cost + slack), here)) is here:
+        trial = next((each for each in trials if each.cost < here.cost + slack), here)
+        gained, here = here.cost - trial.cost, trial
+        # So near the top that the step was as good as exact, a further one would only confirm it.
+        if gained < min(slack, decrement / 10) or (not thorough and decrement < 0.1):
             break
-        if (gained := here.cost - (here := trial).cost) < slack and gained < decrement / 10:
-            return None if start.cost - here.cost < 2 * slack else here
-    return None if here is start else here
+    return here

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.linear.covariance import Covariance
+from likelier.linear.covariance import Covariance, covariance_of
 from likelier.linear.objective import RowLoss
-from likelier.optimize.curvature import DenseCurvature
+from likelier.optimize.curvature import factorise, is_positive_definite
 from likelier.optimize.newton import Quadratic
-from likelier.optimize.triangles import cholesky
 from likelier.outcomes.outcome import Information, output_pairs
 from likelier.terms.design import Design
 
@@ -26,10 +25,10 @@ class Firth:
     def __call__(self, point: Array, information: Information) -> Quadratic:
         loss, gradient, hessian = self.loss(point, Information.EXPECTED)
         assert hessian is not None
-        if not np.isfinite(loss) or (factor := cholesky(hessian)) is None:
+        if not np.isfinite(loss) or not is_positive_definite(hessian):
             return Quadratic(np.inf, gradient, hessian)
-        curvature = DenseCurvature(factor)
-        covariance = Covariance.of(curvature, self.loss.coordinates)
+        curvature = factorise(hessian)
+        covariance = covariance_of(curvature, self.loss.coordinates)
         slope = logdet_gradient(
             self.loss, point, covariance, Information.EXPECTED, self.scores_have_units
         )

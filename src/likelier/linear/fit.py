@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from likelier.arrays import Array, Mask
+from likelier.arrays import Array, Index, Mask
+from likelier.linear.components import SmoothStatistics
 from likelier.linear.covariance import Covariance
 from likelier.linear.unidentified import Unidentified
 from likelier.outcomes.outcome import Outcome
@@ -27,7 +28,7 @@ class LaplaceApproximation:
         mean, covariance = self.mean, self.covariance
         if unidentified:
             mean, covariance = unidentified.settle(mean, covariance)
-        covariance = covariance and covariance.mapped(terms.with_averages)
+        covariance = covariance and covariance.with_averages(terms)
         return replace(self, mean=terms.with_averages(mean), covariance=covariance)
 
 
@@ -82,6 +83,9 @@ class Fit:
     skewed: LaplaceApproximation | None = None
     """Where separation skews the posterior, the normal that is nearest to it."""
     unidentified: Unidentified | None = None
+    smooths: tuple[SmoothStatistics, ...] = ()
+    group_covariances: tuple[Array, ...] = ()
+    """Of the effects of each of the terms' `random`."""
 
     @property
     def posterior(self) -> LaplaceApproximation:
@@ -97,18 +101,21 @@ class Fit:
     def predictive(self) -> LaplaceApproximation:
         return self.posterior.for_new_rows(self.terms, self.unidentified)
 
-    def coefficients(self) -> Array:
-        """outputs × (intercept, and then the terms in the user's order)"""
-        shown = self.terms.reported(self.mode.mean)
+    def coefficients(self, columns: Index | None = None) -> Array:
+        """outputs × (intercept, and then the terms in the user's order), or another predictor's."""
+        shown = self.terms.reported(self.mode.mean, columns)
         shown[:, 0] = self.intercepts
         return shown
 
-    def standard_errors(self, robust: Covariance | None = None) -> Array:
+    def standard_errors(
+        self, robust: Covariance | None = None, columns: Index | None = None
+    ) -> Array:
         """Shaped as `coefficients` is, with NaN for one that was not estimated."""
         terms, covariance = self.terms, robust or self.mode.covariance
+        columns = terms.columns if columns is None else columns
         if covariance is None:
-            return np.full((len(self.mode.mean), len(terms.columns)), np.nan)
+            return np.full((len(self.mode.mean), len(columns)), np.nan)
         dispersion = 1.0 if robust else self.statistics.dispersion
-        errors = np.sqrt(covariance.mapped(terms.reported).variances() * dispersion)
-        errors[:, 1:][~self.estimated[:, terms.columns[1:]]] = np.nan
+        errors = np.sqrt(covariance.reported_variances(terms, columns) * dispersion)
+        errors[:, 1:][~self.estimated[:, columns[1:]]] = np.nan
         return errors

@@ -15,29 +15,29 @@ from likelier.data.training import Training
 from likelier.errors import DataError, listing
 from likelier.linear.least_squares import reduce_rows
 from likelier.linear.scales import Extremes
-from likelier.linear.squares import ReducedRows
+from likelier.linear.squares import Reduced, ReducedRows
 from likelier.linear.training_design import TrainingDesign
 from likelier.optimize.curvature import MOST_DENSE
 from likelier.optimize.triangles import Triangle
 from likelier.outcomes.outcome import Outcome
 from likelier.terms.bases import Spline
 from likelier.terms.coding import Key, Piece
-from likelier.terms.formula import Variable
 from likelier.terms.terms import Terms
+from likelier.terms.variable import Variable
 
 
 @dataclass(frozen=True, eq=False)
 class Batches:
     """What `partial_fit` keeps of the rows so far."""
 
-    reduced: ReducedRows
+    reduced: Reduced
     weight_scale: float
     """What their weights were multiplied by, to reach their effective size."""
     squared_weight: float
     """The sum of the squares of their weights as given."""
 
     @classmethod
-    def of(cls, reduced: ReducedRows, training: Training) -> Self:
+    def of(cls, reduced: Reduced, training: Training) -> Self:
         return cls(reduced, training.weight_scale, training.squared_weight)
 
     def joined(
@@ -51,14 +51,12 @@ class Batches:
         terms = extended(replace(earlier, spread=earlier.spread.times(factor)), training)
         require_mergeable(terms)
         rows, before = TrainingDesign.of(training, terms, outcome), self.reduced
-        column, root = (
-            _column_finder(before.root, earlier),
-            np.zeros((len(before.root), terms.width + 1)),
-        )
+        old = before.root
+        column, root = _column_finder(old, earlier), np.zeros((len(old), terms.width + 1))
         root[:, terms.columns] = np.transpose([column(key) for key in [(), *terms.keys]])
         moved = earlier.centre[1 : 1 + terms.n_dense] - terms.centre[1 : 1 + terms.n_dense]
         root[:, 1 : 1 + terms.n_dense] += np.outer(root[:, 0], moved)
-        root[:, -1] = before.root[:, -1]
+        root[:, -1] = old[:, -1]
         latest = reduce_rows(rows, precise=True, shift=before.shift)[0]
         root = Triangle.of(np.vstack([root * np.sqrt(factor), latest.root])).upper
         merged, extremes = (
@@ -86,6 +84,12 @@ def extended(earlier: Terms, training: Training) -> Terms:
 
 
 def require_mergeable(terms: Terms) -> None:
+    formula = terms.formula
+    if formula and (terms.is_penalised or any(v.is_derived for v in formula.variables)):
+        raise DataError(
+            "Smooths, random effects and derived categories, such as weekdays, need all the rows "
+            "at once. Use fit."
+        )
     if terms.missing_shares.any():
         names = [name for name, share in zip(terms.schema.numeric, terms.missing_shares) if share]
         raise DataError(
@@ -142,9 +146,8 @@ def _with_imputer(terms: Terms, root: Array) -> Terms:
     column, blocks = _column_finder(root, terms), []
     for grouping in terms.groupings:
         blocks.append(block := np.zeros((grouping.width, len(root))))
-        block[Piece((), tuple(grouping.coded), 0, None).columns] = list(
-            map(column, grouping.keys())
-        )
+        piece = Piece(grouping.parts, 0, None)
+        block[piece.columns] = list(map(column, piece.keys()))
     D, leading, centre = np.vstack(blocks), root[:, : count + 1], terms.centre[1 : count + 1]
     sums, moments = D @ leading, Moments.from_gram(leading.T @ leading, centre)
     totals = sums[:, 1:] + np.outer(sums[:, 0], centre)

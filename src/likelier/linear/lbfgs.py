@@ -34,7 +34,7 @@ class _Scaling:
         sums, squares = map(coordinates.of_columns, loss.designs.reduce(summarize))
         self._means = sums / sums[0] if coordinates.columns[0] == 0 else np.zeros(len(sums))
         self._means[0] = 0
-        spread = np.maximum(squares - self._means * sums, 1e-10 * squares)
+        spread = np.maximum(squares - self._means * sums, 1e-10 * np.abs(squares))
         self.curvature = np.maximum(spread + coordinates.as_grid(penalty.diagonal), least)
         self._inverse = 1 / np.where(self.curvature > 0, self.curvature, np.inf)
 

@@ -10,10 +10,10 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.kernels.compensated import add_residual_products
 from likelier.linear import rank
-from likelier.linear.squares import ReducedRows
+from likelier.linear.squares import GramRows, ReducedRows
 from likelier.linear.training_design import TrainingDesign
-from likelier.optimize.triangles import cholesky
-from likelier.terms.design import Design
+from likelier.optimize.triangles import any_root
+from likelier.terms.design import Design, SparseGram
 
 # Cells up to which QR factors, and a pass in double length, cost little beside a call's overhead.
 _CHEAP_QR, _CHEAP_REFINEMENT = 2**20, 2**15
@@ -32,13 +32,12 @@ def reduce_rows(
 ) -> tuple[ReducedRows, rank.RankInfo | None]:
     """`precise` asks for a root that can tell nearly collinear terms from collinear ones."""
     terms, target, columns = rows.terms, rows.target, rows.candidates
-    if shift is None:
-        shift = (target.total - target.offset) / target.weight if terms.intercept else 0.0
+    shift = _mean_response(rows) if shift is None else shift
     shifted, chosen = partial(response, shift=shift), np.append(columns, terms.width)
     whole = rows.designs.reduce(lambda d: d.gram_with(shifted(d), d.fit_weight))
     gram, info = whole[chosen[:, None], chosen], None
     if not precise:
-        root = _any_root(gram)
+        root = any_root(gram)
     else:
         if not rows.has_too_few_rows:
             measure = partial(rank.residual_norms, rows.designs, columns)
@@ -55,13 +54,23 @@ def reduce_rows(
     return ReducedRows(placed, shift, target, extremes), info
 
 
-def _any_root(gram: Array) -> Array:
-    if (factor := cholesky(gram)) is not None:
-        return factor
-    norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-    spread, axes = np.linalg.eigh(gram / np.outer(norms, norms))
-    seen = spread > 1e-15 * len(gram)
-    return (axes[:, seen] * np.sqrt(spread[seen])).T * norms
+def reduce_to_gram(rows: TrainingDesign) -> GramRows:
+    shift = _mean_response(rows)
+
+    def summarize(design: Design) -> tuple[Array | SparseGram, Array]:
+        weighted = design.weighted(y := response(design, shift))
+        return rows.gram_of(design), np.append(design.project(weighted), weighted @ y)
+
+    gram, products = rows.designs.reduce(summarize)
+    gram = gram if isinstance(gram, np.ndarray) else gram.matrix()
+    return GramRows(
+        gram, products, shift, rows.target, rows.extremes if rows.has_too_few_rows else None
+    )
+
+
+def _mean_response(rows: TrainingDesign) -> float:
+    target = rows.target
+    return (target.total - target.offset) / target.weight if rows.terms.intercept else 0.0
 
 
 class Refined(NamedTuple):

@@ -4,28 +4,36 @@ import math
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from likelier.arrays import Array, Mask
 from likelier.errors import DataError
+from likelier.linear.identification import SEPARATION, Identification
 from likelier.linear.lbfgs import lbfgs
 from likelier.linear.priors import is_flat
 from likelier.linear.problem import Problem
-from likelier.linear.separation import moves_a_row_far, rules_out_separation, separated_terms
+from likelier.linear.separation import (
+    moves_a_row_far,
+    receding_terms,
+    rules_out_separation,
+    separated_terms,
+)
 from likelier.linear.warm_start import Start
 from likelier.optimize.newton import Solution, Status, newton, settled
 
-SEPARATION = "the likelihood keeps rising as they grow (separation)"
 UNDECIDED = "the data may be separated, which a fit this wide cannot settle"
 _NEARLY_FLAT = 1e-5
 """The decrement, in one row's losses, below which a step that is still long suggests separation."""
 
 
+class Separation(NamedTuple):
+    identified: Identification
+    involved: Mask
+    """The design columns whose estimates are not finite."""
+    reason: str
+
+
 class Mode(NamedTuple):
     found: Solution
-    separated: Mask | None = None
-    """The design columns whose estimates are not finite, if there are any."""
-    reason: str = SEPARATION
+    separated: Separation | None = None
 
 
 def find_mode(problem: Problem, start: Start) -> Mode:
@@ -44,13 +52,13 @@ def find_mode(problem: Problem, start: Start) -> Mode:
             hessian_cost=30,
         )
         return Mode(found)
-    separated: list[Mask] = []
+    separated: list[Separation] = []
 
     def unless_separated(
         point: Array, step: Array, decrement: float, enough: float
     ) -> Status | None:
         verdict = _verdict(problem, point, step, decrement, enough)
-        if isinstance(verdict, np.ndarray):
+        if isinstance(verdict, Separation):
             separated.append(verdict)
             return Status.SEPARATED
         return verdict
@@ -78,29 +86,42 @@ def _tolerance(problem: Problem, loss: float) -> float:
         return tol * reduced.total_squares(False) + 1e-300
     floor = null.least_deviance * null.typical_loss * problem.rows.target.weight
     # On a small table a further step costs next to nothing. L-BFGS only estimates its decrement.
-    margin = 100 if problem.pilot is None else 1 if problem.pilot.hessian_cost else 0.01
+    margin = (
+        100
+        if problem.pilot is None
+        else 1
+        if problem.pilot.hessian_cost or problem.penalty.blocks or problem.rows.is_sparse
+        else 0.01
+    )
     return margin * tol * (2 * abs(loss) + floor)
 
 
 def _verdict(
     problem: Problem, point: Array, step: Array, decrement: float, tolerance: float
-) -> Status | Mask | None:
+) -> Status | Separation | None:
     """A small decrement proves a finite optimum only if the step also moves no row's score far."""
     rows, typical, coordinates = problem.rows, problem.null.typical_loss, problem.coordinates
     if problem.options.dispersion:
         typical = min(typical, 1) * rows.target.weight / rows.target.rows
     if decrement > max(_NEARLY_FLAT * typical, 100 * tolerance):
         return None
-    if not moves_a_row_far(rows, problem.outcome, coordinates.coef(step)):
+    if not moves_a_row_far(rows, problem.outcome, moved := coordinates.coef(step)):
         return settled(point, step, decrement, tolerance)
-    columns, held = coordinates.columns, problem.identified.weakly_penalised
-    involved = separated_terms(
-        rows, problem.outcome, coordinates.coef(point), decrement, columns[~held[columns]]
-    )
+    identified = problem.identified.with_baselines(rows, problem.outcome)[0]
+    free = identified.columns[~identified.weakly_penalised[identified.columns]]
+    if rows.is_sparse:
+        involved = receding_terms(
+            rows, problem.outcome, moved, identified.baselines
+        ) & rows.terms.mask(free)
+    else:
+        coef = coordinates.coef(point)
+        involved = separated_terms(
+            rows, problem.outcome, coef, decrement, free, identified.baselines
+        )
     if not involved[1:].any():
         return settled(point, step, decrement, 1e-10 * tolerance)
     rows.require_resolvable(involved)
-    return involved
+    return Separation(identified, involved, SEPARATION)
 
 
 def _without_hessian(problem: Problem, point: Array) -> Mode:
@@ -119,4 +140,9 @@ def _without_hessian(problem: Problem, point: Array) -> Mode:
         problem.rows, problem.outcome, coef, left
     ):
         return Mode(found)
-    return Mode(found, problem.rows.terms.mask(problem.coordinates.columns), UNDECIDED)
+    return Mode(
+        found,
+        Separation(
+            problem.identified, problem.rows.terms.mask(problem.coordinates.columns), UNDECIDED
+        ),
+    )

@@ -11,9 +11,8 @@ from likelier.data.pieces import piecewise
 from likelier.engine.source import Source
 from likelier.linear.coordinates import Coordinates
 from likelier.linear.penalty import Penalty
-from likelier.optimize.curvature import plus
+from likelier.optimize.curvature import is_positive_definite, plus
 from likelier.optimize.newton import Quadratic
-from likelier.optimize.triangles import cholesky
 from likelier.outcomes.outcome import Derivatives, Information, Likelihood, output_pairs
 from likelier.terms.design import Design
 
@@ -60,15 +59,23 @@ class RowLoss:
 
         def summarize(design: Design) -> Quadratic:
             eta = design.offset_scores(coef)
-            return add_up(design, self.likelihood.derivatives(design.target, eta, information))
+            return self.add_up(design, self.likelihood.derivatives(design.target, eta, information))
 
         with np.errstate(all="ignore"):
-            sums = self.designs.reduce(partial(piecewise, summarize, width))
+            sums = self.designs.reduce(
+                summarize if self.coordinates.stages else partial(piecewise, summarize, width)
+            )
             loss, gradient, hessian = found = self.coordinates.quadratic(sums)
         if self.scale == 1:
             return found
         scaled = None if hessian is None else self.scale * hessian
         return Quadratic(self.scale * loss, self.scale * gradient, scaled)
+
+    def add_up(self, design: Design, rows: Derivatives) -> Quadratic:
+        if not (self.coordinates.stages and rows.second.size):
+            return add_up(design, rows)
+        sums = add_up(design, Derivatives(rows.loss, rows.first))
+        return sums._replace(hessian=design.sparse_grams(design.weighted(rows.second)))
 
     def premultiplied(self) -> Self:
         """The same loss, from rows that are already on the point's axes.
@@ -79,7 +86,7 @@ class RowLoss:
 
         def mix(design: Design) -> Design:
             dense = coordinates.of_columns(design.matrix())
-            return replace(design, dense=dense, sparse=None, centre=np.zeros(count))
+            return replace(design, dense=dense, sparse=None, centre=np.zeros(count), runs=0)
 
         plain = replace(coordinates, width=count + 1, columns=np.arange(1, count + 1), basis=None)
         return replace(self, designs=self.designs.derive(mix).cached(), coordinates=plain)
@@ -106,7 +113,7 @@ class Objective:
         if found.hessian is None or self.loss.canonical or not np.isfinite(found.loss):
             return found
         # Far from the optimum the observed curvature may be negative, but the expected never is.
-        convex = cholesky(found.hessian) is not None
+        convex = is_positive_definite(found.hessian)
         return found if convex else self.evaluate(point, Information.EXPECTED)
 
     def evaluate(self, point: Array, information: Information) -> Quadratic:
@@ -117,5 +124,6 @@ class Objective:
         if not self.penalty.shrinks:
             return found._replace(hessian=hessian)
         slope = self.penalty.gradient(point)
-        hessian = None if hessian is None else plus(hessian, self.penalty.precision)
-        return Quadratic(loss + 0.5 * float(slope @ point), gradient + slope, hessian)
+        hessian = None if hessian is None else self.penalty.added_to(hessian)
+        tilt = 0.0 if self.penalty.tilt is None else self.penalty.tilt
+        return Quadratic(loss + float((slope / 2 + tilt) @ point), gradient + slope + tilt, hessian)

@@ -42,7 +42,7 @@ class Posterior:
     @property
     def covariance(self) -> Array:
         """With a Gaussian's noise estimated, the scale matrix of a Student-t, as R's `vcov` is."""
-        return self._fit.statistics.dispersion * self._covariance.matrix(self._flat)
+        return self._fit.statistics.dispersion * self._covariance.dense().matrix(self._flat)
 
     def sample(
         self, n: int = 1, data: TrainingData | None = None, random_state: Seed = None
@@ -82,6 +82,6 @@ class Posterior:
         problem, statistics = solved.problem, self._fit.statistics
         root = factorise(posterior_precision(solved, statistics.deviance)).root.T
         scaled, dispersion = root * np.sqrt(statistics.dispersion), statistics.dispersion
-        return problem.coef(
+        return problem.own_coef(
             hamiltonian(problem.objective, solved.found.point, scaled, dispersion, n, rng)
         )

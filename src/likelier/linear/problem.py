@@ -1,22 +1,26 @@
 """Step one of a fit, `prepare`: what to estimate, on which axes, under which penalty."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from likelier.arrays import Array, Index, Mask
-from likelier.errors import DataError, SeparationError, listing
+from likelier.arrays import Array, Mask
+from likelier.errors import DataError
 from likelier.linear import rank
 from likelier.linear.coordinates import Coordinates
 from likelier.linear.firth import Firth
-from likelier.linear.least_squares import reduce_rows
+from likelier.linear.group_checks import require_estimable
+from likelier.linear.identification import SEPARATION, TOO_FEW_ROWS, Identification
+from likelier.linear.least_squares import reduce_rows, reduce_to_gram
+from likelier.linear.many_levels import level_labels, nested
 from likelier.linear.objective import DataLoss, Objective, RowLoss
 from likelier.linear.penalty import Penalty
-from likelier.linear.prior_axes import compile_prior
-from likelier.linear.priors import Prior, is_flat
+from likelier.linear.prior_axes import PriorCompiler
+from likelier.linear.priors import ElasticNetPrior, LaplacePrior, Prior, is_flat
+from likelier.linear.squares import ReducedRows
 from likelier.linear.training_design import TrainingDesign
 from likelier.linear.warm_start import Pilot, Start, shared_out
 from likelier.optimize.curvature import MOST_DENSE
@@ -24,7 +28,11 @@ from likelier.optimize.triangles import Triangle, invert
 from likelier.outcomes.outcome import Information, Outcome
 from likelier.outcomes.target import NullModel
 
-TOO_FEW_ROWS = "there are more terms than rows"
+_MANY_LEVELS, _MANY_TUNED_LEVELS = 500, 200
+"""Coefficients of one category, past which eliminating them beats a dense factorisation. A search
+for variances factorises more often, and so gains sooner."""
+_MOST_UNELIMINATED = 6_000
+"""Coefficients beside those of the eliminated categories. Their dense block takes 300 MB."""
 
 
 class FitOptions(NamedTuple):
@@ -33,20 +41,6 @@ class FitOptions(NamedTuple):
     """`None` if it is to be estimated."""
     tol: float
     max_iter: int
-
-
-@dataclass(frozen=True, eq=False)
-class Identification:
-    """What the rows alone can settle. Terms are given as design columns."""
-
-    columns: Index
-    """Those that are estimated, in the user's order."""
-    weakly_penalised: Mask
-    """Those that only a weak prior keeps finite."""
-    reason: str = ""
-    aliases: dict[int, tuple[Index, Array]] = field(default_factory=dict)
-    """Each that was left out as redundant, with the columns and weights that reproduce it."""
-    inflation: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +58,14 @@ class Problem:
     """The variance that a prior in the noise's units assumes."""
     pilot: Pilot | None = None
     premultiplied: RowLoss | None = None
+    tuned: bool = False
+    """Whether the penalty's variances have been chosen."""
+    settled: bool = True
+    """False if that search ran out of steps."""
+
+    @property
+    def has_groups(self) -> bool:
+        return any(block.owner for block in self.penalty.blocks)
 
     @property
     def is_matrix_free(self) -> bool:
@@ -93,13 +95,22 @@ class Problem:
             coef = coef + self.rows.reduced.shift * (np.arange(coef.shape[-1]) == 0)
         return coef
 
+    def own_coef(self, points: Array) -> Array:
+        """Of the terms themselves, where `coef` gives those of mixed numbers."""
+        coef, unmixing = self.coef(points), self.rows.unmixing
+        return (
+            coef
+            if unmixing is None
+            else (coef.reshape(-1, coef.shape[-1]) @ unmixing.T).reshape(coef.shape)
+        )
+
     def null_point(self) -> Array:
         rows, coordinates, scores = self.rows, self.coordinates, self.null.scores
         if rows.reduced:
             return np.zeros(coordinates.size)
         if rows.terms.intercept:
             return coordinates.with_intercepts(scores)
-        if not self.null.scores_have_units or self.is_matrix_free:
+        if not self.null.scores_have_units or self.is_matrix_free or rows.is_sparse:
             return np.zeros(coordinates.size)
         # With no intercept, zero may be outside the model: come as near the null scores as can be.
         every = np.arange(coordinates.width)
@@ -111,19 +122,19 @@ class Problem:
         deviance = 2 * self.loss(point, Information.NONE).loss
         return max(deviance / self.rows.target.repeats, 1e-30 * self.null.typical_loss, 1e-300)
 
-    def holding(self, involved: Mask, reason: str) -> Self:
-        """With a weak prior on more terms, which is refused if the user asked for none."""
-        identified = _hold(self.rows, self.options, self.identified, involved, reason)
+    def holding(self, identified: Identification, involved: Mask, reason: str) -> Self:
+        """With a weak prior on more terms."""
+        identified = identified.holding(self.rows.terms, self.options.prior, involved, reason)
         coordinates, penalty = _compiled(
             self.rows, self.outcome, self.options, self.null, identified
         )
-        return replace(
-            self,
-            identified=identified,
-            coordinates=coordinates,
-            penalty=penalty,
-            premultiplied=None,
-        )
+        changes = {
+            "coordinates": coordinates,
+            "penalty": penalty,
+            "premultiplied": None,
+            "tuned": False,
+        }
+        return replace(self, identified=identified, **changes)
 
     def preconditioned(self, root: Array) -> Self:
         """On axes along which a Hessian of root' root would be the identity."""
@@ -148,32 +159,26 @@ class Problem:
 
 
 def prepare(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> tuple[Problem, Start]:
-    flat, pilot, info = is_flat(options.prior), None, None
-    dense = outcome.has_terms().sum() * len(rows.candidates) <= MOST_DENSE
-    identified = Identification(rows.candidates, np.zeros(rows.terms.width, bool))
-    if dense and outcome.is_least_squares:
-        if not rows.reduced:
-            reduced, info = reduce_rows(rows, precise=flat)
-            rows = replace(rows, reduced=reduced)
-        assert rows.reduced
-        null = NullModel(np.zeros(1))
-        if flat and info is None:
-            columns = rows.candidates
-            info = rank.from_root(rows.reduced.root[:, columns], rows.terms.centre[columns])
-    else:
-        null = rows.null_model(outcome)
-        if dense:
-            rows = shared_out(rows, outcome.outputs)
-            pilot, info = Pilot.of(rows, outcome.outputs, find_rank=flat)
-        elif options.prior in ("jeffreys", "evidence"):
-            raise DataError(
-                f"prior={options.prior!r} needs a Hessian, which is formed only up to "
-                f"{MOST_DENSE:,} coefficients. Use a NormalPrior or a LaplacePrior."
-            )
-        elif flat and rows.has_too_few_rows:
-            identified = _hold(rows, options, identified, rows.terms.mask(rows.candidates))
+    terms, prior, flat, pilot, info = rows.terms, options.prior, is_flat(options.prior), None, None
+    for term in terms.random:
+        require_estimable(term, rows, outcome)
+    null = NullModel(np.zeros(1)) if outcome.is_least_squares else rows.null_model(outcome)
+    rows, has_hessian = _with_storage(rows, outcome, prior)
+    by_gram = rows.is_sparse or terms.is_penalised
+    if not has_hessian:
+        null = rows.null_model(outcome) if outcome.is_least_squares else null
+    elif outcome.is_least_squares and not by_gram:
+        rows, info = _with_root(rows, flat)
+    elif not outcome.is_least_squares:
+        rows = rows if rows.is_sparse else shared_out(rows, outcome.outputs)
+        pilot, info = Pilot.of(rows, outcome.outputs, find_rank=flat and not by_gram)
+    identified = Identification.of(rows)
     if info:
-        identified = _identify(rows, options, identified, info)
+        identified = identified.with_rank(rows, prior, info)
+    elif flat and has_hessian and len(rows.candidates):
+        identified = _identified_by_gram(rows, outcome, prior, null)
+    elif flat and rows.has_too_few_rows:
+        identified = identified.holding(terms, prior, terms.mask(rows.candidates), TOO_FEW_ROWS)
     axes = _compiled(rows, outcome, options, null, identified)
     problem = Problem(
         rows, outcome, options, null, identified, *axes, options.dispersion or 1.0, pilot
@@ -186,6 +191,70 @@ def prepare(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> tupl
     return problem, _first_start(problem)
 
 
+def _with_storage(
+    rows: TrainingDesign, outcome: Outcome, prior: Prior
+) -> tuple[TrainingDesign, bool]:
+    """Choose how the Hessian is held: dense, with its levels eliminated, or not at all."""
+    terms, outputs = rows.terms, int(outcome.has_terms().sum())
+    tuned = terms.is_penalised or prior == "evidence"
+    size = outputs * (
+        len(terms.named_columns) if terms.is_penalised or terms.others else len(rows.candidates)
+    )
+    least = _MANY_TUNED_LEVELS if tuned else _MANY_LEVELS
+    staged = size > least and not (
+        rows.reduced or isinstance(prior, LaplacePrior | ElasticNetPrior)
+    )
+    levels = (
+        [each for each in level_labels(terms, outputs) if (each >= 0).sum() * outputs > least]
+        if staged
+        else []
+    )
+    if is_flat(prior) and (levels or terms.is_penalised or size > MOST_DENSE):
+        rows = rows.decorrelated()
+    if levels:
+        wide = _with_gram(
+            replace(rows, designs=rows.designs.coarsened(terms.width), is_sparse=True), outcome
+        )
+        chosen = nested(levels, wide.gram)
+        if size - outputs * sum((labels >= 0).sum() for labels in chosen) <= _MOST_UNELIMINATED:
+            return wide.with_levels(chosen), True
+    if size <= (_MOST_UNELIMINATED if terms.is_penalised else MOST_DENSE):
+        return _with_gram(rows, outcome) if terms.is_penalised else rows, True
+    if tuned or prior == "jeffreys":
+        what = "Smooths and random effects need" if terms.is_penalised else f"prior={prior!r} needs"
+        raise DataError(
+            f"{what} a Hessian, for which this model has too many coefficients beside those of its "
+            "largest category. Group rare levels, or use plain terms under a NormalPrior."
+        )
+    return rows, False
+
+
+def _with_gram(rows: TrainingDesign, outcome: Outcome) -> TrainingDesign:
+    return replace(rows, reduced=reduce_to_gram(rows)) if outcome.is_least_squares else rows
+
+
+def _with_root(rows: TrainingDesign, flat: bool) -> tuple[TrainingDesign, rank.RankInfo | None]:
+    reduced, info = (rows.reduced, None) if rows.reduced else reduce_rows(rows, precise=flat)
+    if flat and info is None:
+        info = rank.from_root(reduced.root[:, rows.candidates], rows.terms.centre[rows.candidates])
+    return replace(rows, reduced=reduced), info
+
+
+def _identified_by_gram(
+    rows: TrainingDesign, outcome: Outcome, prior: Prior, null: NullModel
+) -> Identification:
+    identified, columns = Identification.of(rows), rows.candidates
+    if not any((labels[columns] >= 0).any() for labels in rows.levels):
+        info = rank.of_columns(rows.designs, columns, rows.terms.centre, rows.gram)
+        return identified.with_rank(rows, prior, info)
+    identified = identified.with_pivots(rows, prior)
+    if not null.can_separate or prior == "jeffreys":
+        return identified
+    # Among many levels some lack an outcome, and Newton's steps would take long to show it.
+    ready, lacking = identified.with_baselines(rows, outcome)
+    return ready.holding(rows.terms, prior, lacking, SEPARATION) if lacking.any() else identified
+
+
 def in_noise_units(problem: Problem, noise: float) -> Problem:
     """With the L1 weights that suit this variance of the noise."""
     lasso = problem.penalty.lasso * math.sqrt(noise / problem.noise)
@@ -194,7 +263,11 @@ def in_noise_units(problem: Problem, noise: float) -> Problem:
 
 def _first_start(problem: Problem) -> Start:
     point, options = problem.null_point(), problem.options
-    if problem.rows.reduced and problem.coordinates.basis is not None and problem.penalty.is_flat:
+    if (
+        isinstance(problem.rows.reduced, ReducedRows)
+        and problem.penalty.is_flat
+        and problem.coordinates.basis is not None
+    ):
         # Preconditioned columns are orthonormal, so the gradient at zero is the answer.
         return Start(-problem.loss(point, Information.NONE).gradient)
     # Where scores have units, a sample's fit may leave some other row with no valid mean.
@@ -213,42 +286,7 @@ def _compiled(
     identified: Identification,
 ) -> tuple[Coordinates, Penalty]:
     information = (options.dispersion or 1.0) if rows.reduced else null.information
-    return compile_prior(
-        options.prior,
-        rows,
-        outcome,
-        identified.columns,
-        identified.weakly_penalised,
-        information=information,
-        dispersion=options.dispersion or 1.0,
-    )
-
-
-def _identify(
-    rows: TrainingDesign, options: FitOptions, known: Identification, info: rank.RankInfo
-) -> Identification:
-    place = rows.candidates
-    if not info.aliases:
-        return replace(known, inflation=info.inflation)
-    aliases = {int(place[j]): (place[w != 0], w[w != 0]) for j, w in info.aliases.items()}
-    if options.prior != "jeffreys" and rows.has_too_few_rows:
-        involved = np.concatenate([list(aliases), *(used for used, _ in aliases.values())])
-        return _hold(rows, options, known, rows.terms.mask(involved))
-    return replace(known, columns=place[info.kept], aliases=aliases, inflation=info.inflation)
-
-
-def _hold(
-    rows: TrainingDesign,
-    options: FitOptions,
-    known: Identification,
-    involved: Mask,
-    reason: str = TOO_FEW_ROWS,
-) -> Identification:
-    held = known.weakly_penalised | involved
-    held[0] = False
-    if options.prior is None:
-        names = listing(rows.terms.names_of(np.flatnonzero(held)))
-        raise SeparationError(
-            f"No finite estimate exists for {names}: {reason}. Use prior='auto', or another."
-        )
-    return replace(known, weakly_penalised=held, reason=reason)
+    known, separable = options.dispersion or 1.0, null.can_separate
+    return PriorCompiler(
+        options.prior, rows, outcome, identified, information, known, separable
+    ).compiled()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Matrix
 from likelier.engine.source import Source
 from likelier.errors import DataError
 from likelier.optimize.triangles import Triangle, cholesky, combination, invert, skipping_cholesky
@@ -35,13 +35,20 @@ class RankInfo(NamedTuple):
 
 
 def of_columns(
-    designs: Source[Design], columns: Index, centre: Array, gram: Array | None = None
+    designs: Source[Design], columns: Index, centre: Array, gram: "Matrix | None" = None
 ) -> RankInfo:
     """From the rows' `gram` of every design column where that is sure, and otherwise by QR."""
     gram = designs.reduce(weighted_gram) if gram is None else gram
     measure = partial(residual_norms, designs, columns)
-    found = from_gram(gram[columns[:, None], columns], centre[columns], measure)
+    found = from_gram(square(gram, columns), centre[columns], measure)
     return found or from_root(qr_root(designs, columns), centre[columns])
+
+
+def square(gram: Matrix, columns: Index) -> Array:
+    """The dense block on some columns."""
+    if isinstance(gram, np.ndarray):
+        return gram[columns[:, None], columns]
+    return gram[columns][:, columns].toarray()
 
 
 def weighted_gram(design: Design) -> Array:
@@ -61,7 +68,7 @@ def _assemble(root: Array, kept: Index, combinations: dict[int, Array], norms: A
 
 def _raw_norms(norms: Array, centre: Array) -> Array:
     """The size of the columns as the user stored them, which sets their rounding."""
-    return np.hypot(norms, centre * norms[0])
+    return np.hypot(norms, centre * norms[0] * (not centre[0]))
 
 
 def _tolerance(j: int, weights: Array, norms: Array, raw: Array) -> float:
@@ -136,7 +143,7 @@ def qr_root(
     target: Callable[[Design], Array] | None = None,
 ) -> Array:
     def summarize(design: Design) -> Triangle:
-        rows = design.matrix()[:, columns]
+        rows = design.matrix(columns)
         if target:
             rows = np.column_stack([rows, target(design)])
         return Triangle.of(rows * np.sqrt(weight(design))[:, None])

@@ -8,12 +8,14 @@ from likelier.arrays import Array
 from likelier.data.training import Training, read_more
 from likelier.distributions.base import Distribution
 from likelier.engine.pool import one_blas_thread
+from likelier.errors import DataError
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear import incremental
 from likelier.linear.mean_model import MeanModel
 from likelier.linear.priors import Prior
 from likelier.linear.problem import FitOptions
 from likelier.linear.training_design import TrainingDesign
+from likelier.optimize.curvature import MOST_DENSE
 from likelier.outcomes.outcome import Outcome
 from likelier.outcomes.real import GaussianOutcome
 
@@ -107,7 +109,10 @@ class LinearRegression(MeanModel):
                 self._fit_batches(training, TrainingDesign.of(training, terms, _GAUSSIAN))
                 return self
             incremental.require_mergeable(earlier := self.terms_)
-            assert self.batches_
+            if self.batches_ is None:
+                raise DataError(
+                    "This fit's numbers are too nearly collinear to add to. Use fit, or poly()."
+                )
             X = self.schema_.open(X)
             roles = self._roles(X, roles, ("y", "offset"))
             known = [weights / self.batches_.weight_scale for weights in earlier.level_weights]
@@ -116,7 +121,9 @@ class LinearRegression(MeanModel):
         return self
 
     def _fit_batches(self, training: Training, rows: TrainingDesign) -> None:
-        reduced = self._fit_rows(training, rows, _GAUSSIAN).problem.rows.reduced
+        rows = self._fit_rows(training, rows, _GAUSSIAN).problem.rows
+        resumable = len(rows.terms.columns) <= MOST_DENSE and not rows.terms.is_penalised
+        reduced = rows.reduced if resumable and rows.unmixing is None else None
         self.batches_ = incremental.Batches.of(reduced, training) if reduced else None
 
     def predict(self, X: TableLike, *, offset: ColumnLike = None) -> Array:

@@ -6,7 +6,7 @@ from likelier.arrays import Array
 from likelier.engine.source import Source
 from likelier.errors import DataError
 from likelier.linear.coordinates import Coordinates
-from likelier.linear.covariance import Covariance, pair_matrices
+from likelier.linear.covariance import Covariance, DenseCovariance, pair_matrices
 from likelier.outcomes.outcome import Information, Outcome, output_pairs
 from likelier.terms.design import Design
 
@@ -15,6 +15,7 @@ def sandwich(
     designs: Source[Design], outcome: Outcome, coef: Array, bread: Covariance, *, jackknife: bool
 ) -> Covariance:
     """HC0, or with `jackknife` HC3. `bread` is the inverse information at dispersion 1."""
+    bread = bread.dense()
     (outputs, width), (left, right) = coef.shape, output_pairs(len(coef))
 
     def meat(design: Design) -> Array:
@@ -36,4 +37,4 @@ def sandwich(
     whole = Coordinates(outputs, width, np.arange(width)).hessian(designs.reduce(meat))
     root = bread.root.reshape(len(bread.root), -1)
     spread, axes = np.linalg.eigh(root @ whole @ root.T)
-    return Covariance(np.tensordot(axes * np.sqrt(np.maximum(spread, 0)), bread.root, (0, 0)))
+    return DenseCovariance(np.tensordot(axes * np.sqrt(np.maximum(spread, 0)), bread.root, (0, 0)))

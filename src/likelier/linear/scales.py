@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from likelier.arrays import Array, Mask
+from likelier.arrays import Array, Mask, Matrix
 from likelier.engine.source import Source
 from likelier.terms.design import Design
 from likelier.terms.terms import Terms
@@ -46,6 +46,11 @@ class Scales:
         return cls(
             mean, np.where(variance > 1e-14 * squares / weight, np.sqrt(np.abs(variance)), 0.0)
         )
+
+    @classmethod
+    def from_gram(cls, gram: Matrix, intercept: bool) -> Self:
+        sums = np.eye(1, gram.shape[0])[0] @ gram
+        return cls.from_sums(sums, gram.diagonal(), sums[0], intercept)
 
     @classmethod
     def of(cls, designs: Source[Design], terms: Terms) -> Self:

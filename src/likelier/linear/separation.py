@@ -13,12 +13,15 @@ import numpy as np
 from likelier.arrays import Array, Index, Mask
 from likelier.engine.source import Source
 from likelier.linear.coordinates import Coordinates
+from likelier.linear.identification import Baselines
 from likelier.linear.training_design import TrainingDesign
 from likelier.outcomes.outcome import Information, Outcome, output_pairs
 from likelier.terms.design import Design
 
 _NEGLIGIBLE = 1e-7
 """A margin of unit-length rows that is within a linear programme's own tolerance."""
+_STOPPED = 1e-3
+"""A part of Newton's step that is this small beside the largest belongs to a finite estimate."""
 _CUTS_A_PASS = 200
 _CLEARLY_MORE = 1e4
 """A row whose gradient is this many times the decrement is sure not to be separated."""
@@ -56,7 +59,12 @@ def _gradients(outcome: Outcome, coef: Array, design: Design) -> Array:
 
 
 def separated_terms(
-    rows: TrainingDesign, outcome: Outcome, coef: Array, decrement: float, free: Index
+    rows: TrainingDesign,
+    outcome: Outcome,
+    coef: Array,
+    decrement: float,
+    free: Index,
+    baselines: Baselines,
 ) -> Mask:
     """Which of the `free` columns have no finite estimate, given coefficients near the best.
 
@@ -64,11 +72,21 @@ def separated_terms(
     to directions that leave those rows alone: usually none, and otherwise a few.
     """
     involved, designs = np.zeros(rows.terms.width, bool), rows.designs
-    every = not np.delete(coef, free, axis=1).any()
+    every = not np.delete(baselines.swapped(coef), free, axis=1).any()
     if every and not designs.reduce(partial(_unseparated_rows, outcome, coef)):
         return rows.terms.mask(free)
-    tied = partial(_tied_pairs, outcome, coef, _CLEARLY_MORE * decrement)
-    directions = _free_directions(rows, tied, Coordinates(len(coef), rows.terms.width, free))
+    width = rows.terms.width
+    basis, tied = (
+        baselines.basis(free, width),
+        partial(_tied_pairs, outcome, coef, _CLEARLY_MORE * decrement),
+    )
+    directions = _free_directions(
+        rows,
+        tied,
+        Coordinates(len(coef), width, free, None)
+        if basis is None
+        else Coordinates(len(coef), width, np.arange(width), basis),
+    )
     if not len(directions):
         return involved
     margins = designs.derive(partial(_margins, outcome, directions)).cached()
@@ -77,9 +95,27 @@ def separated_terms(
         # The directions that separate span all that the rows they miss cannot see.
         spread, axes = np.linalg.eigh(margins.reduce(lambda A: _gram(_missed(A, found))))
         unseen = np.einsum("qd,qmk->dmk", axes[:, spread <= 1e-10 * max(spread[-1], 1)], directions)
-        size = np.abs(unseen * rows.scales.unit).max(axis=1)
+        size = np.abs(baselines.swapped(unseen) * rows.scales.unit).max(axis=1)
         involved = (size > 1e-5 * size.max(axis=1, keepdims=True)).any(axis=0)
     return involved
+
+
+def receding_terms(
+    rows: TrainingDesign, outcome: Outcome, step: Array, baselines: Baselines
+) -> Mask:
+    """The same, for too many columns to search among. Near the best, Newton's `step` has all but
+    stopped in every direction that does not separate, so it need only be checked on the rows."""
+
+    def extremes(design: Design) -> Array:
+        favoured, eta = outcome.recession_direction(design.target), design.scores(step)
+        margins = _over_rivals(favoured, eta)
+        return np.array([np.where(favoured < 0, np.abs(margins), -margins).max(), margins.max()])
+
+    worsening, improving = rows.designs.reduce(extremes, np.maximum)
+    sizes = np.abs(
+        baselines.swapped(step) * np.where(rows.terms.indicators, 1, rows.scales.unit)
+    ).max(axis=0)
+    return (sizes > _STOPPED * sizes.max()) & (worsening < _STOPPED * improving)
 
 
 def _gram(rows: Array) -> Array:
@@ -114,9 +150,9 @@ def _free_directions(
 ) -> Array:
     """Directions × outputs × columns, along which no tied margin moves."""
     designs, columns, shift = rows.designs, coordinates.columns, np.zeros(coordinates.width)
-    if not len(columns):
+    if not coordinates.size:
         return np.empty(0)
-    if columns[0] == 0:
+    if rows.terms.intercept and columns[0] == 0:
         # A far outlier drags the mean with it, which would make the tied rows look constant.
         diagonal, dense = np.equal(*output_pairs(coordinates.outputs)), 1 + rows.terms.n_dense
         sums = designs.reduce(lambda d: d.project(tied(d)[diagonal].sum(axis=0))[:dense])
@@ -128,7 +164,14 @@ def _free_directions(
 
     gram, root_rows = coordinates.hessian(designs.reduce(grams)), np.sqrt(designs.n_rows)
     # A term's own sd scales it where the tied rows give it no more than rounding.
-    whole = coordinates.flat(rows.scales.unit[columns]) * root_rows
+    whole = (
+        coordinates.flat(
+            np.abs(coordinates.of_columns(rows.scales.unit))
+            if coordinates.basis is None
+            else np.sqrt(rows.scales.unit**2 @ coordinates.basis.power(2))
+        )
+        * root_rows
+    )
     norms = np.sqrt(np.maximum(gram.diagonal(), 0))
     norms = np.where(norms > 1e-12 * whole, norms, whole)
     spread, axes = np.linalg.eigh(gram / np.outer(norms, norms))

@@ -5,21 +5,28 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+import scipy.sparse
 
-from likelier.arrays import Array, Index, Mask
+from likelier.arrays import Array, Index, Mask, Matrix, Sparse
 from likelier.data.block import Block
 from likelier.data.training import LARGEST_SCALE, Training
 from likelier.engine.source import Source
 from likelier.errors import DataError
+from likelier.linear import rank
 from likelier.linear.scales import Extremes, Scales
-from likelier.linear.squares import ReducedRows
+from likelier.linear.squares import GramRows, Reduced
+from likelier.optimize.curvature import MOST_DENSE
+from likelier.optimize.triangles import invert
 from likelier.outcomes.outcome import Outcome
 from likelier.outcomes.target import NullModel, TargetSummary
-from likelier.terms.design import Design
+from likelier.terms.design import Design, SparseGram
+from likelier.terms.term import Predictor
 from likelier.terms.terms import Terms
 
 _WILD = 1e11
 """The distance from a column's middle, in interquartile ranges, at which centring blurs it."""
+_NOTABLE_INFLATION = 1e5
+"""A variance inflation that would cost a Gram matrix five digits."""
 _NEXT_TO_NOTHING = 1e-100
 """Stands for an exposure of zero, so that scores stay finite."""
 
@@ -55,10 +62,16 @@ class TrainingDesign:
     designs: Source[Design]
     terms: Terms
     target: TargetSummary
-    reduced: ReducedRows | None = None
+    reduced: Reduced | None = None
     """For least squares: all that it needs of the rows, and of any earlier batches."""
     is_whole: bool = True
     """False where the designs are only the latest batch."""
+    is_sparse: bool = False
+    """Whether Gram matrices are too wide to form in full."""
+    levels: tuple[Index, ...] = ()
+    """If so: each design column's level, or -1, of the categories that a Hessian eliminates."""
+    unmixing: "Sparse | None" = None
+    """If the designs' numbers were mixed: this turns their coefficients into the terms' own."""
 
     @classmethod
     def of(cls, training: Training, terms: Terms, outcome: Outcome) -> Self:
@@ -79,16 +92,64 @@ class TrainingDesign:
         except DataError as error:
             raise DataError(f"The target {self.terms.schema.title('y')!r} {error}") from None
 
+    def gram_of(self, design: Design) -> Array | SparseGram:
+        weights = design.fit_weight[None]
+        return (design.sparse_grams(weights) if self.is_sparse else design.grams(weights))[0]
+
+    @cached_property
+    def gram(self) -> Matrix:
+        if isinstance(self.reduced, GramRows):
+            return self.reduced.gram
+        gram = self.designs.reduce(self.gram_of)
+        return gram if isinstance(gram, np.ndarray) else gram.matrix()
+
+    def with_levels(self, levels: tuple[Index, ...]) -> Self:
+        staged = replace(self, levels=levels)
+        staged.__dict__.update(gram=self.gram)
+        return staged
+
+    def decorrelated(self) -> Self:
+        """With numbers that are nearly collinear, as raw powers are, replaced by their residuals.
+
+        A fit that cannot afford QR factors of its whole design then loses no digits to them.
+        """
+        count, columns = self.terms.n_dense, self.candidates
+        columns, centre = np.sort(columns[(columns > 0) & (columns <= count)]), self.terms.centre
+        if not 1 < len(columns) <= MOST_DENSE or self.terms.others:
+            return self
+        numbers = self.designs.derive(lambda design: replace(design, sparse=None, runs=0))
+        info = rank.of_columns(numbers, columns, centre)
+        if info.inflation <= _NOTABLE_INFLATION:
+            return self
+        root, mixing = info.root[:, info.kept], np.eye(count)
+        mixing[np.ix_(*[columns[info.kept] - 1] * 2)] = invert(root) * root.diagonal()
+
+        def mixed(design: Design) -> Design:
+            return replace(
+                design, dense=(design.dense - design.centre) @ mixing, centre=np.zeros(count)
+            )
+
+        parts = [[[1.0]], mixing, scipy.sparse.eye_array(self.terms.width - count - 1)]
+        return replace(
+            self,
+            designs=self.designs.derive(mixed).cached(),
+            unmixing=scipy.sparse.csr_array(scipy.sparse.block_diag(parts)),
+        )
+
     @cached_property
     def candidates(self) -> Index:
         """The columns worth estimating, in the user's order: a constant adds nothing."""
+        return self.candidates_of(None)
+
+    def candidates_of(self, predictor: Predictor | None) -> Index:
         terms = self.terms
+        columns = terms.columns if predictor is None else predictor.columns
         varies = terms.spread.scatter[: terms.n_numbers] > 0
         if not terms.intercept:
             varies |= terms.spread.mean[: terms.n_numbers] != 0
         wanted = terms.by_column(varies, 1.0) > 0
-        wanted[0] = terms.intercept
-        if not len(candidates := terms.columns[wanted[terms.columns]]):
+        wanted[0] = terms.intercept if predictor is None else predictor.intercept
+        if not (len(candidates := columns[wanted[columns]]) or terms.is_penalised):
             raise DataError("The model has nothing to estimate. Give it a term, or an intercept.")
         return candidates
 
@@ -101,8 +162,10 @@ class TrainingDesign:
         terms, spread = self.terms, self.terms.spread
         if self.reduced:
             return self.reduced.scales(terms.intercept)
+        if self.is_sparse or terms.is_penalised:
+            return Scales.from_gram(self.gram, terms.intercept)
         unchanged = terms.width == 1 + terms.n_numbers and self.target.weight == self.target.repeats
-        if unchanged and terms.intercept and not spread.absent.any():
+        if unchanged and terms.intercept and self.unmixing is None and not spread.absent.any():
             return Scales(
                 terms.by_column(spread.mean, 1) - terms.centre, terms.by_column(spread.sd, 0)
             )

@@ -18,7 +18,7 @@ import numpy as np
 import scipy.sparse
 
 from likelier.arrays import Array, Index, Mask, Sparse
-from likelier.linear.covariance import Covariance
+from likelier.linear.covariance import Covariance, DenseCovariance
 from likelier.optimize.triangles import damped_cholesky, invert, solve_with
 from likelier.terms.design import Design
 from likelier.terms.term import Term
@@ -107,10 +107,11 @@ class Unidentified:
         if covariance is None:
             return mean, None
         precisions = np.array([1 / self._variance(term, mean) for term in self._involved])
-        root = invert(damped_cholesky(self._normal_equations(precisions)[0])).T @ self.directions
-        # Each output is uncertain by itself.
-        each = np.eye(len(mean))[:, None, :, None] * root[:, None]
-        return mean, covariance.mapped(self.smallest).widened(each.reshape(-1, *mean.shape))
+        root = invert(damped_cholesky(self._normal_equations(precisions)[0])).T
+        # A sparse covariance would fill in. What it loses is slight beside what is added.
+        if isinstance(covariance, DenseCovariance):
+            covariance = covariance.mapped(self.smallest)
+        return mean, covariance.widened(self.directions, root)
 
     def _variance(self, term: Term, mean: Array) -> float:
         """Of the term's effects, with one more of an unknown size so that none is called zero."""

@@ -1,17 +1,20 @@
 """Blocks of coordinates under a normal prior whose variances the evidence chooses."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import cache, cached_property
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Mask
+from likelier.terms.term import RandomTerm
 
 _LEAST_FACTOR = 0.05
 """One step may multiply or divide an sd by this. A longer one could overshoot onto a plateau."""
 _WEAKEST, _STRONGEST = 1e-8, 1e16
 """In rows. A weaker prior would leave a singular fit to rounding, and a stronger one is as zero."""
+_FLATTEST = 1e9
+"""The ratio of a covariance's variances at which it counts as singular: a correlation of 1."""
 
 
 class BlockMoments(NamedTuple):
@@ -43,6 +46,8 @@ class PenaltyBlock:
     strengths: Array
     unit: float
     """A strength that is worth about one row."""
+    owner: RandomTerm | None = None
+    is_diagonal = True
 
     @property
     def n_parameters(self) -> int:
@@ -68,6 +73,70 @@ class PenaltyBlock:
     def moved(self, step: Array) -> Self:
         strengths = self.strengths / _sd_factors(step) ** 2
         return replace(self, strengths=strengths.clip(self.unit * _WEAKEST, self.unit * _STRONGEST))
+
+
+@dataclass(frozen=True, eq=False)
+class CovarianceBlock:
+    """Groups of coordinates that share one covariance, as correlated slopes do.
+
+    A step multiplies the covariance's root, whose longest axis is first, by a triangle.
+    """
+
+    indices: Index  # (groups, size)
+    covariance: Array
+    owner: RandomTerm
+    mixing: Array
+    """Turns a group's coordinates into its effects."""
+    is_diagonal = False
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.covariance) * (len(self.covariance) + 1) // 2
+
+    @cached_property
+    def _roots(self) -> tuple[Array, Array]:
+        """Of the covariance, and its inverse."""
+        variances, axes = np.linalg.eigh(self.covariance)
+        sd, axes = np.sqrt(np.maximum(variances[::-1], variances[-1] / _FLATTEST)), axes[:, ::-1]
+        return axes * sd, (axes / sd).T
+
+    @cached_property
+    def precision(self) -> Array:
+        return self._roots[1].T @ self._roots[1]
+
+    @property
+    def diagonal(self) -> Array:
+        return self.precision.diagonal()
+
+    def derivatives(self, moments: BlockMoments) -> BlockDerivatives:
+        whiten, (units, own) = self._roots[1], _triangles(len(self.covariance))
+        mean = moments.mean @ whiten.T
+        excess = mean.T @ mean + whiten @ moments.covariance.sum(axis=0) @ whiten.T
+        excess -= len(mean) * np.eye(len(excess))
+        gradient = -np.einsum("jab,ab->j", units, excess)
+        second = np.diag(_rising(gradient) * own) - np.einsum(
+            "jab,ac,kcb->jk", units, excess, units
+        )
+        pushes = -mean @ (units + units.transpose(0, 2, 1)) @ whiten
+        return BlockDerivatives(gradient, second, pushes, None)
+
+    def moved(self, step: Array) -> Self:
+        (units, own), root = _triangles(len(self.covariance)), self._roots[0]
+        root = root @ np.tensordot(np.where(own, _sd_factors(step), step), units, 1)
+        variances, axes = np.linalg.eigh(root @ root.T)
+        return replace(
+            self, covariance=axes * np.maximum(variances, variances[-1] / _FLATTEST) @ axes.T
+        )
+
+
+VarianceBlock: TypeAlias = PenaltyBlock | CovarianceBlock
+
+
+@cache
+def _triangles(size: int) -> tuple[Array, Mask]:
+    """A matrix with a single 1 for each cell of a lower triangle, and which lie on the diagonal."""
+    rows, columns = np.tril_indices(size)
+    return np.eye(size)[rows, :, None] * np.eye(size)[columns, None], rows == columns
 
 
 def _sd_factors(step: Array) -> Array:

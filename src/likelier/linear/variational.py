@@ -10,10 +10,10 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.distributions.quadrature import score_clouds
-from likelier.linear.covariance import Covariance
-from likelier.linear.objective import RowLoss, add_up
+from likelier.linear.covariance import covariance_of
+from likelier.linear.objective import RowLoss
 from likelier.linear.penalty import Penalty
-from likelier.optimize.curvature import Curvature, Hessian, factorise, plus
+from likelier.optimize.curvature import Curvature, Hessian, factorise
 from likelier.optimize.newton import Quadratic
 from likelier.outcomes.outcome import Derivatives, Information, output_pairs
 from likelier.terms.design import Design
@@ -42,7 +42,7 @@ def nearest_normal(
         assert information is not None
         divergence = (average + slope @ mean / 2) / dispersion
         divergence += (penalty.trace(curvature) + curvature.log_determinant) / 2
-        target = plus(information, penalty.precision)
+        target = penalty.added_to(information)
         return _Normal(mean, precision, curvature, divergence, gradient + slope, target)
 
     best, rate = assess(mode, hessian), 1.0
@@ -79,7 +79,7 @@ def nearest_normal(
 
 def _average(loss: RowLoss, mean: Array, curvature: Curvature, dispersion: float) -> Quadratic:
     """The loss and its derivatives, averaged over normal coefficients."""
-    coef, covariance = loss.coordinates.coef(mean), Covariance.of(curvature, loss.coordinates)
+    coef, covariance = loss.coordinates.coef(mean), covariance_of(curvature, loss.coordinates)
     m = len(coef)
 
     def summarize(design: Design) -> Quadratic:
@@ -92,7 +92,7 @@ def _average(loss: RowLoss, mean: Array, curvature: Curvature, dispersion: float
             terms = loss.likelihood.derivatives(y, scores.reshape(m, -1), Information.EXPECTED)
             parts = [weights @ np.reshape(part, (-1, len(weights), len(rows))) for part in terms]
             averages[:, rows] = np.concatenate(parts)
-        return add_up(design, Derivatives(averages[0], averages[1 : 1 + m], averages[1 + m :]))
+        return loss.add_up(design, Derivatives(averages[0], averages[1 : 1 + m], averages[1 + m :]))
 
     with np.errstate(all="ignore"):
         return loss.coordinates.quadratic(loss.designs.reduce(summarize))

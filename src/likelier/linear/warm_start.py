@@ -6,14 +6,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Matrix
 from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
 from likelier.linear import rank
 from likelier.linear.objective import Objective, RowLoss
 from likelier.linear.penalty import Penalty
 from likelier.linear.training_design import TrainingDesign
-from likelier.optimize.curvature import Hessian, plus
+from likelier.optimize.curvature import Hessian
 from likelier.optimize.newton import Status, newton
 from likelier.outcomes.outcome import Information, output_pairs
 from likelier.terms.design import Design
@@ -49,7 +49,7 @@ class Pilot:
     rows: TrainingDesign
     sample: Source[Design] | None
     """Drawn only where the table is several times as large."""
-    gram: Array
+    gram: Matrix
     """Of the design's columns: the sample's if that settles their rank, or else every row's."""
     hessian_cost: float
     """In gradient passes."""
@@ -60,7 +60,12 @@ class Pilot:
     def of(
         cls, rows: TrainingDesign, outputs: int, *, find_rank: bool
     ) -> tuple[Self, rank.RankInfo | None]:
+        if rows.is_sparse:
+            return cls(rows, None, rows.gram, 0.0, False), None
         terms, columns, sample = rows.terms, rows.candidates, _draw(rows, outputs)
+        if terms.is_penalised:
+            # Each step also revises the variances, which needs an exact Hessian.
+            return cls(rows, sample, rows.gram, 0.0, False), None
         gram, info = (sample or rows.designs).reduce(rank.weighted_gram), None
         if sample:
             info = rank.from_gram(gram[columns[:, None], columns], terms.centre[columns], None)
@@ -74,6 +79,8 @@ class Pilot:
 
     def warm_start(self, loss: RowLoss, penalty: Penalty, point: Array, noise: float) -> Start:
         """A better start than the null model's `point`. `noise` is the dispersion, roughly."""
+        if self.sample is None and penalty.blocks:
+            return Start(point)
         if self.sample is None:
             return Start(point, self._null_hessian(loss, penalty, point))
         share = self.sample.reduce(lambda d: d.fit_weight.sum()) / self.rows.target.weight
@@ -102,13 +109,24 @@ class Pilot:
         with np.errstate(all="ignore"):
             y, eta = np.array([target.low]), coordinates.coef(point)[:, :1]
             each = loss.likelihood.derivatives(y, eta, Information.EXPECTED).second
-        grams = each[:, :, None] * (target.weight / self.gram[0, 0]) * self.gram
-        return plus(coordinates.hessian(grams), penalty.precision)
+        each = each[:, 0] * target.weight / self.gram[0, 0]
+        grams = (
+            [size * self.gram for size in each]
+            if self.rows.is_sparse
+            else each[:, None, None] * self.gram
+        )
+        return penalty.added_to(coordinates.hessian(grams))
 
 
 def _draw(rows: TrainingDesign, outputs: int) -> Source[Design] | None:
     count = rows.target.rows
     affordable = min(count // 32, 2**21 // (1 + rows.terms.n_dense))
-    size = max(16_384, 40 * outputs * len(rows.candidates), affordable)
+    size = max(
+        16_384,
+        40
+        * outputs
+        * len(rows.terms.named_columns if rows.terms.is_penalised else rows.candidates),
+        affordable,
+    )
     sample = rows.designs.sample(size * rows.designs.n_rows // count) if count >= 4 * size else None
     return LocalSource.of(sample) if sample else None

@@ -5,11 +5,19 @@ from functools import cached_property
 from typing import Protocol, TypeAlias, final
 
 import numpy as np
+import scipy.sparse
 
-from likelier.arrays import Array, Index
-from likelier.optimize.triangles import damped_cholesky, invert, solve_with
+from likelier.arrays import Array, Index, Matrix
+from likelier.optimize.arrowhead import (
+    LEAST_PIVOT,
+    ArrowheadMatrix,
+    InverseFactors,
+    row_quadratics,
+    row_squares,
+)
+from likelier.optimize.triangles import cholesky, damped_cholesky, invert, solve_with
 
-Hessian: TypeAlias = Array
+Hessian: TypeAlias = Array | ArrowheadMatrix
 
 MOST_DENSE = 2_500
 """The widest matrix that is formed and factorised in full, which takes about a second."""
@@ -17,15 +25,23 @@ MOST_DENSE = 2_500
 
 class Curvature(Protocol):
     @property
+    def pivots(self) -> Array:
+        """What is left of each diagonal once the coordinates before it have been eliminated."""
+
+    @property
     def log_determinant(self) -> float: ...
 
     @property
     def root(self) -> Array:
-        """Its rows r sum, as outer products, to the inverse."""
+        """Its rows sum, as outer products, to the inverse."""
 
     @property
     def inverse(self) -> Array | None:
         """The whole of it, if that is small enough to form."""
+
+    @property
+    def factors(self) -> InverseFactors | None:
+        """The inverse in a sparse form, if it has one."""
 
     def solve(self, right: Array) -> Array: ...
 
@@ -37,6 +53,11 @@ class Curvature(Protocol):
 @dataclass(frozen=True, eq=False)
 class DenseCurvature:
     factor: Array
+    factors = None
+
+    @property
+    def pivots(self) -> Array:
+        return self.factor.diagonal() ** 2
 
     @cached_property
     def log_determinant(self) -> float:
@@ -44,28 +65,125 @@ class DenseCurvature:
 
     @cached_property
     def root(self) -> Array:
-        return invert(self.factor).T
+        return invert(self.factor).T if len(self.factor) else self.factor
 
     @cached_property
     def inverse(self) -> Array:
         return self.root.T @ self.root
 
     def solve(self, right: Array) -> Array:
-        return solve_with(self.factor, right)
+        return solve_with(self.factor, right) if len(right) else right
 
     def inverse_blocks(self, groups: Index) -> Array:
         picked = self.root.T[groups]
         return picked @ picked.transpose(0, 2, 1)
 
 
-def factorise(hessian: Hessian) -> Curvature:
-    return DenseCurvature(damped_cholesky(hessian))
+@final
+@dataclass(frozen=True, eq=False)
+class SchurCurvature:
+    matrix: ArrowheadMatrix
+    inner: "DenseCurvature | SchurCurvature"
+    """Of the Schur complement."""
+    inverse = None
+
+    @cached_property
+    def pivots(self) -> Array:
+        stage, pivots = self.matrix.stage, np.empty(len(self.matrix))
+        own = self.matrix.blocks[stage.group, stage.slot, stage.slot]
+        pivots[stage.members] = np.maximum(
+            self.matrix.elimination.pivots, LEAST_PIVOT * np.abs(own)
+        )
+        pivots[stage.rest] = self.inner.pivots
+        return pivots
+
+    @cached_property
+    def log_determinant(self) -> float:
+        return float(np.log(self.pivots).sum())
+
+    def solve(self, right: Array) -> Array:
+        stage, (_, whitening, border, _) = self.matrix.stage, self.matrix.elimination
+        solution, own = np.empty(right.shape), whitening @ right[stage.members]
+        solution[stage.rest] = rest = self.inner.solve(right[stage.rest] - border.T @ own)
+        solution[stage.members] = whitening.T @ (own - border @ rest)
+        return solution
+
+    @cached_property
+    def factors(self) -> InverseFactors:
+        stage, (_, whitening, border, _) = self.matrix.stage, self.matrix.elimination
+        order, upper = (
+            np.argsort(np.append(stage.members, stage.rest), kind="stable"),
+            whitening.T.tocsr(),
+        )
+        loading = scipy.sparse.vstack(
+            [-upper @ border, scipy.sparse.eye_array(len(stage.rest), format="csr")], "csr"
+        )[order]
+        upper.resize(stage.size, len(stage.members))
+        if (inner := self.inner.factors) is None:
+            return InverseFactors(upper[order], loading, self.inner.root)
+        local = scipy.sparse.hstack([upper[order], loading @ inner.local], "csr")
+        return InverseFactors(local, loading @ inner.loading, inner.root)
+
+    @cached_property
+    def root(self) -> Array:
+        return self.factors.dense_root()
+
+    @cached_property
+    def _core(self) -> Array:
+        return self.inner.inverse if isinstance(self.inner, DenseCurvature) else self.inner._core
+
+    def inverse_blocks(self, groups: Index) -> Array:
+        count, size = groups.shape
+        if 0 < count < size:
+            local, loading, _ = zip(*map(self.factors.rows, groups))
+            return np.array(
+                [(a @ a.T).toarray() + b @ (b @ self._core).T for a, b in zip(local, loading)]
+            )
+        blocks, slots = np.empty((count, size, size)), list(map(self.factors.rows, groups.T))
+        for j, (local, loading, _) in enumerate(slots):
+            blocks[:, j, j] = row_squares(local) + row_quadratics(loading, self._core)
+            for k, other in enumerate(slots[:j]):
+                # The variance of a sum gives the covariance.
+                both = row_squares(local + other.local) + row_quadratics(
+                    loading + other.loading, self._core
+                )
+                blocks[:, j, k] = blocks[:, k, j] = (both - blocks[:, j, j] - blocks[:, k, k]) / 2
+        return blocks
 
 
-def plus(hessian: Hessian, precision: Array) -> Hessian:
-    """A `precision` with one axis is a diagonal."""
-    if precision.ndim == 2:
-        return hessian + precision
+def factorise(hessian: Hessian) -> DenseCurvature | SchurCurvature:
+    """With the diagonal raised as little as will make the matrix positive definite."""
+    if isinstance(hessian, ArrowheadMatrix):
+        return SchurCurvature(hessian, factorise(hessian.elimination.schur))
+    return DenseCurvature(damped_cholesky(hessian) if len(hessian) else hessian)
+
+
+def is_positive_definite(hessian: Hessian) -> bool:
+    if isinstance(hessian, ArrowheadMatrix):
+        pivots, *_, schur = hessian.elimination
+        return bool((pivots > 0).all()) and is_positive_definite(schur)
+    return not len(hessian) or cholesky(hessian) is not None
+
+
+def plus(hessian: Hessian, added: Matrix) -> Hessian:
+    """An array with one axis is a diagonal."""
+    if isinstance(hessian, ArrowheadMatrix):
+        if added.ndim == 1:
+            return hessian.plus_diagonal(added)
+        return hessian + ArrowheadMatrix.of(scipy.sparse.csr_array(added), hessian.stages)
+    if added.ndim == 2:
+        return hessian + added
     total = hessian.copy()
-    total.flat[:: len(total) + 1] += precision
+    total.flat[:: len(total) + 1] += added
+    return total
+
+
+def plus_blocks(hessian: Hessian, groups: Index, block: Array) -> Hessian:
+    """With the same square `block` added on the coordinates in each row of `groups`."""
+    rows, columns = np.broadcast_arrays(groups[:, :, None], groups[:, None])
+    if isinstance(hessian, ArrowheadMatrix):
+        entries = np.broadcast_to(block, rows.shape).ravel(), (rows.ravel(), columns.ravel())
+        return plus(hessian, scipy.sparse.csr_array(entries, (len(hessian),) * 2))
+    total = hessian.copy()
+    total[rows, columns] += block
     return total

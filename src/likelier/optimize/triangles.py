@@ -28,6 +28,16 @@ def damped_cholesky(matrix: Array) -> Array:
     return factor
 
 
+def any_root(gram: Array) -> Array:
+    """A matrix with these cross-products, however singular they are."""
+    if (factor := cholesky(gram)) is not None:
+        return factor
+    norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    spread, axes = np.linalg.eigh(gram / np.outer(norms, norms))
+    seen = spread > 1e-15 * len(gram)
+    return (axes[:, seen] * np.sqrt(spread[seen])).T * norms
+
+
 def skipping_cholesky(gram: Array, least: Array) -> tuple[Array, list[int], dict[int, Array]]:
     """Factor the first `len(least)` columns in order, skipping any with no more than that left.
 

@@ -7,13 +7,15 @@ import scipy.sparse
 
 from likelier.arrays import Index
 from likelier.linear.bayesian import BayesianLinearModel
-from likelier.linear.covariance import Covariance
+from likelier.linear.components import SmoothStatistics
+from likelier.linear.covariance import DenseCovariance, SparseCovariance
 from likelier.linear.fit import Convergence, Fit, FitStatistics, LaplaceApproximation
 from likelier.linear.incremental import Batches
 from likelier.linear.regression import LinearRegression
 from likelier.linear.scales import Extremes
-from likelier.linear.squares import ReducedRows
+from likelier.linear.squares import GramRows, ReducedRows
 from likelier.linear.unidentified import Unidentified
+from likelier.optimize.arrowhead import InverseFactors
 from likelier.outcomes.target import TargetSummary
 from likelier.store.document import Document, Plain
 from likelier.store.saved_terms import placed, read_outcome, read_terms, write_outcome, write_terms
@@ -30,7 +32,7 @@ _TARGET = "repeats", "weight", "total", "offset", "log_precision", "low", "high"
 
 def write_glm(model: BayesianLinearModel) -> Plain:
     fit, s = model.fit_, model.fit_.statistics
-    columns, (converged, steps, history) = fit.terms.columns, fit.convergence
+    columns, (converged, steps, history) = fit.terms.named_columns, fit.convergence
     figures = s.rows, s.deviance, s.dispersion, s.df_residual, s.df, s.log_likelihood
     statistics = dict(zip(_STATISTICS, map(float, (*figures, s.n_parameters, s.marginal))))
     search = {"converged": converged, "iterations": steps, "history": history}
@@ -43,6 +45,11 @@ def write_glm(model: BayesianLinearModel) -> Plain:
         "has_prior": fit.has_prior,
         "posterior": fit.skewed and _write_normal(fit.skewed, columns),
         "unidentified": fit.unidentified and _write_unidentified(fit.unidentified),
+        "smooths": [
+            {"name": name, "edf": edf, "chi_square": chi, "df": df}
+            for name, edf, chi, df in fit.smooths
+        ],
+        "random_effects": [{"covariance": covariance} for covariance in fit.group_covariances],
         "statistics": statistics | {"r_squared": s.r_squared} | search,
     }
 
@@ -64,6 +71,9 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
         section.integer("iterations"),
         section.array("history", None),
     )
+    smooths, random = (
+        document.sections(key) if key in document else [] for key in ("smooths", "random_effects")
+    )
     fit = Fit(
         terms,
         outcome,
@@ -75,6 +85,14 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
         Convergence(*search),
         skewed,
         unidentified,
+        tuple(
+            SmoothStatistics(each.text("name"), *map(each.number, ("edf", "chi_square", "df")))
+            for each in smooths
+        ),
+        tuple(
+            each.array("covariance", *[len(term.effects)] * 2)
+            for each, term in zip(random, terms.random, strict=True)
+        ),
     )
     model._adopt(fit)
 
@@ -82,9 +100,22 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
 write_logistic_regression, read_logistic_regression = write_glm, read_glm
 
 
+def _every_output(columns: Index, outputs: int, width: int) -> Index:
+    return (width * np.arange(outputs)[:, None] + columns).ravel()
+
+
 def _write_normal(normal: LaplaceApproximation, columns: Index) -> Plain:
-    covariance = normal.covariance and {"root": normal.covariance.root[..., columns]}
-    return {"coefficients": normal.mean[:, columns], "covariance": covariance}
+    covariance, written = normal.covariance, None
+    if isinstance(covariance, DenseCovariance):
+        written = {"root": covariance.root[..., columns]}
+    elif covariance:
+        local, loading, root = covariance.factors.rows(_every_output(columns, *normal.mean.shape))
+        written = {
+            "local": write_sparse(local.T),
+            "loadings": write_sparse(loading.T),
+            "root": root,
+        }
+    return {"coefficients": normal.mean[:, columns], "covariance": written}
 
 
 def _read_normal(
@@ -93,12 +124,22 @@ def _read_normal(
     mean = placed(document.array("coefficients", *shape), columns, width)
     if "covariance" not in document:
         return LaplaceApproximation(mean)
-    root = document.section("covariance").array("root", None, *shape)
-    return LaplaceApproximation(mean, Covariance(placed(root, columns, width)))
+    if "local" not in (section := document.section("covariance")):
+        root = placed(section.array("root", None, *shape), columns, width)
+        return LaplaceApproximation(mean, DenseCovariance(root))
+    places = _every_output(columns, len(mean), width)
+    local, loading = (
+        read_sparse(section.section(key), places, mean.size).T.tocsr()
+        for key in ("local", "loadings")
+    )
+    factors = InverseFactors(
+        local, loading, section.array("root", loading.shape[1], loading.shape[1])
+    )
+    return LaplaceApproximation(mean, SparseCovariance(factors, len(mean)))
 
 
 def _write_unidentified(unidentified: Unidentified) -> Plain:
-    directions = write_sparse(unidentified.directions[:, unidentified.terms.columns])
+    directions = write_sparse(unidentified.directions[:, unidentified.terms.named_columns])
     return {
         "directions": directions,
         "variance": unidentified.spread,
@@ -112,7 +153,7 @@ def _read_unidentified(section: Document, terms: Terms, columns: Index) -> Unide
 
 
 def write_sparse(matrix: scipy.sparse.csr_array) -> Plain:
-    matrix = matrix.sorted_indices()
+    matrix = matrix.tocsr().sorted_indices()
     return {
         "row_starts": matrix.indptr.astype(np.int64),
         "columns": matrix.indices.astype(np.int32),
@@ -135,7 +176,7 @@ def write_linear_regression(model: LinearRegression) -> Plain:
         return write_glm(model)
     reduced, extremes = batches.reduced, batches.reduced.extremes
     resume = {
-        "root": reduced.root[:, [*model.terms_.columns, -1]],
+        **_write_sums(reduced, model.terms_.columns),
         "target_shift": reduced.shift,
         "target": {"rows": reduced.target.rows} | dict(zip(_TARGET, reduced.target[1:])),
         "ranges": extremes and {"low": extremes.low, "high": extremes.high},
@@ -143,6 +184,13 @@ def write_linear_regression(model: LinearRegression) -> Plain:
         "squared_weight": batches.squared_weight,
     }
     return write_glm(model) | {"resume": resume}
+
+
+def _write_sums(reduced: ReducedRows | GramRows, columns: Index) -> Plain:
+    if isinstance(reduced, ReducedRows):
+        return {"root": reduced.root[:, [*columns, -1]]}
+    gram = scipy.sparse.csr_array(reduced.gram)[columns][:, columns]
+    return {"gram": write_sparse(gram), "target_products": reduced.products[[*columns, -1]]}
 
 
 def read_linear_regression(model: LinearRegression, document: Document) -> None:
@@ -156,13 +204,24 @@ def read_linear_regression(model: LinearRegression, document: Document) -> None:
         extremes = Extremes(
             *(resume.section("ranges").array(k, terms.n_numbers) for k in ("low", "high"))
         )
-    root = resume.array("root", None, len(columns) + 1)
-    reduced = ReducedRows(
-        placed(root, np.append(columns, terms.width), terms.width + 1),
-        resume.number("target_shift"),
+    summary, shift = (
         TargetSummary(target.integer("rows"), *map(target.number, _TARGET)),
-        extremes,
+        resume.number("target_shift"),
     )
+    with_target = np.append(columns, terms.width)
+    reduced: ReducedRows | GramRows
+    if "gram" in resume:
+        rows = read_sparse(resume.section("gram"), columns, terms.width).tocoo()
+        gram = scipy.sparse.csr_array(
+            (rows.data, (columns[rows.row], rows.col)), (terms.width,) * 2
+        )
+        products = placed(
+            resume.array("target_products", len(with_target)), with_target, terms.width + 1
+        )
+        reduced = GramRows(gram, products, shift, summary, extremes)
+    else:
+        root = placed(resume.array("root", None, len(with_target)), with_target, terms.width + 1)
+        reduced = ReducedRows(root, shift, summary, extremes)
     model.batches_ = Batches(
         reduced, resume.number("weight_scale"), resume.number("squared_weight")
     )

@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import reduce
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import scipy.sparse
@@ -38,6 +39,12 @@ class Factor:
     column: int
     state_of_code: Index | None
     """`UNSEEN` and `MISSING` index it from the end. `None` for the flag of a missing number."""
+    derive: Callable[[Block], Index] | None = None
+    """Gives the codes, where they are not a column's."""
+    is_random: bool = False
+    """If so, an unknown level's effect is zero, and not the average."""
+    levels: tuple[Level, ...] = ()
+    """The states as the table holds them."""
 
     @classmethod
     def of_levels(
@@ -54,7 +61,14 @@ class Factor:
         place[order] = np.arange(len(order))
         state_of_code = np.insert(place, len(levels), len(order))
         shares = weights[order] / weights.sum()
-        return cls(name, tuple(texts[at] for at in order), shares, column, state_of_code)
+        return cls(
+            name,
+            tuple(texts[at] for at in order),
+            shares,
+            column,
+            state_of_code,
+            levels=tuple(map((*levels, texts[-1]).__getitem__, order)),
+        )
 
     @classmethod
     def of_gaps(cls, name: str, column: int, share: float) -> Self:
@@ -68,7 +82,9 @@ class Factor:
     def state(self, block: Block) -> Index:
         if self.state_of_code is None:
             return np.isnan(block.numbers[:, self.column]).astype(np.int32)
-        return self.state_of_code.take(block.codes[:, self.column])
+        return self.state_of_code.take(
+            self.derive(block) if self.derive else block.codes[:, self.column]
+        )
 
 
 class Coded(NamedTuple):
@@ -79,6 +95,18 @@ class Coded(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.factor.states) + 1 - self.skipped
+
+    @property
+    def weights(self) -> Array:
+        """Each named column's part in the last."""
+        return self.factor.shares[self.skipped :] * (not self.factor.is_random)
+
+    def averages(self) -> Sparse:
+        """Fills in the last of its columns from the others."""
+        named = scipy.sparse.eye_array(self.size - 1, self.size)
+        return scipy.sparse.vstack(
+            [named, scipy.sparse.csr_array(np.append(self.weights, 0)[None])], "csr"
+        )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -97,15 +125,15 @@ class CodedTerm:
     def width(self) -> int:
         return math.prod(coded.size for coded in self.coded)
 
-    def keys(self) -> Iterator[Key]:
-        return itertools.product(*map(_choices, self.parts))
+    def averages(self) -> Sparse:
+        return reduce(scipy.sparse.kron, (coded.averages() for coded in self.coded))
 
     def fill_averages(self, values: Array) -> None:
         """Along the last axis, set each averaged state's value from the named states'."""
         grid = values.reshape(*values.shape[:-1], *(coded.size for coded in self.coded))
         for axis, coded in enumerate(self.coded, values.ndim - 1):
             states = np.moveaxis(grid, axis, -1)
-            states[..., -1] = states[..., :-1] @ coded.factor.shares[coded.skipped :]
+            states[..., -1] = states[..., :-1] @ coded.weights
         values[...] = grid.reshape(values.shape)
 
     def slots(self, block: Block, first: int) -> Index:
@@ -121,11 +149,22 @@ class CodedTerm:
 class Piece(NamedTuple):
     """Design columns that are one product of numbers, times a grid of indicators if it has one."""
 
-    numbers: tuple[str, ...]
-    coded: tuple[Coded, ...]
+    parts: tuple[Coded | str, ...]
+    """Factors and the names of numbers, as the formula orders them."""
     first: int
     product: int | None
     """The place of that product among the numbers that the terms use."""
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        return tuple(part for part in self.parts if isinstance(part, str))
+
+    @property
+    def coded(self) -> tuple[Coded, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Coded))
+
+    def keys(self) -> Iterator[Key]:
+        return itertools.product(*map(_choices, self.parts))
 
     @property
     def columns(self) -> Index:
@@ -145,7 +184,14 @@ def _choices(part: Coded | str) -> list[tuple[str, str | None]]:
     return [(part.factor.name, state) for state in part.factor.states[part.skipped :]]
 
 
-def with_averages(terms: Sequence[CodedTerm], values: Array) -> Array:
+class Averaging(Protocol):
+    @property
+    def width(self) -> int: ...
+
+    def fill_averages(self, values: Array) -> None: ...
+
+
+def with_averages(terms: Sequence[Averaging], values: Array) -> Array:
     """`values` ends, along its last axis, with one for each column of these terms."""
     values, first = values.copy(), values.shape[-1] - sum(term.width for term in terms)
     for term in terms:

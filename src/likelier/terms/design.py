@@ -1,14 +1,30 @@
 """A block of a linear model's design matrix, and the products that solvers need from it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
-from likelier.arrays import Array, Sparse
+from likelier.arrays import Array, Index, Sparse
 from likelier.data.block import Observations
 from likelier.engine.blocks import SHARED
 from likelier.kernels.gram import weighted_grams
 from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic
+
+
+class SparseGram(NamedTuple):
+    """The cross-products of a design's leading columns, which are dense, and of the others."""
+
+    leading: Array
+    cross: Array
+    square: Sparse
+
+    def matrix(self) -> Sparse:
+        leading, cross = map(scipy.sparse.csr_array, self[:2])
+        return scipy.sparse.block_array(
+            [[leading, cross.T.tocsr()], [cross, self.square]], format="csr"
+        )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,6 +37,8 @@ class Design(Observations):
     dense: Array
     sparse: "Sparse | None"
     centre: Array = field(metadata=SHARED)
+    runs: int = field(metadata=SHARED, default=0)
+    """Each sparse row ends in this many runs of four neighbouring columns."""
 
     @property
     def width(self) -> int:
@@ -64,11 +82,31 @@ class Design(Observations):
         whole[:, :split, :split] = dense
         for gram, w in zip(whole, weights):
             cross, square = np.zeros((S.shape[1], split)), np.zeros((S.shape[1], S.shape[1]))
-            add_sparse_gram(S.indptr, S.indices, S.data, self.dense, self.centre, w, cross, square)
+            add_sparse_gram(
+                S.indptr, S.indices, S.data, self.runs, self.dense, self.centre, w, cross, square
+            )
             gram[split:, :split], gram[:split, split:] = cross, cross.T
             np.add(square, square.T, out=gram[split:, split:])
             np.fill_diagonal(gram[split:, split:], square.diagonal())
         return whole
+
+    def sparse_grams(self, weights: Array) -> tuple["SparseGram", ...]:
+        """The same, for a design with too many columns to form a Gram matrix in full."""
+        S = self.sparse
+        assert S is not None
+        dense, leading, by_column = (
+            weighted_grams(self.dense, self.centre, weights),
+            self.leading(),
+            S.T.tocsr(),
+        )
+        scaled = (
+            scipy.sparse.csr_array(
+                (by_column.data * w[by_column.indices], by_column.indices, by_column.indptr),
+                by_column.shape,
+            )
+            for w in weights
+        )
+        return tuple(SparseGram(own, left @ leading, left @ S) for own, left in zip(dense, scaled))
 
     def gram_with(self, y: Array, w: Array) -> Array:
         """[Z y]' diag(w) [Z y]"""
@@ -86,7 +124,7 @@ class Design(Observations):
 
     def quadratics(self, matrices: Array) -> Array:
         """z' M z for each symmetric matrix M, and each row z."""
-        split, Z, S = 1 + len(self.centre), self._leading().T, self.sparse
+        split, Z, S = 1 + len(self.centre), self.leading().T, self.sparse
         forms = np.empty((len(matrices), len(self)))
         for form, matrix in zip(forms, matrices):
             pulled = matrix[:split, :split] @ Z
@@ -97,13 +135,19 @@ class Design(Observations):
                 add_sparse_quadratic(S.indptr, S.indices, S.data, matrix[split:, split:], form)
         return forms
 
-    def matrix(self) -> Array:
-        """Z itself, for the rare steps that need it."""
+    def matrix(self, columns: Index | None = None) -> Array:
+        """Z itself, or some of its columns, for the rare steps that need them."""
+        Z, split = self.leading(), 1 + len(self.centre)
         if self.sparse is None:
-            return self._leading()
-        return np.hstack([self._leading(), self.sparse.toarray()])
+            return Z if columns is None else Z[:, columns]
+        if columns is None:
+            return np.hstack([Z, self.sparse.toarray()])
+        picked, coded = Z[:, np.minimum(columns, split - 1)], columns >= split
+        picked[:, coded] = self.sparse[:, columns[coded] - split].toarray()
+        return picked
 
-    def _leading(self) -> Array:
+    def leading(self) -> Array:
+        """The columns of Z that are dense."""
         Z = np.empty((len(self), 1 + len(self.centre)), order="F")
         Z[:, 0] = 1
         np.subtract(self.dense, self.centre, out=Z[:, 1:])

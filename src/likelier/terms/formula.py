@@ -1,223 +1,121 @@
-"""Formulas, and their variables. Each is vetted here, and never run as Python."""
+"""A formula: its target, its variables, and the terms, smooths and random effects made of them."""
 
 import ast
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.block import Block
-from likelier.data.cells import MISSING, Labels, level_text
-from likelier.data.expressions import Expression, dotted_name, parse
+from likelier.data.cells import level_text
+from likelier.data.expressions import dotted_name, parse
 from likelier.data.names import Matcher, find_columns, fold
-from likelier.data.schema import Schema
 from likelier.engine.source import Source
 from likelier.errors import DataError
-from likelier.terms.bases import Basis, Observed, Polynomial, Spline, Standardized
-from likelier.terms.grammar import read_predictors, read_response
+from likelier.terms.derived import DerivedLevels
+from likelier.terms.grammar import Symbol, read_predictors, read_response
+from likelier.terms.smooth import Smooth, SmoothCall
+from likelier.terms.splines import PSpline
+from likelier.terms.variable import Columns, Variable
 
-_BASES: dict[str, tuple[Callable[..., Basis], tuple[str, ...]]] = {
-    "poly": (Polynomial, ("degree", "raw")),
-    "bs": (Spline, ("df", "knots", "degree", "include_intercept", "lower_bound", "upper_bound")),
-    "scale": (Standardized, ("center", "scale")),
-    "standardize": (Standardized, ("center", "scale")),
-    "center": (partial(Standardized, scale=False), ()),
-}
-_SWITCHES = ("raw", "center", "scale")
-_CATEGORIES = ("C", "factor", "as.factor")
-_ELSEWHERE = {
-    "offset": "pass the column to fit as offset=, or as exposure= in place of offset(log(column))",
-    "cbind": "make the successes the target, and pass successes plus failures to fit as trials=",
-}
-
-
-class Columns:
-    """Finds a formula's columns in the blocks of a schema."""
-
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-        self._matcher = Matcher(schema.numeric + schema.categorical)
-
-    def place(self, name: str) -> int:
-        """Among the numeric columns, and then the categorical ones."""
-        if (at := self._matcher.find(name)) is None:
-            raise DataError(f"The model has no column {name!r}, which the formula uses.")
-        return at
-
-    def category(self, name: str) -> int | None:
-        """The column's place among the categorical ones, if it is one."""
-        j = self.place(name) - len(self.schema.numeric)
-        return j if j >= 0 else None
-
-    def cells(self, name: str, block: Block) -> Array | Labels:
-        if (j := self.category(name)) is None:
-            return np.array(block.numbers[:, self.place(name)], np.float64)
-        return Labels(block.codes[:, j], list(self.schema.levels[j]))
-
-
-@dataclass(frozen=True)
-class Variable:
-    """One factor of a formula: a column, `C(column)`, arithmetic, or a basis of arithmetic."""
-
-    text: str
-    is_column: bool = False
-    is_category: bool = False
-    baseline: str | None = None
-    basis: Basis | None = None
-    is_logical: bool = False
-    """A comparison, which terms treat as a category with the levels False and True."""
-
-    @classmethod
-    def read(cls, text: str, is_column: bool) -> Self:
-        if is_column:
-            return cls(text, is_column=True)
-        tree = parse(text)
-        called = dotted_name(tree.func) if isinstance(tree, ast.Call) and tree.args else None
-        try:
-            if called in _ELSEWHERE:
-                raise ValueError(_ELSEWHERE[called])
-            if isinstance(tree, ast.Call) and called in _CATEGORIES:
-                column, baseline = _category(tree)
-                return cls(column, is_column=True, is_category=True, baseline=baseline)
-            if isinstance(tree, ast.Call) and called in _BASES:
-                return cls(text, basis=_basis(tree, *_BASES[called]))
-        except (ValueError, TypeError) as error:
-            raise DataError(f"The formula cannot have {text!r}: {error}.") from None
-        return cls(text, is_logical=Expression(text, tree).is_comparison)
-
-    @cached_property
-    def expression(self) -> Expression:
-        tree = ast.Name(self.text) if self.is_column else parse(self.text)
-        inner = tree.args[0] if self.basis and isinstance(tree, ast.Call) else tree
-        expression = Expression(self.text, inner)
-        if not expression.columns:
-            raise DataError(f"The formula's {self.text!r} uses no column. Remove it.")
-        return expression
-
-    @property
-    def labels(self) -> list[str]:
-        """Of `columns`. A comparison has itself, and then an indicator for each of its levels."""
-        if self.is_logical:
-            return [self.text, f"{self.text}[False]", f"{self.text}[True]"]
-        if self.basis is None or isinstance(self.basis, Standardized):
-            return [self.text]
-        return [f"{self.text}[{j + 1}]" for j in range(self.basis.width)]
-
-    def argument(self, block: Block, columns: Columns) -> Array:
-        """The values before any basis: NaN where a cell is missing, and otherwise finite."""
-        cells = {name: columns.cells(name, block) for name in self.expression.columns}
-        return self.evaluate(cells, block)
-
-    def evaluate(self, cells: Mapping[str, Array | Labels], block: Block) -> Array:
-        values = self.expression(cells)
-        if not np.isfinite(values).all():
-            gaps = [
-                c.codes == MISSING if isinstance(c, Labels) else np.isnan(c) for c in cells.values()
-            ]
-            undefined = ~np.isfinite(values) & ~np.any(gaps, axis=0)
-            problem = (
-                f"{self.text} is not a finite number there. Correct it, or change the formula."
-            )
-            for name, column in cells.items():
-                if not isinstance(column, Labels):
-                    block.refuse(undefined, column, name, problem)
-            if undefined.any():
-                raise DataError(f"In {block.where(int(undefined.argmax()))}, {problem}")
-        return values
-
-    def learn(self, blocks: Source[Block], columns: Columns) -> Self:
-        for name in () if self.is_column else self.expression.columns:
-            if (j := columns.category(name)) is not None:
-                self.expression.require_levels(name, columns.schema.levels[j])
-        if self.basis is None:
-            return self
-        try:
-            basis = self.basis.learn(Observed(blocks, partial(self.argument, columns=columns)))
-        except DataError:
-            raise
-        except (ValueError, TypeError) as error:
-            raise DataError(f"The formula cannot have {self.text!r}: {error}.") from None
-        return replace(self, basis=basis)
-
-    def columns(self, block: Block, columns: Columns) -> Array:
-        values = self.argument(block, columns)
-        if self.is_logical:
-            return np.array([values, 1 - values, values])
-        return values[None] if self.basis is None else self.basis.columns(values)
-
-
-def _constant(node: ast.expr) -> Any:
-    match node:
-        case ast.Name(id="T" | "F" as letter):
-            return letter == "T"
-        case ast.Call(func=ast.Name(id="c"), args=items, keywords=[]):
-            node = ast.List(items)
-    try:
-        value = ast.literal_eval(node)
-    except ValueError:
-        raise ValueError(
-            "it takes one column, and its options must be plain numbers, text or lists. Give each "
-            "column a term of its own, and cross them with *"
-        ) from None
-    return tuple(value) if isinstance(value, list) else value
-
-
-def _basis(call: ast.Call, build: Callable[..., Basis], options: tuple[str, ...]) -> Basis:
-    pairs = [*zip(options, call.args[1:]), *((str(k.arg), k.value) for k in call.keywords)]
-    if len(call.args) > 1 + len(options) or any(name not in options for name, _ in pairs):
-        raise ValueError(f"its options are {', '.join(options) or 'none'}")
-    given = {name: _constant(node) for name, node in pairs}
-    if len(given) < len(pairs):
-        raise ValueError("it has an option twice. Give each once")
-    for name in _SWITCHES:
-        if not isinstance(given.get(name, False), bool):
-            raise TypeError(f"{name} must be True or False")
-    if not isinstance(given.get("knots"), tuple | None):
-        given["knots"] = (given["knots"],)
-    basis = build(**given)
-    if given.get("df") not in (None, basis.width):
-        raise ValueError(f"its knots make df {basis.width}. Give df or knots, but not both")
-    return basis
-
-
-def _category(call: ast.Call) -> tuple[str, str | None]:
-    column = dotted_name(call.args[0])
-    match _arguments(call, "contrasts")[1:]:
-        case [] if column:
-            return column, None
-        case [ast.Call(func=coding) as contrast] if column and dotted_name(call.func) == "C":
-            chosen = _arguments(contrast, "reference", "base")
-            if dotted_name(coding) in ("Treatment", "contr.treatment") and len(chosen) == 1:
-                return column, str(_constant(chosen[0]))
-    raise ValueError("write C(column), or C(column, Treatment('level')) to choose the baseline")
-
-
-def _arguments(call: ast.Call, *keywords: str) -> list[ast.expr]:
-    for keyword in call.keywords:
-        if keyword.arg not in keywords:
-            raise ValueError(
-                f"it has no option {keyword.arg}. Write C(column, Treatment('level')) to choose "
-                "the baseline"
-            )
-    return [*call.args, *(keyword.value for keyword in call.keywords)]
+_KNOT_ROWS = 16_384
+"""The sample whose distinct values and quantiles place a smooth's knots."""
 
 
 def response_of(text: str) -> Variable | None:
     """A formula's target, which needs no table."""
     if (factor := read_response(text)) is None:
         return None
-    response = Variable.read(*factor)
+    response = Variable.read(factor.text, factor.is_column)
     expression = response.expression
-    if response.basis or response.baseline or expression.text_columns or expression.columns[1:]:
+    if (
+        response.basis
+        or response.baseline
+        or response.is_derived
+        or expression.text_columns
+        or expression.columns[1:]
+    ):
         raise DataError(
             "A formula has one target: a column, or arithmetic on one column of numbers. Add "
             f"{factor.text!r} to the table as a column, and name that."
         )
     return response
+
+
+@dataclass(frozen=True)
+class RandomEffects:
+    """Effects that vary between groups, with one covariance. Variables are given by position."""
+
+    groups: tuple[int, ...]
+    """Each combination of these variables' levels is a group."""
+    intercept: bool
+    terms: tuple[tuple[int, ...], ...]
+    levels: DerivedLevels | None = None
+    """Unless the groups are simply the levels of one column."""
+
+
+class _Reader:
+    """Gives each variable a position as it is met."""
+
+    def __init__(self) -> None:
+        self.places: dict[Symbol, int] = {}
+        self.smooths: list[Smooth] = []
+        self.random: list[RandomEffects] = []
+
+    def place(self, symbol: Symbol) -> int:
+        if symbol.groups:
+            raise DataError(
+                f"The random effect ({symbol.text} | {symbol.groups}) must be a term by itself. "
+                "Join it to the others with +."
+            )
+        return self.places.setdefault(symbol, len(self.places))
+
+    def terms(self, summands: Sequence[tuple[Symbol, ...]]) -> tuple[tuple[int, ...], ...]:
+        return tuple(tuple(map(self.place, summand)) for summand in summands)
+
+    def takes(self, summand: tuple[Symbol, ...]) -> bool:
+        """Whether this is a smooth or a random effect, which is then kept."""
+        if len(summand) > 1 or (symbol := summand[0]).is_column:
+            return False
+        if symbol.groups:
+            self._add_random(symbol)
+            return True
+        call = parse(symbol.text)
+        if not (isinstance(call, ast.Call) and call.args and dotted_name(call.func) in ("s", "te")):
+            return False
+        try:
+            arguments, by, k, cycles = SmoothCall.read(call, dotted_name(call.func) == "te")
+        except (ValueError, TypeError) as error:
+            raise DataError(f"The formula cannot have {symbol.text!r}: {error}.") from None
+        *margins, levels = (node and _symbol(node) for node in (*arguments, by))
+        name = f"{dotted_name(call.func)}({', '.join(each.text for each in margins if each)})"
+        name += f":{levels.text}" if levels else ""
+        if any(smooth.name == name for smooth in self.smooths):
+            raise DataError(f"The formula has {name} twice. Keep one.")
+        places = tuple(self.place(each) for each in margins if each)
+        self.smooths.append(Smooth(name, places, self.place(levels) if levels else None, k, cycles))
+        return True
+
+    def _add_random(self, symbol: Symbol) -> None:
+        effects, nesting = read_predictors(symbol.text, ()), read_predictors(symbol.groups, ())
+        terms = self.terms(effects.terms)
+        if not (nesting.terms and (terms or effects.intercept)):
+            raise DataError(
+                f"({symbol.text} | {symbol.groups}) lacks effects or groups. Remove it."
+            )
+        parts = [(effects.intercept, terms)]
+        if not symbol.correlated:
+            parts = [(True, ())] * effects.intercept + [(False, (term,)) for term in terms]
+        for groups in self.terms(nesting.terms):
+            self.random += [RandomEffects(groups, *part) for part in parts]
+
+
+def _symbol(node: ast.expr) -> Symbol:
+    name = dotted_name(node)
+    return Symbol(name, True) if name else Symbol(ast.unparse(node), False)
 
 
 @dataclass(frozen=True)
@@ -227,6 +125,8 @@ class Formula:
     variables: tuple[Variable, ...]
     terms: tuple[tuple[int, ...], ...]
     """Each term's variables, by position."""
+    smooths: tuple[Smooth, ...] = ()
+    random: tuple[RandomEffects, ...] = ()
 
     @classmethod
     def read(cls, text: str, available: Sequence[str], names: Sequence[str] | None = None) -> Self:
@@ -234,33 +134,53 @@ class Formula:
 
         Given all the table's `names`, a column that the formula removes must be among them.
         """
-        response = response_of(text)
+        response, reader = response_of(text), _Reader()
         targets = response.expression.columns if response else ()
         taken = Matcher(available).places(targets)
         right = read_predictors(text, [n for at, n in enumerate(available) if at not in taken])
-        factors = dict.fromkeys(factor for term in right.terms for factor in term)
-        removed = [Variable.read(*factor) for factor in right.written if factor not in factors]
+        kept = {symbol for summand in right.terms for symbol in summand}
+        removed = [Variable.read(*symbol[:2]) for symbol in right.written if symbol not in kept]
         if names is not None and removed:
             wanted = dict.fromkeys(name for v in removed for name in v.expression.columns)
             find_columns(wanted, tuple(dict.fromkeys([*names, *targets])), "the formula removes")
-        place = {factor: at for at, factor in enumerate(factors)}
-        terms = tuple(tuple(place[factor] for factor in term) for term in right.terms)
-        return cls(response, right.intercept, tuple(Variable.read(*f) for f in factors), terms)
+        terms = reader.terms([summand for summand in right.terms if not reader.takes(summand)])
+        variables = tuple(Variable.read(*symbol[:2]) for symbol in reader.places)
+        random = tuple(dict.fromkeys(reader.random))
+        return cls(response, right.intercept, variables, terms, tuple(reader.smooths), random)
 
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for v in self.variables for name in v.expression.columns))
 
     @property
-    def categorical(self) -> tuple[str, ...]:
-        return tuple(variable.text for variable in self.variables if variable.is_category)
+    def measured(self) -> list[Variable]:
+        """The variables that are used otherwise than to group rows or to derive levels."""
+        terms = (*self.terms, *(term for effects in self.random for term in effects.terms))
+        used = {at for term in terms for at in term}
+        used |= {
+            at for smooth in self.smooths for at in (*smooth.margins, smooth.by) if at is not None
+        }
+        return [self.variables[at] for at in used if not self.variables[at].is_derived]
 
-    def categories(self, columns: Columns) -> dict[int, int]:
-        """The variables that are categorical columns, each with its place among those."""
+    @property
+    def categorical(self) -> tuple[str, ...]:
+        """The columns to read as categories, whatever they hold."""
+        numbers = {name for variable in self.measured for name in variable.expression.columns}
+        numbers |= {name for v in self.variables if v.is_derived for name in v.expression.columns}
+        groups = {
+            self.variables[at].text for effects in self.random for at in effects.groups
+        } - numbers
+        return tuple(
+            v.text for v in self.variables if v.is_column and (v.is_category or v.text in groups)
+        )
+
+    def categories(self, columns: Columns) -> dict[int, int | None]:
+        """The variables that are categories, each with its place among the categorical columns."""
         return {
             at: j
             for at, variable in enumerate(self.variables)
-            if variable.is_column and (j := columns.category(variable.text)) is not None
+            if (j := columns.category(variable.text) if variable.is_column else None) is not None
+            or variable.is_derived
         }
 
     def compared(self, columns: Columns) -> list[int]:
@@ -277,9 +197,56 @@ class Formula:
     def learn(self, blocks: Source[Block], columns: Columns) -> Self:
         self._require_margins(self.categories(columns))
         self._require_one_role(columns)
-        return replace(self, variables=tuple(v.learn(blocks, columns) for v in self.variables))
+        return replace(
+            self,
+            variables=tuple(variable.learn(blocks, columns) for variable in self.variables),
+            smooths=self._with_splines(blocks, columns) if self.smooths else (),
+            random=tuple(self._with_levels(effects, blocks, columns) for effects in self.random),
+        )
 
-    def _name(self, term: Sequence[int]) -> str:
+    def _with_levels(
+        self, effects: RandomEffects, blocks: Source[Block], columns: Columns
+    ) -> RandomEffects:
+        if len(effects.groups) == 1 and effects.groups[0] in self.categories(columns):
+            return effects
+        components = [self.variables[at].component(columns) for at in effects.groups]
+        return replace(
+            effects, levels=DerivedLevels.learn(self.name_of(effects.groups), components, blocks)
+        )
+
+    def _with_splines(self, blocks: Source[Block], columns: Columns) -> tuple[Smooth, ...]:
+        categories = self.categories(columns)
+        margins = {at: smooth for smooth in self.smooths for at in smooth.margins}
+        for at, smooth in margins.items():
+            if at in categories or self.variables[at].basis:
+                name = self.variables[at].text
+                raise DataError(
+                    f"{smooth.name} needs numbers, but {name!r} is not one number. Write a category "
+                    f"as a term by itself, or as (1 | {name}) to pool its levels."
+                )
+
+        def arguments(block: Block) -> list[Array]:
+            return [self.variables[at].argument(block, columns) for at in margins]
+
+        def ends(block: Block) -> Array:
+            return np.array([[-np.fmin.reduce(x), np.fmax.reduce(x)] for x in arguments(block)])
+
+        ranges = dict(zip(margins, blocks.reduce(ends, np.fmax) * [-1, 1]))
+        sample = blocks.sample(_KNOT_ROWS) or next(blocks.map(lambda block: block))
+        values = dict(zip(margins, arguments(sample)))
+
+        def spline(at: int, k: int, cycle: tuple[float, float] | None) -> PSpline:
+            if not ranges[at][0] < ranges[at][1]:
+                raise DataError(f"{margins[at].name} needs values that differ. Remove it.")
+            seen = ~np.isnan(values[at])
+            x, w = np.append(values[at][seen], ranges[at]), np.append(sample.weight[seen], [0, 0])
+            return PSpline.around(*cycle, k, x) if cycle else PSpline.over(*ranges[at], k, x, w)
+
+        return tuple(
+            replace(s, splines=tuple(map(spline, s.margins, s.k, s.cycles))) for s in self.smooths
+        )
+
+    def name_of(self, term: Sequence[int]) -> str:
         return ":".join(self.variables[at].text for at in term)
 
     def _require_margins(self, categories: Collection[int]) -> None:
@@ -292,10 +259,10 @@ class Formula:
         for term, margins in zip(self.terms, self.margins(categories)):
             for at, margin in margins.items():
                 if margin and margin in implied and margin not in held and not exempt:
-                    rest = self._name([other for other in term if other != at])
+                    rest = self.name_of([other for other in term if other != at])
                     raise DataError(
-                        f"The formula has {self._name(term)} without {rest}. Beside its other "
-                        f"terms, R's fit of that depends on which level of {self._name([at])} is "
+                        f"The formula has {self.name_of(term)} without {rest}. Beside its other "
+                        f"terms, R's fit of that depends on which level of {self.name_of([at])} is "
                         f"first. Add the term {rest}."
                     )
             exempt = exempt and not margins
@@ -307,7 +274,8 @@ class Formula:
 
         The two agree if each term with the bare name is also there with the category.
         """
-        categories, terms = self.categories(columns), set(map(frozenset, self.terms))
+        categories = {at: j for at, j in self.categories(columns).items() if j is not None}
+        terms = set(map(frozenset, self.terms))
         marked = {j: at for at, j in categories.items() if self.variables[at].is_category}
         for at, j in categories.items():
             name, levels = self.variables[at].text, columns.schema.levels[j]

@@ -20,30 +20,33 @@ _BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "%in%": 3, ":": 4, "^": 6, "**": 6}
 _SIGN_BINDING = 5
 
 
-class Factor(NamedTuple):
+class Symbol(NamedTuple):
     text: str
     is_column: bool
     """Whether the text is just a column's name. Otherwise it is a call, or arithmetic."""
+    groups: str = ""
+    """For random effects: what follows the bar. The text is then what comes before it."""
+    correlated: bool = True
 
 
-Term = tuple[Factor, ...]
+Summand = tuple[Symbol, ...]
 
 
-class Predictors(NamedTuple):
+class RightSide(NamedTuple):
     intercept: bool
-    terms: list[Term]
+    terms: list[Summand]
     """Main effects, then pairs and so on, each in the order written."""
-    written: list[Factor]
+    written: list[Symbol]
     """Every factor that is spelt out, even if no term keeps it."""
 
 
 class _Sum(NamedTuple):
-    terms: dict[frozenset[Factor], Term]
+    terms: dict[frozenset[Symbol], Summand]
     intercept: bool | None = None
     """What its last 0 or 1 asked for. As in R, that holds wherever the number stands."""
 
 
-def read_response(text: str) -> Factor | None:
+def read_response(text: str) -> Symbol | None:
     """The left side, which is arithmetic: a minus there subtracts."""
     parser = _Parser(text, ())
     if parser.at < 2:
@@ -52,13 +55,13 @@ def read_response(text: str) -> Factor | None:
     return _factor(left[1:-1] if left[0] + left[-1] == "{}" else left)
 
 
-def read_predictors(text: str, available: Sequence[str]) -> Predictors:
+def read_predictors(text: str, available: Sequence[str]) -> RightSide:
     """The right side, or all of a formula with no '~'. A dot stands for `available`."""
     parser = _Parser(text, available)
     right = parser.sum()
     parser.expect("")
     terms = sorted(right.terms.values(), key=len)
-    return Predictors(right.intercept is not False, terms, list(parser.written))
+    return RightSide(right.intercept is not False, terms, list(parser.written))
 
 
 class _Parser:
@@ -71,7 +74,7 @@ class _Parser:
         self.matcher = Matcher(available)
         self.spans = [found.span() for found in _TOKEN.finditer(text)]
         self.tokens = [text[start:end] for start, end in self.spans] + [""]
-        self.written: dict[Factor, None] = {}
+        self.written: dict[Symbol, None] = {}
         self.at = self.tokens.index("~") + 1 if "~" in self.tokens else 0
         self.visited = 0
 
@@ -83,7 +86,7 @@ class _Parser:
         if not token:
             return self.error("It ends too soon: finish the last term, or close a bracket.")
         if token == "|":
-            return self.error("Random effects, and other uses of '|', are not supported.")
+            return self.error("Put each random effect in brackets of its own, as in (1 + x | g).")
         if token == "~":
             return self.error("It must have one target and one '~', as in 'y ~ a + b'.")
         return self.error(
@@ -124,14 +127,35 @@ class _Parser:
             return _Sum({}, float(token) == 1)
         if token not in ("+", "-", ".", "("):
             raise self.unexpected()
+        if token == "(" and (random := self.random_effects()):
+            return self.add(_Sum({}), [(random,)])
         self.at += 1
         if token == ".":
-            return self.add(_Sum({}), ((Factor(name, True),) for name in self.available))
+            return self.add(_Sum({}), ((Symbol(name, True),) for name in self.available))
         if token != "(":
             return self.join(_Sum({}), token, self.sum(_SIGN_BINDING, depth + 1))
         inner = self.sum(depth=depth + 1)
         self.expect(")")
         return inner
+
+    def random_effects(self) -> Symbol | None:
+        """What the bracket here holds, if that has a bar which no inner bracket encloses."""
+        unclosed = 0
+        for at in range(first := self.at, len(self.spans)):
+            unclosed += (self.tokens[at] in ("(", "{")) - (self.tokens[at] in (")", "}"))
+            if not unclosed:
+                break
+            if unclosed == 1 and self.tokens[at] == "|":
+                self.bracketed(first, "(", ")")
+                bars = 1 + (self.tokens[at + 1] == "|")
+                effects = self.text[self.spans[first][1] : self.spans[at][0]].strip()
+                groups = self.text[
+                    self.spans[at + bars - 1][1] : self.spans[self.at - 1][0]
+                ].strip()
+                if not (effects and groups):
+                    raise self.error("Write a random effect as (1 | g), or as (1 + x | g).")
+                return Symbol(effects, False, groups, correlated=bars == 1)
+        return None
 
     def bracketed(self, first: int, opening: str, closing: str) -> str:
         """The text from the bracket at `first` to its partner, which is then passed."""
@@ -147,7 +171,7 @@ class _Parser:
         self.written[factor := _factor(text)] = None
         return self.add(_Sum({}), [(factor,)])
 
-    def add(self, total: _Sum, terms: Iterable[Term]) -> _Sum:
+    def add(self, total: _Sum, terms: Iterable[Summand]) -> _Sum:
         """Extends `total` in place, so that a long sum takes linear time."""
         for term in terms:
             total.terms.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
@@ -195,21 +219,21 @@ class _Parser:
             base = self.add(_Sum({}, base.intercept), _products(base.terms.values(), terms))
         return base
 
-    def as_in_table(self, factor: Factor) -> Factor:
+    def as_in_table(self, factor: Symbol) -> Symbol:
         """Names forgive their letter case, so one that is removed from a dot must as well."""
         at = self.matcher.find(factor.text) if factor.is_column else None
-        return factor if at is None else Factor(self.available[at], True)
+        return factor if at is None else Symbol(self.available[at], True)
 
 
-def _factor(text: str) -> Factor:
+def _factor(text: str) -> Symbol:
     if _NAME.fullmatch(text) or _NAME.fullmatch(text := tidy(text)):
-        return Factor(text.strip("`"), True)
-    return Factor(text, False)
+        return Symbol(text.strip("`"), True)
+    return Symbol(text, False)
 
 
-def _products(firsts: Iterable[Term], seconds: Sequence[Term]) -> Iterator[Term]:
+def _products(firsts: Iterable[Summand], seconds: Sequence[Summand]) -> Iterator[Summand]:
     return (first + second for first in firsts for second in seconds)
 
 
-def _all_of(terms: Iterable[Term]) -> Term:
+def _all_of(terms: Iterable[Summand]) -> Summand:
     return tuple(dict.fromkeys(factor for term in terms for factor in term))

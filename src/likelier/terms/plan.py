@@ -1,43 +1,43 @@
-"""Which terms a linear model has: one a column, or those that its formula spells out."""
+"""Which columns a linear model's design has, and which terms own them."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array
 from likelier.data.cells import MISSING
 from likelier.data.schema import Schema
 from likelier.errors import DataError
-from likelier.terms.coding import Coded, CodedTerm, Factor, Key, Piece
-from likelier.terms.formula import Columns, Formula
+from likelier.terms.coding import Coded, CodedTerm, Factor, Piece
+from likelier.terms.derived import DerivedLevels
+from likelier.terms.formula import Formula, RandomEffects
+from likelier.terms.smooth import Smooth, SmoothTerm
+from likelier.terms.term import Predictor, RandomTerm, Term
+from likelier.terms.variable import Columns, Variable
 
 MAX_TERMS = 5_000_000
 MAX_PRODUCTS = 10_000
 
-Product = tuple[tuple[int, int], ...]
-"""Numbers that multiply: each is a variable of the formula, and a column of its basis."""
+Product = tuple[tuple[Variable, int], ...]
+"""Numbers that multiply: each is a variable of a formula, and a column of its basis."""
+_Draft = tuple[tuple[Coded | str, ...], Product]
+"""A piece that has no place yet: its factors and its numbers' names, and those numbers."""
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    numbers: Sequence[tuple[str, ...]]
-    """The numbers that are terms by themselves, each as the names that it multiplies."""
-    coded: tuple[CodedTerm, ...]
-    ranks: Sequence[int]
-    """Where each of `numbers`, and then each of `coded`, stands in the user's order."""
-    products: tuple[Product, ...] = ()
-    """For a formula: how to compute `numbers`, and then those that only multiply coded terms."""
+    """After the intercept, the design has `n_numbers` numbers, then `coded`, then `smooths`."""
 
-    def __post_init__(self) -> None:
-        if len(self.numbers) + sum(term.width for term in self.coded) > MAX_TERMS:
-            raise DataError(
-                f"The model would have over {MAX_TERMS:,} terms. Group rare levels, or leave out "
-                "an interaction."
-            )
+    n_numbers: int
+    coded: tuple[CodedTerm, ...]
+    predictors: tuple[Predictor, ...]
+    products: tuple[Product, ...] = ()
+    """For formulas: how to compute the numbers, and then those that only other terms use."""
+    smooths: tuple[SmoothTerm, ...] = ()
 
     @classmethod
     def of_columns(
@@ -46,86 +46,199 @@ class Plan:
         factors = [_factor(schema, weights, j, None) for j in range(len(schema.categorical))]
         coded = [Coded(factor, int(intercept or j > 0)) for j, factor in enumerate(factors)]
         coded += [Coded(flag, 1) for flag in flags]
-        rank = {name: at for at, name in enumerate(schema.features)}
-        ranks = [rank[name] for name in schema.numeric + schema.categorical]
-        terms = tuple(CodedTerm((each,)) for each in coded)
-        return cls(
-            [(name,) for name in schema.numeric],
-            terms,
-            [*ranks, *range(len(rank), len(rank) + len(flags))],
+        grids = tuple(CodedTerm((each,)) for each in coded)
+        firsts = _firsts(1 + len(schema.numeric), grids)
+        pieces = [Piece((name,), at + 1, at) for at, name in enumerate(schema.numeric)]
+        pieces += [Piece(grid.parts, first, None) for grid, first in zip(grids, firsts)]
+        names, rank = (
+            schema.numeric + schema.categorical,
+            {n: at for at, n in enumerate(schema.features)},
         )
+        terms = [Term(name, (name,), (piece,)) for name, piece in zip(names, pieces)]
+        terms.sort(key=lambda term: rank[term.name])
+        terms += map(_flag_term, pieces[len(names) :])
+        return cls(len(schema.numeric), grids, (Predictor(intercept, tuple(terms)),))
 
     @classmethod
-    def of_formula(
-        cls, formula: Formula, schema: Schema, weights: Sequence[Array], flags: list[Factor]
+    def of_formulas(
+        cls,
+        formulas: Sequence[Formula],
+        schema: Schema,
+        weights: Sequence[Array],
+        flags: list[Factor],
     ) -> Self:
-        columns = Columns(schema)
-        categories = formula.categories(columns)
-        factors = {
-            at: _factor(schema, weights, j, formula.variables[at].baseline)
+        sides = [_Side(formula, schema, weights, flags) for formula in formulas]
+        drafts = [draft for side in sides for term in side.drafts() for draft in term]
+        if len(drafts) > MAX_PRODUCTS:
+            raise DataError(f"The formula has over {MAX_PRODUCTS:,} products. Write out fewer.")
+        dense = dict.fromkeys(product for parts, product in drafts if len(parts) == len(product))
+        products = dict.fromkeys([*dense, *(product for _, product in drafts if product)])
+        products |= dict.fromkeys(product for side in sides for product in side.smoothed())
+        place = {product: at for at, product in enumerate(products)}
+        mixed = {_identity(draft): draft for draft in drafts if len(draft[0]) > len(draft[1])}
+        coded = tuple(CodedTerm(parts, place.get(product)) for parts, product in mixed.values())
+        *firsts, first = _firsts(1 + len(dense), coded)
+        first_of = dict(zip(mixed, firsts))
+
+        def piece(draft: _Draft) -> Piece:
+            at = place.get(draft[1])
+            return Piece(draft[0], first_of.get(_identity(draft)) or 1 + place[draft[1]], at)
+
+        predictors = []
+        for side in sides:
+            predictors.append(side.predictor(piece, place, first))
+            first += sum(smooth.width for smooth in predictors[-1].smooths)
+        _require_room(first)
+        smooths = tuple(smooth for predictor in predictors for smooth in predictor.smooths)
+        return cls(len(dense), coded, tuple(predictors), tuple(products), smooths)
+
+
+def _firsts(first: int, coded: Sequence[CodedTerm]) -> list[int]:
+    """Each term's first column, and last the one that follows them all."""
+    firsts = list(itertools.accumulate((term.width for term in coded), initial=first))
+    _require_room(firsts[-1])
+    return firsts
+
+
+def _require_room(width: int) -> None:
+    if width > MAX_TERMS + 1:
+        raise DataError(
+            f"The model would have over {MAX_TERMS:,} terms. Group rare levels, or leave out an "
+            "interaction."
+        )
+
+
+def _identity(draft: _Draft) -> tuple[object, ...]:
+    """What makes two predictors' pieces the same columns."""
+    return tuple(
+        part
+        if isinstance(part, str)
+        else (part.factor.name, part.factor.states[0], part.factor.is_random, part.skipped)
+        for part in draft[0]
+    )
+
+
+def _flag_term(piece: Piece) -> Term:
+    name = piece.coded[0].factor.name
+    return Term(f"{name}[missing]", (name,), (piece,))
+
+
+class _Side:
+    """One formula's right side, with the table's levels."""
+
+    def __init__(
+        self, formula: Formula, schema: Schema, weights: Sequence[Array], flags: list[Factor]
+    ) -> None:
+        self._formula, self._columns = formula, (columns := Columns(schema))
+        categories, variables = formula.categories(columns), formula.variables
+        self._factors = {
+            at: self._derived((at,), variables[at].levels, variables[at].baseline)
+            if j is None
+            else _factor(schema, weights, j, variables[at].baseline)
             for at, j in categories.items()
         }
-        flags = flags + [
+        measured = {columns.place(name) for v in formula.measured for name in v.expression.columns}
+        flags = [flag for flag in flags if flag.column in measured] + [
             _gaps(schema, weights, j)
             for j in formula.compared(columns)
             if weights[j][-1] and j not in categories.values()
         ]
-        labels = [variable.labels for variable in formula.variables]
-        dense: dict[Product, int] = {}
-        mixed: list[tuple[tuple[Coded | str, ...], Product, int]] = []
-        for rank, (term, left_out) in enumerate(zip(formula.terms, _baselines(formula, factors))):
-            coded = {at: Coded(factors[at], int(left_out[at])) for at in term if at in factors}
+        self._fixed = list(self._summands(formula))
+        self._flags: list[_Draft] = [((Coded(flag, 1),), ()) for flag in flags]
+        self._random = list(map(self._effects, formula.random))
+
+    def _derived(
+        self, variables: tuple[int, ...], levels: DerivedLevels | None, baseline: str | None
+    ) -> Factor:
+        assert levels
+        components = [self._formula.variables[at].component(self._columns) for at in variables]
+        name, labels = self._formula.name_of(variables), levels.labels(components)
+        factor = Factor.of_levels(name, -1, labels, levels.weights, baseline)
+        return replace(factor, derive=partial(levels.codes, components))
+
+    def _summands(self, formula: Formula) -> Iterator[list[_Draft]]:
+        variables, labels = formula.variables, [variable.labels for variable in formula.variables]
+        for term, left_out in zip(formula.terms, _baselines(formula, self._factors)):
+            coded = {
+                at: Coded(self._factors[at], int(left_out[at]))
+                for at in term
+                if at in self._factors
+            }
             choices = [
                 [(at, j) for j in _used(len(labels[at]), left_out.get(at))]
                 for at in term
                 if at not in coded
             ]
+            drafts = []
             for product in itertools.islice(itertools.product(*choices), MAX_PRODUCTS + 1):
-                if coded:
-                    parts = {at: labels[at][j] for at, j in product} | coded
-                    mixed.append((tuple(parts[at] for at in term), product, rank))
-                else:
-                    dense[product] = rank
-            if len(dense) + len(mixed) > MAX_PRODUCTS:
-                raise DataError(f"The formula has over {MAX_PRODUCTS:,} products. Write out fewer.")
-        products = dict.fromkeys([*dense, *(product for _, product, _ in mixed if product)])
-        place = {product: at for at, product in enumerate(products)}
-        terms = [CodedTerm(parts, place.get(product)) for parts, product, _ in mixed]
-        return cls(
-            [tuple(labels[at][j] for at, j in product) for product in dense],
-            (*terms, *(CodedTerm((Coded(flag, 1),)) for flag in flags)),
-            [
-                *dense.values(),
-                *(rank for *_, rank in mixed),
-                *range(len(formula.terms), len(formula.terms) + len(flags)),
-            ],
-            tuple(products),
+                parts = {at: labels[at][j] for at, j in product} | coded
+                numbers = tuple((variables[at], j) for at, j in product)
+                drafts.append((tuple(parts[at] for at in term), numbers))
+            yield drafts
+
+    def _effects(self, effects: RandomEffects) -> list[_Draft]:
+        groups = (
+            self._derived(effects.groups, effects.levels, None)
+            if effects.levels
+            else self._factors[effects.groups[0]]
+        )
+        inner = replace(self._formula, intercept=effects.intercept, terms=effects.terms)
+        drafts = [((), ())] * effects.intercept + [
+            d for term in self._summands(inner) for d in term
+        ]
+        coded = Coded(replace(groups, is_random=True), 0)
+        return [((*parts, coded), product) for parts, product in drafts]
+
+    def drafts(self) -> list[list[_Draft]]:
+        return [*self._fixed, self._flags, *self._random]
+
+    def smoothed(self) -> Iterator[Product]:
+        for smooth in self._formula.smooths:
+            for at in *smooth.margins, smooth.by:
+                if at is not None and at not in self._factors:
+                    yield self._number(at)
+
+    def _number(self, at: int) -> Product:
+        return ((self._formula.variables[at], 0),)
+
+    def _sources(self, variables: Sequence[int | None]) -> tuple[str, ...]:
+        used = (self._formula.variables[at] for at in variables if at is not None)
+        return tuple(
+            dict.fromkeys(name for variable in used for name in variable.expression.columns)
         )
 
-    @cached_property
-    def pieces(self) -> list[Piece]:
-        """Each of `numbers`, and then each of `coded`, with its place in the design."""
-        pieces = [Piece(names, (), at + 1, at) for at, names in enumerate(self.numbers)]
-        first = 1 + len(pieces)
-        for term in self.coded:
-            names = tuple(part for part in term.parts if isinstance(part, str))
-            pieces.append(Piece(names, tuple(term.coded), first, term.times))
-            first += term.width
-        return pieces
+    def predictor(
+        self, piece: Callable[[_Draft], Piece], place: dict[Product, int], first: int
+    ) -> Predictor:
+        formula, smooths = self._formula, []
+        terms = [
+            Term(formula.name_of(term), self._sources(term), tuple(map(piece, drafts)))
+            for term, drafts in zip(formula.terms, self._fixed)
+        ]
+        terms += map(_flag_term, map(piece, self._flags))
+        for smooth in formula.smooths:
+            smooths.append(self._smooth(smooth, place, first))
+            first += smooths[-1].width
+        random = []
+        for effects, drafts in zip(formula.random, self._random):
+            pieces, used = tuple(map(piece, drafts)), sum(effects.terms, effects.groups)
+            random.append(RandomTerm(pieces[0].coded[-1].factor, self._sources(used), pieces))
+        return Predictor(formula.intercept, tuple(terms), tuple(smooths), tuple(random))
 
-    def keys(self) -> list[Key]:
-        """Every coefficient's, in the order of the design's columns."""
-        keys: list[Key] = [tuple((name, None) for name in names) for names in self.numbers]
-        return keys + [key for term in self.coded for key in term.keys()]  # noqa: SIM118
-
-    def arrangement(self) -> tuple[Index, Index]:
-        """The design column of each of `keys`, and the order in which the user sees them."""
-        coded = [piece.columns for piece in self.pieces[len(self.numbers) :]]
-        counts = [1] * len(self.numbers) + list(map(len, coded))
-        ranks = np.array(self.ranks, dtype=int).repeat(counts)
-        return np.concatenate([np.arange(1, 1 + len(self.numbers)), *coded]), ranks.argsort(
-            kind="stable"
+    def _smooth(self, smooth: Smooth, place: dict[Product, int], first: int) -> SmoothTerm:
+        products = tuple(place[self._number(at)] for at in smooth.margins)
+        term = SmoothTerm(
+            smooth.name,
+            self._sources((*smooth.margins, smooth.by)),
+            smooth.splines,
+            products,
+            first,
         )
+        if smooth.by is None:
+            return term
+        if smooth.by in self._factors:
+            return replace(term, levels=Coded(self._factors[smooth.by], 0))
+        return replace(term, times=place[self._number(smooth.by)])
 
 
 def _baselines(formula: Formula, categories: Collection[int]) -> Iterator[dict[int, bool]]:

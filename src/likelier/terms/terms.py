@@ -1,9 +1,9 @@
 """The terms of a linear model, and how a block of a table becomes a block of its design."""
 
+from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -17,11 +17,22 @@ from likelier.data.moments import Moments
 from likelier.data.schema import Schema
 from likelier.data.training import Training, check_scales
 from likelier.errors import DataError
-from likelier.terms.coding import CodedTerm, Factor, Key, indicator_matrix, name_of, with_averages
+from likelier.terms.coding import (
+    Coded,
+    CodedTerm,
+    Factor,
+    Key,
+    indicator_matrix,
+    name_of,
+    with_averages,
+)
 from likelier.terms.design import Design
-from likelier.terms.formula import Columns, Formula
+from likelier.terms.formula import Formula
 from likelier.terms.plan import Plan
-from likelier.terms.term import Term
+from likelier.terms.smooth import SmoothTerm, smooth_matrix
+from likelier.terms.splines import ORDER
+from likelier.terms.term import Predictor, RandomTerm, Term
+from likelier.terms.variable import Columns
 
 _FAR_FROM_ZERO = 1e3
 """In sds. A product with an uncentred column loses this factor of its accuracy."""
@@ -47,28 +58,50 @@ class Terms:
     spread: ColumnMoments
     """Of the numbers that the terms use."""
     imputer: Imputer | None = None
+    others: Mapping[str, Formula] = field(default_factory=dict)
+    """The formulas of the outcome's other parameters, by name."""
 
     @classmethod
-    def learn(cls, training: Training, formula: Formula | None, intercept: bool) -> Self:
+    def learn(
+        cls, training: Training, formula: Formula | None, intercept: bool, **others: Formula
+    ) -> Self:
         schema, blocks, spread = training.schema, training.blocks, training.spread
+        if others and not formula:
+            formula = Formula.read(
+                "~ .", [n for n in schema.features if n in schema.numeric + schema.categorical]
+            )
         if formula:
             if schema.sparse:
                 raise DataError("A formula needs named columns, which a sparse matrix lacks.")
-            intercept = intercept and formula.intercept
-            formula = replace(formula, intercept=intercept).learn(blocks, Columns(schema))
+            intercept, columns = intercept and formula.intercept, Columns(schema)
+            formula = replace(formula, intercept=intercept).learn(blocks, columns)
+            others = {name: other.learn(blocks, columns) for name, other in others.items()}
         shares = spread.absent / training.weight
-        terms = cls(schema, formula, intercept, training.level_weights, shares, spread)
+        terms = cls(
+            schema, formula, intercept, training.level_weights, shares, spread, None, others
+        )
         if formula:
             blocks = blocks.derive(terms.with_products)
             spread = blocks.reduce(lambda block: ColumnMoments.of(block.numbers, block.weight))
-            check_scales(spread, [":".join(names) for names in terms.plan.numbers] + ["formula"])
-            terms = replace(terms, spread=spread)
+            names = [":".join(v.labels[j] for v, j in product) for product in terms.plan.products]
+            check_scales(spread, names)
+            terms = terms.changed(spread=spread)
         if spread.absent.any():
             levels = terms._every_level if terms.groupings else None
             terms = terms.with_imputer(Imputer.fit(blocks, spread, training.weight, levels))
         return terms
 
+    def changed(self, **changes: object) -> Self:
+        """Unlike `replace`, this keeps the plan, which is slow to make for many levels."""
+        changed = copy(self)
+        changed.__dict__.update(changes)
+        return changed
+
     # What the columns are
+
+    @property
+    def _formulas(self) -> list[Formula]:
+        return [self.formula, *self.others.values()] if self.formula else []
 
     @cached_property
     def plan(self) -> Plan:
@@ -77,7 +110,7 @@ class Terms:
             for j in self.missing_shares.nonzero()[0].tolist()
         ]
         if self.formula:
-            return Plan.of_formula(self.formula, self.schema, self.level_weights, flags)
+            return Plan.of_formulas(self._formulas, self.schema, self.level_weights, flags)
         return Plan.of_columns(self.schema, self.level_weights, flags, self.intercept)
 
     @cached_property
@@ -85,55 +118,70 @@ class Terms:
         """Whether the terms are just the numeric columns, which needs no plan."""
         return not (self.formula or self.schema.categorical or self.missing_shares.any())
 
-    @cached_property
-    def members(self) -> list[Term]:
-        """In the user's order."""
-        ranked = sorted(zip(self.plan.ranks, self.plan.pieces), key=lambda pair: pair[0])
-        members, written = [], self.formula.terms if self.formula else ()
-        for rank, group in groupby(ranked, key=lambda pair: pair[0]):
-            pieces = tuple(piece for _, piece in group)
-            sources = pieces[0].numbers + tuple(c.factor.name for c in pieces[0].coded)
-            name = sources[0] + "[missing]" * pieces[0].is_flag
-            if self.formula and rank < len(written):
-                variables = [self.formula.variables[at] for at in written[rank]]
-                name = ":".join(variable.text for variable in variables)
-                sources = tuple(dict.fromkeys(n for v in variables for n in v.expression.columns))
-            members.append(Term(name, sources, pieces))
-        return members
+    @property
+    def is_penalised(self) -> bool:
+        """Whether there are smooths or random effects."""
+        return any(formula.smooths or formula.random for formula in self._formulas)
 
-    @cached_property
-    def _arrangement(self) -> tuple[Index, Index]:
-        return self.plan.arrangement()
+    @property
+    def random(self) -> list[RandomTerm]:
+        return (
+            [term for each in self.plan.predictors for term in each.random]
+            if self.is_penalised
+            else []
+        )
+
+    @property
+    def mean(self) -> Predictor:
+        """The first predictor. With several classes, each has these terms."""
+        return self.plan.predictors[0]
+
+    @property
+    def members(self) -> tuple[Term, ...]:
+        return self.mean.terms
 
     @cached_property
     def columns(self) -> Index:
         """The design columns that are reported: the intercept's, and then those of `names`."""
-        if self.is_plain:
-            return np.arange(1 + len(self.schema.numeric))
-        columns, order = self._arrangement
-        return np.concatenate([[0], columns[order]])
+        return np.arange(1 + len(self.schema.numeric)) if self.is_plain else self.mean.columns
 
     @cached_property
+    def named_columns(self) -> Index:
+        """`columns`, and then every other that is not for an unknown level."""
+        if not (self.is_penalised or self.others):
+            return self.columns
+        every = [part for p in self.plan.predictors for part in (p.columns, p.penalised)]
+        return np.append(self.columns, np.setdiff1d(np.concatenate(every), self.columns))
+
+    @property
     def keys(self) -> list[Key]:
-        keys = self.plan.keys()
-        return [keys[at] for at in self._arrangement[1]]
+        return self.mean.keys
 
     @property
     def names(self) -> list[str]:
-        return list(self.schema.numeric) if self.is_plain else [name_of(key) for key in self.keys]
+        return list(self.schema.numeric) if self.is_plain else list(map(name_of, self.keys))
 
     def names_of(self, columns: Index) -> list[str]:
         """In the user's order."""
-        names = ["Intercept", *self.names]
-        return [names[at] for at in np.flatnonzero(self.mask(columns)[self.columns])]
+        chosen, names = self.mask(columns), ["Intercept"] * (0 in columns)
+        if self.is_plain:
+            return names + [self.schema.numeric[at] for at in np.flatnonzero(chosen[1:])]
+        for predictor in self.plan.predictors:
+            keys = predictor.keys
+            names += [name_of(keys[at]) for at in np.flatnonzero(chosen[predictor.columns[1:]])]
+        return list(dict.fromkeys(names))
 
     @cached_property
     def n_numbers(self) -> int:
-        return len(self.plan.numbers) if self.formula else len(self.schema.numeric)
+        return self.plan.n_numbers if self.formula else len(self.schema.numeric)
+
+    @property
+    def _sparse_terms(self) -> tuple[CodedTerm | SmoothTerm, ...]:
+        return () if self.is_plain else (*self.plan.coded, *self.plan.smooths)
 
     @cached_property
     def width(self) -> int:
-        return 1 + self.n_numbers + (0 if self.is_plain else sum(t.width for t in self.plan.coded))
+        return 1 + self.n_numbers + sum(term.width for term in self._sparse_terms)
 
     @property
     def n_dense(self) -> int:
@@ -147,9 +195,9 @@ class Terms:
     @cached_property
     def indicators(self) -> Mask:
         """Which columns are 0 or 1 by construction."""
-        coded = () if self.is_plain else self.plan.coded
-        widths = [1 + self.n_numbers, *(term.width for term in coded)]
-        return np.repeat([False, *(term.times is None for term in coded)], widths)
+        terms = self._sparse_terms
+        pure = [isinstance(term, CodedTerm) and term.times is None for term in terms]
+        return np.repeat([False, *pure], [1 + self.n_numbers, *(term.width for term in terms)])
 
     def by_column(self, of_numbers: Array, otherwise: float) -> Array:
         values = np.full(self.width, float(otherwise))
@@ -163,15 +211,23 @@ class Terms:
 
     # Coefficients, with design columns as their last axis
 
-    def reported(self, coef: Array) -> Array:
+    def reported(self, coef: Array, columns: Index | None = None) -> Array:
         """As users see them: in their order, and with the intercept at zero, not at the centre."""
-        shown = coef[..., self.columns]
+        shown = coef[..., self.columns if columns is None else columns]
         shown[..., 0] -= coef @ self.centre
         return shown
 
     def with_averages(self, coef: Array) -> Array:
         """With the coefficients of unknown levels filled in."""
-        return coef if self.is_plain else with_averages(self.plan.coded, coef)
+        return coef if self.is_plain else with_averages(self._sparse_terms, coef)
+
+    def averages(self) -> Sparse:
+        """The matrix that does what `with_averages` does."""
+        parts = [
+            scipy.sparse.eye_array(1 + self.n_numbers),
+            *(t.averages() for t in self._sparse_terms),
+        ]
+        return scipy.sparse.block_diag(parts, "csr")
 
     # Missing numbers
 
@@ -179,7 +235,8 @@ class Terms:
     def groupings(self) -> tuple[CodedTerm, ...]:
         """The model's combinations of categories, on which a missing number's mean depends."""
         coded = () if self.is_plain else self.plan.coded
-        grids = ([c._replace(skipped=0) for c in t.coded if not c.factor.is_flag] for t in coded)
+        kept = ([c.factor for c in t.coded if not c.factor.is_flag] for t in coded)
+        grids = ([Coded(replace(factor, is_random=False), 0) for factor in each] for each in kept)
         distinct = {frozenset(c.factor.name for c in grid): grid for grid in grids if grid}
         terms = (CodedTerm(tuple(grid)) for grid in distinct.values())
         return tuple(t for t in terms if t.width * len(self.spread.mean) <= _MOST_EFFECTS)
@@ -190,9 +247,7 @@ class Terms:
     def with_imputer(self, imputer: Imputer) -> Self:
         if imputer.effects is not None:
             imputer = replace(imputer, effects=with_averages(self.groupings, imputer.effects.T).T)
-        ready = copy(self)
-        object.__setattr__(ready, "imputer", imputer)
-        return ready
+        return self.changed(imputer=imputer)
 
     def ready_for_gaps(self, training: Training, gram: Array | None = None) -> Self:
         """With an imputer, though training had no missing number.
@@ -227,7 +282,7 @@ class Terms:
     @cached_property
     def _compares_labels(self) -> bool:
         """If so, a missing label makes a missing number, even in a complete block."""
-        return bool(self.formula and self.formula.compared(self._columns))
+        return any(formula.compared(self._columns) for formula in self._formulas)
 
     @cached_property
     def _far(self) -> bool:
@@ -241,12 +296,13 @@ class Terms:
     def _numbers(self, block: Block) -> Matrix:
         if not self.formula:
             return block.numbers
-        used = sorted({at for product in self.plan.products for at, _ in product})
-        bases = {at: self.formula.variables[at].columns(block, self._columns) for at in used}
-        numbers = np.ones((len(block), len(self.plan.products)), order="F")
-        for column, product in zip(numbers.T, self.plan.products):
-            for at, j in product:
-                column *= bases[at][j]
+        used = dict.fromkeys(variable for product in self.plan.products for variable, _ in product)
+        bases = {variable: variable.columns(block, self._columns) for variable in used}
+        numbers = np.empty((len(block), len(self.plan.products)), order="F")
+        for column, ((first, j), *rest) in zip(numbers.T, self.plan.products):
+            column[:] = bases[first][j]
+            for variable, j in rest:
+                column *= bases[variable][j]
         return numbers
 
     def design(self, block: Block) -> Design:
@@ -260,6 +316,11 @@ class Terms:
         coded = None
         if not self.is_plain and self.plan.coded:
             coded = indicator_matrix(self.plan.coded, block, numbers)
+        runs = 0
+        if self.formula and self.plan.smooths:
+            curves = smooth_matrix(self.plan.smooths, block, numbers)
+            runs = int(curves.indptr[1]) // ORDER
+            coded = curves if coded is None else scipy.sparse.hstack([coded, curves], format="csr")
         if self.schema.sparse:
             dense = np.empty((len(block), 0))
             coded = (
@@ -276,4 +337,4 @@ class Terms:
             if not response.is_column:
                 values = response.evaluate({response.expression.columns[0]: block.target}, block)
                 roles = roles | {"y": values}
-        return Design(block.rows, roles, block.name_row, dense, coded, centre)
+        return Design(block.rows, roles, block.name_row, dense, coded, centre, runs)

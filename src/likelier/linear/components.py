@@ -1,0 +1,58 @@
+"""What a fit says of each smooth and each random effect."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.linear.penalty import Penalty
+from likelier.linear.variance_blocks import CovarianceBlock, PenaltyBlock
+from likelier.optimize.curvature import MOST_DENSE, Curvature
+from likelier.terms.term import RandomTerm
+
+_NO_FREEDOM = 1e-6
+"""Degrees of freedom so few that the search was on its way to a variance of zero."""
+
+
+class SmoothStatistics(NamedTuple):
+    name: str
+    edf: float
+    """Effective degrees of freedom: 1 for a straight line."""
+    statistic: float
+    """Wald's chi-square for the whole smooth being zero, on `df` degrees of freedom."""
+    df: float
+
+
+def smooth_statistics(
+    penalty: Penalty, point: Array, curvature: Curvature, dispersion: float
+) -> tuple[SmoothStatistics, ...]:
+    """The test's degrees of freedom allow for the smoothness having been chosen (Wood, 2013)."""
+    found = []
+    for name, places in penalty.smooths.items():
+        ridge, own = penalty.diagonal[places], point[places]
+        if len(places) > MOST_DENSE:
+            edf = len(places) - ridge @ curvature.inverse_blocks(places[:, None]).ravel()
+            found.append(SmoothStatistics(name, float(edf), np.nan, np.nan))
+            continue
+        covariance = curvature.inverse_blocks(places[None])[0]
+        shrinkage, sd = covariance * ridge, np.sqrt(covariance.diagonal())
+        wald = own / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), own / sd)[0] / dispersion
+        df = len(places) - np.vdot(shrinkage, shrinkage.T)
+        found.append(
+            SmoothStatistics(name, float(len(places) - shrinkage.trace()), float(wald), float(df))
+        )
+    return tuple(found)
+
+
+def group_covariances(
+    penalty: Penalty, terms: list[RandomTerm], curvature: Curvature, dispersion: float
+) -> tuple[Array, ...]:
+    """Of each random term's effects, in their own units."""
+    blocks, found = {block.owner: block for block in penalty.blocks}, []
+    for block in map(blocks.__getitem__, terms):
+        if isinstance(block, CovarianceBlock):
+            found.append(block.mixing @ block.covariance @ block.mixing.T * dispersion)
+        elif isinstance(block, PenaltyBlock):
+            used = (1 - block.diagonal * curvature.inverse_blocks(block.indices).ravel()).sum()
+            found.append(np.array([[dispersion / block.strengths[0] * (used > _NO_FREEDOM)]]))
+    return tuple(found)

@@ -1,0 +1,163 @@
+"""What the rows alone can settle: which terms are redundant, and which need a weak prior."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse
+
+from likelier.arrays import Array, Index, Mask, Sparse
+from likelier.errors import SeparationError, listing
+from likelier.linear import aliasing, rank
+from likelier.linear.coordinates import Coordinates
+from likelier.linear.priors import Prior
+from likelier.linear.training_design import TrainingDesign
+from likelier.optimize.curvature import MOST_DENSE
+from likelier.outcomes.outcome import Outcome
+from likelier.terms.design import Design
+from likelier.terms.terms import Terms
+
+TOO_FEW_ROWS = "there are more terms than rows"
+SEPARATION = "the likelihood keeps rising as they grow (separation)"
+_ALIKE = "the rows cannot tell them from other terms"
+_MOST_WEIGHTS = 2**30
+"""Redundant columns × all columns, past which it takes too long to say what each one repeats."""
+
+Aliases = dict[int, tuple[Index, Array]]
+
+
+class Baselines(NamedTuple):
+    """Categories whose levels a weak prior compares with their commonest, not with the first.
+
+    The first level takes the commonest one's place among the columns.
+    """
+
+    swaps: tuple[tuple[Index, int], ...] = ()
+    """Each such category's columns, and the commonest level's."""
+
+    def basis(self, columns: Index, width: int) -> "Sparse | None":
+        """design columns × `columns`: what each stands for."""
+        if not self.swaps:
+            return None
+        every = np.arange(width)
+        rows = [every, *(np.append(own, [0, commonest]) for own, commonest in self.swaps)]
+        places = [every, *(np.full(len(own) + 2, commonest) for own, commonest in self.swaps)]
+        values = [
+            np.ones(width),
+            *(np.append(-np.ones(len(own)), [1, -1]) for own, _ in self.swaps),
+        ]
+        entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(places))
+        return scipy.sparse.csc_array(entries, (width, width))[:, columns]
+
+    def swapped(self, coef: Array) -> Array:
+        """The levels' differences from the commonest, given those from the first."""
+        swapped = coef.copy()
+        for own, commonest in self.swaps:
+            swapped[..., own] -= coef[..., commonest, None]
+            swapped[..., commonest] = -coef[..., commonest]
+        return swapped
+
+    def affected(self, held: Mask) -> Mask:
+        """The reported terms: each is a difference from the first level."""
+        reported = held.copy()
+        for own, commonest in self.swaps:
+            reported[own] |= held[commonest]
+        return reported
+
+
+@dataclass(frozen=True, eq=False)
+class Identification:
+    """Terms are given as design columns."""
+
+    columns: Index
+    """Those that are estimated, in the user's order."""
+    weakly_penalised: Mask
+    """Those that only a weak prior keeps finite."""
+    reason: str = ""
+    aliases: Aliases = field(default_factory=dict)
+    """Each that was left out as redundant, with the columns and weights that reproduce it."""
+    inflation: float = 1.0
+    baselines: Baselines = field(default_factory=Baselines)
+
+    @classmethod
+    def of(cls, rows: TrainingDesign) -> Self:
+        return cls(rows.candidates, np.zeros(rows.terms.width, bool))
+
+    def held_names(self, terms: Terms) -> str:
+        return listing(
+            terms.names_of(np.flatnonzero(self.baselines.affected(self.weakly_penalised)))
+        )
+
+    def holding(self, terms: Terms, prior: Prior, involved: Mask, reason: str) -> Self:
+        """With a weak prior on more terms, which is refused if the user asked for none."""
+        held = replace(self, weakly_penalised=self.weakly_penalised | involved, reason=reason)
+        held.weakly_penalised[0] = False
+        if prior is None:
+            raise SeparationError(
+                f"No finite estimate exists for {held.held_names(terms)}: {reason}. Use "
+                "prior='auto', or another."
+            )
+        return held
+
+    def with_rank(self, rows: TrainingDesign, prior: Prior, info: rank.RankInfo) -> Self:
+        place = rows.candidates
+        aliases = {int(place[j]): (place[w != 0], w[w != 0]) for j, w in info.aliases.items()}
+        return replace(self, inflation=info.inflation)._without(rows, prior, aliases)
+
+    def with_pivots(self, rows: TrainingDesign, prior: Prior) -> Self:
+        """For more columns than a dense factorisation can take. Levels come before other terms."""
+        place = rows.candidates
+        gram = Coordinates(1, rows.terms.width, place).staged(rows.levels).hessian((rows.gram,))
+        count = int((repeated := aliasing.dependent(gram)).sum())
+        if count > MOST_DENSE or count * len(place) > _MOST_WEIGHTS:
+            return self.holding(rows.terms, prior, rows.terms.mask(place[repeated]), _ALIKE)
+        found = aliasing.combinations(gram, repeated) if count else {}
+        return self._without(
+            rows, prior, {int(place[j]): (place[used], w) for j, (used, w) in found.items()}
+        )
+
+    def _without(self, rows: TrainingDesign, prior: Prior, aliases: Aliases) -> Self:
+        if not aliases:
+            return self
+        redundant = np.array(list(aliases))
+        if prior != "jeffreys" and rows.has_too_few_rows:
+            involved = np.concatenate([redundant, *(used for used, _ in aliases.values())])
+            return self.holding(rows.terms, prior, rows.terms.mask(involved), TOO_FEW_ROWS)
+        return replace(
+            self, columns=self.columns[~rows.terms.mask(redundant)[self.columns]], aliases=aliases
+        )
+
+    def with_baselines(self, rows: TrainingDesign, outcome: Outcome) -> tuple[Self, Mask]:
+        """Ready for a weak prior that favours no level. Also gives the levels that plainly need it,
+        since their rows lack some outcome."""
+        terms, estimated = rows.terms, rows.terms.mask(self.columns)
+        if terms.is_plain or not terms.plan.coded:
+            return self, np.zeros(terms.width, bool)
+
+        def by_direction(design: Design) -> Array:
+            direction = outcome.recession_direction(design.target)
+            kinds = direction == np.arange(-1, outcome.outputs + 1)[:, None]
+            return design.project(
+                np.vstack([kinds, design.weighted(np.array([design.target, np.ones(len(design))]))])
+            )
+
+        def lacking(sums: Array) -> Mask:
+            return (sums[0] < 0.5) & (sums[1:-2].min(axis=0) < 0.5)
+
+        sums, swaps = rows.designs.reduce(by_direction), []
+        crossed = {c.factor.name for t in terms.members if t.order > 1 for c in t.pieces[0].coded}
+        for term in terms.members if terms.intercept and not self.weakly_penalised.any() else ():
+            own, coded = term.columns, term.pieces[0].coded
+            if (
+                len(coded) == 1
+                and coded[0].factor.name not in crossed
+                and len(own) > 1
+                and estimated[own].all()
+            ):
+                levels = np.column_stack([sums[:, 0] - sums[:, own].sum(axis=1), sums[:, own]])
+                # Ties go by the target's sum, which unlike the order has nothing to do with names.
+                if best := np.lexsort([*levels[-2:].round(6), ~lacking(levels)])[-1]:
+                    swaps.append((own, int(own[best - 1])))
+                    sums[:, own[best - 1]] = levels[:, 0]
+        ready = replace(self, baselines=Baselines(tuple(swaps))) if swaps else self
+        return ready, lacking(sums) & terms.indicators & estimated

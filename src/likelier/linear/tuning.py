@@ -1,0 +1,68 @@
+"""Choosing the priors' variances: expand the likelihood, maximise its evidence, step, and repeat."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.linear.covariance import covariance_of
+from likelier.linear.evidence import Evidence, likeliest_variances
+from likelier.linear.firth import logdet_gradient
+from likelier.linear.penalty import Penalty
+from likelier.linear.problem import Problem
+from likelier.optimize.curvature import is_positive_definite
+from likelier.optimize.newton import Quadratic
+from likelier.outcomes.outcome import Information
+
+_SETTLED = 1e-7
+"""The rise in log evidence, from one expansion to the next, that is too small to pursue."""
+_MOST_EXPANSIONS = 60
+
+
+def evidence_at(problem: Problem, penalty: Penalty, point: Array, expansion: Quadratic) -> Evidence:
+    """With groups, a likelihood that is not normal gets lme4's Laplace approximation: the groups'
+    effects are integrated out, and the other coefficients are maximised with the variances."""
+    known, rows = problem.options.dispersion, problem.rows.target.repeats
+    evidence = Evidence(expansion, point, penalty, known, rows)
+    if problem.outcome.is_least_squares or not problem.has_groups:
+        return evidence
+    evidence = replace(evidence, logdet_slope=np.zeros(len(point)))
+    inverse = covariance_of(evidence.integrated, problem.coordinates)
+    units = problem.null.scores_have_units
+    slope = logdet_gradient(problem.row_loss, point, inverse, _information(problem), units)
+    return evidence.with_slope(slope / 2)
+
+
+def _information(problem: Problem) -> Information:
+    return problem.outcome.reported_information
+
+
+def _expanded(problem: Problem, penalty: Penalty, point: Array) -> Quadratic:
+    found = problem.loss(point, information := _information(problem))
+    if information is Information.EXPECTED or problem.loss.canonical or not np.isfinite(found.loss):
+        return found
+    assert found.hessian is not None
+    convex = is_positive_definite(penalty.added_to(found.hessian))
+    return found if convex else problem.loss(point, Information.EXPECTED)
+
+
+def with_variances(problem: Problem, point: Array) -> tuple[Problem, Array]:
+    """The problem at the likeliest variances, and a point near its mode."""
+    penalty, exact = problem.penalty, problem.rows.reduced is not None
+    expansion = _expanded(problem, penalty, point)
+    for _ in range(_MOST_EXPANSIONS):
+        start = evidence_at(problem, penalty, point, expansion)
+        best = likeliest_variances(start, thorough=exact)
+        penalty, step = replace(best.penalty, tilt=best.tilt), best.mode - point
+        gain = start.cost - best.cost + step @ (best.hessian @ step) / (2 * best.noise)
+        if exact or gain < _SETTLED:
+            return replace(problem, penalty=penalty, tuned=True), best.mode
+        level = expansion.loss + penalty.value(point)
+        for length in 0.3 ** np.arange(20):
+            trial = _expanded(problem, penalty, point + length * step)
+            if trial.loss + penalty.value(point + length * step) <= level + 1e-12 * abs(level):
+                point, expansion = point + length * step, trial
+                break
+        else:
+            break
+    return replace(problem, penalty=penalty, tuned=True, settled=False), point

@@ -1,0 +1,226 @@
+"""A Hessian whose largest part is block diagonal, as that of a category's levels is.
+
+No row has two levels of one category, so each level's coefficients are eliminated by themselves.
+What remains, the Schur complement, is small and dense, or else has the same form again.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self, final
+
+import numpy as np
+import scipy.sparse
+
+from likelier.arrays import Array, Index, Sparse
+from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic
+
+LEAST_PIVOT = 1e-14
+"""As a share of its diagonal. A smaller one is rounding, and is raised to this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Coordinates that are eliminated together, in groups that have no cross terms."""
+
+    members: Index
+    """Sorted by group."""
+    group: Index
+    slot: Index
+    """Each member's place within its group."""
+    rest: Index
+
+    @classmethod
+    def of(cls, labels: Index) -> Self:
+        """Coordinates with one label are a group, and those with a negative label are the rest."""
+        members = np.flatnonzero(labels >= 0)
+        members = members[labels[members].argsort(kind="stable")]
+        begins = np.diff(labels[members], prepend=-1) > 0
+        group = np.cumsum(begins) - 1
+        slot = np.arange(len(members)) - np.flatnonzero(begins)[group]
+        return cls(members, group, slot, np.flatnonzero(labels < 0))
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return int(self.group[-1]) + 1, int(self.slot.max()) + 1
+
+    @property
+    def size(self) -> int:
+        return len(self.members) + len(self.rest)
+
+    @cached_property
+    def _pattern(self) -> tuple[Index, Index, Index]:
+        counts = np.bincount(self.group)[self.group]
+        starts, rows = np.append(0, np.cumsum(counts)), np.repeat(np.arange(len(counts)), counts)
+        slots = np.arange(starts[-1]) - starts[rows]
+        cells = (self.group[rows] * self.shape[1] + self.slot[rows]) * self.shape[1] + slots
+        return cells, (rows - self.slot[rows] + slots).astype(np.int32), starts.astype(np.int32)
+
+    def matrix(self, blocks: Array) -> Sparse:
+        """members × members, from a square block for each group."""
+        cells, columns, starts = self._pattern
+        return scipy.sparse.csr_array(
+            (blocks.take(cells), columns, starts), (len(self.members),) * 2
+        )
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class ArrowheadMatrix:
+    stage: Stage
+    blocks: Array
+    """groups × slots × slots, with zeros where a group has fewer members."""
+    border: Sparse
+    """members × rest"""
+    corner: "Array | ArrowheadMatrix"
+    __array_ufunc__ = None
+
+    @classmethod
+    def of(cls, matrix: Sparse, stages: tuple[Stage, ...]) -> Self:
+        stage, rows = stages[0], matrix[stages[0].members]
+        inner, (count, size) = rows[:, stage.members].tocoo(), stage.shape
+        blocks = np.zeros((count, size, size))
+        blocks[stage.group[inner.row], stage.slot[inner.row], stage.slot[inner.col]] = inner.data
+        corner = matrix[stage.rest][:, stage.rest]
+        corner = cls.of(corner, stages[1:]) if stages[1:] else corner.toarray()
+        return cls(stage, blocks, rows[:, stage.rest], corner)
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.stage, *(self.corner.stages if isinstance(self.corner, ArrowheadMatrix) else ())
+
+    def __len__(self) -> int:
+        return self.stage.size
+
+    def __add__(self, other: Self) -> Self:
+        border = self.border + other.border if other.border.nnz else self.border
+        return type(self)(
+            self.stage, self.blocks + other.blocks, border, self.corner + other.corner
+        )
+
+    def __rmul__(self, factor: float) -> Self:
+        return type(self)(
+            self.stage, factor * self.blocks, factor * self.border, factor * self.corner
+        )
+
+    def __sub__(self, other: Self) -> Self:
+        return self + -1.0 * other
+
+    def __matmul__(self, right: Array) -> Array:
+        stage, product = self.stage, np.empty_like(right)
+        own, rest = right[stage.members], right[stage.rest]
+        product[stage.members] = stage.matrix(self.blocks) @ own + self.border @ rest
+        product[stage.rest] = self.border.T @ own + self.corner @ rest
+        return product
+
+    def diagonal(self) -> Array:
+        stage, diagonal = self.stage, np.empty(len(self))
+        diagonal[stage.members] = self.blocks[stage.group, stage.slot, stage.slot]
+        diagonal[stage.rest] = self.corner.diagonal()
+        return diagonal
+
+    def trace(self) -> float:
+        return float(self.diagonal().sum())
+
+    def plus_diagonal(self, diagonal: Array) -> Self:
+        stage, blocks, rest = self.stage, self.blocks.copy(), diagonal[self.stage.rest]
+        blocks[stage.group, stage.slot, stage.slot] += diagonal[stage.members]
+        corner = self.corner
+        corner = (
+            corner.plus_diagonal(rest)
+            if isinstance(corner, ArrowheadMatrix)
+            else corner + np.diag(rest)
+        )
+        return replace(self, blocks=blocks, corner=corner)
+
+    @cached_property
+    def elimination(self) -> "Elimination":
+        stage = self.stage
+        pivots, whitening = _inverse_factors(self.blocks)
+        whitening = stage.matrix(whitening)
+        if stage.shape[1] == 1:
+            border = self.border.copy()
+            border.data *= whitening.data.repeat(np.diff(border.indptr))
+        else:
+            border = whitening @ self.border
+        if isinstance(self.corner, ArrowheadMatrix):
+            schur = self.corner - ArrowheadMatrix.of(border.T.tocsr() @ border, self.corner.stages)
+        else:
+            schur = self.corner - _dense_gram(border)
+        return Elimination(pivots[stage.group, stage.slot], whitening, border, schur)
+
+
+class Elimination(NamedTuple):
+    pivots: Array
+    whitening: Sparse
+    """The inverse of the blocks' lower Cholesky factor."""
+    border: Sparse
+    """Whitened."""
+    schur: "Array | ArrowheadMatrix"
+
+
+def _inverse_factors(blocks: Array) -> tuple[Array, Array]:
+    """Each block's pivots, and the inverse of its lower factor. An empty slot gets a pivot of 1."""
+    left, size = blocks.copy(), blocks.shape[1]
+    pivots, inverse = np.empty(blocks.shape[:2]), np.tile(np.eye(size), (len(blocks), 1, 1))
+    for j in range(size):
+        pivots[:, j] = np.where(blocks[:, j, j] == 0, 1.0, left[:, j, j])
+        root = np.sqrt(np.maximum(pivots[:, j], LEAST_PIVOT * np.abs(blocks[:, j, j])))[:, None]
+        inverse[:, j] /= root
+        below = (left[:, j + 1 :, j] / root)[:, :, None]
+        left[:, j + 1 :, j + 1 :] -= below * below.transpose(0, 2, 1)
+        inverse[:, j + 1 :] -= below * inverse[:, j, None]
+    return pivots, inverse
+
+
+def _dense_gram(rows: Sparse) -> Array:
+    count, width = rows.shape
+    # BLAS is so much quicker that it wins even where nine cells in ten are zero.
+    if rows.nnz > count * width / 10:
+        step = max(2**22 // max(width, 1), 1)
+        pieces = (rows[at : at + step].toarray() for at in range(0, count, step))
+        return sum((piece.T @ piece for piece in pieces), np.zeros((width, width)))
+    rows.sort_indices()
+    lower, nothing = np.zeros((width, width)), np.empty((count, 0))
+    add_sparse_gram(
+        rows.indptr,
+        rows.indices,
+        rows.data,
+        0,
+        nothing,
+        np.empty(0),
+        np.ones(count),
+        np.zeros((width, 1)),
+        lower,
+    )
+    return lower + np.tril(lower, -1).T
+
+
+class InverseFactors(NamedTuple):
+    """An inverse, as local local' + loading root' root loading'."""
+
+    local: Sparse
+    loading: Sparse
+    root: Array
+
+    def rows(self, picked: Index | slice) -> "InverseFactors":
+        return InverseFactors(self.local[picked], self.loading[picked], self.root)
+
+    def mapped(self, matrix: Sparse) -> "InverseFactors":
+        return InverseFactors(matrix @ self.local, matrix @ self.loading, self.root)
+
+    def dense_root(self) -> Array:
+        """Its rows sum, as outer products, to the inverse."""
+        return np.vstack([self.local.T.toarray(), self.root @ self.loading.T])
+
+
+def row_squares(rows: Sparse) -> Array:
+    return np.bincount(
+        np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)), rows.data**2, rows.shape[0]
+    )
+
+
+def row_quadratics(rows: Sparse, matrix: Array) -> Array:
+    """r' M r for each row r."""
+    forms = np.zeros(rows.shape[0])
+    add_sparse_quadratic(rows.indptr, rows.indices, rows.data, matrix, forms)
+    return forms
