@@ -1,20 +1,24 @@
 """What every distribution of one number offers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import fields, replace
-from typing import Any, ClassVar, Self
+from dataclasses import Field, fields, replace
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from likelier.arrays import Array, Index
+from likelier.inputs import Seed
+
+Reals: TypeAlias = Array | float
+"""A parameter: one number, or one for each row."""
 
 
 class Parameters:
     """A dataclass whose array fields broadcast, so that one object serves many rows."""
 
-    __dataclass_fields__: ClassVar[dict[str, Any]]
+    __dataclass_fields__: ClassVar[dict[str, Field[object]]]
     _positive: ClassVar[tuple[str, ...]] = ()
     _unsigned: ClassVar[tuple[str, ...]] = ()
     """The fields that must be above zero, and those that may also be zero."""
@@ -71,7 +75,7 @@ class Distribution(Parameters, ABC):
     def support(self) -> tuple[ArrayLike, ArrayLike]:
         return 0.0, np.inf
 
-    def sample(self, n: int = 1, random_state: Any = None) -> Array:
+    def sample(self, n: int = 1, random_state: Seed = None) -> Array:
         """`n` draws along a new first axis. Rows are drawn independently of each other."""
         return self.draw(np.random.default_rng(random_state), (n, *self.shape))
 

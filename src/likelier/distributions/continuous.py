@@ -1,14 +1,15 @@
 """Distributions of a real number."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, final
+from typing import ClassVar, Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from likelier.arrays import Array
-from likelier.distributions.base import Distribution
+from likelier.distributions.base import Distribution, Reals
 from likelier.distributions.exponential import ExponentialFamily, stacked, unstacked
 from likelier.distributions.observed import Observed, require_rows
 from likelier.errors import DataError
@@ -27,19 +28,19 @@ class Normal(Distribution, ExponentialFamily):
     Normal(loc=3.0, scale=2.0)
     """
 
-    loc: Any = 0.0
-    scale: Any = 1.0
+    loc: Reals = 0.0
+    scale: Reals = 1.0
     _unsigned = ("scale",)
 
     @classmethod
-    def fit(cls, x: Any, sample_weight: Any = None) -> Self:
+    def fit(cls, x: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """The mean, and the variance with divisor n, down the first axis. NaN is left out."""
         observed = Observed.of(x, sample_weight)
         mean, scatter = _varying(observed)
         return cls(mean, np.sqrt(scatter / observed.weight))
 
     @classmethod
-    def from_natural(cls, eta: Any) -> Self:
+    def from_natural(cls, eta: ArrayLike) -> Self:
         linear, square = unstacked(eta)
         return cls(-linear / (2 * square), np.sqrt(-0.5 / square))
 
@@ -48,14 +49,14 @@ class Normal(Distribution, ExponentialFamily):
         return stacked(self.loc / self.var(), -0.5 / self.var())
 
     @staticmethod
-    def log_partition(eta: Any) -> Array:
+    def log_partition(eta: ArrayLike) -> Array:
         linear, square = unstacked(eta)
         return -(linear**2) / (4 * square) - 0.5 * np.log(-2 * square)
 
-    def sufficient_statistics(self, y: Any) -> Array:
+    def sufficient_statistics(self, y: ArrayLike) -> Array:
         return stacked(y, np.square(y, dtype=float))
 
-    def log_base_measure(self, y: Any) -> Array:
+    def log_base_measure(self, y: ArrayLike) -> Array:
         return np.full(np.shape(y), -0.5 * LOG_2PI)
 
     @property
@@ -87,9 +88,9 @@ class Normal(Distribution, ExponentialFamily):
 @final
 @dataclass(frozen=True, eq=False)
 class StudentT(Distribution):
-    df: Any
-    loc: Any = 0.0
-    scale: Any = 1.0
+    df: Reals
+    loc: Reals = 0.0
+    scale: Reals = 1.0
     _unsigned = ("df", "scale")
 
     @property
@@ -127,9 +128,9 @@ class StudentT(Distribution):
 class GammaShaped(Distribution):
     """The gamma density, which also serves the exponential and the priors on a rate."""
 
-    concentration: Any
+    concentration: Reals
     """Also called the shape."""
-    rate: Any = 1.0
+    rate: Reals = 1.0
     _unsigned = ("concentration", "rate")
 
     def log_mass(self) -> Array:
@@ -168,7 +169,7 @@ class Gamma(GammaShaped, ExponentialFamily):
     """Its mean is `concentration` / `rate`. T(y) is (log y, y)."""
 
     @classmethod
-    def fit(cls, x: Any, sample_weight: Any = None) -> Self:
+    def fit(cls, x: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Maximum likelihood, down the first axis. NaN is left out."""
         observed = Observed.of(x, sample_weight)
         mean = _varying(observed.refusing(observed.values <= 0, "a gamma value is above zero"))[0]
@@ -189,7 +190,7 @@ class Gamma(GammaShaped, ExponentialFamily):
         return cls(a, a / mean)
 
     @classmethod
-    def from_natural(cls, eta: Any) -> Self:
+    def from_natural(cls, eta: ArrayLike) -> Self:
         power, linear = unstacked(eta)
         return cls(power + 1, -linear)
 
@@ -198,10 +199,10 @@ class Gamma(GammaShaped, ExponentialFamily):
         return stacked(self.concentration - 1.0, -self.rate)
 
     @classmethod
-    def log_partition(cls, eta: Any) -> Array:
+    def log_partition(cls, eta: ArrayLike) -> Array:
         return cls.from_natural(eta).log_mass()
 
-    def sufficient_statistics(self, y: Any) -> Array:
+    def sufficient_statistics(self, y: ArrayLike) -> Array:
         return stacked(np.log(y), y)
 
 
@@ -213,7 +214,7 @@ class Exponential(GammaShaped, ExponentialFamily):
     concentration: ClassVar[float] = 1.0  # type: ignore[misc]
 
     @classmethod
-    def fit(cls, x: Any, sample_weight: Any = None) -> Self:
+    def fit(cls, x: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """One over the mean, down the first axis. NaN is left out."""
         mean = Observed.of(x, sample_weight).unsigned("a wait").average()
         if not np.all(mean):
@@ -221,15 +222,15 @@ class Exponential(GammaShaped, ExponentialFamily):
         return cls(1 / mean)
 
     @classmethod
-    def from_natural(cls, eta: Any) -> Self:
+    def from_natural(cls, eta: ArrayLike) -> Self:
         return cls(np.negative(eta))
 
     @property
     def natural_parameters(self) -> Array:
-        return -1.0 * self.rate
+        return np.multiply(-1.0, self.rate)
 
     @staticmethod
-    def log_partition(eta: Any) -> Array:
+    def log_partition(eta: ArrayLike) -> Array:
         return -np.log(np.negative(eta))
 
 
@@ -238,8 +239,8 @@ class Exponential(GammaShaped, ExponentialFamily):
 class Lomax(Distribution):
     """An exponential wait whose rate is Gamma(`concentration`, `scale`)."""
 
-    concentration: Any
-    scale: Any = 1.0
+    concentration: Reals
+    scale: Reals = 1.0
     _positive = ("concentration", "scale")
 
     def mean(self) -> Array:
@@ -272,8 +273,8 @@ class Lomax(Distribution):
 class InverseGaussian(Distribution):
     """Its variance is `dispersion` times the cube of `loc`, its mean."""
 
-    loc: Any
-    dispersion: Any
+    loc: Reals
+    dispersion: Reals
 
     def mean(self) -> Array:
         return self.loc + np.zeros(self.shape)
@@ -306,9 +307,9 @@ class InverseGaussian(Distribution):
 class CompoundPoisson(Distribution):
     """A Poisson count of gamma amounts, added up: Tweedie's distribution for powers from 1 to 2."""
 
-    count: Any
-    concentration: Any
-    rate: Any
+    count: Reals
+    concentration: Reals
+    rate: Reals
 
     def mean(self) -> Array:
         return np.multiply(self.count, self.concentration) / self.rate
@@ -333,7 +334,7 @@ class CompoundPoisson(Distribution):
             total = total + np.exp(log_chance) * Gamma(n * self.concentration, self.rate).cdf(y)
         return np.where(np.asarray(y) < 0, 0.0, np.minimum(total, 1))[()]
 
-    def _counts(self, centre: Array, width: Array) -> Any:
+    def _counts(self, centre: Reals, width: Reals) -> Iterator[tuple[Array, Array]]:
         """Counts near `centre`, and their log chances. Where terms vary slowly, a few serve."""
         stride = np.maximum(np.floor(width / (2 * np.sqrt(1 + self.concentration))), 1)
         first = np.maximum(np.floor(centre - 7 * width - 3), 1)

@@ -1,14 +1,14 @@
 """Distributions of a count."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, final
+from typing import ClassVar, Self, cast, final
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from likelier.arrays import Array
-from likelier.distributions.base import Distribution
+from likelier.distributions.base import Distribution, Reals
 from likelier.distributions.exponential import ExponentialFamily
 from likelier.distributions.observed import Observed, require_rows
 
@@ -37,16 +37,16 @@ class Poisson(Count, ExponentialFamily):
     Poisson(rate=3.0)
     """
 
-    rate: Any
+    rate: Reals
     _unsigned = ("rate",)
 
     @classmethod
-    def fit(cls, counts: Any, sample_weight: Any = None) -> Self:
+    def fit(cls, counts: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """The mean, down the first axis. NaN is left out."""
         return cls(Observed.of(counts, sample_weight).unsigned("a count").average())
 
     @classmethod
-    def from_natural(cls, eta: Any) -> Self:
+    def from_natural(cls, eta: ArrayLike) -> Self:
         return cls(np.exp(eta))
 
     @property
@@ -54,10 +54,10 @@ class Poisson(Count, ExponentialFamily):
         return special.xlogy(1, self.rate)
 
     @staticmethod
-    def log_partition(eta: Any) -> Array:
+    def log_partition(eta: ArrayLike) -> Array:
         return np.exp(eta)
 
-    def log_base_measure(self, y: Any) -> Array:
+    def log_base_measure(self, y: ArrayLike) -> Array:
         return -special.gammaln(np.add(y, 1))
 
     def mean(self) -> Array:
@@ -76,7 +76,7 @@ class Poisson(Count, ExponentialFamily):
         return np.where(np.less(y, 0), 0.0, special.pdtr(np.floor(y), self.rate))[()]
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return rng.poisson(np.minimum(self.rate, 1e18), shape)
+        return cast(Array, rng.poisson(np.minimum(self.rate, 1e18), shape))
 
 
 @final
@@ -84,8 +84,8 @@ class Poisson(Count, ExponentialFamily):
 class NegativeBinomial(Count):
     """Its mean is `loc`, and its variance `loc + loc**2 / theta`."""
 
-    loc: Any
-    theta: Any
+    loc: Reals
+    theta: Reals
     _unsigned = ("loc", "theta")
 
     def mean(self) -> Array:
@@ -111,11 +111,11 @@ class NegativeBinomial(Count):
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Successes(Count, ExponentialFamily):
-    trials: Any
-    log_odds: Any
+    trials: Reals
+    log_odds: Reals
     """Held in place of the chance, which rounds to 1 long before the tail ends."""
 
-    def __init__(self, p: Any, log_odds: Any) -> None:
+    def __init__(self, p: ArrayLike | None, log_odds: ArrayLike | None) -> None:
         if (p is None) == (log_odds is None):
             raise TypeError("Give either p or log_odds.")
         if p is not None and np.any(np.less(p, 0) | np.greater(p, 1)):
@@ -125,9 +125,9 @@ class Successes(Count, ExponentialFamily):
 
     @property
     def natural_parameters(self) -> Array:
-        return self.log_odds
+        return np.asarray(self.log_odds)[()]
 
-    def log_base_measure(self, y: Any) -> Array:
+    def log_base_measure(self, y: ArrayLike) -> Array:
         return log_choose(self.trials, np.asarray(y))
 
     @property
@@ -157,7 +157,7 @@ class Successes(Count, ExponentialFamily):
         return np.where(np.less(y, 0), 0.0, np.where(k >= self.trials, 1.0, inside))[()]
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return rng.binomial(np.rint(self.trials).astype(np.int64), self.p, shape)
+        return cast(Array, rng.binomial(np.rint(self.trials).astype(np.int64), self.p, shape))
 
 
 @final
@@ -173,7 +173,9 @@ class Binomial(Successes):
 
     _unsigned = ("trials",)
 
-    def __init__(self, trials: Any, p: Any = None, *, log_odds: Any = None) -> None:
+    def __init__(
+        self, trials: Reals, p: ArrayLike | None = None, *, log_odds: ArrayLike | None = None
+    ) -> None:
         object.__setattr__(self, "trials", trials)
         Successes.__init__(self, p, log_odds)
 
@@ -181,17 +183,19 @@ class Binomial(Successes):
         return f"Binomial(trials={self.trials}, p={self.p})"
 
     @classmethod
-    def fit(cls, successes: Any, sample_weight: Any = None, *, trials: Any) -> Self:
+    def fit(
+        cls, successes: ArrayLike, sample_weight: ArrayLike | None = None, *, trials: Reals
+    ) -> Self:
         """The share of successes. `trials` is one number, or one for each row."""
         observed = Observed.of(successes, sample_weight).out_of(trials)
         require_rows(observed.total(trials))
         return cls(trials, observed.total() / observed.total(trials))
 
     @classmethod
-    def from_natural(cls, eta: Any, trials: Any) -> Self:
+    def from_natural(cls, eta: ArrayLike, trials: Reals) -> Self:
         return cls(trials, log_odds=eta)
 
-    def log_partition(self, eta: Any) -> Array:
+    def log_partition(self, eta: ArrayLike) -> Array:
         return self.trials * Bernoulli.log_partition(eta)
 
 
@@ -202,23 +206,23 @@ class Bernoulli(Successes):
 
     trials: ClassVar[int] = 1  # type: ignore[misc]
 
-    def __init__(self, p: Any = None, *, log_odds: Any = None) -> None:
+    def __init__(self, p: ArrayLike | None = None, *, log_odds: ArrayLike | None = None) -> None:
         Successes.__init__(self, p, log_odds)
 
     def __repr__(self) -> str:
         return f"Bernoulli(p={self.p})"
 
     @classmethod
-    def fit(cls, x: Any, sample_weight: Any = None) -> Self:
+    def fit(cls, x: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """The share of ones, down the first axis. NaN is left out."""
         return cls(log_odds=Binomial.fit(x, sample_weight, trials=1).log_odds)
 
     @classmethod
-    def from_natural(cls, eta: Any) -> Self:
+    def from_natural(cls, eta: ArrayLike) -> Self:
         return cls(log_odds=eta)
 
     @staticmethod
-    def log_partition(eta: Any) -> Array:
+    def log_partition(eta: ArrayLike) -> Array:
         return np.logaddexp(0, eta)
 
 
@@ -227,9 +231,9 @@ class Bernoulli(Successes):
 class BetaBinomial(Count):
     """The successes in some `trials`, whose one chance is Beta(`a`, `b`)."""
 
-    trials: Any
-    a: Any
-    b: Any
+    trials: Reals
+    a: Reals
+    b: Reals
     _positive = ("a", "b")
     _unsigned = ("trials",)
 
@@ -258,14 +262,18 @@ class BetaBinomial(Count):
         return Binomial(self.trials, rng.beta(self.a, self.b, shape)).draw(rng, shape)
 
 
-def log_factorial(y: Any) -> Array:
+def log_factorial(y: Reals) -> Array:
     """Many small counts are looked up, at a tenth of the cost."""
-    if np.size(y) > 500 and 0 <= y.min() <= (most := y.max()) < y.size / 8:
+    if (
+        isinstance(y, np.ndarray)
+        and y.size > 500
+        and 0 <= y.min() <= (most := y.max()) < y.size / 8
+    ):
         whole = y.astype(np.intp)
         if (whole == y).all():
             return special.gammaln(np.arange(most + 1.0) + 1).take(whole)
     return special.gammaln(y + 1)
 
 
-def log_choose(n: Array, k: Array) -> Array:
+def log_choose(n: Reals, k: Array) -> Array:
     return log_factorial(n) - log_factorial(k) - log_factorial(n - k)

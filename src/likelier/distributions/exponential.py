@@ -1,9 +1,9 @@
 """What makes a distribution an exponential family."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from likelier.arrays import Array
 
@@ -20,21 +20,21 @@ class ExponentialFamily(ABC):
         """η"""
 
     @abstractmethod
-    def log_partition(self, eta: Any) -> Array:
+    def log_partition(self, eta: ArrayLike) -> Array:
         """a(η)"""
 
-    def sufficient_statistics(self, y: Any) -> Array:
+    def sufficient_statistics(self, y: ArrayLike) -> Array:
         """T(y)"""
         return np.asarray(y, dtype=float)
 
-    def log_base_measure(self, y: Any) -> Array:
+    def log_base_measure(self, y: ArrayLike) -> Array:
         """log b(y), for y within the support."""
         return np.zeros(np.shape(y))
 
 
-def stacked(*entries: Any) -> Array:
+def stacked(*entries: ArrayLike) -> Array:
     return np.stack(np.broadcast_arrays(*entries), axis=-1)
 
 
-def unstacked(eta: Any) -> Array:
+def unstacked(eta: ArrayLike) -> Array:
     return np.moveaxis(np.asarray(eta, dtype=float), -1, 0)

@@ -40,7 +40,7 @@ class GammaOutcome(Family, ColumnFamily):
 
     def likeliest_dispersion(self, mean_deviance: Array) -> Array:
         gap = mean_deviance / 2
-        return 1 / continuous.Gamma.from_averages(gap, gap).concentration
+        return np.reciprocal(continuous.Gamma.from_averages(gap, gap).concentration)
 
     def excludes(self, values: Array) -> Mask:
         return values <= 0
