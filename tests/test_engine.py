@@ -18,7 +18,7 @@ import likelier as lk
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.moments import Moments
 from likelier.engine.merge import MergeTree
-from likelier.engine.pool import bursts, one_blas_thread, run_tasks
+from likelier.engine.pool import interruptible_slices, one_blas_thread, run_tasks
 from likelier.kernels.gram import weighted_grams
 
 
@@ -140,7 +140,7 @@ def test_an_interrupt_reaches_the_threads_that_help():
             raise KeyboardInterrupt
         helping.set()
         try:
-            for _ in bursts(60_000, work=1e12):
+            for _ in interruptible_slices(60_000, work=1e12):
                 time.sleep(0.001)
         except KeyboardInterrupt:
             stopped.append(True)
@@ -155,5 +155,5 @@ def test_an_interrupt_reaches_the_threads_that_help():
 def test_kernels_that_pause_for_an_interrupt_lose_nothing(model, monkeypatch):
     X = np.random.default_rng(0).normal(size=(300, 4))
     whole = model.fit(X, np.arange(300) % 2).history_
-    monkeypatch.setattr("likelier.engine.pool._BURST", 1)
+    monkeypatch.setattr("likelier.engine.pool._WORK_BETWEEN_CHECKS", 1)
     assert_allclose(model.fit(X, np.arange(300) % 2).history_, whole)

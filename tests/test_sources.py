@@ -43,7 +43,7 @@ def client():
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    for module in ("memory", "files.table", "files.shelf"):
+    for module in ("memory", "files.file_table", "files.row_store"):
         monkeypatch.setattr(f"likelier.data.{module}.rows_per_block", lambda columns: 256)
 
 

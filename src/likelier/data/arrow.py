@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from likelier.arrays import Array
-from likelier.data.kinds import MISSING, Cells, Kind, Labels, Where, level_text
+from likelier.data.cell_types import MISSING, Cells, Kind, Labels, Where, level_text
 from likelier.errors import DataError
 
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}

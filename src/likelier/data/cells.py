@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.data.kinds import MISSING, UNSEEN, Cells, Kind, Labels, Level, Where, level_text
+from likelier.data.cell_types import MISSING, UNSEEN, Cells, Kind, Labels, Level, Where, level_text
 
 __all__ = [
     "MISSING",

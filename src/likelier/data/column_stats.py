@@ -93,14 +93,14 @@ class ColumnStats(NamedTuple):
     incomplete_rows: int
 
     @classmethod
-    def of(cls, block: Block, layout: Layout, look: CheckLevel) -> Self:
+    def of(cls, block: Block, layout: Layout, check: CheckLevel) -> Self:
         w = block.weight
         spread = (
             ColumnMoments.of(block.numbers, w)
-            if look is CheckLevel.MEASURE
+            if check is CheckLevel.MEASURE
             else ColumnMoments.zero(0)
         )
-        if look is CheckLevel.CHECK or not np.isfinite(spread.scatter).all():
+        if check is CheckLevel.CHECK or not np.isfinite(spread.scatter).all():
             layout.check_numbers(block)
         coded = [*block.codes.T, *([block.target] if layout.labelled else [])]
         tallies = tuple(Tally.of(*column, w) for column in zip(coded, block.own_levels))

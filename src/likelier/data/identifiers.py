@@ -50,7 +50,7 @@ _QUANTITY = re.compile(r"^(n|num|no of|number of)\b.|\b(count|per|by|mean|avg|su
 """A name such as 'orders per customer id' is of a measurement."""
 
 
-class _Claim(Enum):
+class _NameHint(Enum):
     """What a name says of its column. Each pattern is matched to the name's words."""
 
     POSTCODE = r"(.* )?(zip|zip ?code|post ?code|postal|postal ?code|pin ?code|plz|zcta)( \d| cd)?"
@@ -65,25 +65,25 @@ class _Claim(Enum):
     """It is often a measurement, so only values that never recur make it an identifier."""
 
 
-class _Verdict(Enum):
+class _Use(Enum):
     NUMBER = auto()
     CATEGORY = auto()
     IDENTIFIER = auto()
 
 
-_CLAIMS = "|".join(f"(?P<{claim.name}>{claim.value})" for claim in _Claim)
+_HINTS = "|".join(f"(?P<{hint.name}>{hint.value})" for hint in _NameHint)
 """Compiled when first used, which spares the start-up."""
 
 
 @lru_cache(maxsize=4096)
-def _claim_of(name: str) -> _Claim | None:
+def _hint_of(name: str) -> _NameHint | None:
     words = " ".join(_WORD.findall(name)).lower()
-    found = re.fullmatch(_CLAIMS, words)
-    return _Claim[str(found.lastgroup)] if found and not _QUANTITY.search(words) else None
+    found = re.fullmatch(_HINTS, words)
+    return _NameHint[str(found.lastgroup)] if found and not _QUANTITY.search(words) else None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Values:
+class _SmallestValues:
     """A column's smallest distinct values, with the rows and the weight that each has."""
 
     values: Array
@@ -107,23 +107,23 @@ class _Values:
             self.whole and other.whole,
         )
 
-    def verdict(self, claim: _Claim, weight_scale: float) -> _Verdict:
+    def use(self, hint: _NameHint, weight_scale: float) -> _Use:
         count = len(self.values)
         if not self.whole or set(self.values[:3]) <= {0, 1}:
-            return _Verdict.NUMBER
-        if claim is _Claim.POSTCODE:
-            return _Verdict.CATEGORY
-        if claim is _Claim.VAGUE:
+            return _Use.NUMBER
+        if hint is _NameHint.POSTCODE:
+            return _Use.CATEGORY
+        if hint is _NameHint.VAGUE:
             # Measurements that never recur are spread thinly, and row numbers are not.
             dense = np.ptp(self.values) < _SPARSEST * count
             once = count >= _MANY_CODES and self.rows.max() == 1
-            return _Verdict.IDENTIFIER if once and dense else _Verdict.NUMBER
+            return _Use.IDENTIFIER if once and dense else _Use.NUMBER
         # Counting weight, not rows, gives weights and repeated rows the same verdict.
         recurs = weight_scale * self.weights.mean() >= _RECURRING
         if count >= _MANY_CODES or np.abs(self.values).max() >= _EXACT or not recurs:
-            return _Verdict.IDENTIFIER
-        coded = claim is _Claim.IDENTIFIER or self.values[0] >= _LARGE_CODE
-        return _Verdict.CATEGORY if coded else _Verdict.NUMBER
+            return _Use.IDENTIFIER
+        coded = hint is _NameHint.IDENTIFIER or self.values[0] >= _LARGE_CODE
+        return _Use.CATEGORY if coded else _Use.NUMBER
 
 
 class Codes(NamedTuple):
@@ -141,38 +141,38 @@ def find_codes(
     table: Table, layout: Layout, given: Mapping[str, Cells], named: Collection[str]
 ) -> Codes:
     """Only columns with a telling name are read. Those that the user `named` are left alone."""
-    claims = {
-        name: claim
+    hints = {
+        name: hint
         for name in (layout.numeric if table.named else ())
-        if (claim := _claim_of(name)) and name not in named and name not in layout.dates
+        if (hint := _hint_of(name)) and name not in named and name not in layout.dates
     }
-    if not claims:
+    if not hints:
         return Codes()
-    layout = replace(layout, numeric=tuple(claims), dates=(), categorical=())
+    layout = replace(layout, numeric=tuple(hints), dates=(), categorical=())
 
-    def summarize(block: Block) -> tuple[float, float, tuple[_Values, ...]]:
+    def summarize(block: Block) -> tuple[float, float, tuple[_SmallestValues, ...]]:
         once, w = np.ones(len(block)), block.weight
-        columns = tuple(_Values.of(column, once, w) for column in block.numbers.T)
+        columns = tuple(_SmallestValues.of(column, once, w) for column in block.numbers.T)
         return float(w.sum()), sum_of_squares(block), columns
 
     usable = layout.blocks(table, given).derive(lambda block: layout.usable_rows(block, "keep"))
     if (found := usable.reduce(summarize)) is None:
         return Codes()
     scale = kish_factor(*found[:2])
-    verdicts = {name: each.verdict(claims[name], scale) for name, each in zip(claims, found[2])}
+    uses = {name: each.use(hints[name], scale) for name, each in zip(hints, found[2])}
     return Codes(
-        tuple(name for name in claims if verdicts[name] is _Verdict.IDENTIFIER),
-        tuple(name for name in claims if verdicts[name] is _Verdict.CATEGORY),
+        tuple(name for name in hints if uses[name] is _Use.IDENTIFIER),
+        tuple(name for name in hints if uses[name] is _Use.CATEGORY),
     )
 
 
 def with_labels(
-    codes: Codes, table: Table, layout: Layout, census: ColumnStats, named: Collection[str]
+    codes: Codes, table: Table, layout: Layout, stats: ColumnStats, named: Collection[str]
 ) -> Codes:
     """Add the identifiers that show once the levels of text, and of codes, have been counted."""
     tallies = {
         name: tally
-        for name, tally in zip(layout.categorical, census.tallies)
+        for name, tally in zip(layout.categorical, stats.tallies)
         if name not in named and (name in codes.categories or table.kind(name) is Kind.TEXT)
     }
     numbered = tuple(name for name, tally in tallies.items() if _is_numbered_in_text(name, tally))
@@ -181,7 +181,7 @@ def with_labels(
         for name, tally in tallies.items()
         if name not in numbered
         and not _AGGREGATING_ROLES & layout.roles.keys()
-        and _differs_on_nearly_every_row(tally, census)
+        and _differs_on_nearly_every_row(tally, stats)
     )
     categories = tuple(name for name in codes.categories if name not in numbered + unique)
     return Codes(codes.identifiers + numbered, categories, unique)
@@ -190,12 +190,12 @@ def with_labels(
 def _is_numbered_in_text(name: str, tally: Tally) -> bool:
     """Whether this is an identifier whose digits were kept as text, as zeros in front make them."""
     return (
-        _claim_of(name) in (_Claim.IDENTIFIER, _Claim.NUMBERED)
+        _hint_of(name) in (_NameHint.IDENTIFIER, _NameHint.NUMBERED)
         and tally.distinct >= _MANY_CODES
         and all(str(level).isdecimal() for level in tally.weights or ())
     )
 
 
-def _differs_on_nearly_every_row(tally: Tally, census: ColumnStats) -> bool:
-    filled = census.rows - tally.absent
+def _differs_on_nearly_every_row(tally: Tally, stats: ColumnStats) -> bool:
+    filled = stats.rows - tally.absent
     return filled >= _MANY_ROWS and tally.distinct >= _NEARLY_ALL * filled

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from likelier.data.files.file_table import FileTable
+from likelier.data.files.input_files import find_inputs
 from likelier.data.files.options import Options, delimiter_named, several
-from likelier.data.files.origins import find_origins
-from likelier.data.files.table import FileTable
 from likelier.errors import DataError
 
 
@@ -86,7 +86,7 @@ def read(
         case,
         sheet,
     )
-    origins = find_origins(path)
+    origins = find_inputs(path)
     by_format = {origin.format == "parquet": origin.name for origin in origins}
     if len(by_format) > 1:
         raise DataError(

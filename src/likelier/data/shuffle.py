@@ -38,8 +38,8 @@ def fold_mixed(
         )
         if held:
             count = len(held)
-            shares = [rng.permutation(count).tolist() for _ in held]
-            _in_turn(partial(_dealt, held, shares, prepare), use, count)
+            slots = [rng.permutation(count).tolist() for _ in held]
+            _in_turn(partial(_mixed_block, held, slots, prepare), use, count)
 
 
 def _in_turn(make: Callable[[int], Any], use: Callable[[Any], object], count: int) -> None:
@@ -59,13 +59,13 @@ def _in_turn(make: Callable[[int], Any], use: Callable[[Any], object], count: in
     run_tasks(task, count)
 
 
-def _dealt(
-    held: list[Block], shares: list[list[int]], prepare: Callable[[Block], Prepared], number: int
+def _mixed_block(
+    held: list[Block], slots: list[list[int]], prepare: Callable[[Block], Prepared], number: int
 ) -> Prepared | None:
-    count = len(shares[0])
+    count = len(slots[0])
     cuts = [
-        slice(len(block) * share[number] // count, len(block) * (share[number] + 1) // count)
-        for block, share in zip(held, shares)
+        slice(len(block) * slot[number] // count, len(block) * (slot[number] + 1) // count)
+        for block, slot in zip(held, slots)
     ]
 
     def joined(of: Callable[[Block], Any]) -> Any:

@@ -112,13 +112,13 @@ def read_training(
         used = tuple(name for name in offered if name not in found.identifiers)
         layout = _lay_out(table, used, marked + found.categories, roles, given, target)
 
-    blocks, census = _count(table, layout, given, missing, look)
+    blocks, stats = _first_pass(table, layout, given, missing, look)
     if features is None:
-        found = with_labels(found, table, layout, census, named)
+        found = with_labels(found, table, layout, stats, named)
     left_out = found.identifiers + found.unique
     if (others := tuple(n for n in layout.categorical if n not in left_out)) != layout.categorical:
         layout = replace(layout, categorical=others)
-        blocks, census = _count(table, layout, given, missing)
+        blocks, stats = _first_pass(table, layout, given, missing)
     notes = _identifier_notes(found)
     schema = Schema(
         offered,
@@ -132,8 +132,8 @@ def read_training(
         classes=None,
         missing=missing,
     )
-    notes += _left_out_notes(table, layout, given, missing, census)
-    training = _with_levels(schema, blocks, _in_one_case(table, schema, census), notes)
+    notes += _left_out_notes(table, layout, given, missing, stats)
+    training = _with_levels(schema, blocks, _in_one_case(table, schema, stats), notes)
     return training.at_effective_size() if scale_weights else training
 
 
@@ -148,26 +148,26 @@ def read_more(
     table, arguments = paired(schema.open(X), arguments)
     roles, given = locate_roles(table, arguments)
     layout = schema.match(table, roles, model)
-    blocks, census = _count(table, layout, given, schema.missing)
+    blocks, stats = _first_pass(table, layout, given, schema.missing)
     every = schema.levels if schema.classes is None else (*schema.levels, schema.classes)
-    tallies = tuple(map(Tally.after, census.tallies, every, known))
-    notes = _left_out_notes(table, layout, given, schema.missing, census)
-    return _with_levels(schema, blocks, census._replace(tallies=tallies), notes)
+    tallies = tuple(map(Tally.after, stats.tallies, every, known))
+    notes = _left_out_notes(table, layout, given, schema.missing, stats)
+    return _with_levels(schema, blocks, stats._replace(tallies=tallies), notes)
 
 
-def _in_one_case(table: Table, schema: Schema, census: ColumnStats) -> ColumnStats:
+def _in_one_case(table: Table, schema: Schema, stats: ColumnStats) -> ColumnStats:
     if (case := getattr(table, "case", "keep")) == "keep":
-        return census
-    named = zip(census.tallies, (*schema.categorical, schema.roles.get("y")))
+        return stats
+    named = zip(stats.tallies, (*schema.categorical, schema.roles.get("y")))
     tallies = [t.in_one_case(name, merge=case == "merge") if name else t for t, name in named]
-    return census._replace(tallies=tuple(tallies))
+    return stats._replace(tallies=tuple(tallies))
 
 
 def _with_levels(
-    schema: Schema, blocks: Source[Block], census: ColumnStats, notes: list[Note]
+    schema: Schema, blocks: Source[Block], stats: ColumnStats, notes: list[Note]
 ) -> Training:
-    check_scales(census.spread, schema.numeric)
-    found = list(map(_sorted, census.tallies, (*schema.categorical, schema.title("y"))))
+    check_scales(stats.spread, schema.numeric)
+    found = list(map(_sorted, stats.tallies, (*schema.categorical, schema.title("y"))))
     classes = class_weights = None
     if len(found) > len(schema.categorical):
         classes, with_absent = found.pop()
@@ -176,15 +176,15 @@ def _with_levels(
     schema = replace(schema, levels=tuple(levels for levels, _ in found), classes=classes)
     return Training(
         schema,
-        blocks.derive(partial(schema.recoded, complete=not census.spread.absent.any())),
-        census.rows,
-        census.weight,
-        census.spread,
+        blocks.derive(partial(schema.recoded, complete=not stats.spread.absent.any())),
+        stats.rows,
+        stats.weight,
+        stats.spread,
         tuple(weights for _, weights in found),
         class_weights,
-        census.incomplete_rows,
+        stats.incomplete_rows,
         tuple(notes),
-        census.squared_weight,
+        stats.squared_weight,
     )
 
 
@@ -240,12 +240,12 @@ def _lay_out(
     )
 
 
-def _count(
+def _first_pass(
     table: Table,
     layout: Layout,
     given: Mapping[str, Cells],
     missing: str,
-    look: CheckLevel = CheckLevel.MEASURE,
+    level: CheckLevel = CheckLevel.MEASURE,
 ) -> tuple[Source[Block], ColumnStats]:
     def admit(block: Block) -> Block:
         block = layout.usable_rows(block, missing)
@@ -254,15 +254,15 @@ def _count(
         return block
 
     blocks = layout.blocks(table, given).derive(admit).cached()
-    census = blocks.reduce(lambda block: ColumnStats.of(block, layout, look))
-    if census is None:
+    stats = blocks.reduce(lambda block: ColumnStats.of(block, layout, level))
+    if stats is None:
         if not table.n_rows:
             raise DataError("The table has no rows. Check the filter that made it.")
         reasons = " ".join(n.text for n in _left_out_notes(table, layout, given, missing, None))
         raise DataError(f"No row is left to fit. {reasons or 'Every weight is zero.'}")
-    if look is not CheckLevel.MEASURE:
-        census = census._replace(spread=ColumnMoments.zero(len(layout.numeric)))
-    return blocks, census
+    if level is not CheckLevel.MEASURE:
+        stats = stats._replace(spread=ColumnMoments.zero(len(layout.numeric)))
+    return blocks, stats
 
 
 def _left_out_notes(
@@ -270,15 +270,20 @@ def _left_out_notes(
     layout: Layout,
     given: Mapping[str, Cells],
     missing: str,
-    census: ColumnStats | None,
+    stats: ColumnStats | None,
 ) -> list[Note]:
-    if census and census.rows == table.n_rows:
+    if stats and stats.rows == table.n_rows:
         return []
 
     def count(block: Block) -> Array:
         weighted = layout.weighted_rows(block)
-        aimed = layout.rows_with_target(weighted)
-        stages = weighted, aimed, layout.rows_at_risk(aimed), layout.usable_rows(aimed, missing)
+        targeted = layout.rows_with_target(weighted)
+        stages = (
+            weighted,
+            targeted,
+            layout.rows_at_risk(targeted),
+            layout.usable_rows(targeted, missing),
+        )
         return -np.diff(list(map(len, stages)))
 
     nothing = "no trials" if "trials" in layout.roles else "no exposure and no events"

@@ -132,15 +132,15 @@ class NormalInverseGamma(Parameters):
         return StudentT(2 * self.concentration, self.loc, np.sqrt(variance))
 
     def log_evidence(self, x: Any, sample_weight: Any = None) -> Array:
-        gained = self.update(x, sample_weight)._log_mass() - self._log_mass()
-        return gained - Observed.of(x, sample_weight).weight * LOG_2PI / 2
+        ratio = self.update(x, sample_weight)._log_normaliser() - self._log_normaliser()
+        return ratio - Observed.of(x, sample_weight).weight * LOG_2PI / 2
 
     def sample(self, n: int = 1, random_state: Any = None) -> Draws:
         rng, shape = np.random.default_rng(random_state), (n, *self.shape)
         variance = 1 / Gamma(self.concentration, self.rate).draw(rng, shape)
         return Draws(rng.normal(self.loc, np.sqrt(variance / self.count)), variance)
 
-    def _log_mass(self) -> Array:
+    def _log_normaliser(self) -> Array:
         a = self.concentration
         return special.gammaln(a) - a * np.log(self.rate) - np.log(self.count) / 2
 
@@ -177,8 +177,8 @@ class NormalInverseWishart:
 
     def log_evidence(self, X: Any, sample_weight: Any = None) -> float:
         seen = observed_moments(X, sample_weight, len(self.loc))
-        gained = self.update(seen)._log_mass() - self._log_mass()
-        return float(gained - seen.weight * len(self.loc) * np.log(np.pi) / 2)
+        ratio = self.update(seen)._log_normaliser() - self._log_normaliser()
+        return float(ratio - seen.weight * len(self.loc) * np.log(np.pi) / 2)
 
     def sample(self, n: int = 1, random_state: Any = None) -> Draws:
         from scipy.stats import invwishart
@@ -188,7 +188,7 @@ class NormalInverseWishart:
         gaps = np.linalg.cholesky(covariance / self.count) @ rng.standard_normal((n, size, 1))
         return Draws(self.loc + gaps[..., 0], covariance)
 
-    def _log_mass(self) -> float:
+    def _log_normaliser(self) -> float:
         size = len(self.loc)
         volume = self.df * Root.of(self.scale).log_determinant + size * np.log(self.count)
         return special.multigammaln(self.df / 2, size) - volume / 2

@@ -54,7 +54,7 @@ class _Failure(NamedTuple):
     error: DataError
 
 
-class _Held:
+class _CachedBlocks:
     """A pass may update its blocks' scratch, and Dask may copy them out at any time."""
 
     def __init__(self, blocks: list[Any]) -> None:
@@ -69,12 +69,12 @@ class _Held:
         return sum(array.nbytes for array in arrays_within(self.blocks))
 
 
-def _restored(blocks: bytes) -> _Held:
-    return _Held(pickle.loads(blocks))
+def _restored(blocks: bytes) -> _CachedBlocks:
+    return _CachedBlocks(pickle.loads(blocks))
 
 
 @dataclass(frozen=True, slots=True)
-class _Kept:
+class _CachedPartitions:
     origin: Partitions
     held: Sequence[Delayed]
 
@@ -131,7 +131,7 @@ class ClusterSource(Source[B]):
 
     def gather(self, function: Callable[[B], Array]) -> Array:
         """A lazy Dask array. The first block is computed now, to learn the results' shape."""
-        probes = replace(self, remarks=list)._tasks(partial(_none_of, function), count=False)
+        probes = replace(self, remarks=list)._tasks(partial(_empty_result, function), count=False)
         like = next(
             (found for probe in probes if (found := _computed([probe])[0]) is not None), None
         )
@@ -158,7 +158,7 @@ class ClusterSource(Source[B]):
 
     def cached(self) -> "ClusterSource[B]":
         held = dask.persist(*self._tasks(_hold), optimize_graph=False)
-        return ClusterSource(_Kept(self.partitions, held), self.progress)
+        return ClusterSource(_CachedPartitions(self.partitions, held), self.progress)
 
     def remarking(self, remarks: Callable[[], list[str]]) -> "ClusterSource[B]":
         return replace(self, remarks=remarks)
@@ -191,7 +191,7 @@ def _unless_failed(result: Any) -> Any:
 
 def _work(job: bytes, opener: Callable[..., LocalSource[Any]], *inputs: Any) -> Any:
     conversions, work, remarks = pickle.loads(job)
-    in_use = inputs[0].in_use if isinstance(inputs[0], _Held) else nullcontext()
+    in_use = inputs[0].in_use if isinstance(inputs[0], _CachedBlocks) else nullcontext()
     try:
         # Dask decides how many tasks share a machine.
         with in_use, config(threads=1, progress=False), one_blas_thread:
@@ -216,16 +216,16 @@ def _results(function: Any, source: LocalSource[Any]) -> list[Any]:
     return list(source.map(function))
 
 
-def _none_of(function: Any, source: LocalSource[Any]) -> Array | None:
+def _empty_result(function: Any, source: LocalSource[Any]) -> Array | None:
     first = next(source.map(function), None)
     return None if first is None else first[:0].copy()
 
 
-def _hold(source: LocalSource[Any]) -> _Held:
-    return _Held(_results(lambda block: block, source))
+def _hold(source: LocalSource[Any]) -> _CachedBlocks:
+    return _CachedBlocks(_results(lambda block: block, source))
 
 
-def _reopen(held: _Held | _Failure) -> LocalSource[Any]:
+def _reopen(held: _CachedBlocks | _Failure) -> LocalSource[Any]:
     return LocalSource.over(_unless_failed(held).blocks)
 
 

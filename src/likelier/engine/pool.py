@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 _MOST_AHEAD = 8
 """Threads for `in_order`. Each holds an item in memory, and one reader cannot keep more busy."""
-_BURST = 2**30
+_WORK_BETWEEN_CHECKS = 2**30
 """Multiplications between checks for Ctrl-C, which a kernel cannot see: under a second's work."""
 _INTERRUPT = -1
 """Stands for an interrupt among task numbers. It is the lowest, so it is the error to be raised."""
@@ -90,9 +90,9 @@ def stop_if_interrupted() -> None:
             raise KeyboardInterrupt
 
 
-def bursts(count: int, work: float) -> Iterator[slice]:
+def interruptible_slices(count: int, work: float) -> Iterator[slice]:
     """Slices of `count` steps of `work` multiplications, with a check for Ctrl-C before each."""
-    size = max(int(_BURST / max(work, 1)), 1)
+    size = max(int(_WORK_BETWEEN_CHECKS / max(work, 1)), 1)
     for start in range(0, count, size):
         stop_if_interrupted()
         yield slice(start, min(start + size, count))

@@ -15,11 +15,11 @@ def sweep(hessian: Array, slope: Array, penalty: Array, point: Array, most: int)
     for done in range(most):
         changed = False
         for j in range(len(point)):
-            pull = hessian[j, j] * point[j] - slope[j]
-            if abs(pull) < penalty[j]:
+            unpenalised = hessian[j, j] * point[j] - slope[j]
+            if abs(unpenalised) < penalty[j]:
                 value = 0.0
             elif hessian[j, j] > 0:
-                value = (pull - np.sign(pull) * penalty[j]) / hessian[j, j]
+                value = (unpenalised - np.sign(unpenalised) * penalty[j]) / hessian[j, j]
             else:
                 continue
             if value != point[j]:

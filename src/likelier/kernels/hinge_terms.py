@@ -20,7 +20,7 @@ def _smoothed(u: float, width: float) -> tuple[float, float, float, float]:
 
 
 @kernel
-def _share(value: float) -> float:
+def _clipped(value: float) -> float:
     return 0.0 if value < 0 else 1.0 if value > 1 else value
 
 
@@ -47,11 +47,11 @@ def hinge_terms(
         for i in range(n):
             _, slope, rest, inverse = _smoothed(1 - signs[i] * scores[2 * k, i], width)
             dual = duals[i] if k else slope
-            bend = (dual * rest + (1 - dual) * slope) * inverse
-            duals[i] = _share(slope - bend * signs[i] * scores[2 * k + 1, i])
+            curvature = (dual * rest + (1 - dual) * slope) * inverse
+            duals[i] = _clipped(slope - curvature * signs[i] * scores[2 * k + 1, i])
     before = now = hinge = gap = 0.0
     last, width = widths[max(steps - 1, 0)], widths[steps]
-    slopes, bends, ups, downs = out[0], out[1], out[2], out[3]
+    slopes, curvatures, ups, downs = out[0], out[1], out[2], out[3]
     for i in range(n):
         ups[i] = w[i] * duals[i] if signs[i] > 0 else 0.0
         downs[i] = w[i] * duals[i] - ups[i]
@@ -60,7 +60,7 @@ def hinge_terms(
         loss, slope, rest, inverse = _smoothed(u, width)
         dual = duals[i] if steps else slope
         slopes[i] = -w[i] * signs[i] * slope
-        bends[i] = w[i] * (dual * rest + (1 - dual) * slope) * inverse
+        curvatures[i] = w[i] * (dual * rest + (1 - dual) * slope) * inverse
         before += w[i] * _smoothed(u, last)[0]
         now += w[i] * loss
         hinge += w[i] * (u if u > 0 else 0.0)

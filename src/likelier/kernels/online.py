@@ -22,38 +22,38 @@ _PERCEPTRON_ROWS_AHEAD, _ASCENT_ROWS_AHEAD = 8, 4
 """Shuffled rows are prefetched this early, so that they arrive from memory before their turn."""
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     """A mistake adds each column's value, times its rate, to its weight.
 
     Centring a sparse column would fill it in. So the weights carry one more entry, the running
-    product of the updates with `pull`, from which the centred score follows.
+    product of the updates with `scaled_mean`, from which the centred score follows.
     """
 
     rates: Array
-    pull: Array
+    scaled_mean: Array
     """1 × columns: a sparse column's mean times its rate, and otherwise zero."""
-    reach: float
-    """The product of `pull` with those means."""
-    least: float
+    mean_norm: float
+    """The product of `scaled_mean` with those means."""
+    threshold: float
     """A margin that is no larger is a mistake."""
 
     def to_coef(self, weights: Array) -> Array:
         """The coefficients of the row as it is stored."""
-        coef = weights[..., :-1] - weights[..., :1] * self.pull[0]
-        coef[..., 0] += weights[..., 0] * self.reach - weights[..., -1]
+        coef = weights[..., :-1] - weights[..., :1] * self.scaled_mean[0]
+        coef[..., 0] += weights[..., 0] * self.mean_norm - weights[..., -1]
         return coef
 
 
-class Memory(NamedTuple):
+class PerceptronState(NamedTuple):
     """What the perceptron carries from row to row. The kernel updates it in place."""
 
     weights: Array
     """Outputs × (columns + 1)"""
     lagged: Array
     """The updates times the time at which they came, which gives the average."""
-    notes: Array
+    snapshots: Array
     """Room for snapshots of the weights. This and `lagged` are empty where they are not wanted."""
-    clock: Array
+    counters: Array
     """The rows' weight so far; updates until the next snapshot; snapshots made; updates between."""
 
 
@@ -95,7 +95,7 @@ def _add(
     sparse: Csr | None,
     i: np.uint32,
     step: float,
-    pulled: float,
+    mean_dot: float,
     now: float,
     rates: Array,
     weights: Array,
@@ -110,7 +110,7 @@ def _add(
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             column = np.uint32(1 + dense.shape[1] + columns[at])
             _bump(weights, lagged, now, k, column, values[at] * rates[column] * step)
-        _bump(weights, lagged, now, k, -1, step * pulled)
+        _bump(weights, lagged, now, k, -1, step * mean_dot)
 
 
 @bare_kernel
@@ -146,7 +146,7 @@ def _score(
     weights: Array,
     k: int,
 ) -> float:
-    """`offset` is the row's product with the rule's `pull`, less the rule's `reach`."""
+    """`offset` is the row's product with the rule's `scaled_mean`, less the rule's `mean_norm`."""
     if sparse is None:
         return weights[k, 0] + _dot(dense, centre, sparse, i, weights, k)
     return (
@@ -184,33 +184,35 @@ def _pass(
     sparse: Csr | None,
     y: Index,
     w: Array,
-    pulls: Array,
+    mean_dots: Array,
     order: Index,
-    rule: Rule,
+    rule: UpdateRule,
     classes: int | None,
     weights: Array,
     lagged: Array,
-    notes: Array,
-    clock: Array,
+    snapshots: Array,
+    counters: Array,
 ) -> float:
     """Returns the weight of the mistakes. A row of weight w is visited w times in a row.
 
-    `pulls` has each row's product with the rule's `pull`, unless that is zero.
+    `mean_dots` has each row's product with the rule's `scaled_mean`, unless that is zero.
     `order` is empty for rows as they come. For two `classes` give `None`, which compiles a much
-    faster loop. `Memory` says what the last arguments hold.
+    faster loop. `PerceptronState` says what the last arguments hold.
     """
-    (rates, _, reach, least), n, time, missed = rule, len(y), clock[0], 0.0
+    (rates, _, mean_norm, threshold), n, time, missed = rule, len(y), counters[0], 0.0
     for at in range(n):
-        i, pulled = np.uint32(at), 0.0
+        i, mean_dot = np.uint32(at), 0.0
         if len(order):
             i = np.uint32(order[at])
             _fetch(dense, sparse, order[min(at + _PERCEPTRON_ROWS_AHEAD, n - 1)])
-        if sparse is not None and reach:
-            pulled = pulls[i]
+        if sparse is not None and mean_norm:
+            mean_dot = mean_dots[i]
         own, shown = int(y[i]), 0.0
         while True:
-            margin, rival = _margin(dense, centre, sparse, i, pulled - reach, weights, own, classes)
-            if margin > least:
+            margin, rival = _margin(
+                dense, centre, sparse, i, mean_dot - mean_norm, weights, own, classes
+            )
+            if margin > threshold:
                 break
             step, now = min(w[i] - shown, 1.0), time + shown
             if classes is None:
@@ -220,7 +222,7 @@ def _pass(
                     sparse,
                     i,
                     (2.0 * own - 1) * step,
-                    pulled,
+                    mean_dot,
                     now,
                     rates,
                     weights,
@@ -228,15 +230,15 @@ def _pass(
                     0,
                 )
             else:
-                _add(dense, centre, sparse, i, step, pulled, now, rates, weights, lagged, own)
-                _add(dense, centre, sparse, i, -step, pulled, now, rates, weights, lagged, rival)
-            if len(notes):
-                _note(weights, clock, notes)
+                _add(dense, centre, sparse, i, step, mean_dot, now, rates, weights, lagged, own)
+                _add(dense, centre, sparse, i, -step, mean_dot, now, rates, weights, lagged, rival)
+            if len(snapshots):
+                _snapshot(weights, counters, snapshots)
             missed, shown = missed + step, shown + 1
             if shown >= min(w[i], MOST_REPEATS):
                 break
         time += w[i]
-    clock[0] = time
+    counters[0] = time
     return missed
 
 
@@ -247,14 +249,14 @@ def perceptron_passes(
     sparse: Csr | None,
     y: Index,
     w: Array,
-    pulls: Array,
+    mean_dots: Array,
     order: Index,
-    rule: Rule,
+    rule: UpdateRule,
     classes: int | None,
     weights: Array,
     lagged: Array,
-    notes: Array,
-    clock: Array,
+    snapshots: Array,
+    counters: Array,
     seed: int,
     mistakes: Array,
 ) -> int:
@@ -264,7 +266,19 @@ def perceptron_passes(
         if len(order):
             state = _shuffle(order, state)
         mistakes[done] = _pass(
-            dense, centre, sparse, y, w, pulls, order, rule, classes, weights, lagged, notes, clock
+            dense,
+            centre,
+            sparse,
+            y,
+            w,
+            mean_dots,
+            order,
+            rule,
+            classes,
+            weights,
+            lagged,
+            snapshots,
+            counters,
         )
         if not mistakes[done]:
             return done + 1
@@ -272,13 +286,13 @@ def perceptron_passes(
 
 
 @bare_kernel
-def _note(weights: Array, clock: Array, notes: Array) -> None:
-    clock[1] -= 1
-    if clock[1] <= 0 and clock[2] < len(notes):
+def _snapshot(weights: Array, counters: Array, snapshots: Array) -> None:
+    counters[1] -= 1
+    if counters[1] <= 0 and counters[2] < len(snapshots):
         for k in range(len(weights)):
             for j in range(weights.shape[1]):
-                notes[int(clock[2]), k, j] = weights[k, j]
-        clock[1], clock[2] = clock[3], clock[2] + 1
+                snapshots[int(counters[2]), k, j] = weights[k, j]
+        counters[1], counters[2] = counters[3], counters[2] + 1
 
 
 class Duals(NamedTuple):
@@ -289,8 +303,8 @@ class Duals(NamedTuple):
     signs: Array
     norms: Array
     """The row's product with itself, under the rule's rates."""
-    pulled: Array
-    """Its product with the rule's `pull`."""
+    mean_dot: Array
+    """Its product with the rule's `scaled_mean`."""
 
 
 @bare_kernel
@@ -299,33 +313,33 @@ def dual_ascent(
     centre: Array,
     sparse: Csr | None,
     duals: Duals,
-    rule: Rule,
+    rule: UpdateRule,
     weights: Array,
     bias: float,
-    stiffness: float,
+    rho: float,
     order: Index,
     seed: int,
 ) -> tuple[int, float]:
     """Set each dual in `order` to its best value, given the others (Hsieh and others, 2008).
 
-    The intercept is `bias`, plus `stiffness` times the signed total of the duals. A row is dropped
+    The intercept is `bias`, plus `rho` times the signed total of the duals. A row is dropped
     from `order` if its dual is at a bound, and its gradient points outward by more than the rule's
-    `least`. Returns how many rows are left, and the largest projected gradient.
+    `threshold`. Returns how many rows are left, and the largest projected gradient.
     """
-    (values, caps, signs, norms, pulled), (rates, _, reach, slack) = duals, rule
+    (values, caps, signs, norms, mean_dot), (rates, _, mean_norm, slack) = duals, rule
     _shuffle(order, np.uint64(seed))
     left, worst = 0, 0.0
     for at in range(len(order)):
         _fetch(dense, sparse, order[min(at + _ASCENT_ROWS_AHEAD, len(order) - 1)])
         i = np.uint32(order[at])
-        score = _score(dense, centre, sparse, i, pulled[i] - reach, weights, 0)
-        short = 1 - signs[i] * (score + bias + (stiffness - 1) * weights[0, 0])
-        pressed = (short < 0 and values[i] == 0) or (short > 0 and values[i] == caps[i])
-        if not pressed:
-            new = min(max(values[i] + short / (norms[i] + stiffness), 0.0), caps[i])
+        score = _score(dense, centre, sparse, i, mean_dot[i] - mean_norm, weights, 0)
+        gradient = 1 - signs[i] * (score + bias + (rho - 1) * weights[0, 0])
+        at_bound = (gradient < 0 and values[i] == 0) or (gradient > 0 and values[i] == caps[i])
+        if not at_bound:
+            new = min(max(values[i] + gradient / (norms[i] + rho), 0.0), caps[i])
             step = signs[i] * (new - values[i])
-            _add(dense, centre, sparse, i, step, pulled[i], 0.0, rates, weights, weights[:0], 0)
-            values[i], worst = new, max(worst, abs(short))
-        if not pressed or abs(short) <= slack:
+            _add(dense, centre, sparse, i, step, mean_dot[i], 0.0, rates, weights, weights[:0], 0)
+            values[i], worst = new, max(worst, abs(gradient))
+        if not at_bound or abs(gradient) <= slack:
             order[left], left = i, left + 1
     return left, worst

@@ -9,7 +9,7 @@ from likelier.data.training import Note, Training
 from likelier.errors import counted
 from likelier.estimator.summary import Grid, Summary
 from likelier.linear.score_model import ScoreClassifier
-from likelier.margins.planes import Planes, standing
+from likelier.margins.planes import Planes, margin_stats
 from likelier.terms.terms import Terms
 
 
@@ -60,7 +60,7 @@ class Discriminant(ScoreClassifier):
         **fitted: object,
     ) -> None:
         """`fitted` holds the model's own attributes."""
-        wrong, margin = standing(planes, coef)
+        wrong, margin = margin_stats(planes, coef)
         fitted |= {"margin_": margin, "training_error_": wrong / planes.weight}
         self._forget_fit()
         self.__dict__.update(fitted)

@@ -12,7 +12,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.errors import DataError
 from likelier.kernels.hinge_terms import hinge_terms
-from likelier.kernels.online import Duals, Rule, dual_ascent
+from likelier.kernels.online import Duals, UpdateRule, dual_ascent
 from likelier.margins.margin_losses import Minimiser, Plane
 from likelier.margins.planes import row_parts, signs_of
 from likelier.optimize.curvature import MOST_DENSE
@@ -43,9 +43,9 @@ def fit_hinge(minimiser: Minimiser, positive: int, tol: float | None, max_iter: 
     return _newton(minimiser, positive, tol, max_iter)
 
 
-def _lower_bound(rates: Array, pulls: Array) -> float:
+def _lower_bound(rates: Array, dual_sums: Array) -> float:
     """From each class's sum of duals × [1, x]. The larger total is scaled down to the smaller."""
-    up, down = pulls
+    up, down = dual_sums
     if rates[0] and up[0] != down[0]:
         up, down = (
             (up * (down[0] / up[0]), down) if up[0] > down[0] else (up, down * (up[0] / down[0]))
@@ -58,13 +58,15 @@ class _HingeSums(NamedTuple):
 
     totals: Array
     gradient: Array
-    pulls: Array
+    dual_sums: Array
     hessian: Array
 
 
-def _hinge_sums(positive: int, trail: Array, widths: Array, design: Design) -> _HingeSums:
+def _hinge_sums(positive: int, replay: Array, widths: Array, design: Design) -> _HingeSums:
     rows = np.empty((4, len(design)))
-    totals = hinge_terms(design.scores(trail), widths, design.target, positive, design.weight, rows)
+    totals = hinge_terms(
+        design.scores(replay), widths, design.target, positive, design.weight, rows
+    )
     sums = design.project(rows)
     return _HingeSums(np.array(totals), sums[0], sums[2:], design.grams(rows[1:2])[0])
 
@@ -76,35 +78,35 @@ def _newton(minimiser: Minimiser, positive: int, tol: float, max_iter: int) -> P
     ridge[columns] = minimiser.ridge
     square, precision = np.ix_(columns, columns), np.diag(minimiser.ridge)
     best = point = trial = np.zeros(len(ridge))
-    trail: list[Array] = []
+    replay: list[Array] = []
     widths: list[float] = []
     history: list[float] = []
-    width, length, level, gain, upper, lower = 1.0, 1.0, np.inf, 0.0, np.inf, 0.0
+    width, length, current, decrement, upper, lower = 1.0, 1.0, np.inf, 0.0, np.inf, 0.0
     while len(history) <= max_iter and length > 1e-12:
         summarize = partial(
-            _hinge_sums, positive, np.array([*trail, trial]), np.array([*widths, width])
+            _hinge_sums, positive, np.array([*replay, trial]), np.array([*widths, width])
         )
-        totals, gradient, pulls, hessian = planes.designs.reduce(summarize)
+        totals, gradient, dual_sums, hessian = planes.designs.reduce(summarize)
         penalty, (before, now, hinge, smoothing) = ridge @ trial**2 / 2, (C * totals).tolist()
         if penalty + hinge < upper:
             best, upper = trial, float(penalty + hinge)
-        lower = max(lower, _lower_bound(planes.rates, C * pulls))
+        lower = max(lower, _lower_bound(planes.rates, C * dual_sums))
         history.append(upper)
         if upper - lower <= tol * upper or width < 1e-17:
             break
-        if not penalty + before <= level * (1 + 1e-14) - 1e-4 * length * gain:
+        if not penalty + before <= current * (1 + 1e-14) - 1e-4 * length * decrement:
             length, width = 0.4 * length, widths[-1]
-            trial = point + length * trail[-1]
+            trial = point + length * replay[-1]
             continue
-        point, level, step = trial, penalty + now, np.zeros(len(ridge))
+        point, current, step = trial, penalty + now, np.zeros(len(ridge))
         slope = (C * gradient + ridge * point)[columns]
         step[columns] = -solve_with(damped_cholesky(C * hessian[square] + precision), slope)
-        gain, trial, length = -float(slope @ step[columns]), point + step, 1.0
-        trail, widths = [*trail, point, step], [*widths, width]
+        decrement, trial, length = -float(slope @ step[columns]), point + step, 1.0
+        replay, widths = [*replay, point, step], [*widths, width]
         # A shorter replay changes the duals, which spoils the next bound; so it is cut in batches.
         if len(widths) == 2 * _REPLAYED:
-            trail, widths = trail[2 * _REPLAYED :], widths[_REPLAYED:]
-        width *= _NARROWING if gain < smoothing else 1
+            replay, widths = replay[2 * _REPLAYED :], widths[_REPLAYED:]
+        width *= _NARROWING if decrement < smoothing else 1
     return _with_gap(best, history, lower, tol)
 
 
@@ -113,14 +115,14 @@ def _with_gap(coef: Array, history: list[float], lower: float, tol: float) -> Pl
     return Plane(coef, history, gap <= max(tol, 1e-12), gap)
 
 
-def _duals_of(design: Design, positive: int, C: float, rule: Rule) -> Duals:
-    split, pulled = 1 + len(design.centre), np.zeros(len(design))
+def _duals_of(design: Design, positive: int, C: float, rule: UpdateRule) -> Duals:
+    split, mean_dot = 1 + len(design.centre), np.zeros(len(design))
     norms = (design.dense - design.centre) ** 2 @ rule.rates[1:split]
     if design.sparse is not None:
-        pulled = design.sparse @ rule.pull[0, split:]
-        norms += design.sparse.power(2) @ rule.rates[split:] - 2 * pulled + rule.reach
+        mean_dot = design.sparse @ rule.scaled_mean[0, split:]
+        norms += design.sparse.power(2) @ rule.rates[split:] - 2 * mean_dot + rule.mean_norm
     signs, norms = signs_of(design, positive), np.maximum(norms, 1e-300)
-    return Duals(np.zeros(len(design)), C * design.weight, signs, norms, pulled)
+    return Duals(np.zeros(len(design)), C * design.weight, signs, norms, mean_dot)
 
 
 def _ascend(minimiser: Minimiser, positive: int, tol: float, rounds: int) -> Plane:
@@ -132,17 +134,17 @@ def _ascend(minimiser: Minimiser, positive: int, tol: float, rounds: int) -> Pla
     designs, rule = planes.designs, planes.rule
     held = dict(designs.map(lambda d: (d.rows[0], _duals_of(d, positive, minimiser.C, rule))))
     typical = float(np.concatenate([duals.norms for duals in held.values()]).mean())
-    stiffness, free = 0.0, designs.n_rows
+    rho, free = 0.0, designs.n_rows
     weights, bias, slack = np.zeros((1, len(rule.rates) + 1)), 0.0, np.inf
     best, history, lower = weights[0, :-1].copy(), [minimiser.C * planes.weight], 0.0
-    awake: dict[int, Index] = {}
+    active: dict[int, Index] = {}
 
     def sweep(worst: float, design: Design) -> float:
-        first, seed, now = design.rows[0], int(rng.integers(2**62)), rule._replace(least=slack)
+        first, seed, now = design.rows[0], int(rng.integers(2**62)), rule._replace(threshold=slack)
         left, largest = dual_ascent(
-            *row_parts(design), held[first], now, weights, bias, stiffness, awake[first], seed
+            *row_parts(design), held[first], now, weights, bias, rho, active[first], seed
         )
-        awake[first] = awake[first][:left]
+        active[first] = active[first][:left]
         return max(worst, largest)
 
     def measure(coef: Array, design: Design) -> tuple[float, Array]:
@@ -151,19 +153,19 @@ def _ascend(minimiser: Minimiser, positive: int, tol: float, rounds: int) -> Pla
         return loss, design.project(np.array([values * (signs > 0), values * (signs < 0)]))
 
     while len(history) <= rounds and history[-1] - lower > tol * history[-1]:
-        awake.update({first: np.arange(len(duals.values)) for first, duals in held.items()})
+        active.update({first: np.arange(len(duals.values)) for first, duals in held.items()})
         # Enough to balance the classes in a sweep. More would drown the rows' own gradients.
-        visits, stiffness = 0, planes.rates[0] * 3 * typical / max(free, 10)
+        visits, rho = 0, planes.rates[0] * 3 * typical / max(free, 10)
         while visits < _SWEEPS_A_ROUND * designs.n_rows:
             slack = designs.fold(sweep, 0.0, rng.permutation(designs.n_blocks))
-            visits += max(sum(map(len, awake.values())), designs.n_rows // 10 + 1)
-            bias += stiffness * weights[0, 0]
+            visits += max(sum(map(len, active.values())), designs.n_rows // 10 + 1)
+            bias += rho * weights[0, 0]
         free = sum(int(((d.values > 0) & (d.values < d.caps)).sum()) for d in held.values())
         coef = rule.to_coef(weights[0])
         coef[0] += bias - weights[0, 0]
-        loss, pulls = designs.reduce(partial(measure, coef))
+        loss, dual_sums = designs.reduce(partial(measure, coef))
         objective = float(minimiser.ridge @ coef[minimiser.columns] ** 2 / 2 + minimiser.C * loss)
         best = coef if objective <= history[-1] else best
         history.append(min(objective, history[-1]))
-        lower = max(lower, _lower_bound(rule.rates, pulls))
+        lower = max(lower, _lower_bound(rule.rates, dual_sums))
     return _with_gap(best, history, lower, tol)

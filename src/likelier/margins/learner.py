@@ -9,21 +9,21 @@ from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import read_only
 from likelier.data.shuffle import fold_mixed
-from likelier.engine.pool import bursts
+from likelier.engine.pool import interruptible_slices
 from likelier.engine.source import Source
-from likelier.kernels.online import Memory, perceptron_passes
+from likelier.kernels.online import PerceptronState, perceptron_passes
 from likelier.kernels.simd import CACHE_LINE
 from likelier.margins.overlap import classes_overlap
-from likelier.margins.planes import Planes, errors, row_parts, signs_of, standing
+from likelier.margins.planes import Planes, errors, margin_stats, row_parts, signs_of
 from likelier.terms.design import Design
 
 METHODS = ("averaged", "online", "pocket", "batch")
-_NOTES_A_PASS = 32
+_SNAPSHOTS_A_PASS = 32
 _VISITS_TO_SETTLE = 4_000
 
 
 @dataclass(frozen=True, eq=False)
-class Progress:
+class Checkpoint:
     """All that a further batch needs. `coefs` is (current, lagged, pocket) × outputs × columns."""
 
     coefs: Array
@@ -56,43 +56,48 @@ class Learner:
         planes: Planes,
         blocks: Source[Block],
         method: str,
-        start: Progress,
+        start: Checkpoint,
         rng: np.random.Generator | None,
     ) -> None:
         self.mistakes: list[float] = []
-        self.hopeless = False
+        self.inseparable = False
         self._planes, self._blocks, self._method, self._rng = planes, blocks, method, rng
         self._rule, self._designs = planes.rule, planes.designs
-        if self._rule.reach:
-            self._blocks = blocks.derive(partial(_with_pulls, planes)).cached()
+        if self._rule.mean_norm:
+            self._blocks = blocks.derive(partial(_with_mean_dots, planes)).cached()
             self._designs = self._blocks.derive(planes.terms.design).cached()
         self._exhaustive = method == "pocket" and scores_every_update(planes)
         weights, lagged = map(_aligned, self._from_coef(start.coefs[:2]))
         averages, room = method == "averaged" or (method == "pocket" and not self._exhaustive), 0
         if method == "pocket":
             every = int(min(planes.weight, 8192)) + blocks.n_rows
-            room = every if self._exhaustive else min(_NOTES_A_PASS, 2**22 // weights.size)
-        notes, clock = np.empty((room, *weights.shape)), np.array([start.time, 0.0, 0.0, 1.0])
-        self._memory = Memory(weights, lagged if averages else lagged[:0], notes, clock)
+            room = every if self._exhaustive else min(_SNAPSHOTS_A_PASS, 2**22 // weights.size)
+        snapshots, counters = (
+            np.empty((room, *weights.shape)),
+            np.array([start.time, 0.0, 0.0, 1.0]),
+        )
+        self._state = PerceptronState(
+            weights, lagged if averages else lagged[:0], snapshots, counters
+        )
         self._pocket = start.coefs[2]
 
     @property
-    def progress(self) -> Progress:
-        weights, lagged, _, clock = self._memory
+    def checkpoint(self) -> Checkpoint:
+        weights, lagged, _, counters = self._state
         both = self._rule.to_coef(np.array([weights, lagged if len(lagged) else 0 * weights]))
-        return Progress(np.array([*both, self._pocket]), float(clock[0]))
+        return Checkpoint(np.array([*both, self._pocket]), float(counters[0]))
 
     @property
     def clean(self) -> bool:
         return bool(self.mistakes) and not self.mistakes[-1]
 
-    def run_while_hopeful(self, passes: int) -> Array:
+    def run_unless_inseparable(self, passes: int) -> Array:
         """As `run`; but the average settles early, and then only a clean pass could improve it."""
         enough = max(-(-_VISITS_TO_SETTLE // self._planes.designs.n_rows), 10)
         if self._method == "averaged" and 3 * enough < passes:
             coef = self.run(enough)
-            self.hopeless = not self.clean and classes_overlap(self._planes, coef)
-            if self.clean or self.hopeless:
+            self.inseparable = not self.clean and classes_overlap(self._planes, coef)
+            if self.clean or self.inseparable:
                 return coef
         return self.run(passes)
 
@@ -107,23 +112,23 @@ class Learner:
                 self._online_passes(passes - len(self.mistakes))
             if self.clean:
                 self._confirm()
-        progress = self.progress
-        current = progress.coefs[0]
+        checkpoint = self.checkpoint
+        current = checkpoint.coefs[0]
         if self._method != "averaged":
             return self._pocket if self._method == "pocket" and not self.clean else current
         # Further clean passes would only draw the average towards the current weights.
         for share in (1, 0.5, 0.25, 0.1, 0.01):
-            blend = current + share * (progress.average - current)
-            if not self.clean or standing(self._planes, blend).margin > 0:
+            blend = current + share * (checkpoint.average - current)
+            if not self.clean or margin_stats(self._planes, blend).margin > 0:
                 return blend
         return current
 
     def _confirm(self) -> None:
         """A margin that is zero but for rounding may change sign when it is computed to predict."""
-        coef = self._rule.to_coef(self._memory.weights)
+        coef = self._rule.to_coef(self._state.weights)
         if wrong := float(self._planes.designs.reduce(partial(errors, coef[None]))[0]):
             size = self._planes.designs.reduce(lambda d: np.abs(d.scores(coef)).max(), max)
-            self._rule = self._rule._replace(least=max(1e-9 * size, 10 * self._rule.least))
+            self._rule = self._rule._replace(threshold=max(1e-9 * size, 10 * self._rule.threshold))
             self.mistakes[-1] = wrong
 
     def _online_passes(self, most: int) -> None:
@@ -133,7 +138,10 @@ class Learner:
         work = (
             10 * designs.n_rows * (20 + min(self._planes.terms.width, 500) * self._planes.outputs)
         )
-        counts, parts = np.empty(next(bursts(most, work)).stop if designs.n_blocks == 1 else 1), []
+        counts, parts = (
+            np.empty(next(interruptible_slices(most, work)).stop if designs.n_blocks == 1 else 1),
+            [],
+        )
 
         classes = None if self._planes.outputs == 1 else self._planes.outputs
 
@@ -143,9 +151,9 @@ class Learner:
             )
             if rng and len(counts) > 1:
                 design = replace(design, dense=np.ascontiguousarray(design.dense))
-            pulls = read_only(design.roles.get("pulls", np.empty(0)))
-            rows = *row_parts(design), read_only(design.target), read_only(design.weight), pulls
-            done = perceptron_passes(*rows, order, self._rule, classes, *self._memory, seed, counts)
+            mean_dots = read_only(design.roles.get("mean_dots", np.empty(0)))
+            rows = *row_parts(design), read_only(design.target), read_only(design.weight), mean_dots
+            done = perceptron_passes(*rows, order, self._rule, classes, *self._state, seed, counts)
             parts.append(counts[:done].copy())
 
         if rng is None or designs.n_blocks == 1:
@@ -157,38 +165,38 @@ class Learner:
 
     def _pocket_pass(self) -> None:
         """Score the pass's updates, or on a large table a few of them and their running average."""
-        _, lagged, notes, clock = self._memory
+        _, lagged, snapshots, counters = self._state
         updates = self.mistakes[-1] if self.mistakes else self._planes.weight / 4
-        stride = 1 if self._exhaustive else 1 + updates // max(len(notes), 1)
-        clock[1:] = stride, 0, stride
+        stride = 1 if self._exhaustive else 1 + updates // max(len(snapshots), 1)
+        counters[1:] = stride, 0, stride
         self._online_passes(1)
-        progress = self.progress
-        last = [progress.coefs[0], progress.average] if len(lagged) else [progress.coefs[0]]
+        checkpoint = self.checkpoint
+        last = [checkpoint.coefs[0], checkpoint.average] if len(lagged) else [checkpoint.coefs[0]]
         candidates = np.concatenate(
-            [[self._pocket], self._rule.to_coef(notes[: int(clock[2])]), last]
+            [[self._pocket], self._rule.to_coef(snapshots[: int(counters[2])]), last]
         )
         wrong = self._planes.designs.reduce(partial(errors, candidates))
         self._pocket = candidates[wrong.argmin()]
 
     def _batch_pass(self) -> None:
-        weights, clock = self._memory.weights, self._memory.clock
-        pushes = partial(_pushes, self._rule.to_coef(weights), self._rule.least)
-        missed, total = self._planes.designs.reduce(pushes)
+        weights, counters = self._state.weights, self._state.counters
+        updates = partial(_batch_update, self._rule.to_coef(weights), self._rule.threshold)
+        missed, total = self._planes.designs.reduce(updates)
         weights[:, :-1] += total * self._rule.rates
-        weights[:, -1] += total @ self._rule.pull[0]
-        clock[0] += self._planes.weight
+        weights[:, -1] += total @ self._rule.scaled_mean[0]
+        counters[0] += self._planes.weight
         self.mistakes.append(float(missed))
 
     def _from_coef(self, coef: Array) -> Array:
         bias = coef[..., 0] + coef @ self._planes.sparse_mean
-        weights = coef + bias[..., None] * self._rule.pull[0]
+        weights = coef + bias[..., None] * self._rule.scaled_mean[0]
         weights[..., 0] = bias
         return np.concatenate([weights, (weights @ self._planes.sparse_mean)[..., None]], axis=-1)
 
 
-def _with_pulls(planes: Planes, block: Block) -> Block:
-    pulls = planes.terms.design(block).sparse @ planes.rule.pull[0, 1:]
-    return replace(block, roles=block.roles | {"pulls": pulls})
+def _with_mean_dots(planes: Planes, block: Block) -> Block:
+    mean_dots = planes.terms.design(block).sparse @ planes.rule.scaled_mean[0, 1:]
+    return replace(block, roles=block.roles | {"mean_dots": mean_dots})
 
 
 def _aligned(weights: Array) -> Array:
@@ -199,15 +207,15 @@ def _aligned(weights: Array) -> Array:
     return room[skip : skip + weights.size].reshape(weights.shape)
 
 
-def _pushes(coef: Array, least: float, design: Design) -> tuple[float, Array]:
+def _batch_update(coef: Array, threshold: float, design: Design) -> tuple[float, Array]:
     """The weight of the mistakes, and minus the gradient of the perceptron criterion."""
     scores, y, rows = design.scores(coef), design.target, np.arange(len(design))
     if len(coef) == 1:
         signs = signs_of(design, 1)
-        missed = design.weighted(signs * scores[0] <= least)
+        missed = design.weighted(signs * scores[0] <= threshold)
         return missed.sum(), design.project((signs * missed)[None])
     own, scores[y, rows] = scores[y, rows], -np.inf
-    rival, pushes = scores.argmax(axis=0), np.zeros_like(scores)
-    missed = design.weighted(own - scores[rival, rows] <= least) * 1.0
-    pushes[y, rows], pushes[rival, rows] = missed, -missed
-    return missed.sum(), design.project(pushes)
+    rival, updates = scores.argmax(axis=0), np.zeros_like(scores)
+    missed = design.weighted(own - scores[rival, rows] <= threshold) * 1.0
+    updates[y, rows], updates[rival, rows] = missed, -missed
+    return missed.sum(), design.project(updates)

@@ -132,15 +132,15 @@ class LinearClassifier(Discriminant):
 
     def _solve(self, planes: Planes) -> list[Plane]:
         tol = None if self.tol == "auto" else float(self.tol)
-        minimiser, last_gain = Minimiser(planes, float(self.C)), 1e-13 if tol is None else tol
+        minimiser, decrement = Minimiser(planes, float(self.C)), 1e-13 if tol is None else tol
         if self.loss == "squared":
-            return fit_squared(planes, last_gain, self.max_iter)
+            return fit_squared(planes, decrement, self.max_iter)
 
         def fit(output: int) -> Plane:
             own = planes.positive_class(output)
             if self.loss == "hinge":
                 return fit_hinge(minimiser, own, tol, self.max_iter)
-            return fit_sigmoid(minimiser, own, self.n_init, last_gain, self.max_iter)
+            return fit_sigmoid(minimiser, own, self.n_init, decrement, self.max_iter)
 
         # Threads that have no blocks to share take a class each.
         designs, width = planes.designs, len(minimiser.columns)

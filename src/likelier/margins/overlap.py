@@ -3,7 +3,7 @@
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.margins.planes import Planes, winners
+from likelier.margins.planes import Planes, predicted_classes
 from likelier.optimize.triangles import damped_cholesky, solve_with
 from likelier.terms.design import Design
 
@@ -28,9 +28,9 @@ def classes_overlap(planes: Planes, coef: Array) -> bool:
 def _most_confused(design: Design, coef: Array) -> tuple[int, int]:
     if len(coef) == 1:
         return 0, 1
-    own, said = design.target, winners(design.scores(coef))
-    pairs = np.minimum(own, said) * len(coef) + np.maximum(own, said)
-    return divmod(int(np.bincount(pairs[own != said], minlength=2).argmax()) or 1, len(coef))
+    own, predicted = design.target, predicted_classes(design.scores(coef))
+    pairs = np.minimum(own, predicted) * len(coef) + np.maximum(own, predicted)
+    return divmod(int(np.bincount(pairs[own != predicted], minlength=2).argmax()) or 1, len(coef))
 
 
 def _balances(signed: Array) -> bool:

@@ -22,7 +22,7 @@ from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
 from likelier.linear import incremental
 from likelier.linear.score_model import require_classes
 from likelier.margins.discriminant import Discriminant
-from likelier.margins.learner import METHODS, Learner, Progress, usual_passes
+from likelier.margins.learner import METHODS, Checkpoint, Learner, usual_passes
 from likelier.margins.planes import Planes
 from likelier.terms.terms import Terms
 
@@ -66,7 +66,7 @@ class Perceptron(Discriminant):
     (array([-57.]), array([[4.]]), 29)
     """
 
-    progress_: Progress
+    progress_: Checkpoint
 
     def __init__(
         self,
@@ -144,7 +144,7 @@ class Perceptron(Discriminant):
         blocks = training.blocks.cached()
         designs = blocks.derive(terms.design).cached()
         planes = Planes.of(designs, terms, training.weight, bool(self.standardize))
-        start = Progress(np.zeros((3, planes.outputs, terms.width)), 0.0)
+        start = Checkpoint(np.zeros((3, planes.outputs, terms.width)), 0.0)
         history = self.history_.tolist() if resume else []
         rng = np.random.default_rng(self.random_state)
         if resume:
@@ -152,7 +152,7 @@ class Perceptron(Discriminant):
             rng = np.random.default_rng([int(rng.integers(2**62)), len(history)])
         learner = Learner(planes, blocks, self.method, start, rng if self.shuffle else None)
         if self.max_iter == "auto" and not batch:
-            coef = learner.run_while_hopeful(usual_passes(planes, self.method))
+            coef = learner.run_unless_inseparable(usual_passes(planes, self.method))
         else:
             coef = learner.run(1 if batch else int(self.max_iter))
         history += learner.mistakes
@@ -161,7 +161,7 @@ class Perceptron(Discriminant):
             planes,
             coef,
             _notes(learner, warn=not batch),
-            progress_=learner.progress,
+            progress_=learner.checkpoint,
             history_=np.array(history),
             n_iter_=len(history),
             converged_=learner.clean,
@@ -178,7 +178,7 @@ def _notes(learner: Learner, warn: bool) -> Iterator[Note]:
     passes, missed = len(learner.mistakes), counted(np.ceil(learner.mistakes[-1]), "mistake")
     if learner.clean:
         yield Note(f"Stopped at pass {passes:,}, which made no mistakes.")
-    elif learner.hopeless:
+    elif learner.inseparable:
         yield Note(
             f"Stopped with {missed} in pass {passes:,}: no plane separates the classes, so no pass "
             "can be clean. The averaged weights still serve.",
@@ -223,13 +223,13 @@ def _carried_over(earlier: Terms, terms: Terms) -> Imputer:
     return Imputer(imputer.weight, terms.spread.mean, imputer.covariance)
 
 
-def _restated(progress: Progress, earlier: Terms, terms: Terms) -> Progress:
+def _restated(checkpoint: Checkpoint, earlier: Terms, terms: Terms) -> Checkpoint:
     """The same planes, about the new centre. New terms, and a displaced baseline, get 0."""
-    old = progress.coefs[..., earlier.columns]
+    old = checkpoint.coefs[..., earlier.columns]
     places, coefs = terms.columns, np.zeros((*old.shape[:2], terms.width))
     if earlier.width != terms.width:
         place = dict(zip(map(frozenset, [(), *terms.keys]), terms.columns))
         places = np.array([place[frozenset(key)] for key in [(), *earlier.keys]])
     coefs[..., places] = old
     coefs[..., 0] += old @ (terms.centre[places] - earlier.centre[earlier.columns])
-    return Progress(coefs, progress.time)
+    return Checkpoint(coefs, checkpoint.time)

@@ -12,7 +12,7 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.cells import read_only
 from likelier.engine.source import Source
-from likelier.kernels.online import Rule
+from likelier.kernels.online import UpdateRule
 from likelier.linear.scales import Scales
 from likelier.terms.design import Design
 from likelier.terms.terms import Terms
@@ -49,9 +49,9 @@ class Planes:
         return mean
 
     @property
-    def rule(self) -> Rule:
-        pull = self.sparse_mean * self.rates
-        return Rule(self.rates, pull[None], float(pull @ self.sparse_mean), 0.0)
+    def rule(self) -> UpdateRule:
+        scaled_mean = self.sparse_mean * self.rates
+        return UpdateRule(self.rates, scaled_mean[None], float(scaled_mean @ self.sparse_mean), 0.0)
 
     def positive_class(self, output: int) -> int:
         return 1 if self.outputs == 1 else output
@@ -89,7 +89,7 @@ def signs_of(design: Design, positive: int) -> Array:
     return (design.target == positive) * 2.0 - 1
 
 
-def winners(scores: Array) -> Any:
+def predicted_classes(scores: Array) -> Any:
     """The class that outputs × rows pick, after any leading axes. Ties go to the first."""
     return scores[..., 0, :] > 0 if scores.shape[-2] == 1 else scores.argmax(axis=-2)
 
@@ -97,24 +97,24 @@ def winners(scores: Array) -> Any:
 def errors(coefs: Array, design: Design) -> Array:
     """The weight of the rows that each of some candidates gets wrong."""
     scores = design.scores(coefs.reshape(-1, design.width)).reshape(len(coefs), -1, len(design))
-    return (winners(scores) != design.target) @ design.weight
+    return (predicted_classes(scores) != design.target) @ design.weight
 
 
-class Standing(NamedTuple):
+class MarginStats(NamedTuple):
     """How some coefficients do on some rows."""
 
     errors: float
     margin: float
     """The least signed distance of a row from the boundary of its class."""
 
-    def merge(self, other: "Standing") -> "Standing":
-        return Standing(self.errors + other.errors, min(self.margin, other.margin))
+    def merge(self, other: "MarginStats") -> "MarginStats":
+        return MarginStats(self.errors + other.errors, min(self.margin, other.margin))
 
     @classmethod
     def of(cls, coef: Array, lengths: Array, design: Design) -> Self:
         """`lengths` holds that of the normal between each two classes."""
         scores, y = design.scores(coef), design.target
-        wrong = float((winners(scores) != y) @ design.weight)
+        wrong = float((predicted_classes(scores) != y) @ design.weight)
         if len(scores) == 1:
             return cls(wrong, float((scores[0] * signs_of(design, 1)).min() / lengths[0, 1]))
         rows = np.arange(len(y))
@@ -123,10 +123,10 @@ class Standing(NamedTuple):
         return cls(wrong, float(distances.min()))
 
 
-def standing(planes: Planes, coef: Array) -> Standing:
+def margin_stats(planes: Planes, coef: Array) -> MarginStats:
     from scipy.spatial.distance import cdist
 
     slopes = coef[:, 1:] if len(coef) > 1 else np.array([0 * coef[0, 1:], coef[0, 1:]])
     lengths = np.maximum(cdist(slopes, slopes), 1e-150)
-    found = planes.designs.reduce(lambda design: Standing.of(coef, lengths, design))
+    found = planes.designs.reduce(lambda design: MarginStats.of(coef, lengths, design))
     return found if lengths.max() > 1e-150 else found._replace(margin=np.nan)

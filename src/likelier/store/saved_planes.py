@@ -1,7 +1,7 @@
 """The documents of the linear classifiers that have no probabilities."""
 
 from likelier.margins.discriminant import Discriminant
-from likelier.margins.learner import Progress
+from likelier.margins.learner import Checkpoint
 from likelier.margins.linear_classifier import LinearClassifier
 from likelier.margins.perceptron import Perceptron
 from likelier.store.document import Document, Plain
@@ -54,6 +54,6 @@ def write_perceptron(model: Perceptron) -> Plain:
 def read_perceptron(model: Perceptron, document: Document) -> None:
     _read_planes(model, document)
     resume = document.section("resume")
-    model.progress_ = Progress(
+    model.progress_ = Checkpoint(
         resume.array("weights", 3, *model.planes_.shape), resume.number("rows_seen")
     )

@@ -11,10 +11,10 @@ from itertools import islice, pairwise
 from operator import eq
 from typing import NamedTuple
 
+from likelier.data.files.cell_kinds import NO_BREAK_SPACE
+from likelier.data.files.file_table import check_names
+from likelier.data.files.input_files import other_format
 from likelier.data.files.options import Options, remedy
-from likelier.data.files.origins import other_format
-from likelier.data.files.shapes import NO_BREAK_SPACE
-from likelier.data.files.table import check_names
 from likelier.errors import DataError, counted, listing
 
 # On a tie the comma loses, since it is also a decimal mark.

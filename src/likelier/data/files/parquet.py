@@ -13,12 +13,7 @@ import pyarrow.parquet as pq
 
 from likelier.data import arrow
 from likelier.data.cells import Kind
-from likelier.data.files.opaque import is_opaque, register_pandas_types, spelled_out
-from likelier.data.files.options import Options
-from likelier.data.files.origins import Origin
-from likelier.data.files.scratch import Scratch
-from likelier.data.files.shelf import Batch, Shelf
-from likelier.data.files.table import (
+from likelier.data.files.file_table import (
     LONG,
     Column,
     Contents,
@@ -26,6 +21,11 @@ from likelier.data.files.table import (
     expectations,
     same_columns,
 )
+from likelier.data.files.input_files import InputFile
+from likelier.data.files.opaque import is_opaque, register_pandas_types, spelled_out
+from likelier.data.files.options import Options
+from likelier.data.files.row_store import ParsedRows, RowStore
+from likelier.data.files.scratch import Scratch
 from likelier.data.names import find_columns
 from likelier.data.table import Expected, name_by_position
 from likelier.engine.blocks import rows_per_block
@@ -41,7 +41,7 @@ _open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
 
 
 class _File(NamedTuple):
-    origin: Origin
+    origin: InputFile
     n_rows: int
     types: dict[str, pa.DataType]
     row_labels: list[Any]
@@ -53,7 +53,7 @@ class _File(NamedTuple):
     keys: dict[str, str | None]
 
     @classmethod
-    def of(cls, origin: Origin) -> "_File":
+    def of(cls, origin: InputFile) -> "_File":
         with origin.opened() as stream:
             file = _open(stream)
             if register_pandas_types(file.schema_arrow):
@@ -74,7 +74,7 @@ class _File(NamedTuple):
 
 
 class ParquetReader:
-    def __init__(self, origins: Sequence[Origin], options: Options) -> None:
+    def __init__(self, origins: Sequence[InputFile], options: Options) -> None:
         self.name = origins[0].name
         self.case: str | None = options.case or "keep"
         self._files = [_File.of(origin) for origin in origins]
@@ -89,7 +89,7 @@ class ParquetReader:
             if spelling[name] in file.long
         }
         self._text = find_columns(options.text, tuple(self._names), "was given as text")
-        self._shelved: tuple[dict[str, Column], Shelf] | None = None
+        self._stored: tuple[dict[str, Column], RowStore] | None = None
 
     def _spelling(self, file: _File) -> dict[str, str]:
         own = [name for name in file.types if name not in file.row_labels]
@@ -131,25 +131,25 @@ class ParquetReader:
         files = [file.origin.name for file in self._files]
         return Contents(columns, starts[-1], partial(_name_row, files, starts))
 
-    def shelf(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> Shelf:
-        if self._shelved and all(self._shelved[0].get(name) == columns[name] for name in wanted):
-            return self._shelved[1]
-        names = list(dict.fromkeys([*wanted, *(self._shelved[0] if self._shelved else ())]))
-        self._shelved = None
+    def store(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> RowStore:
+        if self._stored and all(self._stored[0].get(name) == columns[name] for name in wanted):
+            return self._stored[1]
+        names = list(dict.fromkeys([*wanted, *(self._stored[0] if self._stored else ())]))
+        self._stored = None
         numeric = [name for name in names if columns[name].notation]
         labelled = [name for name in names if not columns[name].notation]
 
-        def convert(batch: pa.RecordBatch) -> Batch:
+        def convert(batch: pa.RecordBatch) -> ParsedRows:
             numbers = [arrow.as_numbers(batch[n], n, name_by_position, date=False) for n in numeric]
             labels = [_encoded(batch[name], columns[name].kind) for name in labelled]
-            return Batch(len(batch), numbers, labels)
+            return ParsedRows(len(batch), numbers, labels)
 
         n_rows = sum(file.n_rows for file in self._files)
         narrow = all(self._types[name] in _FIT_IN_FLOAT32 for name in numeric)
-        shelf = Shelf(numeric, labelled, np.float32 if narrow else np.float64)
-        shelf.fill(in_order(convert, self._batches(names)), self.name, n_rows)
-        self._shelved = {name: columns[name] for name in names}, shelf
-        return shelf
+        store = RowStore(numeric, labelled, np.float32 if narrow else np.float64)
+        store.fill(in_order(convert, self._batches(names)), self.name, n_rows)
+        self._stored = {name: columns[name] for name in names}, store
+        return store
 
     def records(self) -> Iterator[pa.RecordBatch]:
         first = self._files[0]

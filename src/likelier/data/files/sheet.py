@@ -15,8 +15,8 @@ import pyarrow.csv
 from likelier.arrays import Index
 from likelier.data.files import slabs
 from likelier.data.files.dialect import Dialect, sniff
+from likelier.data.files.input_files import InputFile
 from likelier.data.files.options import Options
-from likelier.data.files.origins import Origin
 from likelier.errors import DataError
 
 _HEAD_BYTES = 2**16
@@ -48,7 +48,7 @@ class Floats(NamedTuple):
 
 
 class Sheet:
-    def __init__(self, origin: Origin, options: Options) -> None:
+    def __init__(self, origin: InputFile, options: Options) -> None:
         self.name, self._origin, self.options = origin.name, origin, options
         self._converted = None
         if origin.format == "workbook":
@@ -122,7 +122,7 @@ class Sheet:
         skipped: list[int] = []
         faults: list[Ragged] = []
 
-        def judge(row: Any) -> str:
+        def on_ragged(row: Any) -> str:
             if row.text.replace(self.dialect.delimiter, "").strip():
                 faults.append(Ragged(row.number - 1, row.actual_columns, row.text))
                 return "error"
@@ -130,7 +130,7 @@ class Sheet:
             return "skip"
 
         try:
-            cells = self._read(slab, Floats(frozenset(), ".", []), judge)
+            cells = self._read(slab, Floats(frozenset(), ".", []), on_ragged)
         except pa.ArrowInvalid as error:
             if faults:
                 return Parsed(pa.table({}), np.empty(0, int), faults[0])

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from likelier.data.files.input_files import InputFile
 from likelier.data.files.options import remedy
-from likelier.data.files.origins import Origin
 from likelier.errors import DataError
 
 READ_BYTES = 2**21
@@ -22,7 +22,7 @@ _WORD = re.compile(rb"[\x80-\xff]{2}|[@-\xff]{3}")
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
-def utf8_blocks(origin: Origin, encoding: str | None, size: int) -> Iterator[bytes]:
+def utf8_blocks(origin: InputFile, encoding: str | None, size: int) -> Iterator[bytes]:
     """ASCII says nothing of the encoding, so that is told from the first block with other bytes."""
     decoder = None
     with origin.stream() as stream:

@@ -15,14 +15,21 @@ import pyarrow.compute as pc
 
 from likelier.arrays import Index
 from likelier.data.cells import Kind
+from likelier.data.files.cell_kinds import (
+    COMMA,
+    POINT,
+    CellCounts,
+    CellKind,
+    CellReader,
+    ColumnProfile,
+)
 from likelier.data.files.dialect import ragged
+from likelier.data.files.file_table import Column, Contents, expectations, same_columns
+from likelier.data.files.input_files import InputFile
 from likelier.data.files.options import Options, remedy
-from likelier.data.files.origins import Origin
-from likelier.data.files.shapes import COMMA, POINT, CellReader, Evidence, Shape, Sighting
+from likelier.data.files.row_store import ParsedRows, RowStore
 from likelier.data.files.sheet import Floats, Parsed, Sheet, total_label
-from likelier.data.files.shelf import Batch, Shelf
-from likelier.data.files.table import Column, Contents, expectations, same_columns
-from likelier.data.files.verdicts import Judge
+from likelier.data.files.type_inference import TypeInference
 from likelier.data.names import find_columns
 from likelier.data.table import Expected
 from likelier.engine.pool import in_order
@@ -32,7 +39,7 @@ _HEAD_ROWS = 500
 Made = TypeVar("Made")
 
 
-class _Place(NamedTuple):
+class _SlabPosition(NamedTuple):
     """Where a slab lies in its file. Rows are numbered as a spreadsheet shows them."""
 
     file: str
@@ -45,9 +52,9 @@ class _Place(NamedTuple):
 
 
 class _Scan(NamedTuple):
-    evidence: dict[str, Evidence]
+    profiles: dict[str, ColumnProfile]
     starts: list[int]
-    places: list[_Place]
+    places: list[_SlabPosition]
 
     def name_row(self, row: int) -> str:
         slab = bisect_right(self.starts, row) - 1
@@ -55,7 +62,7 @@ class _Scan(NamedTuple):
 
 
 class TextReader:
-    def __init__(self, origins: Sequence[Origin], options: Options) -> None:
+    def __init__(self, origins: Sequence[InputFile], options: Options) -> None:
         self._sheets = [Sheet(origin, options) for origin in origins]
         first = self._sheets[0]
         self.name, self.case, self._options = first.name, options.case, first.options
@@ -68,12 +75,12 @@ class TextReader:
         self._text = dict.fromkeys(named, Kind.TEXT)
         self._cells = CellReader(self._options)
         self._scan: _Scan | None = None
-        self._shelved: tuple[dict[str, str | None], Shelf] | None = None
+        self._stored: tuple[dict[str, str | None], RowStore] | None = None
 
     def contents(self, expected: Expected) -> Contents:
         expected = {**self._text, **expectations(expected, self._names)}
         scan = self._scanned(expected)
-        columns = self._judge(scan.evidence).columns(expected)
+        columns = self._inference(scan.profiles).columns(expected)
         # A first column with no name holds row labels, which must not become a feature.
         labels = set(self._names[:1]).intersection(self._sheets[0].dialect.unnamed)
         shown = {name: columns[name] for name in self._less_unused() if name not in labels}
@@ -82,20 +89,22 @@ class TextReader:
     def _scanned(self, expected: Expected) -> _Scan:
         if self._scan is None:
             head = self._head()
-            judge = self._judge(head)
-            self._scan = self._shelve(judge, judge.columns(expected), head)[1]
+            inference = self._inference(head)
+            self._scan = self._scan_into_store(inference, inference.columns(expected), head)[1]
         return self._scan
 
     def _less_unused(self) -> list[str]:
         """Spreadsheets leave columns that have neither a name nor a value."""
-        evidence, unnamed = self._scanned(self._text).evidence, set(self._sheets[0].dialect.unnamed)
-        return [n for n in self._names if n not in unnamed or evidence[n].counts.total()]
+        profiles, unnamed = self._scanned(self._text).profiles, set(self._sheets[0].dialect.unnamed)
+        return [n for n in self._names if n not in unnamed or profiles[n].counts.total()]
 
-    def shelf(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> Shelf:
+    def store(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> RowStore:
         notations = {name: columns[name].notation for name in wanted}
-        if self._shelved and notations.items() <= self._shelved[0].items():
-            return self._shelved[1]
-        return self._shelve(self._judge(self._scanned(self._text).evidence), columns, None)[0]
+        if self._stored and notations.items() <= self._stored[0].items():
+            return self._stored[1]
+        return self._scan_into_store(
+            self._inference(self._scanned(self._text).profiles), columns, None
+        )[0]
 
     def records(self) -> Iterator[pa.RecordBatch]:
         names = self._less_unused() if self._sheets[0].dialect.unnamed else self._names
@@ -106,58 +115,69 @@ class TextReader:
 
         return (batch for _, batch in self._each_slab(as_written))
 
-    def _judge(self, evidence: Mapping[str, Evidence]) -> Judge:
-        return Judge(evidence, self._options, self._sheets[0].dialect.delimiter)
+    def _inference(self, profiles: Mapping[str, ColumnProfile]) -> TypeInference:
+        return TypeInference(profiles, self._options, self._sheets[0].dialect.delimiter)
 
-    def _head(self) -> dict[str, Evidence]:
-        evidence = {name: Evidence() for name in self._names}
+    def _head(self) -> dict[str, ColumnProfile]:
+        profiles = {name: ColumnProfile() for name in self._names}
         for place, cells in self._each_slab(lambda cells: cells[:_HEAD_ROWS], head=True):
-            for seen, column in zip(evidence.values(), cells.columns):
-                seen.add(self._cells.glance(column.chunk(0)), place.name_row)
+            for profile, column in zip(profiles.values(), cells.columns):
+                profile.add(self._cells.count_head(column.chunk(0)), place.name_row)
             break
-        return evidence
+        return profiles
 
-    def _shelve(
-        self, judge: Judge, columns: Mapping[str, Column], head: Mapping[str, Evidence] | None
-    ) -> tuple[Shelf, _Scan]:
+    def _scan_into_store(
+        self,
+        inference: TypeInference,
+        columns: Mapping[str, Column],
+        head: Mapping[str, ColumnProfile] | None,
+    ) -> tuple[RowStore, _Scan]:
         """Scan the files. With the evidence of their `head`, this is the first time."""
-        bare = {name: judge.bare_shape(name, column) for name, column in columns.items()}
-        mark, shape = (COMMA, Shape.COMMA) if judge.mark == COMMA else (POINT, Shape.POINT)
-        floats = Floats(frozenset(n for n in bare if bare[n] is shape), mark, self._cells.missing)
+        plain = {name: inference.plain_kind(name, column) for name, column in columns.items()}
+        mark, float_kind = (
+            (COMMA, CellKind.COMMA) if inference.mark == COMMA else (POINT, CellKind.POINT)
+        )
+        floats = Floats(
+            frozenset(n for n in plain if plain[n] is float_kind), mark, self._cells.missing
+        )
         numeric = [name for name, column in columns.items() if column.notation]
         labelled = [name for name, column in columns.items() if not column.notation]
         scan = _Scan(
-            {n: Evidence(examples=seen.examples) for n, seen in (head or {}).items()}, [0], []
+            {n: ColumnProfile(examples=profile.examples) for n, profile in (head or {}).items()},
+            [0],
+            [],
         )
 
-        def convert(cells: pa.Table) -> tuple[dict[str, Sighting], Batch]:
-            sightings, values = {}, {}
+        def convert(cells: pa.Table) -> tuple[dict[str, CellCounts], ParsedRows]:
+            tallies, values = {}, {}
             for name, column in columns.items():
                 own = cells[name].chunk(0)
                 if own.type == pa.float64():
-                    found: Any = self._cells.sighted(own.to_numpy(zero_copy_only=False), shape)
+                    found: Any = self._cells.of_one_kind(
+                        own.to_numpy(zero_copy_only=False), float_kind
+                    )
                 else:
-                    found = self._cells.read(own, column.notation, bare[name])
-                sightings[name], values[name] = found
+                    found = self._cells.read(own, column.notation, plain[name])
+                tallies[name], values[name] = found
             numbers, labels = ([values[name] for name in names] for names in (numeric, labelled))
-            return sightings, Batch(len(cells), numbers, labels)
+            return tallies, ParsedRows(len(cells), numbers, labels)
 
-        def batches() -> Iterator[Batch]:
-            for place, (sightings, batch) in self._each_slab(convert, floats):
-                for name, seen in scan.evidence.items():
-                    seen.add(sightings[name], place.name_row)
+        def batches() -> Iterator[ParsedRows]:
+            for place, (tallies, batch) in self._each_slab(convert, floats):
+                for name, profile in scan.profiles.items():
+                    profile.add(tallies[name], place.name_row)
                 scan.places.append(place)
                 scan.starts.append(scan.starts[-1] + batch.n_rows)
                 yield batch
 
-        self._shelved, shelf = None, Shelf(numeric, labelled)
-        shelf.fill(batches(), self.name)
-        self._shelved = {name: column.notation for name, column in columns.items()}, shelf
-        return shelf, scan
+        self._stored, store = None, RowStore(numeric, labelled)
+        store.fill(batches(), self.name)
+        self._stored = {name: column.notation for name, column in columns.items()}, store
+        return store, scan
 
     def _each_slab(
         self, make: Callable[[pa.Table], Made], floats: Floats | None = None, head: bool = False
-    ) -> Iterator[tuple[_Place, Made]]:
+    ) -> Iterator[tuple[_SlabPosition, Made]]:
         """What `make` gives for each slab that has rows, under the first file's column names."""
 
         def work(
@@ -178,17 +198,17 @@ class TextReader:
             results = mapped(partial(work, sheet, order, own), sheet.slabs(short=head))
             for (cells, blank, fault), made in results:
                 if fault:
-                    where = _Place(sheet.name, above, blank).name_row(fault.row)
+                    where = _SlabPosition(sheet.name, above, blank).name_row(fault.row)
                     raise ragged(sheet.dialect, where, fault.fields, fault.text)
                 if len(cells):
-                    last = cells, _Place(sheet.name, above, blank)
+                    last = cells, _SlabPosition(sheet.name, above, blank)
                     yield last[1], made
                 above += len(cells) + len(blank)
             if last and sheet.options.skip_footer is None:
                 _refuse_totals(*last)
 
 
-def _refuse_totals(cells: pa.Table, place: _Place) -> None:
+def _refuse_totals(cells: pa.Table, place: _SlabPosition) -> None:
     if len(cells) > 1 and (label := total_label(cells)):
         raise DataError(
             f"The last row, {place.name_row(len(cells) - 1)}, is marked {label!r} and seems to "

@@ -17,10 +17,10 @@ from python_calamine import (
 )
 
 from likelier.data.cells import level_text
+from likelier.data.files.cell_kinds import UNCALCULATED
 from likelier.data.files.dialect import sniff
+from likelier.data.files.input_files import InputFile
 from likelier.data.files.options import Options, remedy
-from likelier.data.files.origins import Origin
-from likelier.data.files.shapes import UNCALCULATED
 from likelier.errors import DataError, listing
 
 MAX_BYTES = 2**30
@@ -38,7 +38,7 @@ Merge = tuple[tuple[int, int], tuple[int, int]]
 """The row and column of its first cell, and of its last."""
 
 
-def sheet_as_csv(origin: Origin, options: Options) -> bytes:
+def sheet_as_csv(origin: InputFile, options: Options) -> bytes:
     with origin.opened() as file:
         _require(file.size() <= MAX_BYTES, origin)
         data = io.BytesIO(file.read_at(file.size(), 0))
@@ -82,7 +82,7 @@ def _as_csv(rows: Rows, options: Options) -> bytes:
     return text.getvalue().encode()
 
 
-def _merges(sheet: CalamineSheet, data: io.BytesIO, origin: Origin) -> list[Merge]:
+def _merges(sheet: CalamineSheet, data: io.BytesIO, origin: InputFile) -> list[Merge]:
     try:
         return sheet.merged_cell_ranges
     except MergedCellsNotSupported:
@@ -154,7 +154,7 @@ def _mark(rows: Rows, uncalculated: list[tuple[int, int]]) -> None:
         rows[row][column] = UNCALCULATED
 
 
-def _check_size(data: io.BytesIO, origin: Origin) -> None:
+def _check_size(data: io.BytesIO, origin: InputFile) -> None:
     """A sheet is read whole, as a rectangle that reaches its farthest cell."""
     with zipfile.ZipFile(data) as archive:
         _require(sum(member.file_size for member in archive.infolist()) <= MAX_BYTES, origin)
@@ -173,7 +173,7 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("@")) * 26**at for at, letter in enumerate(reversed(letters[-4:])))
 
 
-def _require(within_limits: bool, origin: Origin) -> None:
+def _require(within_limits: bool, origin: InputFile) -> None:
     if not within_limits:
         raise DataError(
             f"{origin.name!r} is over the limits of a workbook: 1 GiB unpacked, and {MAX_CELLS:,} "
@@ -182,7 +182,7 @@ def _require(within_limits: bool, origin: Origin) -> None:
 
 
 def _chosen(
-    book: CalamineWorkbook, origin: Origin, wanted: str | int | None
+    book: CalamineWorkbook, origin: InputFile, wanted: str | int | None
 ) -> CalamineSheet | None:
     def load(name: str) -> CalamineSheet:
         try:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.engine.pool import bursts, results_of, stop_if_interrupted
+from likelier.engine.pool import interruptible_slices, results_of, stop_if_interrupted
 from likelier.kernels.tiles import (
     LANES,
     add_seeds,
@@ -103,7 +103,7 @@ def _with_seeds(
     seeds = np.empty((more, centres.shape[1]))
     uniforms = rng.random((more, 2 + int(np.log(len(centres) + more))))
     costs, count = costs.copy(), 0
-    for some in bursts(more, sample.X.size * uniforms.shape[1]):
+    for some in interruptible_slices(more, sample.X.size * uniforms.shape[1]):
         count += add_seeds(
             sample.tiles, sample.tiled_weights, costs, uniforms[some], sample.manhattan, seeds[some]
         )
@@ -122,7 +122,7 @@ def descend(sample: Sample, centres: Array, tol: float = _ROUGHLY, most: int = 3
             to_medians(sample.X, sample.ranks, w, labels.ravel(), centres, sizes)
             (labels, costs), sweeps, before = sample.nearest(centres), sweeps + 1, cost
     else:
-        for some in bursts(most, sample.X.size * len(centres)):
+        for some in interruptible_slices(most, sample.X.size * len(centres)):
             sweeps += transfer(sample.X, sample.tiles, w, labels, centres, tol, some.stop - sweeps)
             if sweeps < some.stop:
                 sweeps += 1

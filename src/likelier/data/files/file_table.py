@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from likelier.data.cells import Cells, Kind
-from likelier.data.files.shelf import Shelf, Stretch
+from likelier.data.files.row_store import RowRange, RowStore
 from likelier.data.memory import FrameTable
 from likelier.data.names import Matcher
 from likelier.data.table import Chunk, Expected, RowNamer, Table
@@ -80,7 +80,7 @@ class Reader(Protocol):
 
     def contents(self, expected: Expected) -> Contents: ...
 
-    def shelf(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> Shelf:
+    def store(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> RowStore:
         """A shelf that holds at least the wanted columns, in their notations."""
 
     def records(self) -> Iterator[pa.RecordBatch]: ...
@@ -140,34 +140,34 @@ class FileTable:
         asked = [*numeric, *others] or expectations(self._expected, self.names) or self.names
         wanted = list(dict.fromkeys(asked))
         with self._parsing:
-            shelf = self._reader.shelf(
+            store = self._reader.store(
                 columns, [name for name in wanted if not columns[name].problem]
             )
-        places = [shelf.place[name] for name in numeric if name in shelf.place]
+        places = [store.place[name] for name in numeric if name in store.place]
         bounds = [*range(0, n_rows, rows_per_block(len(numeric) + len(others))), n_rows]
 
-        def cells(stretch: Stretch, name: str) -> Cells:
+        def cells(span: RowRange, name: str) -> Cells:
             self.kind(name)
-            return columns[name].restored(stretch.cells(name))
+            return columns[name].restored(span.cells(name))
 
-        def as_table(stretch: Stretch, rows: range) -> Table:
+        def as_table(span: RowRange, rows: range) -> Table:
             return FrameTable(
-                wanted, len(rows), lambda j: cells(stretch, wanted[j]), lambda i: name_row(rows[i])
+                wanted, len(rows), lambda j: cells(span, wanted[j]), lambda i: name_row(rows[i])
             )
 
         def load(number: int) -> Chunk:
             rows = range(bounds[number], bounds[number + 1])
-            stretch = shelf.stretch(rows.start, rows.stop)
+            span = store.span(rows.start, rows.stop)
             return Chunk(
                 rows,
-                partial(cells, stretch),
-                partial(as_table, stretch, rows),
+                partial(cells, span),
+                partial(as_table, span, rows),
                 {role: values[rows.start : rows.stop] for role, values in given.items()},
-                stretch.matrix(places) if len(places) == len(numeric) else None,
+                span.matrix(places) if len(places) == len(numeric) else None,
                 name_row,
             )
 
-        return LocalSource(load, bounds, shelf.allowance(), in_memory=shelf.in_memory)
+        return LocalSource(load, bounds, store.allowance(), in_memory=store.in_memory)
 
     def records(self) -> Iterator[pa.RecordBatch]:
         """Every column, in row order. The cells of a text file are text, as they were written."""

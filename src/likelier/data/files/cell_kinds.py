@@ -54,7 +54,7 @@ _SURELY_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
 POINT, COMMA, DAY_FIRST, MONTH_FIRST = NOTATIONS = ".", ",", "%d/%m/%Y", "%m/%d/%Y"
 
 
-class Shape(IntEnum):
+class CellKind(IntEnum):
     MISSING = 0
     WHOLE = auto()
     LONG = auto()
@@ -87,36 +87,36 @@ class Shape(IntEnum):
     WORD = auto()
 
 
-class Sighting(NamedTuple):
+class CellCounts(NamedTuple):
     """One column of one slab. Counts are by shape, and by currency or percent sign."""
 
-    counts: dict[Shape | str, int]
-    examples: dict[Shape, list[tuple[str, int]]]
+    counts: dict[CellKind | str, int]
+    examples: dict[CellKind, list[tuple[str, int]]]
     """Text, and its first row."""
 
 
 @dataclass(slots=True)
-class Evidence:
+class ColumnProfile:
     """One column of all the slabs so far."""
 
-    counts: Counter[Shape | str] = field(default_factory=Counter)
-    examples: dict[Shape, dict[str, str]] = field(default_factory=dict)
+    counts: Counter[CellKind | str] = field(default_factory=Counter)
+    examples: dict[CellKind, dict[str, str]] = field(default_factory=dict)
     """Text, and where it first stands."""
 
-    def add(self, sighting: Sighting, where: Callable[[int], str]) -> None:
-        for shape, count in sighting.counts.items():
-            self.counts[shape] += count
-        for shape, examples in sighting.examples.items():
-            known = self.examples.setdefault(shape, {})
+    def add(self, found: CellCounts, where: Callable[[int], str]) -> None:
+        for kind, count in found.counts.items():
+            self.counts[kind] += count
+        for kind, examples in found.examples.items():
+            known = self.examples.setdefault(kind, {})
             for text, row in examples:
                 if len(known) < EXAMPLES and text not in known:
                     known[text] = where(row)
 
-    def count(self, *shapes: Shape | str) -> int:
-        return sum([count for shape, count in self.counts.items() if shape in shapes])
+    def count(self, *kinds: CellKind | str) -> int:
+        return sum([count for kind, count in self.counts.items() if kind in kinds])
 
-    def shown(self, *shapes: Shape) -> dict[str, str]:
-        return {t: w for shape in shapes for t, w in self.examples.get(shape, {}).items()}
+    def shown(self, *kinds: CellKind) -> dict[str, str]:
+        return {t: w for kind in kinds for t, w in self.examples.get(kind, {}).items()}
 
 
 class CellReader:
@@ -130,75 +130,76 @@ class CellReader:
         self._sentinels = np.fmax(named.by_point, named.by_comma)
 
     def read(
-        self, cells: pa.Array, notation: str | None, bare: Shape | None
-    ) -> tuple[Sighting, Array | pa.Array]:
-        """Floats in the given notation, or else labels. `bare` is the shape to try first."""
-        if bare is not None and (values := self._bare(cells, bare)) is not None:
-            return self.sighted(values, bare)
+        self, cells: pa.Array, notation: str | None, likely: CellKind | None
+    ) -> tuple[CellCounts, Array | pa.Array]:
+        """Floats in the given notation, or else labels. `likely` is the shape to try first."""
+        if likely is not None and (values := self._read_plain(cells, likely)) is not None:
+            return self.of_one_kind(values, likely)
         labels = _tidied(cells)
         codes = labels.indices.to_numpy()
-        shapes, readings, signs = self._classify(labels.dictionary)
-        repeats = np.bincount(codes, minlength=len(shapes))
-        counts: dict[Shape | str, int] = {
+        kinds, readings, signs = self._classify(labels.dictionary)
+        repeats = np.bincount(codes, minlength=len(kinds))
+        counts: dict[CellKind | str, int] = {
             sign: int(repeats[at].sum()) for sign, at in signs.items()
         }
         examples = {}
         # Levels are numbered as they first occur.
         highest = np.maximum.accumulate(codes)
-        for shape in map(Shape, np.unique(shapes[shapes > 0])):
-            levels = np.flatnonzero(shapes == shape)
-            counts[shape], levels = int(repeats[levels].sum()), levels[:EXAMPLES]
+        for kind in map(CellKind, np.unique(kinds[kinds > 0])):
+            levels = np.flatnonzero(kinds == kind)
+            counts[kind], levels = int(repeats[levels].sum()), levels[:EXAMPLES]
             texts = [text[:60] for text in labels.dictionary.take(levels).to_pylist()]
-            examples[shape] = list(zip(texts, np.searchsorted(highest, levels).tolist()))
+            examples[kind] = list(zip(texts, np.searchsorted(highest, levels).tolist()))
         if notation is None:
-            return Sighting(counts, examples), labels
-        return Sighting(counts, examples), self._less_sentinels(
+            return CellCounts(counts, examples), labels
+        return CellCounts(counts, examples), self._less_sentinels(
             readings[NOTATIONS.index(notation)]
         )[codes]
 
-    def glance(self, cells: pa.Array) -> Sighting:
+    def count_head(self, cells: pa.Array) -> CellCounts:
         """For a file's first rows, of which nothing is known. Most columns are plain numbers."""
         first = cells[:20].to_pylist()
         at = next((at for at, text in enumerate(first) if _SURELY_POINT.fullmatch(text)), None)
         if at is not None:
-            if self._bare(cells, Shape.POINT) is not None:
-                return Sighting({Shape.POINT: len(cells)}, {Shape.POINT: [(first[at], at)]})
+            if self._read_plain(cells, CellKind.POINT) is not None:
+                return CellCounts({CellKind.POINT: len(cells)}, {CellKind.POINT: [(first[at], at)]})
         elif (
-            not self._options.date_format and (values := self._bare(cells, Shape.WHOLE)) is not None
+            not self._options.date_format
+            and (values := self._read_plain(cells, CellKind.WHOLE)) is not None
         ):
-            return self.sighted(values, Shape.WHOLE)[0]
+            return self.of_one_kind(values, CellKind.WHOLE)[0]
         return self.read(cells, None, None)[0]
 
-    def sighted(self, values: Array, shape: Shape) -> tuple[Sighting, Array]:
+    def of_one_kind(self, values: Array, kind: CellKind) -> tuple[CellCounts, Array]:
         """For cells that a quick way has read, and so found to have one shape."""
         values = self._less_sentinels(values)
-        return Sighting({shape: len(values) - int(np.count_nonzero(np.isnan(values)))}, {}), values
+        return CellCounts({kind: len(values) - int(np.count_nonzero(np.isnan(values)))}, {}), values
 
     def _less_sentinels(self, values: Array) -> Array:
         if len(self._sentinels):
             return np.where(np.isin(values, self._sentinels), np.nan, values)
         return values
 
-    def _bare(self, cells: pa.Array, shape: Shape) -> Array | None:
+    def _read_plain(self, cells: pa.Array, kind: CellKind) -> Array | None:
         if (
-            shape is not Shape.WHOLE
+            kind is not CellKind.WHOLE
             or pc.ascii_is_decimal(cells).false_count
             or self._options.na_values
         ):
             cells = pc.ascii_trim_whitespace(cells)
             if (absent := pc.is_in(cells, self._missing)).true_count:
                 cells = pc.if_else(absent, None, cells)
-            digits = pc.ascii_ltrim(cells, "-") if shape is Shape.WHOLE else None
+            digits = pc.ascii_ltrim(cells, "-") if kind is CellKind.WHOLE else None
             if digits is not None and pc.ascii_is_decimal(digits).false_count:
                 return None
-        if shape is Shape.DATE:
+        if kind is CellKind.DATE:
             return iso_days(cells)
-        if shape is Shape.WHOLE:
+        if kind is CellKind.WHOLE:
             length = pc.binary_length(cells)
             padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(length, 1))
             if padded.true_count or (pc.max(length).as_py() or 0) > 15:
                 return None
-        if shape is Shape.COMMA:
+        if kind is CellKind.COMMA:
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -206,71 +207,78 @@ class CellReader:
 
     def _classify(self, text: pa.Array) -> tuple[Array, Array, dict[str, Array]]:
         """Each cell's shape, its value in each of `NOTATIONS`, and which cells have which sign."""
-        shapes, readings = np.full(len(text), Shape.WORD.value), np.full((4, len(text)), np.nan)
-        shapes[pc.is_in(text, self._missing).to_numpy(zero_copy_only=False)] = Shape.MISSING
+        kinds, readings = np.full(len(text), CellKind.WORD.value), np.full((4, len(text)), np.nan)
+        kinds[pc.is_in(text, self._missing).to_numpy(zero_copy_only=False)] = CellKind.MISSING
 
         given, first_year = self._options.date_format, self._options.first_year
         candidates = np.ones(len(text), bool) if given else matches(text, _MAYBE_NO_WORD)
 
         def unsettled(pattern: str) -> Array:
-            left = np.flatnonzero(candidates & (shapes == Shape.WORD))
+            left = np.flatnonzero(candidates & (kinds == CellKind.WORD))
             return left[matches(text.take(left), pattern)] if len(left) else left
 
         signs = {}
         if len(at := unsettled(r"^[^\pL]*\d|^[-+]?(?i:inf|infinity)$")):
             point, comma, signed = read_numerals(text.take(at), self._options.thousands)
-            readings[:2, at], shapes[at] = (
+            readings[:2, at], kinds[at] = (
                 (point, comma),
-                _numeral_shapes(text.take(at), point, comma),
+                _numeral_kinds(text.take(at), point, comma),
             )
-            signs = {sign: at[has & (shapes[at] != Shape.WORD)] for sign, has in signed.items()}
+            signs = {sign: at[has & (kinds[at] != CellKind.WORD)] for sign, has in signed.items()}
         if given and given.replace("%", "").isalpha():
             # A format such as %Y%m%d claims the whole numbers that fit it.
-            at = np.flatnonzero(np.isin(shapes, (Shape.WHOLE, Shape.CODE)))
+            at = np.flatnonzero(np.isin(kinds, (CellKind.WHOLE, CellKind.CODE)))
             at = at[matches(text.take(at), r"^\d{6,}$")]
-            shapes[at[~np.isnan(read_dates(text.take(at), given)[0])]] = Shape.WORD
+            kinds[at[~np.isnan(read_dates(text.take(at), given)[0])]] = CellKind.WORD
         if len(at := unsettled(r"\d")):
             readings[2:, at] = day, month = read_dates(text.take(at), given, first_year)
-            shapes[at] = _by_validity(
-                day, month, Shape.DATE, Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.EITHER_FIRST
+            kinds[at] = _by_validity(
+                day,
+                month,
+                CellKind.DATE,
+                CellKind.DAY_FIRST,
+                CellKind.MONTH_FIRST,
+                CellKind.EITHER_FIRST,
             )
             if not first_year:
                 far = in_either_century(text.take(at), np.fmax(day, month), given)
-                shapes[at[far]] = Shape.ANY_CENTURY
+                kinds[at[far]] = CellKind.ANY_CENTURY
             if not given:
-                at = at[shapes[at] != Shape.WORD]
-                shapes[at[matches(text.take(at), DAY_OR_YEAR_FIRST)]] = Shape.ANY_FIRST
+                at = at[kinds[at] != CellKind.WORD]
+                kinds[at[matches(text.take(at), DAY_OR_YEAR_FIRST)]] = CellKind.ANY_FIRST
         if len(at := unsettled(r"\d:\d\d")):
-            shapes[at[in_unknown_zone(text.take(at))]] = Shape.ANY_ZONE
-        shapes[unsettled(f"^{UNCALCULATED}$")] = Shape.FORMULA
-        shapes[unsettled(r"^(?i:true|false)$")] = Shape.TRUTH
-        shapes[unsettled(_UNIT)] = Shape.MEASURE
-        shapes[unsettled("^[A-Z]{2}$")] = Shape.TWO_CAPITALS
-        return shapes, readings, signs
+            kinds[at[in_unknown_zone(text.take(at))]] = CellKind.ANY_ZONE
+        kinds[unsettled(f"^{UNCALCULATED}$")] = CellKind.FORMULA
+        kinds[unsettled(r"^(?i:true|false)$")] = CellKind.TRUTH
+        kinds[unsettled(_UNIT)] = CellKind.MEASURE
+        kinds[unsettled("^[A-Z]{2}$")] = CellKind.TWO_CAPITALS
+        return kinds, readings, signs
 
 
 def _by_validity(
-    a: Array, b: Array, same: Shape, only_a: Shape, only_b: Shape, either: Shape
+    a: Array, b: Array, same: CellKind, only_a: CellKind, only_b: CellKind, either: CellKind
 ) -> Array:
     """Shapes from two rival readings, each NaN where it is invalid."""
     has_a, has_b = ~np.isnan(a), ~np.isnan(b)
     return np.select(
-        [a == b, has_a & has_b, has_a, has_b], [same, either, only_a, only_b], Shape.WORD
+        [a == b, has_a & has_b, has_a, has_b], [same, either, only_a, only_b], CellKind.WORD
     )
 
 
-def _numeral_shapes(text: pa.Array, point: Array, comma: Array) -> Array:
-    shapes = _by_validity(point, comma, Shape.WHOLE, Shape.POINT, Shape.COMMA, Shape.POINT_OR_GROUP)
-    shapes[(shapes == Shape.POINT_OR_GROUP) & (np.abs(point) > np.abs(comma))] = (
-        Shape.COMMA_OR_GROUP
+def _numeral_kinds(text: pa.Array, point: Array, comma: Array) -> Array:
+    kinds = _by_validity(
+        point, comma, CellKind.WHOLE, CellKind.POINT, CellKind.COMMA, CellKind.POINT_OR_GROUP
     )
-    if (whole := shapes == Shape.WHOLE).any():
+    kinds[(kinds == CellKind.POINT_OR_GROUP) & (np.abs(point) > np.abs(comma))] = (
+        CellKind.COMMA_OR_GROUP
+    )
+    if (whole := kinds == CellKind.WHOLE).any():
         large = whole & (np.abs(point) >= 1e15)
-        shapes[large] = Shape.SCALED
-        shapes[(large & ~matches(text, "[a-zA-Z]")) | matches(text, r"^\+\d{10,}$")] = Shape.LONG
-        shapes[whole & (point != np.round(point))] = Shape.SCALED
-        shapes[whole & matches(text, r"^0\d+$")] = Shape.CODE
-    return shapes
+        kinds[large] = CellKind.SCALED
+        kinds[(large & ~matches(text, "[a-zA-Z]")) | matches(text, r"^\+\d{10,}$")] = CellKind.LONG
+        kinds[whole & (point != np.round(point))] = CellKind.SCALED
+        kinds[whole & matches(text, r"^0\d+$")] = CellKind.CODE
+    return kinds
 
 
 def _tidied(cells: pa.Array) -> pa.DictionaryArray:

@@ -47,7 +47,7 @@ _LOGS = {
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-class Origin:
+class InputFile:
     """One file, which can be read any number of times. Its first bytes tell its format."""
 
     def __init__(self, name: str, copy: Scratch | None = None) -> None:
@@ -103,7 +103,7 @@ def other_format(name: str, what: str, loader: str) -> DataError:
     )
 
 
-def find_origins(where: Any) -> list[Origin]:
+def find_inputs(where: Any) -> list[InputFile]:
     """The files in order, with the keys of the folders below the one that holds them all."""
     found = list(_with_roots(where))
     roots = [root.absolute().parts for _, root in found if root]
@@ -115,7 +115,7 @@ def find_origins(where: Any) -> list[Origin]:
     return [origin for origin, _ in found]
 
 
-def _with_roots(where: Any) -> Iterator[tuple[Origin, Path | None]]:
+def _with_roots(where: Any) -> Iterator[tuple[InputFile, Path | None]]:
     """Each file, and the deepest folder that the user spelled out on the way to it."""
     if hasattr(where, "read"):
         yield _copied(where, str(getattr(where, "name", "<stream>"))), None
@@ -164,9 +164,9 @@ def _refuse_logged(paths: list[Path]) -> None:
                 )
 
 
-def _single(name: str) -> Origin:
+def _single(name: str) -> InputFile:
     if Path(name).is_file():
-        return Origin(name)
+        return InputFile(name)
     try:
         with Path(name).open("rb") as pipe:
             return _copied(pipe, name)
@@ -174,11 +174,11 @@ def _single(name: str) -> Origin:
         raise DataError(f"Cannot read {name!r}: {error.strerror}. Check the path.") from None
 
 
-def _copied(stream: IO[Any], name: str) -> Origin:
+def _copied(stream: IO[Any], name: str) -> InputFile:
     copy = Scratch()
     while data := stream.read(2**20):
         copy.write(data.encode() if isinstance(data, str) else data)
-    return Origin(name, copy)
+    return InputFile(name, copy)
 
 
 def _within(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:

@@ -16,7 +16,7 @@ from likelier.engine.progress import Progress
 from likelier.settings import current
 
 
-class Batch(NamedTuple):
+class ParsedRows(NamedTuple):
     """Any count of rows, on their way to a shelf."""
 
     n_rows: int
@@ -24,13 +24,13 @@ class Batch(NamedTuple):
     labels: Sequence[pa.Array]
 
 
-class _Piece(NamedTuple):
+class _Page(NamedTuple):
     numbers: Array
     """Rows × columns in Fortran order, so that a block is usually a view of it."""
     labels: pa.Table
 
 
-class Shelf:
+class RowStore:
     """Pieces of as many rows as a block of all the columns has."""
 
     def __init__(self, numeric: Sequence[str], labelled: Sequence[str], dtype: Any = float) -> None:
@@ -39,7 +39,7 @@ class Shelf:
         self._labelled, self._dtype = list(labelled), np.dtype(dtype)
         self._size = rows_per_block(len(numeric) + len(labelled))
         self._budget, self._bytes = current().memory, 0
-        self._held: list[_Piece] = []
+        self._held: list[_Page] = []
         self._spilled: list[tuple[range, range]] = []
         self._spill: Scratch | None = None
 
@@ -53,15 +53,15 @@ class Shelf:
             return MemoryBudget(self._budget - self._bytes)
         return MemoryBudget(self._budget // 4, views=False)
 
-    def fill(self, batches: Iterable[Batch], name: str, at_least_rows: int = 0) -> None:
-        sure_bytes = at_least_rows * len(self.place) * self._dtype.itemsize
+    def fill(self, batches: Iterable[ParsedRows], name: str, at_least_rows: int = 0) -> None:
+        known_bytes = at_least_rows * len(self.place) * self._dtype.itemsize
         progress, writing = Progress(), None
         try:
             with ThreadPoolExecutor(1, thread_name_prefix="likelier") as writer:
-                for piece in self._recut(batches):
-                    self._held.append(piece)
-                    self._bytes += piece.numbers.nbytes + piece.labels.get_total_buffer_size()
-                    if max(self._bytes, sure_bytes) > self._budget:
+                for page in self._paginate(batches):
+                    self._held.append(page)
+                    self._bytes += page.numbers.nbytes + page.labels.get_total_buffer_size()
+                    if max(self._bytes, known_bytes) > self._budget:
                         # One piece is written while the next is parsed.
                         if writing:
                             writing.result()
@@ -81,8 +81,8 @@ class Shelf:
         if self._bytes > self._budget // 8:
             pa.default_memory_pool().release_unused()
 
-    def _recut(self, batches: Iterable[Batch]) -> Iterator[_Piece]:
-        parts: list[tuple[Batch, slice]] = []
+    def _paginate(self, batches: Iterable[ParsedRows]) -> Iterator[_Page]:
+        parts: list[tuple[ParsedRows, slice]] = []
         for batch in batches:
             done = 0
             while done < batch.n_rows:
@@ -90,53 +90,53 @@ class Shelf:
                 parts.append((batch, slice(done, done + count)))
                 done, self.n_rows = done + count, self.n_rows + count
                 if not self.n_rows % self._size:
-                    yield self._sealed(parts, self._size)
+                    yield self._new_page(parts, self._size)
                     parts = []
         if parts:
-            yield self._sealed(parts, self.n_rows % self._size)
+            yield self._new_page(parts, self.n_rows % self._size)
 
-    def _sealed(self, parts: list[tuple[Batch, slice]], n_rows: int) -> _Piece:
+    def _new_page(self, parts: list[tuple[ParsedRows, slice]], n_rows: int) -> _Page:
         numbers = np.empty((n_rows, len(self.place)), self._dtype, order="F")
         for j, column in enumerate(numbers.T):
             np.concatenate([batch.numbers[j][rows] for batch, rows in parts], out=column)
         numbers.flags.writeable = False
         labels = ([cells[rows] for cells in batch.labels] for batch, rows in parts)
         columns = [_compact(_joined(each)) for each in zip(*labels)]
-        return _Piece(numbers, pa.table(columns, self._labelled))
+        return _Page(numbers, pa.table(columns, self._labelled))
 
-    def _write(self, pieces: list[_Piece]) -> None:
+    def _write(self, pages: list[_Page]) -> None:
         assert self._spill is not None
-        while pieces:
-            numbers, labels = pieces.pop(0)
+        while pages:
+            numbers, labels = pages.pop(0)
             spans = self._spill.put(numbers.ravel("F").data), self._spill.put_table(labels)
             self._spilled.append(spans)
 
-    def _piece(self, number: int) -> _Piece:
+    def _page(self, number: int) -> _Page:
         if self._spill is None:
             return self._held[number]
         numbers, labels = self._spilled[number]
         shape = min(self._size, self.n_rows - number * self._size), len(self.place)
-        return _Piece(
+        return _Page(
             np.frombuffer(self._spill.view(numbers), self._dtype).reshape(shape, order="F"),
             self._spill.table(labels) if self._labelled else None,
         )
 
-    def stretch(self, start: int, stop: int) -> "Stretch":
+    def span(self, start: int, stop: int) -> "RowRange":
         parts = []
         for number in range(start // self._size, (stop - 1) // self._size + 1):
             first = number * self._size
-            parts.append((self._piece(number), slice(max(start - first, 0), stop - first)))
-        return Stretch(parts, self.place)
+            parts.append((self._page(number), slice(max(start - first, 0), stop - first)))
+        return RowRange(parts, self.place)
 
 
-class Stretch(NamedTuple):
+class RowRange(NamedTuple):
     """Consecutive rows of a shelf."""
 
-    parts: list[tuple[_Piece, slice]]
+    parts: list[tuple[_Page, slice]]
     place: dict[str, int]
 
     def matrix(self, places: list[int]) -> Array:
-        parts = [piece.numbers[rows] for piece, rows in self.parts]
+        parts = [page.numbers[rows] for page, rows in self.parts]
         first = places[0] if places else 0
         if len(parts) == 1 and places == list(range(first, first + len(places))):
             view = parts[0][:, first : first + len(places)]
@@ -149,8 +149,8 @@ class Stretch(NamedTuple):
     def cells(self, name: str) -> Cells:
         if name in self.place:
             j = self.place[name]
-            return np.concatenate([piece.numbers[rows, j] for piece, rows in self.parts])
-        return _joined([piece.labels[name].chunk(0)[rows] for piece, rows in self.parts])
+            return np.concatenate([page.numbers[rows, j] for page, rows in self.parts])
+        return _joined([page.labels[name].chunk(0)[rows] for page, rows in self.parts])
 
 
 def _joined(parts: Sequence[pa.Array]) -> pa.Array:
