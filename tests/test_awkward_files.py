@@ -328,3 +328,29 @@ def stata(version):
 def test_another_format_is_named(content, name, file):
     with pytest.raises(lk.DataError, match=f"is an? {name} file.*load it with"):
         lk.LinearRegression().fit(file(content), "x")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["é"], ["°"], ["Bern"] * 60_000 + ["é"], ["e" * 250_000 + "é"], ["東京"] * 120_000],
+    ids=["one letter", "one sign", "far down", "far into a cell", "no ASCII word"],
+)
+def test_valid_utf8_is_never_taken_for_another_encoding(cells, file):
+    cells = ["Bern", "Bern", *cells]
+    assert column_of(file(table_of(*cells).encode())) == cells
+
+
+@pytest.mark.parametrize(("threads", "pooled"), [(1, False), (2, False), (4, True)])
+def test_arrows_pool_never_exceeds_the_thread_limit(threads, pooled, tmp_path, monkeypatch):
+    pq.write_table(pa.table({"x": [1.5, 2.5]}), tmp_path / "table.parquet")
+    asked, iter_batches = [], pq.ParquetFile.iter_batches
+
+    def recording(*arguments, use_threads, **options):
+        asked.append(use_threads)
+        return iter_batches(*arguments, use_threads=use_threads, **options)
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", recording)
+    monkeypatch.setattr(pa, "cpu_count", lambda: 4)
+    with lk.config(threads=threads):
+        assert column_of(tmp_path / "table.parquet") == [1.5, 2.5]
+    assert asked == [pooled]

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from likelier.arrays import Array
 from likelier.data.cell_types import MISSING, Cells, Kind, Labels, Where, level_text
 from likelier.errors import DataError
+from likelier.settings import thread_count
 
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
@@ -66,6 +67,11 @@ def kind_of(stored: pa.DataType) -> Kind:
         return Kind.DATE
     tests = types.is_integer, types.is_floating, types.is_decimal, types.is_null, types.is_temporal
     return Kind.NUMBER if any(test(stored) for test in tests) else Kind.TEXT
+
+
+def may_use_threads() -> bool:
+    """Arrow's pool has one size for the whole process, so it is used only if that is allowed."""
+    return pa.cpu_count() <= thread_count()
 
 
 def _whole(cells: Cells) -> pa.Array:

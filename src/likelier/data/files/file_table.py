@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from likelier.data.arrow import may_use_threads
 from likelier.data.cells import Cells, Kind
 from likelier.data.files.row_store import RowRange, RowStore
 from likelier.data.memory import FrameTable
@@ -202,7 +203,8 @@ class FileTable:
         if not parts:
             return pa.table({name: [] for name in self.names}).to_pandas()
         whole = pa.concat_tables(parts, promote_options="permissive")
-        frame, nullable = whole.to_pandas(), {pa.int64(): "Int64", pa.uint64(): "UInt64"}
+        frame = whole.to_pandas(use_threads=may_use_threads())
+        nullable = {pa.int64(): "Int64", pa.uint64(): "UInt64"}
         for name, cells in zip(self.names, whole.columns):
             # pandas makes floats of integers with gaps.
             if cells.null_count and cells.type in nullable and frame[name].abs().max() >= LONG:

@@ -31,7 +31,6 @@ from likelier.data.table import Expected, name_by_position
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.pool import in_order
 from likelier.errors import DataError
-from likelier.settings import thread_count
 
 _COLUMNS_AT_ONCE = 32
 _SMALL_GROUP_BYTES = 2**25
@@ -207,7 +206,8 @@ def _decoded(stream: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch
     # By default a whole row group is read ahead, and that may be the whole file.
     buffer = 2**18 if stream.size() > _SMALL_GROUP_BYTES else 0
     file = _open(stream, pre_buffer=False, buffer_size=buffer)
-    read = partial(file.iter_batches, rows_per_block(len(names)), use_threads=thread_count() > 1)
+    size = rows_per_block(len(names))
+    read = partial(file.iter_batches, size, use_threads=arrow.may_use_threads())
     if len(names) <= _COLUMNS_AT_ONCE:
         yield from read(columns=names)
         return

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -54,6 +55,10 @@ def utf8_blocks(origin: InputFile, encoding: str | None, size: int) -> Iterator[
 
 
 def _encoding_of(data: bytes) -> str:
+    # The detector sees only some of the words, so it can miss that all the bytes are valid UTF-8.
+    with suppress(UnicodeDecodeError):
+        if not codecs.utf_8_decode(data)[0].isascii():
+            return "utf-8-sig"
     import chardet
 
     # The detector expects prose. Numbers, symbols and repeats would drown a table's few words.
