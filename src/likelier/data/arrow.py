@@ -15,7 +15,7 @@ from likelier.data.cell_types import MISSING, Cells, Kind, Labels, Where, level_
 from likelier.errors import DataError
 from likelier.settings import thread_count
 
-_TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
 def to_cells(values: Any, column: str) -> Cells:
@@ -74,16 +74,20 @@ def may_use_threads() -> bool:
     return pa.cpu_count() <= thread_count()
 
 
-def _whole(cells: Cells) -> pa.Array:
+def decoded(cells: pa.Array) -> pa.Array:
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+
+def _whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(cells, pa.ChunkedArray):
         return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     return cells
 
 
-def as_numbers(cells: Cells, column: str, where: Where, *, date: bool) -> Array:
-    cells = _whole(cells)
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
+def as_numbers(
+    cells: pa.Array | pa.ChunkedArray, column: str, where: Where, *, date: bool
+) -> Array:
+    cells = decoded(_whole(cells))
     if kind_of(cells.type) is Kind.TEXT:
         cells = _parse(cells, pa.timestamp("us") if date else pa.float64(), column, where)
     if pa.types.is_date(cells.type):
@@ -92,7 +96,7 @@ def as_numbers(cells: Cells, column: str, where: Where, *, date: bool) -> Array:
         cells = cells.cast(pa.time64("ns"))
     if pa.types.is_temporal(cells.type):
         ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False)
-        return ticks.to_numpy(zero_copy_only=False) / _TICKS_A_DAY[cells.type.unit]
+        return ticks.to_numpy(zero_copy_only=False) / TICKS_A_DAY[cells.type.unit]
     if pa.types.is_decimal(cells.type):
         # Arrow's own cast can miss the nearest float, so that 3.00 is no longer whole.
         cells = cells.cast(pa.string())
@@ -108,6 +112,7 @@ def _parse(cells: pa.Array, wanted: pa.DataType, column: str, where: Where) -> p
         return text.cast(wanted)
     except pa.ArrowInvalid:
         good, bad = 0, len(text)
+    # Arrow does not say which cell failed, so bisection finds the first.
     while bad - good > 1:
         middle = (good + bad) // 2
         try:
@@ -128,7 +133,7 @@ def _strings(cells: pa.Array) -> pa.Array:
     return cells if pa.types.is_string(cells.type) else cells.cast(pa.large_string())
 
 
-def as_labels(cells: Cells) -> Labels:
+def as_labels(cells: pa.Array | pa.ChunkedArray) -> Labels:
     cells = _whole(cells)
     if not pa.types.is_dictionary(cells.type):
         cells = (_strings(cells) if kind_of(cells.type) is Kind.TEXT else cells).dictionary_encode()

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from likelier.arrays import Array, Index, Mask
+from likelier.arrays import Array, Index, Mask, Matrix
 from likelier.data.cells import Level, read_only
 from likelier.data.table import RowNamer
 from likelier.engine.blocks import SHARED, Rows
@@ -29,6 +29,10 @@ class Observations(Rows):
     @property
     def target(self) -> Array:
         return self.roles["y"]
+
+    @property
+    def class_codes(self) -> Index:
+        return cast(Index, self.roles["y"])
 
     @property
     def weight(self) -> Array:
@@ -55,7 +59,7 @@ class Observations(Rows):
 class Block(Observations):
     """Some rows of a table, as plain arrays."""
 
-    numbers: Any
+    numbers: Matrix
     """Rows × numeric columns, float64 or float32 in any layout, with NaN for a missing cell and no
     infinity. It may be the user's own memory. For a sparse table it is a CSR matrix."""
     codes: Index

@@ -1,12 +1,16 @@
-"""What a column can hold, in the words that NumPy's cells and Arrow's share."""
+"""The types that describe a column's cells, whether NumPy or Arrow holds them."""
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from likelier.arrays import Index
 
-Cells: TypeAlias = Any
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+Cells: TypeAlias = "np.ndarray | pa.Array | pa.ChunkedArray"
 Level: TypeAlias = str | int | float | bool
 Where: TypeAlias = Callable[[int], str]
 """Names a cell's row as the user would find it, given its position among the cells."""

@@ -1,29 +1,20 @@
-"""A stretch of one column, read as numbers or as labels.
+"""Some rows of one column, read as numbers or as labels.
 
 Cells are a NumPy array of real numbers or truth values, or else an Arrow array.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from likelier.arrays import Array
-from likelier.data.cell_types import MISSING, UNSEEN, Cells, Kind, Labels, Level, Where, level_text
+from likelier.data.cell_types import MISSING, Cells, Kind, Labels, Where
 
-__all__ = [
-    "MISSING",
-    "UNSEEN",
-    "Cells",
-    "Kind",
-    "Level",
-    "as_labels",
-    "as_numbers",
-    "holds_numbers",
-    "kind_of",
-    "level_text",
-    "read_only",
-    "to_cells",
-]
+from likelier.data.cell_types import UNSEEN, Level, level_text  # noqa: F401  # isort: skip
+
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 def to_cells(values: Any, column: str) -> Cells:
@@ -47,8 +38,8 @@ def to_cells(values: Any, column: str) -> Cells:
     return arrow.to_cells(values, column)
 
 
-def read_only(array: Array) -> Array:
-    """A view that guards the user's array, and that the engine does not count as its own."""
+def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
+    """A view that cannot alter the user's array, and that the memory budget does not count."""
     view = array.view(np.ndarray)
     view.flags.writeable = False
     return view
@@ -68,10 +59,8 @@ def holds_numbers(cells: Cells) -> bool:
         return True
     from likelier.data import arrow
 
-    return arrow.kind_of(getattr(cells.type, "value_type", cells.type)) not in (
-        Kind.TEXT,
-        Kind.DATE,
-    )
+    stored = getattr(cells.type, "value_type", cells.type)
+    return arrow.kind_of(stored) not in (Kind.TEXT, Kind.DATE)
 
 
 def as_numbers(cells: Cells, column: str, where: Where, *, date: bool = False) -> Array:

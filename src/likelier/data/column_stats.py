@@ -35,7 +35,7 @@ class Tally:
         return cls(weights, len(weights), absent)
 
     def after(self, levels: tuple[Level, ...], weights: Array) -> Self:
-        """With an earlier batch's levels and weights, however this one spells or stores them."""
+        """Add an earlier batch's weights, and keep that batch's spelling of each level."""
         total, earlier = dict(zip(levels, weights.tolist())), Matcher(levels)
         textual = bool(levels) and isinstance(levels[0], str)
         for level, weight in (self.weights or {}).items():
@@ -82,7 +82,7 @@ class CheckLevel(Enum):
 
 
 class ColumnStats(NamedTuple):
-    """Every field merges by itself."""
+    """The first pass's summary. Two of these are merged field by field."""
 
     rows: int
     weight: float
@@ -95,14 +95,11 @@ class ColumnStats(NamedTuple):
     @classmethod
     def of(cls, block: Block, layout: Layout, check: CheckLevel) -> Self:
         w = block.weight
-        spread = (
-            ColumnMoments.of(block.numbers, w)
-            if check is CheckLevel.MEASURE
-            else ColumnMoments.zero(0)
-        )
+        measure = check is CheckLevel.MEASURE
+        spread = ColumnMoments.of(block.numbers, w) if measure else ColumnMoments.zero(0)
         if check is CheckLevel.CHECK or not np.isfinite(spread.scatter).all():
             layout.check_numbers(block)
-        coded = [*block.codes.T, *([block.target] if layout.labelled else [])]
+        coded: list[np.ndarray] = [*block.codes.T, *([block.target] if layout.labelled else [])]
         tallies = tuple(Tally.of(*column, w) for column in zip(coded, block.own_levels))
         holes = spread.absent.any() or any(tally.absent for tally in tallies)
         incomplete = int(missing_cells(block).any(axis=1).sum()) if holes else 0

@@ -1,15 +1,21 @@
 """Whole tables as pandas frames, for other libraries' models, folds and plots."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from likelier.arrays import Mask
 from likelier.data.cells import Kind, as_labels, as_numbers
 from likelier.data.table import Chunk, Table
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
-def as_frame(table: Table, names: Sequence[str] | None = None, most: int | None = None) -> Any:
+
+def as_frame(
+    table: Table, names: Sequence[str] | None = None, most: int | None = None
+) -> "DataFrame":
     """Some or all columns, of every row or a seeded sample of `most`. The index is the row."""
     import pandas as pd
 
@@ -19,7 +25,7 @@ def as_frame(table: Table, names: Sequence[str] | None = None, most: int | None 
     if most is not None and most < table.n_rows:
         wanted = np.sort(np.random.default_rng(0).choice(table.n_rows, most, replace=False))
 
-    def convert(chunk: Chunk) -> list[Any]:
+    def convert(chunk: Chunk) -> list[pd.DataFrame]:
         rows = np.arange(chunk.rows.start, chunk.rows.stop)
         at = slice(None) if wanted is None else np.isin(rows, wanted, kind="table")
         return [
@@ -29,7 +35,7 @@ def as_frame(table: Table, names: Sequence[str] | None = None, most: int | None 
     return pd.concat(table.chunks((), names, {}).reduce(convert))
 
 
-def _column(chunk: Chunk, name: str, kind: Kind, at: Any) -> Any:
+def _column(chunk: Chunk, name: str, kind: Kind, at: Mask | slice) -> np.ndarray:
     cells = chunk.cells(name)
     if isinstance(cells, np.ndarray):
         return cells[at]

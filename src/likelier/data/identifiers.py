@@ -1,4 +1,4 @@
-"""Columns that name rows, or things, and so measure nothing."""
+"""Finds the columns that hold identifiers or codes, and not measurements."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -18,6 +18,7 @@ from likelier.data.table import Table
 from likelier.data.weights import kish_factor, sum_of_squares
 
 _MANY_ROWS, _NEARLY_ALL = 50, 0.95
+"""Labels identify rows if this share of them differ, which in fewer rows could be chance."""
 _AGGREGATING_ROLES = {"sample_weight", "exposure", "trials"}
 """With one of these, a row may stand for a whole group, whose label it alone has."""
 _MANY_CODES = 30
@@ -27,9 +28,9 @@ _RECURRING = 2.0
 _SMALLEST = 1024
 """A column is judged by this many of its smallest values, which no order of the rows changes."""
 _SPARSEST = 5
-"""The mean gap between row numbers, in a fifth of a table that was held out."""
+"""The widest mean gap between row numbers, which is that of a fifth of a table, held out."""
 _LARGE_CODE = 100
-"""Counts that all lie above this would take more than a few values."""
+"""A few distinct values that all lie above this are codes: counts so large would vary more."""
 _EXACT = 2.0**53
 """Past this, floats cannot tell codes apart."""
 
@@ -96,16 +97,13 @@ class _SmallestValues:
         seen = ~np.isnan(values)
         distinct, places = np.unique(values[seen], return_inverse=True)
         whole = whole and bool((np.isfinite(distinct) & (distinct == np.rint(distinct))).all())
-        rows, weights = (np.bincount(places, each[seen])[:_SMALLEST] for each in (rows, weights))
-        return cls(distinct[:_SMALLEST], rows, weights, whole)
+        sums: list[np.ndarray] = [np.bincount(places, each[seen]) for each in (rows, weights)]
+        return cls(distinct[:_SMALLEST], sums[0][:_SMALLEST], sums[1][:_SMALLEST], whole)
 
     def merge(self, other: Self) -> Self:
-        return self.of(
-            np.append(self.values, other.values),
-            np.append(self.rows, other.rows),
-            np.append(self.weights, other.weights),
-            self.whole and other.whole,
-        )
+        mine, theirs = ((each.values, each.rows, each.weights) for each in (self, other))
+        values, rows, weights = map(np.append, mine, theirs)
+        return self.of(values, rows, weights, self.whole and other.whole)
 
     def use(self, hint: _NameHint, weight_scale: float) -> _Use:
         count = len(self.values)
@@ -140,7 +138,7 @@ class Codes(NamedTuple):
 def find_codes(
     table: Table, layout: Layout, given: Mapping[str, Cells], named: Collection[str]
 ) -> Codes:
-    """Only columns with a telling name are read. Those that the user `named` are left alone."""
+    """Only columns whose names hint at codes are read, and none that the user `named`."""
     hints = {
         name: hint
         for name in (layout.numeric if table.named else ())

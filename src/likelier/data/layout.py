@@ -8,22 +8,23 @@ import numpy as np
 import scipy.sparse
 from sklearn.exceptions import DataConversionWarning
 
-from likelier.arrays import Array, Mask
+from likelier.arrays import Mask
 from likelier.data.block import Block
 from likelier.data.cells import MISSING, Cells, as_labels, as_numbers, holds_numbers, to_cells
 from likelier.data.names import Matcher, find_columns
 from likelier.data.successes import are_shares
-from likelier.data.table import Chunk, Table
+from likelier.data.table import Chunk, Table, is_lazy
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, warn
+from likelier.inputs import ColumnLike
 
 _POSITIVE = {
     "exposure": "an exposure must be positive, or zero with no events. Correct or drop the row.",
     "precision_weight": "a precision must be positive. To leave a row out, use sample_weight.",
     "trials": "trials must be positive, or zero with no successes. Correct it, or drop the row.",
 }
-_OPPORTUNITIES = ("exposure", "trials")
-"""Where one of these is zero, nothing can happen."""
+_SIZE_ROLES = ("exposure", "trials")
+"""Where one of these is zero, the target can only be zero too."""
 _NOT_FINITE = "infinity cannot be modelled. Correct it, or leave it empty if it is unknown."
 
 
@@ -50,7 +51,7 @@ class Layout:
 
     def read(self, chunk: Chunk) -> Block:
         codes = np.empty((len(chunk), len(self.categorical)), np.int32, order="F")
-        levels, roles = [], {}
+        levels, roles = [], dict[str, np.ndarray]()
         for j, name in enumerate(self.categorical):
             codes[:, j], found = as_labels(chunk.cells(name))
             levels.append(found)
@@ -88,15 +89,15 @@ class Layout:
         return _without(block, block.target == MISSING if self.labelled else np.isnan(block.target))
 
     def rows_at_risk(self, block: Block) -> Block:
-        """A row with no exposure or no trials, in which nothing happened, carries nothing."""
-        for role in _OPPORTUNITIES:
+        """Leave out rows with no exposure or trials and no events, which add no likelihood."""
+        for role in _SIZE_ROLES:
             if role in block.roles and "y" in block.roles and not block.roles[role].all():
                 nothing = Matcher(block.own_levels[-1]).find(0) if self.labelled else 0
                 block = _without(block, (block.roles[role] == 0) & (block.target == nothing))
         return block
 
     def usable_rows(self, block: Block, missing: str) -> Block:
-        """Leave out the rows that carry nothing, and apply the rule for missing cells."""
+        """Leave out the rows that cannot affect a fit, and apply the rule for missing cells."""
         block = self.rows_at_risk(self.rows_with_target(self.weighted_rows(block)))
         if missing == "error":
             self.refuse_missing(block)
@@ -115,7 +116,7 @@ class Layout:
                     problem = f"every row needs its {role}. Fill it in, or drop the row."
                     block.refuse(np.isnan(values), values, self.title(role), problem)
             if role in _POSITIVE and low <= 0:
-                may_be_zero = role in _OPPORTUNITIES and "y" not in block.roles
+                may_be_zero = role in _SIZE_ROLES and "y" not in block.roles
                 bad = values < 0 if may_be_zero else values <= 0
                 block.refuse(bad, values, self.title(role), _POSITIVE[role])
         if "trials" in block.roles and "y" in block.roles:
@@ -128,23 +129,19 @@ class Layout:
 
     def check_numbers(self, block: Block) -> bool:
         """Refuse infinity, and say whether every number is there."""
-        if scipy.sparse.issparse(block.numbers):
-            return self._check_sparse(block)
-        if np.isfinite(block.numbers).all():
+        numbers = block.numbers
+        if np.isfinite(numbers if isinstance(numbers, np.ndarray) else numbers.data).all():
             return True
-        infinite = np.isinf(block.numbers)
-        j = int(infinite.any(axis=0).argmax())
-        block.refuse(infinite[:, j], block.numbers[:, j], self.numeric[j], _NOT_FINITE)
-        return False
-
-    def _check_sparse(self, block: Block) -> bool:
-        finite = np.isfinite(block.numbers.data)
-        if not finite.all():
-            j = block.numbers.indices[finite.argmin()]
-            values = block.numbers[:, [j]].toarray()[:, 0]
+        if isinstance(numbers, np.ndarray):
+            infinite = np.isinf(numbers)
+            j = int(infinite.any(axis=0).argmax())
+            block.refuse(infinite[:, j], numbers[:, j], self.numeric[j], _NOT_FINITE)
+        else:
+            j = numbers.indices[np.isfinite(numbers.data).argmin()]
+            values = numbers[:, [j]].toarray()[:, 0]
             problem = "a sparse matrix cannot hold NaN or infinity. Correct it, or pass it dense."
             block.refuse(~np.isfinite(values), values, self.numeric[j], problem)
-        return True
+        return False
 
     def refuse_missing(self, block: Block) -> None:
         absent = missing_cells(block)
@@ -169,7 +166,7 @@ def missing_cells(block: Block) -> Mask:
 
 
 def locate_roles(
-    table: Table, arguments: Mapping[str, Any]
+    table: Table, arguments: Mapping[str, ColumnLike]
 ) -> tuple[dict[str, str | None], dict[str, Cells]]:
     """Each role's column in the table, and the cells of those that came as arrays."""
     columns: dict[str, str | None] = {}
@@ -177,7 +174,7 @@ def locate_roles(
     for role, value in arguments.items():
         if isinstance(value, str):
             (columns[role],) = find_columns([value], table.names, f"was given as {role}")
-        elif hasattr(type(value), "to_delayed") and hasattr(table, "beside"):
+        elif hasattr(type(value), "to_delayed") and is_lazy(table):
             columns[role], given[role] = None, table.beside(value, role)
         elif value is not None:
             columns[role], given[role] = None, _one_for_each_row(value, role, table.n_rows)
@@ -207,7 +204,7 @@ def _one_for_each_row(value: Any, role: str, n_rows: int) -> Cells:
     return to_cells(value, role)
 
 
-def recode(codes: Array, places: list[int]) -> Array:
+def recode(codes: np.ndarray, places: list[int]) -> np.ndarray:
     """Replace each code by its place, and leave `MISSING` as it is."""
     if places == list(range(len(places))):
         return codes

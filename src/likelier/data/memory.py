@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Matrix
 from likelier.data.cells import Cells, Kind, kind_of, read_only, to_cells
 from likelier.data.table import Chunk, RowNamer, Table, name_by_position
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
 from likelier.engine.memory_budget import MemoryBudget
 from likelier.errors import DataError, listing
+
+# Blocks derived from a user's array may take a tenth of its size, or this many bytes if more.
+_LEAST_BUDGET = 2**23
+# With fewer columns than this, Polars is quicker at handing them out one by one.
+_MANY_COLUMNS = 8
 
 
 @lru_cache(maxsize=8)
@@ -22,25 +27,22 @@ def positional_names(count: int) -> tuple[str, ...]:
 
 
 def _cut(
-    n_rows: int,
+    table: "MatrixTable | FrameTable",
     size: int,
-    allowance: MemoryBudget,
-    column: Callable[[str, slice], Cells],
-    matrix: Callable[[slice], Any],
-    table_of: Callable[[slice, RowNamer], Table],
+    budget: MemoryBudget,
+    matrix: Callable[[slice], "Matrix | None"],
     given: Mapping[str, Cells],
-    name_row: RowNamer,
 ) -> LocalSource[Chunk]:
-    bounds = [*range(0, n_rows, size), n_rows]
+    bounds, name_row = [*range(0, table.n_rows, size), table.n_rows], table._name_row
 
     def load(number: int) -> Chunk:
         part = slice(bounds[number], bounds[number + 1])
         beside = {role: cells[part] for role, cells in given.items()}
         rows = range(part.start, part.stop)
-        table = partial(table_of, part, lambda at: name_row(rows[at]))
-        return Chunk(rows, lambda name: column(name, part), table, beside, matrix(part), name_row)
+        as_table = partial(table._part, part, lambda at: name_row(rows[at]))
+        return Chunk(rows, partial(table._slice, part), as_table, beside, matrix(part), name_row)
 
-    return LocalSource(load, bounds, allowance)
+    return LocalSource(load, bounds, budget)
 
 
 class MatrixTable:
@@ -48,12 +50,12 @@ class MatrixTable:
 
     named = False
 
-    def __init__(self, matrix: Any, name_row: RowNamer = name_by_position) -> None:
+    def __init__(self, matrix: Matrix, name_row: RowNamer = name_by_position) -> None:
         self._name_row = name_row
         self.sparse = not isinstance(matrix, np.ndarray)
         if type(matrix) is not np.ndarray and np.ma.is_masked(matrix):
-            matrix = matrix.astype(float).filled(np.nan)
-        self._matrix = _canonical(matrix) if self.sparse else read_only(matrix)
+            matrix = np.ma.filled(matrix.astype(float), np.nan)
+        self._matrix: Any = _canonical(matrix) if self.sparse else read_only(matrix)
         self.n_rows = matrix.shape[0]
         self.names = positional_names(matrix.shape[1])
 
@@ -63,30 +65,30 @@ class MatrixTable:
     def chunks(
         self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]
     ) -> LocalSource[Chunk]:
-        whole: Any = self._matrix
+        whole = self._matrix
         picked = None if numeric == self.names else [int(name[1:]) for name in numeric]
 
-        def matrix(part: slice) -> Any:
+        def matrix(part: slice) -> Matrix:
             rows = _sparse_rows(whole, part) if self.sparse else whole[part]
             rows = rows if picked is None else rows[:, picked]
             return rows if rows.dtype.char in "fd" and rows.dtype.isnative else rows.astype(float)
 
-        def column(name: str, part: slice) -> Cells:
-            at = int(name[1:])
-            return whole[part, [at]].toarray()[:, 0] if self.sparse else whole[part, at]
-
         if self.sparse:
-            size, allowance = rows_per_block(whole.nnz // self.n_rows), MemoryBudget()
+            size, budget = rows_per_block(whole.nnz // self.n_rows), MemoryBudget()
         else:
             size = rows_per_block(len(numeric) + len(others))
-            allowance = MemoryBudget(max(whole.nbytes // 10, 2**23))
-        return _cut(self.n_rows, size, allowance, column, matrix, self._part, given, self._name_row)
+            budget = MemoryBudget(max(whole.nbytes // 10, _LEAST_BUDGET))
+        return _cut(self, size, budget, matrix, given)
+
+    def _slice(self, part: slice, name: str) -> Cells:
+        whole, at = self._matrix, int(name[1:])
+        return whole[part, [at]].toarray()[:, 0] if self.sparse else whole[part, at]
 
     def _part(self, part: slice, name_row: RowNamer) -> Table:
         return MatrixTable(self._matrix[part], name_row)
 
 
-def _canonical(matrix: Any) -> scipy.sparse.csr_array:
+def _canonical(matrix: Matrix) -> scipy.sparse.csr_array:
     rows = scipy.sparse.csr_array(matrix, dtype=np.float64)
     if not rows.has_canonical_format:
         rows = rows.copy()
@@ -111,9 +113,9 @@ class FrameTable:
 
     def __init__(
         self,
-        names: Sequence[Any],
+        names: Sequence[object],
         n_rows: int,
-        column: Callable[[int], Any],
+        column: Callable[[int], object],
         name_row: RowNamer = name_by_position,
     ) -> None:
         self.named = list(names) != list(range(len(names)))
@@ -148,16 +150,11 @@ class FrameTable:
         whole = self.matrix(numeric)
         for name in others if whole is not None else (*numeric, *others):
             self.cells(name)
-        return _cut(
-            self.n_rows,
-            rows_per_block(len(numeric) + len(others)),
-            MemoryBudget(),
-            lambda name, part: self.cells(name)[part],
-            lambda part: None if whole is None else whole[part],
-            self._part,
-            given,
-            self._name_row,
-        )
+        size, budget = rows_per_block(len(numeric) + len(others)), MemoryBudget()
+        return _cut(self, size, budget, lambda part: None if whole is None else whole[part], given)
+
+    def _slice(self, part: slice, name: str) -> Cells:
+        return self.cells(name)[part]
 
     def _part(self, part: slice, name_row: RowNamer) -> Table:
         names = self.names if self.named else range(len(self.names))
@@ -191,7 +188,7 @@ class PandasTable(FrameTable):
 
 
 class PolarsTable(FrameTable):
-    """Polars puts a few rows of many floats side by side sooner than it hands out each column."""
+    """For a short, wide frame of floats, one matrix is quicker to get than each column in turn."""
 
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.columns, frame.height, frame.to_series)
@@ -203,7 +200,7 @@ class PolarsTable(FrameTable):
 
     def matrix(self, numeric: Sequence[str]) -> Array | None:
         if (
-            len(numeric) < 8
+            len(numeric) < _MANY_COLUMNS
             or self.n_rows > rows_per_block(len(numeric))
             or not self._floats.issuperset(numeric)
         ):

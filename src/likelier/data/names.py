@@ -1,7 +1,7 @@
 """Matching of column names and levels, which forgives padding and letter case."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from difflib import get_close_matches
 from functools import cached_property
@@ -9,6 +9,7 @@ from functools import cached_property
 from likelier.data.cells import level_text
 from likelier.errors import DataError, listing
 
+MAX_COLUMNS = 100_000
 _TRUTHS = {"false": "0", "true": "1"}
 
 
@@ -65,3 +66,33 @@ def find_columns(wanted: Iterable[str], names: tuple[str, ...], purpose: str) ->
         hint = f"Did you mean {near[0]!r}?" if near else f"Its columns are {listing(names, 20)}."
         raise DataError(f"The table has no column {listing(absent)}, which {purpose}. {hint}")
     return tuple(names[at] for at in found if at is not None)
+
+
+def check_names(names: Sequence[str], file: str) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise DataError(
+            f"{file!r} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Leave some "
+            "out, or pass an array."
+        )
+    last = {name: at for at, name in enumerate(names)}
+    if twice := sorted({name for at, name in enumerate(names) if last[name] != at}):
+        raise DataError(
+            f"The header of {file!r} has a duplicate: more than one column is named "
+            f"{listing(twice)}. Rename them, or name every column with lk.read(..., columns=[...], "
+            "skip_rows=1) or --columns A,B,... --skip-rows 1."
+        )
+
+
+def same_columns(first: Sequence[str], own: Sequence[str], files: tuple[str, str]) -> list[int]:
+    """Where a later file keeps each of the first file's columns."""
+    places = list(map(Matcher(own).find, first))
+    lacks = [name for name, at in zip(first, places) if at is None]
+    extra = [own[at] for at in sorted(set(range(len(own))).difference(places))]
+    if lacks or extra or len(first) != len(own):
+        both = ("lacks", lacks), ("adds", extra)
+        faults = [f"{verb} {listing(names)}" for verb, names in both if names]
+        raise DataError(
+            f"The files have different columns: compared with {files[0]!r}, {files[1]!r} "
+            f"{' and '.join(faults) or 'has fewer'}. Make them agree, or leave a file out."
+        )
+    return [at for at in places if at is not None]

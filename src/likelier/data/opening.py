@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from likelier.arrays import Matrix
 from likelier.data.memory import FrameTable, MatrixTable, PandasTable, PolarsTable
-from likelier.data.table import Expected, Table
+from likelier.data.table import Expected, Table, is_inferred, is_lazy
 from likelier.errors import DataError
+from likelier.inputs import TableLike
 
 
-def open_table(X: Any, expected: Expected | None = None) -> Table:
+def open_table(X: TableLike, expected: Expected | None = None) -> Table:
     """`expected` says what columns of a file hold, whatever they look like."""
     table = _as_table(X)
-    if expected and hasattr(table, "expecting"):
+    if expected and is_inferred(table):
         table = table.expecting(expected)
-    # Counting a lazy table's rows would compute it.
-    if not hasattr(table, "beside") and not table.n_rows:
+    if not is_lazy(table) and not table.n_rows:
         raise DataError("The table has no rows. Check the file, or the filter that made it.")
     if not table.names:
         raise DataError(
@@ -31,7 +32,7 @@ def open_table(X: Any, expected: Expected | None = None) -> Table:
 def _as_table(X: Any) -> Table:
     if type(X) is np.ndarray:
         return _from_array(X)
-    # A frame's columns are attributes too, so it is the type that is asked.
+    # The type is checked, not the object, since a frame exposes its columns as attributes.
     if hasattr(type(X), "chunks") and hasattr(type(X), "kind"):
         return X
     if hasattr(type(X), "to_delayed"):
@@ -71,7 +72,7 @@ def _from_array(array: np.ndarray) -> Table:
     return FrameTable(range(array.shape[1]), len(array), lambda at: array[:, at])
 
 
-def _require_two_axes(array: Any) -> None:
+def _require_two_axes(array: Matrix) -> None:
     if array.ndim != 2:
         raise DataError(
             f"X must be a table of rows and columns, but its shape is {array.shape}. Reshape your "

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from likelier.data.table import is_lazy
 from likelier.errors import DataError
 
 _UNORDERED_STEPS = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
@@ -13,14 +14,10 @@ _UNORDERED_STEPS = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 
 def paired(X: Any, arguments: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
     """`X`, opened or not, and the target, weights and so on, in an order that they all keep."""
-    beside = {
-        role: value
-        for role, value in arguments.items()
-        if not (value is None or np.isscalar(value))
-    }
+    beside = {k: v for k, v in arguments.items() if not (v is None or np.isscalar(v))}
     if not beside:
         return X, arguments
-    rows = X.collection if hasattr(type(X), "beside") else X
+    rows = X.collection if is_lazy(X) else X
     shuffles = _shuffles(rows)
     for role, value in beside.items():
         _require_one_order(_index(rows), _index(value), role)
@@ -35,13 +32,13 @@ def paired(X: Any, arguments: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]
     import dask
 
     # Optimised apart, each would get a shuffle of its own.
-    parts = map(_behind_a_step, (rows, *beside.values()))
+    parts = map(_with_identity_step, (rows, *beside.values()))
     held, *values = dask.persist(*parts, optimize_graph=False)
     return held if rows is X else type(X)(held), {**arguments, **dict(zip(beside, values))}
 
 
-def _behind_a_step(values: Any) -> Any:
-    """Persisted as it is, a merge's own frame gets another order than its columns do."""
+def _with_identity_step(values: Any) -> Any:
+    """Without a further task, Dask persists a merged frame and its columns in different orders."""
     if not hasattr(type(values), "map_partitions"):
         return values
     return values.map_partitions(lambda part: part, meta=values._meta)
@@ -61,7 +58,7 @@ def _index(values: Any) -> Any:
 
 
 def _require_one_order(own: Any, other: Any, role: str) -> None:
-    """Either the labels or the positions may be meant, as after one of them has had its reset."""
+    """Refuse the same labels in another order, since labels and positions then disagree."""
     if own is None or other is None or own.nlevels != other.nlevels or own.equals(other):
         return
     if len(own) == len(other) and own.isin(other).all() and other.isin(own).all():

@@ -15,7 +15,7 @@ import scipy.sparse
 
 from likelier.data.cells import Cells, Kind, to_cells
 from likelier.data.memory import MatrixTable, PandasTable
-from likelier.data.table import Chunk, name_by_position
+from likelier.data.table import Chunk, RowNamer, name_by_position
 from likelier.engine.cluster import ClusterSource, task
 from likelier.engine.local import LocalSource
 from likelier.engine.progress import Progress
@@ -27,16 +27,12 @@ class _Parts:
 
     def __init__(self, collection: Any) -> None:
         self.lengths: list[int] | None = None
-        if hasattr(collection, "chunks"):
+        if is_array := hasattr(collection, "chunks"):
             if collection.ndim == 2 and collection.numblocks[1] > 1:
                 collection = collection.rechunk({1: -1})
             if not math.isnan(collection.shape[0]):
                 self.lengths = list(collection.chunks[0])
-        self.lazy = list(
-            np.ravel(collection.to_delayed())
-            if hasattr(collection, "chunks")
-            else collection.to_delayed()
-        )
+        self.lazy = list(np.ravel(collection.to_delayed()) if is_array else collection.to_delayed())
         self._persisted = False
 
     def count(self) -> list[int]:
@@ -115,14 +111,12 @@ class PartitionedTable:
     def chunks(
         self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]
     ) -> ClusterSource[Chunk]:
-        return ClusterSource(
-            _Chunks(self._parts, _Opener(tuple(numeric), tuple(others), tuple(given)), given),
-            Progress(),
-        )
+        opener = _Opener(tuple(numeric), tuple(others), tuple(given))
+        return ClusterSource(_Chunks(self._parts, opener, given), Progress())
 
 
 class _Opener:
-    """No tuple or dataclass, which Dask would search for lazy values."""
+    """Opens a partition. It is a plain class, since Dask searches tuples and dataclasses."""
 
     def __init__(
         self, numeric: tuple[str, ...], others: tuple[str, ...], roles: tuple[str, ...]
@@ -166,7 +160,7 @@ class _Chunks:
         ]
 
 
-def _table(part: Any, name_row: Any = name_by_position) -> MatrixTable | PandasTable:
+def _table(part: Any, name_row: RowNamer = name_by_position) -> MatrixTable | PandasTable:
     return (PandasTable if hasattr(part, "columns") else MatrixTable)(part, name_row)
 
 
@@ -182,7 +176,7 @@ def _rows(part: Any, start: int, stop: int) -> Any:
     return getattr(part, "iloc", part)[start:stop]
 
 
-def _column(role: str, *pieces: Any) -> Cells:
+def _column(role: str, *pieces: Any) -> pa.Array:
     import pandas as pd
 
     series = [pd.Series(np.ravel(p)) if np.ndim(p) > 1 else pd.Series(p) for p in pieces]

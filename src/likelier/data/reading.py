@@ -1,19 +1,19 @@
 """`lk.read`: files, with options for what they leave unclear."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Literal
 
 from likelier.data.files.file_table import FileTable
-from likelier.data.files.input_files import find_inputs
-from likelier.data.files.options import Options, delimiter_named, several
+from likelier.data.files.input_files import Location, find_inputs
+from likelier.data.files.options import DELIMITER_NAMES, Options, several
 from likelier.errors import DataError
 
 
 def read(
-    path: Any,
+    path: Location,
     *,
     delimiter: str | None = None,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     thousands: str | None = None,
     encoding: str | None = None,
     skip_rows: int | None = None,
@@ -23,7 +23,7 @@ def read(
     date_format: str | None = None,
     first_year: int | None = None,
     text: Iterable[str] = (),
-    case: str | None = None,
+    case: Literal["merge", "keep"] | None = None,
     sheet: str | int | None = None,
 ) -> FileTable:
     """CSV, Parquet or Excel files as a table that every estimator takes as `X`.
@@ -72,7 +72,7 @@ def read(
     0 2024-02-01  1.5
     """
     options = Options(
-        delimiter_named(delimiter),
+        DELIMITER_NAMES.get(delimiter or "", delimiter),
         decimal,
         thousands,
         encoding,

@@ -1,4 +1,4 @@
-"""Blocks dealt out afresh, so that a rule which depends on row order meets rows from all over."""
+"""Shuffles rows across blocks, for the methods that depend on the order of the rows."""
 
 import threading
 from collections.abc import Callable
@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse
 
-from likelier.arrays import Array
+from likelier.arrays import Sparse
 from likelier.data.block import Block
 from likelier.engine.pool import run_tasks
 from likelier.engine.source import Source
 
 _HELD_CELLS, _MOST_HELD = 2**23, 32
+"""The most cells (64 MB) and blocks that are mixed at once, which bounds the memory."""
 Prepared = TypeVar("Prepared")
 
 
@@ -28,7 +29,7 @@ def fold_mixed(
     """Call `use` on blocks that hold every row once, one after another in a random order.
 
     Shuffling within blocks is not enough: in a table sorted by class, most hold a single class.
-    So each new block takes a stretch from each of some old ones, spaced evenly through the table.
+    So each new block takes some rows from each of some old ones, spaced evenly through the table.
     """
     cells = max(1, blocks.n_rows // blocks.n_blocks * width)
     groups = -(-blocks.n_blocks // min(max(_HELD_CELLS // cells, 4), _MOST_HELD))
@@ -42,7 +43,9 @@ def fold_mixed(
             _in_turn(partial(_mixed_block, held, slots, prepare), use, count)
 
 
-def _in_turn(make: Callable[[int], Any], use: Callable[[Any], object], count: int) -> None:
+def _in_turn(
+    make: Callable[[int], Prepared | None], use: Callable[[Prepared], object], count: int
+) -> None:
     """Threads make things side by side, and use them strictly in order."""
     turns = [threading.Event() for _ in range(count + 1)]
     turns[0].set()
@@ -68,22 +71,16 @@ def _mixed_block(
         for block, slot in zip(held, slots)
     ]
 
-    def joined(of: Callable[[Block], Any]) -> Any:
-        return _stacked([of(block) for block in held], cuts)
-
-    if not len(rows := joined(lambda block: block.rows)):
+    if not len(rows := _stacked([block.rows for block in held], cuts)):
         return None
-    roles = {role: joined(partial(_role, role)) for role in held[0].roles}
-    numbers, codes = joined(lambda block: block.numbers), joined(lambda block: block.codes)
+    roles = {role: _stacked([block.roles[role] for block in held], cuts) for role in held[0].roles}
+    numbers = _stacked([block.numbers for block in held], cuts)
+    codes = _stacked([block.codes for block in held], cuts)
     return prepare(replace(held[0], rows=rows, roles=roles, numbers=numbers, codes=codes))
 
 
-def _role(role: str, block: Block) -> Array:
-    return block.roles[role]
-
-
 def _stacked(wholes: list[Any], cuts: list[slice]) -> Any:
-    """Row by row in memory, whatever the layout was."""
+    """The result is in C order, since the kernels read it a row at a time."""
     if scipy.sparse.issparse(wholes[0]):
         return _stacked_sparse(wholes, cuts)
     parts = [whole[cut] for whole, cut in zip(wholes, cuts)]
@@ -92,7 +89,7 @@ def _stacked(wholes: list[Any], cuts: list[slice]) -> Any:
     return np.concatenate(parts, out=joined)
 
 
-def _stacked_sparse(wholes: list[Any], cuts: list[slice]) -> scipy.sparse.csr_array:
+def _stacked_sparse(wholes: list[Sparse], cuts: list[slice]) -> scipy.sparse.csr_array:
     """SciPy's slicing would inspect every entry."""
     starts = [S.indptr[cut.start : cut.stop + 1] for S, cut in zip(wholes, cuts)]
     entries = [slice(part[0], part[-1]) for part in starts]

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol, TypeGuard
 
 import numpy as np
 
+from likelier.arrays import Matrix
 from likelier.data.cells import Cells, Kind, Level, as_numbers
 from likelier.engine.source import Source
 
@@ -31,7 +32,7 @@ class Chunk:
     """These rows, with at least the columns that were asked for, under the user's row names."""
     given: Mapping[str, Cells]
     """Arrays that came beside the table, by their role."""
-    matrix: Any = None
+    matrix: "Matrix | None" = None
     """The numeric columns that were asked for, where the table already has them as one matrix."""
     name_row: RowNamer = name_by_position
 
@@ -41,7 +42,7 @@ class Chunk:
     def where(self, at: int) -> str:
         return self.name_row(self.rows[at])
 
-    def numbers(self, names: Sequence[str], dates: Sequence[str] = ()) -> Any:
+    def numbers(self, names: Sequence[str], dates: Sequence[str] = ()) -> Matrix:
         """The columns side by side: a float array, or a CSR matrix if the table is sparse."""
         if self.matrix is not None:
             return self.matrix
@@ -52,13 +53,7 @@ class Chunk:
 
 
 class Table(Protocol):
-    """A table may also have any of these.
-
-    - `expecting(expected)`, if it must tell each column's kind from the look of its cells.
-    - `case`, if levels that differ only by case may be slips: "merge" them, or `None` to refuse.
-    - `beside(values, role)` and `collection`, if it is Dask's and can take a lazy target.
-    - `index`, if its rows have pandas's labels.
-    """
+    """It may also have `index`, which holds pandas's row labels, and `case`, as in `lk.read`."""
 
     named: bool
     """False where the names are ours (x0, x1, ...), so that columns are matched by position."""
@@ -76,3 +71,27 @@ class Table(Protocol):
         self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]
     ) -> Source[Chunk]:
         """Chunks that can serve `numbers(numeric)`, the cells of `others`, and `given`."""
+
+
+class InferredTable(Table, Protocol):
+    """A table that infers each column's kind from its cells, unless it is told what to expect."""
+
+    def expecting(self, expected: Expected) -> Table: ...
+
+
+class LazyTable(Table, Protocol):
+    """A table over a Dask collection. Counting its rows computes it."""
+
+    collection: object
+
+    def beside(self, values: object, role: str) -> Cells:
+        """A Dask column, such as the target, cut as this table's partitions are."""
+
+
+# These run on every prediction, and `isinstance` on a protocol takes microseconds.
+def is_inferred(table: Table) -> TypeGuard[InferredTable]:
+    return hasattr(type(table), "expecting")
+
+
+def is_lazy(table: object) -> TypeGuard[LazyTable]:
+    return hasattr(type(table), "beside")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from likelier.data.table import Table
 from likelier.data.weights import kish_factor, with_weights_times
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted, listing
+from likelier.inputs import ColumnLike, TableLike
 
 TargetKind = Literal["labels", "numbers", "either", "none"]
 
@@ -76,8 +77,8 @@ class Training:
 
 
 def read_training(
-    X: Any,
-    arguments: Mapping[str, Any],
+    X: TableLike,
+    arguments: Mapping[str, ColumnLike],
     *,
     target: TargetKind,
     features: Sequence[str] | None = None,
@@ -91,8 +92,8 @@ def read_training(
     """Read a table for fitting.
 
     `arguments` are the roles: `y`, `sample_weight` and so on, each an array, a column's name or
-    `None`. `features` defaults to every other column but identifiers, which no column is if the
-    user has `named` it. `codes` says what becomes of postcodes and the like, and "numbers" keeps
+    `None`. `features` defaults to every other column but identifiers. A `named` column is never
+    taken for one. `codes` says what becomes of postcodes and the like, and "numbers" keeps
     numeric identifiers too. Rows with missing cells stay, unless `missing` is "drop" or "error".
     Without `scale_weights`, weights stay as given, even if they are below their effective size.
     """
@@ -119,7 +120,7 @@ def read_training(
     if (others := tuple(n for n in layout.categorical if n not in left_out)) != layout.categorical:
         layout = replace(layout, categorical=others)
         blocks, stats = _first_pass(table, layout, given, missing)
-    notes = _identifier_notes(found)
+    notes = _identifier_notes(found) if any(found) else []
     schema = Schema(
         offered,
         table.named,
@@ -138,7 +139,11 @@ def read_training(
 
 
 def read_more(
-    schema: Schema, known: Sequence[Array], X: Any, arguments: Mapping[str, Any], model: str
+    schema: Schema,
+    known: Sequence[Array],
+    X: TableLike,
+    arguments: Mapping[str, ColumnLike],
+    model: str,
 ) -> Training:
     """Read a further batch of training rows, whose levels and classes may be new.
 
@@ -277,13 +282,8 @@ def _left_out_notes(
 
     def count(block: Block) -> Array:
         weighted = layout.weighted_rows(block)
-        targeted = layout.rows_with_target(weighted)
-        stages = (
-            weighted,
-            targeted,
-            layout.rows_at_risk(targeted),
-            layout.usable_rows(targeted, missing),
-        )
+        kept = layout.rows_with_target(weighted)
+        stages = weighted, kept, layout.rows_at_risk(kept), layout.usable_rows(kept, missing)
         return -np.diff(list(map(len, stages)))
 
     nothing = "no trials" if "trials" in layout.roles else "no exposure and no events"
@@ -296,28 +296,22 @@ def _left_out_notes(
 
 
 def _identifier_notes(codes: Codes) -> list[Note]:
-    notes = []
-    if codes.identifiers:
-        text = (
-            f"Left out {listing(codes.identifiers)}: by its name and its whole numbers, such a "
-            "column is an identifier or a code, and measures nothing. To keep it, name it in a "
-            "formula, mark it as categorical, or rename it."
-        )
-        notes.append(Note(text, DataWarning))
-    if codes.categories:
-        text = (
-            f"Took {listing(codes.categories)} for a category: by its name and its whole "
-            "numbers, such a column holds codes. To keep it as a number, name it in a formula, or "
-            "rename it."
-        )
-        notes.append(Note(text))
-    if codes.unique:
-        text = (
-            f"Left out {listing(codes.unique)}: a label that differs on nearly every row is an "
-            "identifier. To keep such a column, mark it as categorical."
-        )
-        notes.append(Note(text, DataWarning))
-    return notes
+    identifiers = Note(
+        f"Left out {listing(codes.identifiers)}: by its name and its whole numbers, such a column "
+        "is an identifier or a code, and measures nothing. To keep it, name it in a formula, mark "
+        "it as categorical, or rename it.",
+        DataWarning,
+    )
+    categories = Note(
+        f"Took {listing(codes.categories)} for a category: by its name and its whole numbers, such "
+        "a column holds codes. To keep it as a number, name it in a formula, or rename it."
+    )
+    unique = Note(
+        f"Left out {listing(codes.unique)}: a label that differs on nearly every row is an "
+        "identifier. To keep such a column, mark it as categorical.",
+        DataWarning,
+    )
+    return [note for note, columns in zip((identifiers, categories, unique), codes) if columns]
 
 
 def check_scales(spread: ColumnMoments, names: Sequence[str]) -> None:

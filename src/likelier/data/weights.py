@@ -1,4 +1,4 @@
-"""Weights that sum to less than the rows that they are worth, as shares do, are scaled up."""
+"""Weights that sum to less than their effective sample size, as shares do, are scaled up to it."""
 
 from dataclasses import replace
 from functools import partial

@@ -6,9 +6,10 @@ of the parameters. Weights count repeats. The priors on vectors also take `Momen
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, final
+from typing import NamedTuple, Self, final
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from likelier.arrays import Array
@@ -22,6 +23,7 @@ from likelier.distributions.multivariate import (
     hold_vector_and_matrices,
 )
 from likelier.distributions.observed import Observed, observed_moments
+from likelier.inputs import Seed
 
 
 class Draws(NamedTuple):
@@ -42,12 +44,12 @@ class NormalMean(Parameters):
     NormalMean(loc=3.0, scale=0.5, noise=1)
     """
 
-    loc: Any = 0.0
-    scale: Any = 1.0
-    noise: Any = 1.0
+    loc: float | Array = 0.0
+    scale: float | Array = 1.0
+    noise: float | Array = 1.0
     _positive = ("scale", "noise")
 
-    def update(self, x: Any, sample_weight: Any = None) -> Self:
+    def update(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         observed = Observed.of(x, sample_weight)
         mean, n = observed.mean_and_scatter()[0], observed.weight
         count = (self.noise / self.scale) ** 2 + n
@@ -57,14 +59,14 @@ class NormalMean(Parameters):
     def predictive(self) -> Normal:
         return Normal(self.loc, np.hypot(self.noise, self.scale))
 
-    def log_evidence(self, x: Any, sample_weight: Any = None) -> Array:
+    def log_evidence(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         observed = Observed.of(x, sample_weight)
         (mean, scatter), n = observed.mean_and_scatter(), observed.weight
         ratio = n * (self.scale / self.noise) ** 2
         squares = (scatter + n * (mean - self.loc) ** 2 / (1 + ratio)) / self.noise**2
         return -0.5 * (n * LOG_2PI + np.log1p(ratio) + squares) - n * np.log(self.noise)
 
-    def sample(self, n: int = 1, random_state: Any = None) -> Array:
+    def sample(self, n: int = 1, random_state: Seed = None) -> Array:
         return Normal(self.loc, self.scale).sample(n, random_state)
 
 
@@ -80,7 +82,7 @@ class MultivariateNormalMean:
     def __post_init__(self) -> None:
         hold_vector_and_matrices(self, "covariance", "noise")
 
-    def update(self, X: Any, sample_weight: Any = None) -> Self:
+    def update(self, X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> Self:
         seen = observed_moments(X, sample_weight, len(self.loc))
         gain = Root.of(self.noise + seen.weight * self.covariance).solve(self.covariance).T
         # As a product, unlike the usual difference, it cannot cancel under a vague prior.
@@ -91,7 +93,7 @@ class MultivariateNormalMean:
     def predictive(self) -> MultivariateNormal:
         return MultivariateNormal(self.loc, self.noise + self.covariance)
 
-    def log_evidence(self, X: Any, sample_weight: Any = None) -> float:
+    def log_evidence(self, X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> float:
         seen, noise = observed_moments(X, sample_weight, len(self.loc)), Root.of(self.noise)
         n, both = seen.weight, Root.of(self.noise + seen.weight * self.covariance)
         squares = np.trace(noise.solve(seen.scatter))
@@ -99,7 +101,7 @@ class MultivariateNormalMean:
         volume = (n - 1) * noise.log_determinant + both.log_determinant
         return float(-0.5 * (n * len(self.loc) * LOG_2PI + volume + squares))
 
-    def sample(self, n: int = 1, random_state: Any = None) -> Array:
+    def sample(self, n: int = 1, random_state: Seed = None) -> Array:
         return MultivariateNormal(self.loc, self.covariance).sample(n, random_state)
 
 
@@ -114,13 +116,13 @@ class NormalInverseGamma(Parameters):
     5.0
     """
 
-    loc: Any = 0.0
-    count: Any = 1.0
-    concentration: Any = 1.0
-    rate: Any = 1.0
+    loc: float | Array = 0.0
+    count: float | Array = 1.0
+    concentration: float | Array = 1.0
+    rate: float | Array = 1.0
     _positive = ("count", "concentration", "rate")
 
-    def update(self, x: Any, sample_weight: Any = None) -> Self:
+    def update(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         observed = Observed.of(x, sample_weight)
         (mean, scatter), n = observed.mean_and_scatter(), observed.weight
         share, gap = n / (self.count + n), mean - self.loc
@@ -131,11 +133,11 @@ class NormalInverseGamma(Parameters):
         variance = self.rate / self.concentration * (1 + 1 / self.count)
         return StudentT(2 * self.concentration, self.loc, np.sqrt(variance))
 
-    def log_evidence(self, x: Any, sample_weight: Any = None) -> Array:
+    def log_evidence(self, x: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         ratio = self.update(x, sample_weight)._log_normaliser() - self._log_normaliser()
         return ratio - Observed.of(x, sample_weight).weight * LOG_2PI / 2
 
-    def sample(self, n: int = 1, random_state: Any = None) -> Draws:
+    def sample(self, n: int = 1, random_state: Seed = None) -> Draws:
         rng, shape = np.random.default_rng(random_state), (n, *self.shape)
         variance = 1 / Gamma(self.concentration, self.rate).draw(rng, shape)
         return Draws(rng.normal(self.loc, np.sqrt(variance / self.count)), variance)
@@ -166,7 +168,7 @@ class NormalInverseWishart:
         if not (self.count > 0 and self.df > len(self.loc) - 1):
             raise ValueError(f"count must be above 0, and df above {len(self.loc) - 1}.")
 
-    def update(self, X: Any, sample_weight: Any = None) -> Self:
+    def update(self, X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> Self:
         seen = observed_moments(X, sample_weight, len(self.loc))
         both = Moments(self.count, self.loc, self.scale).merge(seen)
         return type(self)(both.mean, both.weight, self.df + seen.weight, both.scatter)
@@ -175,12 +177,12 @@ class NormalInverseWishart:
         df = self.df - len(self.loc) + 1
         return MultivariateStudentT(df, self.loc, self.scale * (1 + 1 / self.count) / df)
 
-    def log_evidence(self, X: Any, sample_weight: Any = None) -> float:
+    def log_evidence(self, X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> float:
         seen = observed_moments(X, sample_weight, len(self.loc))
         ratio = self.update(seen)._log_normaliser() - self._log_normaliser()
         return float(ratio - seen.weight * len(self.loc) * np.log(np.pi) / 2)
 
-    def sample(self, n: int = 1, random_state: Any = None) -> Draws:
+    def sample(self, n: int = 1, random_state: Seed = None) -> Draws:
         from scipy.stats import invwishart
 
         rng, size = np.random.default_rng(random_state), len(self.loc)

@@ -1,7 +1,7 @@
 """Conjugate priors for chances and rates. Their methods mean what those in `conjugate` do."""
 
 from dataclasses import dataclass
-from typing import Any, Self, final
+from typing import Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,9 @@ from likelier.distributions.counts import (
 )
 from likelier.distributions.observed import Observed
 from likelier.errors import DataError
+from likelier.inputs import Seed
+
+Weights = ArrayLike | None
 
 
 @final
@@ -39,21 +42,27 @@ class Beta(Distribution):
     Beta(a=3.0, b=2.0)
     """
 
-    a: Any = 1.0
-    b: Any = 1.0
+    a: float | Array = 1.0
+    b: float | Array = 1.0
     _positive = ("a", "b")
 
-    def update(self, successes: Any, sample_weight: Any = None, *, trials: Any = 1) -> Self:
+    def update(
+        self, successes: ArrayLike, sample_weight: Weights = None, *, trials: ArrayLike = 1
+    ) -> Self:
         seen = Observed.of(successes, sample_weight).out_of(trials)
-        return type(self)(self.a + seen.total(), self.b + seen.total(trials - seen.values))
+        return type(self)(
+            self.a + seen.total(), self.b + seen.total(np.subtract(trials, seen.values))
+        )
 
-    def predictive(self, trials: Any = None) -> Bernoulli | BetaBinomial:
+    def predictive(self, trials: int | Array | None = None) -> Bernoulli | BetaBinomial:
         """The next trial, or the successes in the next `trials`."""
         if trials is None:
             return Bernoulli(log_odds=np.log(self.a) - np.log(self.b))
         return BetaBinomial(trials, self.a, self.b)
 
-    def log_evidence(self, successes: Any, sample_weight: Any = None, *, trials: Any = 1) -> Array:
+    def log_evidence(
+        self, successes: ArrayLike, sample_weight: Weights = None, *, trials: ArrayLike = 1
+    ) -> Array:
         after = self.update(successes, sample_weight, trials=trials)
         seen = Observed.of(successes, sample_weight)
         ways = seen.total(log_choose(np.asarray(trials), seen.values))
@@ -98,7 +107,7 @@ class Dirichlet:
     """
 
     concentration: Array
-    classes: Any = None
+    classes: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         counts = np.asarray(self.concentration, dtype=float)
@@ -107,17 +116,17 @@ class Dirichlet:
         object.__setattr__(self, "concentration", counts)
         object.__setattr__(self, "classes", named_classes(self.classes, len(counts)))
 
-    def update(self, y: Any, sample_weight: Any = None) -> Self:
+    def update(self, y: ArrayLike, sample_weight: Weights = None) -> Self:
         return type(self)(self.concentration + self._counts(y, sample_weight)[0], self.classes)
 
     def predictive(self) -> Categorical:
         return Categorical(self.mean(), self.classes)
 
-    def log_evidence(self, y: Any, sample_weight: Any = None) -> float:
+    def log_evidence(self, y: ArrayLike, sample_weight: Weights = None) -> float:
         counts, ways = self._counts(y, sample_weight)
         return ways + _log_beta(self.concentration + counts) - _log_beta(self.concentration)
 
-    def sample(self, n: int = 1, random_state: Any = None) -> Array:
+    def sample(self, n: int = 1, random_state: Seed = None) -> Array:
         return np.random.default_rng(random_state).dirichlet(self.concentration, n)
 
     def mean(self) -> Array:
@@ -126,17 +135,17 @@ class Dirichlet:
     def var(self) -> Array:
         return self.mean() * (1 - self.mean()) / (self.concentration.sum() + 1)
 
-    def log_prob(self, probs: Any) -> Array:
+    def log_prob(self, probs: ArrayLike) -> Array:
         powers = special.xlogy(self.concentration - 1, Categorical(probs).probs)
         return powers.sum(axis=-1) - _log_beta(self.concentration)
 
-    def _counts(self, y: Any, sample_weight: Any) -> tuple[Array, float]:
+    def _counts(self, y: ArrayLike, sample_weight: Weights) -> tuple[Array, float]:
         """Each class's count, and the log of the number of orders that they might have come in."""
         if np.ndim(y) < 2:
             return count_labels(y, sample_weight, self.classes)[0], 0.0
-        seen = observed_counts(y, sample_weight)
-        if seen.values.shape[1:] != self.classes.shape:
-            raise DataError(f"Give rows × {len(self.classes)} counts, not the shape {np.shape(y)}.")
+        seen, size = observed_counts(y, sample_weight), len(self.concentration)
+        if seen.values.shape[1:] != (size,):
+            raise DataError(f"Give rows × {size} counts, not the shape {np.shape(y)}.")
         return seen.total(), float(seen.weights[:, 0] @ Multinomial.log_base_measure(seen.values))
 
 
@@ -157,15 +166,19 @@ class GammaPoisson(GammaShaped):
 
     _positive = ("concentration", "rate")
 
-    def update(self, counts: Any, sample_weight: Any = None, *, exposure: Any = 1.0) -> Self:
+    def update(
+        self, counts: ArrayLike, sample_weight: Weights = None, *, exposure: ArrayLike = 1.0
+    ) -> Self:
         seen = Observed.of(counts, sample_weight).unsigned("a count")
         seen.refusing(~np.greater(exposure, 0), "its exposure is not above zero")
         return type(self)(self.concentration + seen.total(), self.rate + seen.total(exposure))
 
-    def predictive(self, exposure: Any = 1.0) -> NegativeBinomial:
+    def predictive(self, exposure: ArrayLike = 1.0) -> NegativeBinomial:
         return NegativeBinomial(self.mean() * np.asarray(exposure), self.concentration)
 
-    def log_evidence(self, counts: Any, sample_weight: Any = None, *, exposure: Any = 1.0) -> Array:
+    def log_evidence(
+        self, counts: ArrayLike, sample_weight: Weights = None, *, exposure: ArrayLike = 1.0
+    ) -> Array:
         after = self.update(counts, sample_weight, exposure=exposure)
         seen = Observed.of(counts, sample_weight)
         base = seen.total(special.xlogy(seen.values, exposure) - log_factorial(seen.values))
@@ -179,12 +192,12 @@ class GammaExponential(GammaShaped):
 
     _positive = ("concentration", "rate")
 
-    def update(self, waits: Any, sample_weight: Any = None) -> Self:
+    def update(self, waits: ArrayLike, sample_weight: Weights = None) -> Self:
         seen = Observed.of(waits, sample_weight).unsigned("a wait")
         return type(self)(self.concentration + seen.weight, self.rate + seen.total())
 
     def predictive(self) -> Lomax:
         return Lomax(self.concentration, self.rate)
 
-    def log_evidence(self, waits: Any, sample_weight: Any = None) -> Array:
+    def log_evidence(self, waits: ArrayLike, sample_weight: Weights = None) -> Array:
         return self.update(waits, sample_weight).log_mass() - self.log_mass()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 from typing import Any, NamedTuple, Protocol, cast
 from uuid import uuid4
 
@@ -49,13 +50,13 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
 
 
 class _Failure(NamedTuple):
-    """Bad data is a result. A task that raised would fill the logs, and race with the others."""
+    """An error that is returned, not raised, so that Dask logs nothing and the first row's wins."""
 
     error: DataError
 
 
 class _CachedBlocks:
-    """A pass may update its blocks' scratch, and Dask may copy them out at any time."""
+    """Blocks under a lock, since Dask may copy them while a pass updates their scratch."""
 
     def __init__(self, blocks: list[Any]) -> None:
         self.blocks, self.in_use = blocks, threading.Lock()
@@ -112,7 +113,7 @@ class ClusterSource(Source[B]):
         summarize: Callable[[B], Summary],
         merge: Callable[[Summary, Summary], Summary] = merge_summaries,
     ) -> Summary:
-        level, merging = self._tasks(partial(_reduce, summarize, merge)), _pickled(merge)
+        level, merging = self._tasks(methodcaller("reduce", summarize, merge)), _pickled(merge)
         while len(level) > 1:
             groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
             level = [task(_merge, merging, *group) for group in groups]
@@ -166,14 +167,14 @@ class ClusterSource(Source[B]):
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        # A function of a block often belongs to a solver, which also refers to its source.
+        # A solver's method would bring along the solver's source, which no worker needs.
         if isinstance(value, Source):
             return object, ()
         return super().reducer_override(value)
 
 
 def _pickled(value: Any) -> bytes:
-    """Once for all the tasks of a pass, and as it is now: a solver may go on to change it."""
+    """Pickled at once, since a solver may change the value before the tasks run."""
     stream = io.BytesIO()
     _Pickler(stream).dump(value)
     return stream.getvalue()
@@ -183,7 +184,7 @@ def _computed(tasks: Sequence[Delayed]) -> Sequence[Any]:
     return [_unless_failed(result) for result in dask.compute(*tasks, optimize_graph=False)]
 
 
-def _unless_failed(result: Any) -> Any:
+def _unless_failed(result: Result | _Failure) -> Result:
     if isinstance(result, _Failure):
         raise result.error
     return result
@@ -208,15 +209,11 @@ def _work(job: bytes, opener: Callable[..., LocalSource[Any]], *inputs: Any) -> 
     return result
 
 
-def _reduce(summarize: Any, merge: Any, source: LocalSource[Any]) -> Any:
-    return source.reduce(summarize, merge)
-
-
-def _results(function: Any, source: LocalSource[Any]) -> list[Any]:
+def _results(function: Callable[[Any], Any], source: LocalSource[Any]) -> list[Any]:
     return list(source.map(function))
 
 
-def _empty_result(function: Any, source: LocalSource[Any]) -> Array | None:
+def _empty_result(function: Callable[[Any], Any], source: LocalSource[Any]) -> Array | None:
     first = next(source.map(function), None)
     return None if first is None else first[:0].copy()
 

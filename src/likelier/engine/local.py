@@ -30,7 +30,7 @@ class LocalSource(Source[B]):
         self,
         load: Callable[[int], B],
         bounds: Sequence[int],
-        allowance: MemoryBudget,
+        budget: MemoryBudget,
         *,
         in_memory: bool = True,
         progress: Progress | None = None,
@@ -38,7 +38,7 @@ class LocalSource(Source[B]):
         self.n_rows, self.n_blocks, self.in_memory = bounds[-1], len(bounds) - 1, in_memory
         self._load = load
         self._bounds = bounds
-        self._allowance = allowance
+        self._budget = budget
         self._progress = progress or Progress()
 
     @staticmethod
@@ -123,7 +123,7 @@ class LocalSource(Source[B]):
             if number in held:
                 return held[number]
             block = self._load(number)
-            if self.n_blocks == 1 or self._allowance.admits(block):
+            if self.n_blocks == 1 or self._budget.admits(block):
                 held[number] = block
             return block
 
@@ -131,7 +131,7 @@ class LocalSource(Source[B]):
 
     def _with(self, load: Callable[[int], C]) -> "LocalSource[C]":
         return LocalSource(
-            load, self._bounds, self._allowance, in_memory=self.in_memory, progress=self._progress
+            load, self._bounds, self._budget, in_memory=self.in_memory, progress=self._progress
         )
 
     @contextmanager

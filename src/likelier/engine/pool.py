@@ -84,7 +84,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def stop_if_interrupted() -> None:
-    """Only the main thread hears Ctrl-C, so a long task must ask from time to time."""
+    """Only the main thread receives Ctrl-C, so a long task must check from time to time."""
     for errors in _errors.get():
         if _INTERRUPT in errors:
             raise KeyboardInterrupt

@@ -40,10 +40,8 @@ def sum_along_rows(X: Array, w: Array, shift: Array, sums: Array) -> None:
                 prefetch(np.int64(X.ctypes.data) + (i + _TILE) * X.strides[0] + j * X.itemsize)
                 z = plus_times(load(X, i, j), minus, load(middle, 0, j))
                 weighted = plus_times(zero, z, repeated(w[np.uint64(i)]))
-                total, squares = (
-                    plus_times(total, weighted, repeated(1.0)),
-                    plus_times(squares, weighted, z),
-                )
+                total = plus_times(total, weighted, repeated(1.0))
+                squares = plus_times(squares, weighted, z)
             store(strips, s, 0, total)
             store(strips, s, WIDTH, squares)
     for s in range(len(strips)):

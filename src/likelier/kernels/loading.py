@@ -4,15 +4,7 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.kernels.compile import bare_kernel, kernel
-from likelier.kernels.simd import (
-    CACHE_LINE,
-    WIDTH,
-    load,
-    plus_times,
-    repeated,
-    store,
-    transposed,
-)
+from likelier.kernels.simd import CACHE_LINE, WIDTH, load, plus_times, repeated, store, transposed
 
 
 @kernel
@@ -29,12 +21,8 @@ def _load_square(rows: Array, centre: Array, tile: Array, i: int, j: int) -> Non
     lower = load(rows, i + 4, j), load(rows, i + 5, j), load(rows, i + 6, j), load(rows, i + 7, j)
     columns = transposed(upper + lower)
     for c in range(WIDTH):
-        store(
-            tile,
-            j + c,
-            i,
-            plus_times(columns[c], repeated(-1.0), repeated(centre[np.uint64(j + c)])),
-        )
+        middle = repeated(centre[np.uint64(j + c)])
+        store(tile, j + c, i, plus_times(columns[c], repeated(-1.0), middle))
 
 
 @bare_kernel

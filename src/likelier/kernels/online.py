@@ -50,7 +50,7 @@ class PerceptronState(NamedTuple):
     weights: Array
     """Outputs × (columns + 1)"""
     lagged: Array
-    """The updates times the time at which they came, which gives the average."""
+    """The sum of each update times the rows seen before it, from which the average follows."""
     snapshots: Array
     """Room for snapshots of the weights. This and `lagged` are empty where they are not wanted."""
     counters: Array
@@ -147,11 +147,8 @@ def _score(
     k: int,
 ) -> float:
     """`offset` is the row's product with the rule's `scaled_mean`, less the rule's `mean_norm`."""
-    if sparse is None:
-        return weights[k, 0] + _dot(dense, centre, sparse, i, weights, k)
-    return (
-        weights[k, 0] * (1 - offset) - weights[k, -1] + _dot(dense, centre, sparse, i, weights, k)
-    )
+    intercept = weights[k, 0] if sparse is None else weights[k, 0] * (1 - offset) - weights[k, -1]
+    return intercept + _dot(dense, centre, sparse, i, weights, k)
 
 
 @bare_kernel
@@ -188,17 +185,15 @@ def _pass(
     order: Index,
     rule: UpdateRule,
     classes: int | None,
-    weights: Array,
-    lagged: Array,
-    snapshots: Array,
-    counters: Array,
+    state: PerceptronState,
 ) -> float:
     """Returns the weight of the mistakes. A row of weight w is visited w times in a row.
 
     `mean_dots` has each row's product with the rule's `scaled_mean`, unless that is zero.
     `order` is empty for rows as they come. For two `classes` give `None`, which compiles a much
-    faster loop. `PerceptronState` says what the last arguments hold.
+    faster loop.
     """
+    weights, lagged, snapshots, counters = state
     (rates, _, mean_norm, threshold), n, time, missed = rule, len(y), counters[0], 0.0
     for at in range(n):
         i, mean_dot = np.uint32(at), 0.0
@@ -207,28 +202,15 @@ def _pass(
             _fetch(dense, sparse, order[min(at + _PERCEPTRON_ROWS_AHEAD, n - 1)])
         if sparse is not None and mean_norm:
             mean_dot = mean_dots[i]
-        own, shown = int(y[i]), 0.0
+        own, shown, offset = int(y[i]), 0.0, mean_dot - mean_norm
         while True:
-            margin, rival = _margin(
-                dense, centre, sparse, i, mean_dot - mean_norm, weights, own, classes
-            )
+            margin, rival = _margin(dense, centre, sparse, i, offset, weights, own, classes)
             if margin > threshold:
                 break
             step, now = min(w[i] - shown, 1.0), time + shown
             if classes is None:
-                _add(
-                    dense,
-                    centre,
-                    sparse,
-                    i,
-                    (2.0 * own - 1) * step,
-                    mean_dot,
-                    now,
-                    rates,
-                    weights,
-                    lagged,
-                    0,
-                )
+                signed = (2.0 * own - 1) * step
+                _add(dense, centre, sparse, i, signed, mean_dot, now, rates, weights, lagged, 0)
             else:
                 _add(dense, centre, sparse, i, step, mean_dot, now, rates, weights, lagged, own)
                 _add(dense, centre, sparse, i, -step, mean_dot, now, rates, weights, lagged, rival)
@@ -253,33 +235,16 @@ def perceptron_passes(
     order: Index,
     rule: UpdateRule,
     classes: int | None,
-    weights: Array,
-    lagged: Array,
-    snapshots: Array,
-    counters: Array,
+    state: PerceptronState,
     seed: int,
     mistakes: Array,
 ) -> int:
     """A pass for each entry of `mistakes`, or until one is clean. Returns the passes made."""
-    state = np.uint64(seed)
+    generator = np.uint64(seed)
     for done in range(len(mistakes)):
         if len(order):
-            state = _shuffle(order, state)
-        mistakes[done] = _pass(
-            dense,
-            centre,
-            sparse,
-            y,
-            w,
-            mean_dots,
-            order,
-            rule,
-            classes,
-            weights,
-            lagged,
-            snapshots,
-            counters,
-        )
+            generator = _shuffle(order, generator)
+        mistakes[done] = _pass(dense, centre, sparse, y, w, mean_dots, order, rule, classes, state)
         if not mistakes[done]:
             return done + 1
     return len(mistakes)
@@ -322,9 +287,9 @@ def dual_ascent(
 ) -> tuple[int, float]:
     """Set each dual in `order` to its best value, given the others (Hsieh and others, 2008).
 
-    The intercept is `bias`, plus `rho` times the signed total of the duals. A row is dropped
-    from `order` if its dual is at a bound, and its gradient points outward by more than the rule's
-    `threshold`. Returns how many rows are left, and the largest projected gradient.
+    The intercept is `bias`, plus the augmented Lagrangian's `rho` times the signed total of the
+    duals. A row is dropped from `order` if its dual is at a bound, and its gradient points outward
+    by more than the rule's `threshold`. Returns the rows left, and the largest projected gradient.
     """
     (values, caps, signs, norms, mean_dot), (rates, _, mean_norm, slack) = duals, rule
     _shuffle(order, np.uint64(seed))

@@ -6,6 +6,8 @@ from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 
 _TILE = 512
+_SUM_TOLERANCE = 1e-3
+"""How far from 1 a row's probabilities may sum, as they do once they are rounded for a file."""
 
 
 @kernel
@@ -35,7 +37,7 @@ def choose(
                 p[k, i] = rows[i, k]
                 total += p[k, i]
                 lowest = min(lowest, p[k, i])
-            if not (abs(total - 1) <= 1e-3 and lowest >= 0):
+            if not (abs(total - 1) <= _SUM_TOLERANCE and lowest >= 0):
                 return start + i
         for a in range(actions):
             out = risk[a, start : start + m]

@@ -65,10 +65,6 @@ class Discriminant(ScoreClassifier):
         self._forget_fit()
         self.__dict__.update(fitted)
         self._adopt(planes.terms, coef)
-        self._remember(training, [*_missing_notes(training), *notes])
-
-
-def _missing_notes(training: Training) -> list[Note]:
-    rows = counted(training.incomplete_rows, "row")
-    text = f"Kept {rows} with missing cells. Being missing is a term of its own."
-    return [Note(text)] if training.incomplete_rows else []
+        rows = counted(training.incomplete_rows, "row")
+        kept = Note(f"Kept {rows} with missing cells. Being missing is a term of its own.")
+        self._remember(training, [kept, *notes] if training.incomplete_rows else list(notes))

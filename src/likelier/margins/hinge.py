@@ -5,7 +5,6 @@ in the two classes, give the lower bound Σ duals - |Σ duals × y × x|² / 2.
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,16 +19,24 @@ from likelier.optimize.triangles import damped_cholesky, solve_with
 from likelier.terms.design import Design
 
 NARROW = 500
-"""Up to this many columns Newton's method is the faster, and it minds no conditioning."""
+"""Up to this many columns Newton's method is the faster, however ill-conditioned they are."""
+# The default duality gaps. Coordinate ascent converges only linearly, so a wide design's is looser.
+_NARROW_GAP, _WIDE_GAP = 1e-8, 1e-5
+# Rounding hides a smaller gap or step length, rise in the loss, and width of smoothing.
+_RESOLUTION, _LOSS_ROUNDING, _LEAST_WIDTH = 1e-12, 1e-14, 1e-17
+# Armijo's rule: the share of the predicted gain that a step must make, and what shortens it if not.
+_ARMIJO, _BACKTRACK = 1e-4, 0.4
+# The steps that are replayed to recover the duals, and the factor that narrows the smoothing.
 _REPLAYED, _NARROWING = 4, 0.1
+# Measuring the gap costs a pass, so it is done once in this many sweeps.
 _SWEEPS_A_ROUND = 8
 
 
 def fit_hinge(minimiser: Minimiser, positive: int, tol: float | None, max_iter: int) -> Plane:
     """`tol` is the gap, as a share of the objective. By default it is looser for a wide design."""
     if len(minimiser.columns) <= NARROW:
-        return _newton(minimiser, positive, 1e-8 if tol is None else tol, max_iter)
-    tol = 1e-5 if tol is None else tol
+        return _newton(minimiser, positive, _NARROW_GAP if tol is None else tol, max_iter)
+    tol = _WIDE_GAP if tol is None else tol
     if minimiser.planes.designs.in_memory:
         sweeps = max_iter if minimiser.wide else min(max_iter, 200)
         found = _ascend(minimiser, positive, tol, -(-sweeps // _SWEEPS_A_ROUND))
@@ -53,26 +60,17 @@ def _lower_bound(rates: Array, dual_sums: Array) -> float:
     return float(up[0] + down[0] - rates[1:] @ (up - down)[1:] ** 2 / 2)
 
 
-class _HingeSums(NamedTuple):
-    """The totals of `hinge_terms`, and what follows from its rows. None is yet multiplied by C."""
-
-    totals: Array
-    gradient: Array
-    dual_sums: Array
-    hessian: Array
-
-
-def _hinge_sums(positive: int, replay: Array, widths: Array, design: Design) -> _HingeSums:
+def _hinge_sums(positive: int, replay: Array, widths: Array, design: Design) -> tuple[Array, ...]:
+    """The totals, the gradient, each class's dual sums and the Hessian, not yet multiplied by C."""
     rows = np.empty((4, len(design)))
-    totals = hinge_terms(
-        design.scores(replay), widths, design.target, positive, design.weight, rows
-    )
+    scores = design.scores(replay)
+    totals = hinge_terms(scores, widths, design.class_codes, positive, design.weight, rows)
     sums = design.project(rows)
-    return _HingeSums(np.array(totals), sums[0], sums[2:], design.grams(rows[1:2])[0])
+    return np.array(totals), sums[0], sums[2:], design.grams(rows[1:2])[0]
 
 
 def _newton(minimiser: Minimiser, positive: int, tol: float, max_iter: int) -> Plane:
-    """One pass a step, on a smoothing that narrows whenever it is what holds the gap open."""
+    """Newton's method on a smoothed hinge. The smoothing narrows once it dominates the gap."""
     planes, C, columns = minimiser.planes, minimiser.C, minimiser.columns
     ridge = np.zeros(len(planes.rates))
     ridge[columns] = minimiser.ridge
@@ -82,7 +80,7 @@ def _newton(minimiser: Minimiser, positive: int, tol: float, max_iter: int) -> P
     widths: list[float] = []
     history: list[float] = []
     width, length, current, decrement, upper, lower = 1.0, 1.0, np.inf, 0.0, np.inf, 0.0
-    while len(history) <= max_iter and length > 1e-12:
+    while len(history) <= max_iter and length > _RESOLUTION:
         summarize = partial(
             _hinge_sums, positive, np.array([*replay, trial]), np.array([*widths, width])
         )
@@ -92,10 +90,10 @@ def _newton(minimiser: Minimiser, positive: int, tol: float, max_iter: int) -> P
             best, upper = trial, float(penalty + hinge)
         lower = max(lower, _lower_bound(planes.rates, C * dual_sums))
         history.append(upper)
-        if upper - lower <= tol * upper or width < 1e-17:
+        if upper - lower <= tol * upper or width < _LEAST_WIDTH:
             break
-        if not penalty + before <= current * (1 + 1e-14) - 1e-4 * length * decrement:
-            length, width = 0.4 * length, widths[-1]
+        if not penalty + before <= current * (1 + _LOSS_ROUNDING) - _ARMIJO * length * decrement:
+            length, width = _BACKTRACK * length, widths[-1]
             trial = point + length * replay[-1]
             continue
         point, current, step = trial, penalty + now, np.zeros(len(ridge))
@@ -112,7 +110,7 @@ def _newton(minimiser: Minimiser, positive: int, tol: float, max_iter: int) -> P
 
 def _with_gap(coef: Array, history: list[float], lower: float, tol: float) -> Plane:
     gap = max(1 - lower / history[-1], 0.0)
-    return Plane(coef, history, gap <= max(tol, 1e-12), gap)
+    return Plane(coef, history, gap <= max(tol, _RESOLUTION), gap)
 
 
 def _duals_of(design: Design, positive: int, C: float, rule: UpdateRule) -> Duals:
@@ -149,12 +147,12 @@ def _ascend(minimiser: Minimiser, positive: int, tol: float, rounds: int) -> Pla
 
     def measure(coef: Array, design: Design) -> tuple[float, Array]:
         values, _, signs = held[design.rows[0]][:3]
-        loss = np.maximum(1 - signs * design.scores(coef), 0) @ design.weight
+        loss = float(np.maximum(1 - signs * design.scores(coef), 0) @ design.weight)
         return loss, design.project(np.array([values * (signs > 0), values * (signs < 0)]))
 
     while len(history) <= rounds and history[-1] - lower > tol * history[-1]:
         active.update({first: np.arange(len(duals.values)) for first, duals in held.items()})
-        # Enough to balance the classes in a sweep. More would drown the rows' own gradients.
+        # This rho balances the classes' duals in a sweep. A larger one would shorten every step.
         visits, rho = 0, planes.rates[0] * 3 * typical / max(free, 10)
         while visits < _SWEEPS_A_ROUND * designs.n_rows:
             slack = designs.fold(sweep, 0.0, rng.permutation(designs.n_blocks))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -17,9 +18,13 @@ from likelier.margins.overlap import classes_overlap
 from likelier.margins.planes import Planes, errors, margin_stats, row_parts, signs_of
 from likelier.terms.design import Design
 
-METHODS = ("averaged", "online", "pocket", "batch")
+Method = Literal["averaged", "online", "pocket", "batch"]
+# Scoring a snapshot reads every row, so on a large table the pocket scores only this many.
 _SNAPSHOTS_A_PASS = 32
+# The averaged weights change little once this many rows have been seen.
 _VISITS_TO_SETTLE = 4_000
+# A margin below this share of the largest score may be rounding error.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +40,12 @@ class Checkpoint:
 
 
 def scores_every_update(planes: Planes) -> bool:
-    """Whether a pocket can afford to, at a cost that is quadratic in the rows."""
+    """Whether the pocket can afford to score each update, at a cost quadratic in the rows."""
     rows = planes.designs.n_rows
     return rows <= 2048 and rows**2 * planes.terms.width * planes.outputs <= 2**27
 
 
-def usual_passes(planes: Planes, method: str) -> int:
+def usual_passes(planes: Planes, method: Method) -> int:
     """1,000 up to 2,000 rows, and 10 from 20,000, where a pass makes many more updates."""
     work = planes.designs.n_rows**2 * max(planes.terms.n_dense / 50, 1) / 4e9
     if method == "pocket" and scores_every_update(planes):
@@ -55,7 +60,7 @@ class Learner:
         self,
         planes: Planes,
         blocks: Source[Block],
-        method: str,
+        method: Method,
         start: Checkpoint,
         rng: np.random.Generator | None,
     ) -> None:
@@ -72,13 +77,8 @@ class Learner:
         if method == "pocket":
             every = int(min(planes.weight, 8192)) + blocks.n_rows
             room = every if self._exhaustive else min(_SNAPSHOTS_A_PASS, 2**22 // weights.size)
-        snapshots, counters = (
-            np.empty((room, *weights.shape)),
-            np.array([start.time, 0.0, 0.0, 1.0]),
-        )
-        self._state = PerceptronState(
-            weights, lagged if averages else lagged[:0], snapshots, counters
-        )
+        lagged, snapshots = lagged if averages else lagged[:0], np.empty((room, *weights.shape))
+        self._state = PerceptronState(weights, lagged, snapshots, np.array([start.time, 0, 0, 1.0]))
         self._pocket = start.coefs[2]
 
     @property
@@ -92,7 +92,7 @@ class Learner:
         return bool(self.mistakes) and not self.mistakes[-1]
 
     def run_unless_inseparable(self, passes: int) -> Array:
-        """As `run`; but the average settles early, and then only a clean pass could improve it."""
+        """As `run`, but the averaged method stops early on proof that no pass can be clean."""
         enough = max(-(-_VISITS_TO_SETTLE // self._planes.designs.n_rows), 10)
         if self._method == "averaged" and 3 * enough < passes:
             coef = self.run(enough)
@@ -124,24 +124,21 @@ class Learner:
         return current
 
     def _confirm(self) -> None:
-        """A margin that is zero but for rounding may change sign when it is computed to predict."""
+        """Check a clean pass by predicting, in which a margin of almost zero may change sign."""
         coef = self._rule.to_coef(self._state.weights)
         if wrong := float(self._planes.designs.reduce(partial(errors, coef[None]))[0]):
             size = self._planes.designs.reduce(lambda d: np.abs(d.scores(coef)).max(), max)
-            self._rule = self._rule._replace(threshold=max(1e-9 * size, 10 * self._rule.threshold))
+            threshold = max(_ROUNDING * size, 10 * self._rule.threshold)
+            self._rule = self._rule._replace(threshold=threshold)
             self.mistakes[-1] = wrong
 
     def _online_passes(self, most: int) -> None:
         """Up to `most` where one block holds every row, and otherwise one."""
         designs, rng = self._designs, self._rng
-        # A row costs a visit of its own, and its products do not vectorise well.
-        work = (
-            10 * designs.n_rows * (20 + min(self._planes.terms.width, 500) * self._planes.outputs)
-        )
-        counts, parts = (
-            np.empty(next(interruptible_slices(most, work)).stop if designs.n_blocks == 1 else 1),
-            [],
-        )
+        # In multiplications: a row has a fixed overhead, and its products vectorise poorly.
+        row_work = 10 * (20 + min(self._planes.terms.width, 500) * self._planes.outputs)
+        passes = next(interruptible_slices(most, designs.n_rows * row_work)).stop
+        counts, parts = np.empty(passes if designs.n_blocks == 1 else 1), []
 
         classes = None if self._planes.outputs == 1 else self._planes.outputs
 
@@ -151,9 +148,11 @@ class Learner:
             )
             if rng and len(counts) > 1:
                 design = replace(design, dense=np.ascontiguousarray(design.dense))
-            mean_dots = read_only(design.roles.get("mean_dots", np.empty(0)))
-            rows = *row_parts(design), read_only(design.target), read_only(design.weight), mean_dots
-            done = perceptron_passes(*rows, order, self._rule, classes, *self._state, seed, counts)
+            dots = read_only(design.roles.get("mean_dots", np.empty(0)))
+            rows = *row_parts(design), read_only(design.class_codes), read_only(design.weight)
+            done = perceptron_passes(
+                *rows, dots, order, self._rule, classes, self._state, seed, counts
+            )
             parts.append(counts[:done].copy())
 
         if rng is None or designs.n_blocks == 1:
@@ -195,7 +194,9 @@ class Learner:
 
 
 def _with_mean_dots(planes: Planes, block: Block) -> Block:
-    mean_dots = planes.terms.design(block).sparse @ planes.rule.scaled_mean[0, 1:]
+    sparse = planes.terms.design(block).sparse
+    assert sparse is not None
+    mean_dots = sparse @ planes.rule.scaled_mean[0, 1:]
     return replace(block, roles=block.roles | {"mean_dots": mean_dots})
 
 
@@ -209,7 +210,7 @@ def _aligned(weights: Array) -> Array:
 
 def _batch_update(coef: Array, threshold: float, design: Design) -> tuple[float, Array]:
     """The weight of the mistakes, and minus the gradient of the perceptron criterion."""
-    scores, y, rows = design.scores(coef), design.target, np.arange(len(design))
+    scores, y, rows = design.scores(coef), design.class_codes, np.arange(len(design))
     if len(coef) == 1:
         signs = signs_of(design, 1)
         missed = design.weighted(signs * scores[0] <= threshold)

@@ -9,11 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from likelier.data.training import Note
 from likelier.engine.pool import one_blas_thread, results_of
 from likelier.errors import DataError
-from likelier.estimator.parameters import (
-    require_choice,
-    require_count,
-    require_stopping_rule,
-)
+from likelier.estimator.parameters import require_choice, require_count, require_stopping_rule
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.score_model import require_classes
 from likelier.margins.discriminant import Discriminant
@@ -21,6 +17,8 @@ from likelier.margins.hinge import NARROW, fit_hinge
 from likelier.margins.margin_losses import Minimiser, Plane, fit_sigmoid, fit_squared
 from likelier.margins.planes import Planes
 
+_DECREMENT = 1e-13
+"""The default least gain of a step, for each row: a little above the rounding of the loss."""
 _FEW_CELLS = 40_000
 """Up to this many, threads mostly wait for the interpreter's lock, and slow a fit."""
 
@@ -132,7 +130,7 @@ class LinearClassifier(Discriminant):
 
     def _solve(self, planes: Planes) -> list[Plane]:
         tol = None if self.tol == "auto" else float(self.tol)
-        minimiser, decrement = Minimiser(planes, float(self.C)), 1e-13 if tol is None else tol
+        minimiser, decrement = Minimiser(planes, float(self.C)), _DECREMENT if tol is None else tol
         if self.loss == "squared":
             return fit_squared(planes, decrement, self.max_iter)
 

@@ -26,7 +26,12 @@ from likelier.outcomes.real import GaussianOutcome
 from likelier.outcomes.target import TargetSummary
 from likelier.terms.design import Design
 
+# The sigmoid's starts race on this many rows, which is enough to rank their minima.
 _PILOT_ROWS = 8192
+# As shares of the greatest loss: when a start stops, and when two tie, so that the first wins.
+_START_TOLERANCE, _TIE = 1e-7, 1e-6
+# An axis with less than this share of the largest variance is rounding error.
+_FLAT = 1e-9
 
 
 class Plane(NamedTuple):
@@ -41,7 +46,7 @@ class Plane(NamedTuple):
 
 @dataclass(frozen=True)
 class MarginLoss(Likelihood):
-    """A likelihood, as far as solvers can tell, of one class against the rest."""
+    """The loss of one class against the rest, in the form that solvers take for a likelihood."""
 
     positive: int
 
@@ -58,11 +63,9 @@ class MarginLoss(Likelihood):
         signs = (y == self.positive) * 2.0 - 1
         loss, slope, second = self.of_margins(signs * eta[0], information)
         first = loss, (signs * slope)[None]
-        return (
-            Derivatives(*first)
-            if information is Information.NONE
-            else Derivatives(*first, second[None])
-        )
+        if information is Information.NONE:
+            return Derivatives(*first)
+        return Derivatives(*first, second[None])
 
 
 @final
@@ -81,11 +84,8 @@ class Sigmoid(MarginLoss):
         loss = expit(-margins)
         slope = loss * (loss - 1)
         # In place of an expected curvature, a positive one of the same size.
-        return (
-            loss,
-            slope,
-            slope * (2 * loss - 1) if information is Information.OBSERVED else -slope / 3,
-        )
+        second = slope * (2 * loss - 1) if information is Information.OBSERVED else -slope / 3
+        return loss, slope, second
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +123,7 @@ class Minimiser:
         def stop(at: Array, step: Array, decrement: float, _: float) -> Status | None:
             return settled(at, step, decrement, tolerance)
 
-        # Newton's line search forgives a rise of many tolerances, so it must not see a loose one.
+        # The line search accepts a rise of many tolerances, so only `stop` is given the tolerance.
         return newton(
             Objective(problem, penalty),
             point,
@@ -134,9 +134,8 @@ class Minimiser:
 
 
 def _as_plane(problem: RowLoss, found: Solution) -> Plane:
-    return Plane(
-        problem.coordinates.coef(found.point)[0], found.history, found.status is Status.CONVERGED
-    )
+    coef = problem.coordinates.coef(found.point)[0]
+    return Plane(coef, found.history, found.status is Status.CONVERGED)
 
 
 def fit_squared(planes: Planes, tol: float, max_iter: int) -> list[Plane]:
@@ -184,19 +183,21 @@ def fit_sigmoid(
     if planes.designs.n_rows > 2 * size and (sample := planes.designs.sample(size)):
         pilot = replace(problem, designs=LocalSource.of(sample), scale=whole / sample.weight.sum())
     points = _starts(minimiser, replace(pilot, likelihood=Squared(positive)), starts)
-    tried = [minimiser.descend(pilot, point, 1e-7 * whole, max_iter) for point in points]
+    tried = [
+        minimiser.descend(pilot, point, _START_TOLERANCE * whole, max_iter) for point in points
+    ]
     least = min(found.history[-1] for found in tried)
-    best = next(found for found in tried if found.history[-1] <= least + 1e-6 * whole)
+    best = next(found for found in tried if found.history[-1] <= least + _TIE * whole)
     return _as_plane(problem, minimiser.descend(problem, best.point, tol * whole, max_iter))
 
 
 def _starts(minimiser: Minimiser, squares: RowLoss, count: int) -> list[Array]:
-    """Flat, and then sharp planes that face both ways: least squares', and the principal axes'.
+    """Zero, and steep planes both ways along the least-squares normal and principal axes.
 
-    Far rows can turn least squares right round. No start depends on row order or on chance.
+    Outliers can reverse the least-squares plane. No start depends on row order or on chance.
     """
     zero = np.zeros(len(minimiser.columns))
-    found = minimiser.descend(squares, zero, 1e-6 * minimiser.C * minimiser.planes.weight, 30)
+    found = minimiser.descend(squares, zero, _TIE * minimiser.C * minimiser.planes.weight, 30)
     directions = [found.point]
     if found.last.hessian is not None:
         size = np.sqrt(minimiser.planes.rates[minimiser.columns]) * (minimiser.columns > 0)
@@ -205,7 +206,7 @@ def _starts(minimiser: Minimiser, squares: RowLoss, count: int) -> list[Array]:
         mean = gram[0] * (minimiser.columns[0] == 0)
         spreads, axes = np.linalg.eigh((gram - np.outer(mean, mean)) * np.outer(size, size))
         for spread, axis in zip(spreads[::-1][: count // 2], axes.T[::-1] * size):
-            if spread > 1e-9 * spreads[-1]:
+            if spread > _FLAT * spreads[-1]:
                 axis[0] -= axis @ mean
                 directions.append(
                     axis / np.sqrt(spread) * (1 if axis @ gram @ found.point >= 0 else -1)

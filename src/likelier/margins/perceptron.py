@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,15 +14,12 @@ from likelier.data.training import Note, Training, read_more
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, counted, listing
 from likelier.estimator.estimator import require_target
-from likelier.estimator.parameters import (
-    require_choice,
-    require_count,
-)
+from likelier.estimator.parameters import require_choice, require_count
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
 from likelier.linear import incremental
 from likelier.linear.score_model import require_classes
 from likelier.margins.discriminant import Discriminant
-from likelier.margins.learner import METHODS, Checkpoint, Learner, usual_passes
+from likelier.margins.learner import Checkpoint, Learner, Method, usual_passes
 from likelier.margins.planes import Planes
 from likelier.terms.terms import Terms
 
@@ -70,7 +67,7 @@ class Perceptron(Discriminant):
 
     def __init__(
         self,
-        method: str = "averaged",
+        method: Method = "averaged",
         shuffle: bool = True,
         standardize: bool = True,
         formula: str | None = None,
@@ -78,7 +75,7 @@ class Perceptron(Discriminant):
         fit_intercept: bool = True,
         missing: Missing = "indicator",
         categorical: ColumnChoice = None,
-        max_iter: int | str = "auto",
+        max_iter: int | Literal["auto"] = "auto",
         random_state: Seed = 0,
     ) -> None:
         self.method = method
@@ -137,7 +134,7 @@ class Perceptron(Discriminant):
 
     def _learn(self, training: Training, terms: Terms, *, batch: bool) -> None:
         resume = batch and self.__sklearn_is_fitted__()
-        require_choice("method", self.method, METHODS)
+        require_choice("method", self.method, get_args(Method))
         require_classes(training.schema)
         if not self.standardize:
             terms = replace(terms, spread=replace(terms.spread, mean=np.zeros(terms.n_numbers)))
@@ -204,12 +201,11 @@ def _with_classes(
 
 
 def _with_same_classes(schema: Schema, training: Training) -> Training:
-    if new := [
-        label for label in training.schema.classes or () if label not in (schema.classes or ())
-    ]:
+    known = schema.classes or ()
+    if new := [label for label in training.schema.classes or () if label not in known]:
         raise DataError(
             f"The target {schema.title('y')!r} has {listing(new)}, which is not among the classes "
-            f"{listing(schema.classes or ())}. Give the first partial_fit them all, as classes=."
+            f"{listing(known)}. Give the first partial_fit them all, as classes=."
         )
     return training
 

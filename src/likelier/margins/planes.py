@@ -5,19 +5,22 @@ Two classes have one output, which is positive for the second. More have one eac
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index, Mask
 from likelier.data.cells import read_only
 from likelier.engine.source import Source
-from likelier.kernels.online import UpdateRule
+from likelier.kernels.online import Csr, UpdateRule
 from likelier.linear.scales import Scales
 from likelier.terms.design import Design
 from likelier.terms.terms import Terms
 
+# A sparse column that is filled in under this share of the rows has too small an sd to scale by.
 _RARE = 0.05
+# The floor of a normal's length, so that zero weights divide nothing by zero.
+_LEAST_LENGTH = 1e-150
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Planes:
 
     @cached_property
     def sparse_mean(self) -> Array:
-        """What the design has not subtracted from each column, lest a sparse one fill in."""
+        """The means of the sparse columns, which are left uncentred to keep them sparse."""
         terms, mean = self.terms, np.zeros(len(self.rates))
         if terms.schema.sparse and terms.intercept:
             mean[1 : 1 + terms.n_numbers] = terms.spread.mean
@@ -58,12 +61,12 @@ class Planes:
 
 
 def _standard_rates(designs: Source[Design], terms: Terms) -> Array:
-    """A number counts in its sd, or without an intercept its root mean square; a level, as 1."""
+    """A number's unit is its sd, or its root mean square without an intercept. A level's is 1."""
     spread = terms.spread
     squares = terms.by_column(spread.sd**2 + (not terms.intercept) * spread.mean**2, np.nan)
     if terms.schema.sparse:
         # By its tiny sd, a word that was seen twice would outweigh all the common ones.
-        filled = designs.reduce(_filled)[: terms.n_numbers]
+        filled = designs.reduce(lambda d: d.weight @ (d.sparse != 0))[: terms.n_numbers]
         typical = (spread.sd**2 + spread.mean**2) * spread.weight / np.maximum(filled, 1e-300)
         floor = terms.by_column(typical * _RARE * (filled < _RARE * spread.weight), 0)
         squares = np.maximum(squares, floor)
@@ -73,12 +76,7 @@ def _standard_rates(designs: Source[Design], terms: Terms) -> Array:
     return 1 / np.where(squares > 0, squares, np.inf)
 
 
-def _filled(design: Design) -> Array:
-    """The weight of the rows in which each sparse column is not zero."""
-    return design.weight @ (design.sparse != 0)
-
-
-def row_parts(design: Design) -> tuple[Array, Array, Any]:
+def row_parts(design: Design) -> tuple[Array, Array, Csr | None]:
     """As the row-by-row kernels take them: all read-only, so that one compilation serves."""
     S = design.sparse
     sparse = None if S is None else (read_only(S.indptr), read_only(S.indices), read_only(S.data))
@@ -86,10 +84,10 @@ def row_parts(design: Design) -> tuple[Array, Array, Any]:
 
 
 def signs_of(design: Design, positive: int) -> Array:
-    return (design.target == positive) * 2.0 - 1
+    return (design.class_codes == positive) * 2.0 - 1
 
 
-def predicted_classes(scores: Array) -> Any:
+def predicted_classes(scores: Array) -> Index | Mask:
     """The class that outputs × rows pick, after any leading axes. Ties go to the first."""
     return scores[..., 0, :] > 0 if scores.shape[-2] == 1 else scores.argmax(axis=-2)
 
@@ -97,11 +95,11 @@ def predicted_classes(scores: Array) -> Any:
 def errors(coefs: Array, design: Design) -> Array:
     """The weight of the rows that each of some candidates gets wrong."""
     scores = design.scores(coefs.reshape(-1, design.width)).reshape(len(coefs), -1, len(design))
-    return (predicted_classes(scores) != design.target) @ design.weight
+    return (predicted_classes(scores) != design.class_codes) @ design.weight
 
 
 class MarginStats(NamedTuple):
-    """How some coefficients do on some rows."""
+    """The weight of the misclassified rows, and the geometric margin."""
 
     errors: float
     margin: float
@@ -112,8 +110,8 @@ class MarginStats(NamedTuple):
 
     @classmethod
     def of(cls, coef: Array, lengths: Array, design: Design) -> Self:
-        """`lengths` holds that of the normal between each two classes."""
-        scores, y = design.scores(coef), design.target
+        """`lengths` holds the length of the boundary's normal, for each pair of classes."""
+        scores, y = design.scores(coef), design.class_codes
         wrong = float((predicted_classes(scores) != y) @ design.weight)
         if len(scores) == 1:
             return cls(wrong, float((scores[0] * signs_of(design, 1)).min() / lengths[0, 1]))
@@ -127,6 +125,6 @@ def margin_stats(planes: Planes, coef: Array) -> MarginStats:
     from scipy.spatial.distance import cdist
 
     slopes = coef[:, 1:] if len(coef) > 1 else np.array([0 * coef[0, 1:], coef[0, 1:]])
-    lengths = np.maximum(cdist(slopes, slopes), 1e-150)
+    lengths = np.maximum(cdist(slopes, slopes), _LEAST_LENGTH)
     found = planes.designs.reduce(lambda design: MarginStats.of(coef, lengths, design))
-    return found if lengths.max() > 1e-150 else found._replace(margin=np.nan)
+    return found if lengths.max() > _LEAST_LENGTH else found._replace(margin=np.nan)

@@ -9,22 +9,19 @@ from likelier.store.saved_terms import placed, read_terms, write_terms
 
 
 def _write_planes(model: Discriminant, **figures: float | None) -> Plain:
+    accuracy = {"margin": model.margin_, "training_error": model.training_error_}
     search = {"converged": model.converged_, "iterations": model.n_iter_, "history": model.history_}
     return {
         "terms": write_terms(model.terms_),
         "coefficients": model.planes_[:, model.terms_.columns],
         "intercepts": model.intercept_,
-        "statistics": {"margin": model.margin_, "training_error": model.training_error_}
-        | search
-        | figures,
+        "statistics": accuracy | search | figures,
     }
 
 
 def _read_planes(model: Discriminant, document: Document) -> None:
-    (terms, columns), statistics = (
-        read_terms(document, model.schema_),
-        document.section("statistics"),
-    )
+    terms, columns = read_terms(document, model.schema_)
+    statistics = document.section("statistics")
     classes = len(model.schema_.classes or ())
     coef = document.array("coefficients", 1 if classes == 2 else classes, len(columns))
     model._adopt(terms, placed(coef, columns, terms.width))

@@ -1,4 +1,4 @@
-"""What the cells of a text file look like. Their shapes are the evidence for a column's kind."""
+"""Classifies each cell of a text file. The counts of each kind then decide its column's type."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.files.dates import (
     DAY_OR_YEAR_FIRST,
     in_either_century,
@@ -22,7 +22,7 @@ from likelier.data.files.dates import (
     read_dates,
 )
 from likelier.data.files.numerals import matches, read_numerals
-from likelier.data.files.options import Options
+from likelier.data.files.options import NOTATIONS, Options
 
 _SPREADSHEET_ERRORS = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
@@ -48,10 +48,12 @@ NO_BREAK_SPACE = "[\u00a0\u2007\u202f]"
 _ZERO_WIDTH = "\0\u200b\u2060\ufeff"
 _UNIT = r"^[-+]?\d[\d.,]* ?(?P<unit>[\pL°][\pL/²³.]{0,7})$"
 EXAMPLES = 13
-# One look at their first letters rules out most names and identifiers.
+"""Distinct cells that are kept of each kind. So many mark a measurement, and not a rating."""
+_EXACT_DIGITS = 15
+"""A float holds every whole number of this many digits."""
+# Only these cells can be anything but words, so the rest skip the slower patterns.
 _MAYBE_NO_WORD = r"^(?:[^A-Za-z]|(?i:inf|true|false)|[A-Z]{2}$|[A-Za-z]{3,9}[-/., ])"
 _SURELY_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
-POINT, COMMA, DAY_FIRST, MONTH_FIRST = NOTATIONS = ".", ",", "%d/%m/%Y", "%m/%d/%Y"
 
 
 class CellKind(IntEnum):
@@ -87,8 +89,12 @@ class CellKind(IntEnum):
     WORD = auto()
 
 
+_BY_POINT_AND_COMMA = CellKind.WHOLE, CellKind.POINT_OR_GROUP, CellKind.POINT, CellKind.COMMA
+_BY_DAY_AND_MONTH = CellKind.DATE, CellKind.EITHER_FIRST, CellKind.DAY_FIRST, CellKind.MONTH_FIRST
+
+
 class CellCounts(NamedTuple):
-    """One column of one slab. Counts are by shape, and by currency or percent sign."""
+    """One column of one slab. Counts are by kind, and by currency or percent sign."""
 
     counts: dict[CellKind | str, int]
     examples: dict[CellKind, list[tuple[str, int]]]
@@ -132,7 +138,7 @@ class CellReader:
     def read(
         self, cells: pa.Array, notation: str | None, likely: CellKind | None
     ) -> tuple[CellCounts, Array | pa.Array]:
-        """Floats in the given notation, or else labels. `likely` is the shape to try first."""
+        """Floats in the given notation, or else labels. `likely` is the kind to try first."""
         if likely is not None and (values := self._read_plain(cells, likely)) is not None:
             return self.of_one_kind(values, likely)
         labels = _tidied(cells)
@@ -152,12 +158,11 @@ class CellReader:
             examples[kind] = list(zip(texts, np.searchsorted(highest, levels).tolist()))
         if notation is None:
             return CellCounts(counts, examples), labels
-        return CellCounts(counts, examples), self._less_sentinels(
-            readings[NOTATIONS.index(notation)]
-        )[codes]
+        values = self._less_sentinels(readings[NOTATIONS.index(notation)])
+        return CellCounts(counts, examples), values[codes]
 
     def count_head(self, cells: pa.Array) -> CellCounts:
-        """For a file's first rows, of which nothing is known. Most columns are plain numbers."""
+        """Count a file's first rows. Plain numbers are tried first, as most columns hold them."""
         first = cells[:20].to_pylist()
         at = next((at for at, text in enumerate(first) if _SURELY_POINT.fullmatch(text)), None)
         if at is not None:
@@ -171,7 +176,7 @@ class CellReader:
         return self.read(cells, None, None)[0]
 
     def of_one_kind(self, values: Array, kind: CellKind) -> tuple[CellCounts, Array]:
-        """For cells that a quick way has read, and so found to have one shape."""
+        """The counts for cells that a fast parser has read, which proves them to be of one kind."""
         values = self._less_sentinels(values)
         return CellCounts({kind: len(values) - int(np.count_nonzero(np.isnan(values)))}, {}), values
 
@@ -197,7 +202,7 @@ class CellReader:
         if kind is CellKind.WHOLE:
             length = pc.binary_length(cells)
             padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(length, 1))
-            if padded.true_count or (pc.max(length).as_py() or 0) > 15:
+            if padded.true_count or (pc.max(length).as_py() or 0) > _EXACT_DIGITS:
                 return None
         if kind is CellKind.COMMA:
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
@@ -205,25 +210,23 @@ class CellReader:
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return None
 
-    def _classify(self, text: pa.Array) -> tuple[Array, Array, dict[str, Array]]:
-        """Each cell's shape, its value in each of `NOTATIONS`, and which cells have which sign."""
+    def _classify(self, text: pa.Array) -> tuple[Index, Array, dict[str, Index]]:
+        """Each cell's kind, its value in each of `NOTATIONS`, and which cells have which sign."""
         kinds, readings = np.full(len(text), CellKind.WORD.value), np.full((4, len(text)), np.nan)
         kinds[pc.is_in(text, self._missing).to_numpy(zero_copy_only=False)] = CellKind.MISSING
 
         given, first_year = self._options.date_format, self._options.first_year
         candidates = np.ones(len(text), bool) if given else matches(text, _MAYBE_NO_WORD)
 
-        def unsettled(pattern: str) -> Array:
+        def unsettled(pattern: str) -> Index:
             left = np.flatnonzero(candidates & (kinds == CellKind.WORD))
             return left[matches(text.take(left), pattern)] if len(left) else left
 
         signs = {}
         if len(at := unsettled(r"^[^\pL]*\d|^[-+]?(?i:inf|infinity)$")):
             point, comma, signed = read_numerals(text.take(at), self._options.thousands)
-            readings[:2, at], kinds[at] = (
-                (point, comma),
-                _numeral_kinds(text.take(at), point, comma),
-            )
+            readings[:2, at] = point, comma
+            kinds[at] = _numeral_kinds(text.take(at), point, comma)
             signs = {sign: at[has & (kinds[at] != CellKind.WORD)] for sign, has in signed.items()}
         if given and given.replace("%", "").isalpha():
             # A format such as %Y%m%d claims the whole numbers that fit it.
@@ -232,14 +235,7 @@ class CellReader:
             kinds[at[~np.isnan(read_dates(text.take(at), given)[0])]] = CellKind.WORD
         if len(at := unsettled(r"\d")):
             readings[2:, at] = day, month = read_dates(text.take(at), given, first_year)
-            kinds[at] = _by_validity(
-                day,
-                month,
-                CellKind.DATE,
-                CellKind.DAY_FIRST,
-                CellKind.MONTH_FIRST,
-                CellKind.EITHER_FIRST,
-            )
+            kinds[at] = _by_validity(day, month, _BY_DAY_AND_MONTH)
             if not first_year:
                 far = in_either_century(text.take(at), np.fmax(day, month), given)
                 kinds[at[far]] = CellKind.ANY_CENTURY
@@ -255,25 +251,18 @@ class CellReader:
         return kinds, readings, signs
 
 
-def _by_validity(
-    a: Array, b: Array, same: CellKind, only_a: CellKind, only_b: CellKind, either: CellKind
-) -> Array:
-    """Shapes from two rival readings, each NaN where it is invalid."""
+def _by_validity(a: Array, b: Array, kinds: tuple[CellKind, ...]) -> Index:
+    """`kinds` are for two readings that agree, that differ, and where only `a` or `b` is valid."""
     has_a, has_b = ~np.isnan(a), ~np.isnan(b)
-    return np.select(
-        [a == b, has_a & has_b, has_a, has_b], [same, either, only_a, only_b], CellKind.WORD
-    )
+    return np.select([a == b, has_a & has_b, has_a, has_b], kinds, CellKind.WORD)
 
 
-def _numeral_kinds(text: pa.Array, point: Array, comma: Array) -> Array:
-    kinds = _by_validity(
-        point, comma, CellKind.WHOLE, CellKind.POINT, CellKind.COMMA, CellKind.POINT_OR_GROUP
-    )
-    kinds[(kinds == CellKind.POINT_OR_GROUP) & (np.abs(point) > np.abs(comma))] = (
-        CellKind.COMMA_OR_GROUP
-    )
+def _numeral_kinds(text: pa.Array, point: Array, comma: Array) -> Index:
+    kinds = _by_validity(point, comma, _BY_POINT_AND_COMMA)
+    grouped = kinds == CellKind.POINT_OR_GROUP
+    kinds[grouped & (np.abs(point) > np.abs(comma))] = CellKind.COMMA_OR_GROUP
     if (whole := kinds == CellKind.WHOLE).any():
-        large = whole & (np.abs(point) >= 1e15)
+        large = whole & (np.abs(point) >= 10.0**_EXACT_DIGITS)
         kinds[large] = CellKind.SCALED
         kinds[(large & ~matches(text, "[a-zA-Z]")) | matches(text, r"^\+\d{10,}$")] = CellKind.LONG
         kinds[whole & (point != np.round(point))] = CellKind.SCALED

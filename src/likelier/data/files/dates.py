@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Mask
+from likelier.data.arrow import TICKS_A_DAY
 from likelier.data.files.numerals import matches
 from likelier.data.files.zones import ZONE, minutes_ahead
 from likelier.errors import DataError
@@ -25,7 +26,7 @@ _TIME = (
 # Unix and Java put the year last, as in Mon Mar 1 10:00:00 EST 2021.
 _YEAR_LAST = r"^((?:[a-z]{3} )?[a-z]{3}) +(\d\d?) (\d\d?:\d\d.*) (\d{4})$", r"\1 \2 \4 \3"
 _POSIX_FIRST_YEAR = 1969
-# Further ahead than this, a two-digit year is as likely a birth as a maturity.
+# Further ahead than this, a two-digit year is as likely to mean the last century.
 _YEARS_AHEAD = 10
 _YEAR = r"(?P<Y>\d{4}|\d\d)"
 _EITHER_ORDER = rf"(?P<d>\d\d?)[-/](?P<m>\d\d?)[-/]{_YEAR}"
@@ -79,8 +80,8 @@ def read_dates(
     return day_first, month_first
 
 
-def in_either_century(text: pa.Array, days: Array, given_format: str | None) -> Array:
-    """Which cells owe it to a two-digit year that their `days` lie far in the future."""
+def in_either_century(text: pa.Array, days: Array, given_format: str | None) -> Mask:
+    """Which cells have a two-digit year that puts their `days` far in the future."""
     horizon = np.datetime64("today", "Y") + _YEARS_AHEAD + 1
     far = days >= horizon.astype("datetime64[D]").astype(np.int64)
     if far.any():
@@ -89,7 +90,7 @@ def in_either_century(text: pa.Array, days: Array, given_format: str | None) -> 
     return far
 
 
-def in_unknown_zone(text: pa.Array) -> Array:
+def in_unknown_zone(text: pa.Array) -> Mask:
     """Which of these unread cells would be dates, but for the name of their zone."""
     zoned = rf"(:\d\d(?:\.\d+)?(?: ?(?i:[ap]m))?) [(\[]?(?:[A-Z](?i:{ZONE}))[)\]]?( \d{{4}})?$"
     found = matches(text, zoned)
@@ -103,7 +104,7 @@ def iso_days(text: pa.Array) -> Array | None:
     """The quick way, if every cell is null or in ISO 8601 with no zone."""
     with suppress(pa.ArrowInvalid):
         ticks = text.cast(pa.timestamp("us")).cast(pa.int64()).cast(pa.float64(), safe=False)
-        return ticks.to_numpy(zero_copy_only=False) / 86_400e6
+        return ticks.to_numpy(zero_copy_only=False) / TICKS_A_DAY["us"]
     return None
 
 

@@ -12,13 +12,16 @@ from operator import eq
 from typing import NamedTuple
 
 from likelier.data.files.cell_kinds import NO_BREAK_SPACE
-from likelier.data.files.file_table import check_names
 from likelier.data.files.input_files import other_format
 from likelier.data.files.options import Options, remedy
+from likelier.data.names import check_names
 from likelier.errors import DataError, counted, listing
 
 # On a tie the comma loses, since it is also a decimal mark.
 _DELIMITERS = "\t;|,"
+# A delimiter must split more than this share of the rows alike, or else the file has one column.
+_LEAST_AGREEMENT = 0.3
+# The rows that are inspected, of which the header may follow this many titles.
 _ROWS, _TITLE_ROWS = 200, 50
 _VALUE = re.compile(
     r"[-+(]?[$€£]?[.,]?\d[-+\d.,:/ \xa0\u202fTZeE%)]*|NA|NaN|nan|NULL|#[A-Z/0]+[!?]"
@@ -66,8 +69,8 @@ def sniff(head: bytes, whole: bool, options: Options, file: str) -> Dialect:
         mark: _rows(text, start, mark, whole)
         for mark in options.delimiter or [m for m in _DELIMITERS if m in text or m == ","]
     }
-    # Where no mark splits most rows alike, there is one column.
-    delimiter = max(readings, key=lambda mark: max(_agreement(readings[mark]), 0.3 * (mark == ",")))
+    floors = {mark: _LEAST_AGREEMENT * (mark == ",") for mark in readings}
+    delimiter = max(readings, key=lambda mark: max(_agreement(readings[mark]), floors[mark]))
     rows = readings[delimiter]
     if not rows:
         raise DataError(
@@ -90,7 +93,7 @@ def sniff(head: bytes, whole: bool, options: Options, file: str) -> Dialect:
             _require_header(rows, at, delimiter, file)
         header, body = rows[at], rows[at + 1 :]
     given = _padded_to(header.cells, body)
-    # A rule under the header would pass for a row of missing values.
+    # A line of dashes under the header would pass for a row of missing values.
     if options.columns is None and body and re.fullmatch("[-–—=]+", "".join(body[0].cells)):
         header = body[0]
     names = [name or f"column {at + 1}" for at, name in enumerate(given)]
@@ -116,7 +119,7 @@ def _rows(text: str, start: int, delimiter: str, whole: bool) -> list[_Row]:
     lines = io.StringIO(text[start:], newline="")
     rows: list[_Row] = []
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    # A cell too long for this parser ends the look, and is no fault.
+    # A cell too long for this parser ends the sample, and is no error.
     with suppress(csv.Error):
         for number, cells in enumerate(reader, 1):
             end = start + lines.tell()
@@ -230,10 +233,8 @@ def _has_values(row: _Row) -> bool:
 def _is_data(rows: list[_Row], at: int) -> bool:
     """Whether a row has a number, or a word that recurs in its column."""
     own = rows[at].cells
-    below, words = (
-        (row.cells for row in rows[at + 1 :] if row.cells != own),
-        [a or None for a in own],
-    )
+    below = (row.cells for row in rows[at + 1 :] if row.cells != own)
+    words = [cell or None for cell in own]
     return _has_values(rows[at]) or any(any(map(eq, words, row)) for row in below)
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likelier.data.arrow import may_use_threads
+from likelier.data.arrow import TICKS_A_DAY, decoded, may_use_threads
 from likelier.data.cells import Cells, Kind
 from likelier.data.files.row_store import RowRange, RowStore
 from likelier.data.memory import FrameTable
@@ -19,28 +19,29 @@ from likelier.data.names import Matcher
 from likelier.data.table import Chunk, Expected, RowNamer, Table
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
-from likelier.errors import DataError, listing
+from likelier.errors import DataError
 
-MAX_COLUMNS = 100_000
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 LONG = 2**53
 """From here on, a float cannot tell every whole number from the next."""
-_MICROSECONDS_A_DAY = 86_400e6
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
-    """What a column is, and how its cells are restored from a shelf."""
+    """What a column is, and how its cells are restored from a `RowStore`."""
 
     kind: Kind
     notation: str | None = None
-    """How the reader makes floats of its cells. `None` where it is shelved as labels."""
+    """How the reader makes floats of its cells. `None` where it is stored as labels."""
     whole: bool = False
     long: bool = False
     """Whether it may have digits that a float would lose."""
     truth: bool = False
-    """Whether it is shelved as the words true and false."""
+    """Whether it is stored as the words true and false."""
     missing: tuple[str, ...] = ()
-    """The shelved labels that stand for no value."""
+    """The stored labels that stand for no value."""
     problem: str | None = None
     """Why it cannot be read. That is an error only if the column is used."""
 
@@ -48,7 +49,7 @@ class Column:
         if self.notation is None:
             return self._labels(cells) if self.truth or self.missing else cells
         if self.kind is Kind.DATE:
-            ticks = pa.array(np.round(cells * np.float64(_MICROSECONDS_A_DAY)), from_pandas=True)
+            ticks = pa.array(np.round(cells * np.float64(TICKS_A_DAY["us"])), from_pandas=True)
             return ticks.cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
         if not self.whole or (np.abs(cells) >= LONG).any():
             return cells
@@ -82,7 +83,7 @@ class Reader(Protocol):
     def contents(self, expected: Expected) -> Contents: ...
 
     def store(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> RowStore:
-        """A shelf that holds at least the wanted columns, in their notations."""
+        """A store that holds at least the wanted columns, in their notations."""
 
     def records(self) -> Iterator[pa.RecordBatch]: ...
 
@@ -93,7 +94,10 @@ class FileTable:
     named, sparse = True, False
 
     def __init__(
-        self, reader: Reader, expected: Expected | None = None, parsing: Any = None
+        self,
+        reader: Reader,
+        expected: Expected | None = None,
+        parsing: "threading.Lock | None" = None,
     ) -> None:
         self._reader, self._expected = reader, expected or {}
         self.case = reader.case
@@ -130,14 +134,14 @@ class FileTable:
         self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]
     ) -> LocalSource[Chunk]:
         columns, n_rows, name_row = self._contents
-        # A target may be taken for classes, which floats would run together.
+        # A target may be taken for classes, and as floats two long codes could become one.
         long = {name for name in others if columns[name].long and not columns[name].problem}
         if long and (codes := long.difference(numeric, expectations(self._expected, self.names))):
             coded = self.expecting(dict.fromkeys(codes, Kind.CATEGORY))
             return coded.chunks(numeric, others, given)
         for name in numeric:
             self.kind(name)
-        # With none asked for, the chunks still tell whether a model's columns fit in memory.
+        # With none asked for, the model's columns are stored, so that `in_memory` is true of them.
         asked = [*numeric, *others] or expectations(self._expected, self.names) or self.names
         wanted = list(dict.fromkeys(asked))
         with self._parsing:
@@ -168,7 +172,7 @@ class FileTable:
                 name_row,
             )
 
-        return LocalSource(load, bounds, store.allowance(), in_memory=store.in_memory)
+        return LocalSource(load, bounds, store.budget(), in_memory=store.in_memory)
 
     def records(self) -> Iterator[pa.RecordBatch]:
         """Every column, in row order. The cells of a text file are text, as they were written."""
@@ -193,7 +197,7 @@ class FileTable:
 
         return chunks.map(columns)
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "DataFrame":
         """The whole table in memory, as estimators see it."""
         import pandas as pd
 
@@ -221,9 +225,7 @@ def _fits(name: str, integers: pa.DataType, chunk: Chunk) -> bool:
 
 
 def _plain(cells: Cells) -> pa.Array:
-    if isinstance(cells, np.ndarray):
-        return pa.array(cells, from_pandas=True)
-    return cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
+    return pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else decoded(cells)
 
 
 def expectations(expected: Expected, names: Sequence[str]) -> Expected:
@@ -235,36 +237,3 @@ def expectations(expected: Expected, names: Sequence[str]) -> Expected:
         names[at]: each for name, each in expected.items() if (at := matcher.find(name)) is not None
     }
     return near | {name: each for name, each in expected.items() if name in exact}
-
-
-def check_names(names: Sequence[str], file: str) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise DataError(
-            f"{file!r} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Leave some "
-            "out, or pass an array."
-        )
-    last = {name: at for at, name in enumerate(names)}
-    if twice := sorted({name for at, name in enumerate(names) if last[name] != at}):
-        raise DataError(
-            f"The header of {file!r} has a duplicate: more than one column is named "
-            f"{listing(twice)}. Rename them, or name every column with lk.read(..., columns=[...], "
-            "skip_rows=1) or --columns A,B,... --skip-rows 1."
-        )
-
-
-def same_columns(first: Sequence[str], own: Sequence[str], files: tuple[str, str]) -> list[int]:
-    """Where a later file keeps each of the first file's columns."""
-    places = list(map(Matcher(own).find, first))
-    lacks = [name for name, at in zip(first, places) if at is None]
-    extra = [own[at] for at in sorted(set(range(len(own))).difference(places))]
-    if lacks or extra or len(first) != len(own):
-        faults = [
-            f"{verb} {listing(names)}"
-            for verb, names in (("lacks", lacks), ("adds", extra))
-            if names
-        ]
-        raise DataError(
-            f"The files have different columns: compared with {files[0]!r}, {files[1]!r} "
-            f"{' and '.join(faults) or 'has fewer'}. Make them agree, or leave a file out."
-        )
-    return [at for at in places if at is not None]

@@ -3,17 +3,20 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from likelier.data.files.scratch import Scratch
 from likelier.errors import DataError
+
+Location: TypeAlias = "str | os.PathLike[str] | IO[str] | IO[bytes] | Sequence[Location]"
+"""A file, a glob, a folder, an open file, or a list of those."""
 
 _SIGNATURES = {
     rb"PAR1": "parquet",
@@ -55,7 +58,7 @@ class InputFile:
         self.keys: dict[str, str | None] = {}
         """The columns that a partitioned folder holds in the file's path, as in year=2024/."""
         self.encoding = ""
-        """As told by the first reading that needed it, so that every reading agrees."""
+        """Detected once, by the first reading that needs it, so that every reading agrees."""
         self._shared = pa.PythonFile(copy.file, "r") if copy else None
         self._stamp: tuple[int, int] | None = None
         with self.opened() as file:
@@ -103,7 +106,7 @@ def other_format(name: str, what: str, loader: str) -> DataError:
     )
 
 
-def find_inputs(where: Any) -> list[InputFile]:
+def find_inputs(where: Location) -> list[InputFile]:
     """The files in order, with the keys of the folders below the one that holds them all."""
     found = list(_with_roots(where))
     roots = [root.absolute().parts for _, root in found if root]
@@ -174,7 +177,7 @@ def _single(name: str) -> InputFile:
         raise DataError(f"Cannot read {name!r}: {error.strerror}. Check the path.") from None
 
 
-def _copied(stream: IO[Any], name: str) -> InputFile:
+def _copied(stream: IO[str] | IO[bytes], name: str) -> InputFile:
     copy = Scratch()
     while data := stream.read(2**20):
         copy.write(data.encode() if isinstance(data, str) else data)
@@ -212,6 +215,6 @@ def _is_part(path: Path) -> bool:
     return start == b"PAR1" or bool(start and bare)
 
 
-def _naturally(name: str) -> list[Any]:
+def _naturally(name: str) -> list[int | str]:
     """Puts part-2 before part-10."""
     return [int(run) if at % 2 else run for at, run in enumerate(re.split("([0-9]+)", name))]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Mask
 
 _SPACES = " \u00a0\u202f\u2009"
 _SIGNS = "$€£¥₹%"
@@ -25,7 +25,7 @@ class Numerals(NamedTuple):
 
     by_point: Array
     by_comma: Array
-    signs: dict[str, Array]
+    signs: dict[str, Mask]
     """Which cells carry each currency or percent sign."""
 
 
@@ -44,7 +44,7 @@ def read_numerals(text: pa.Array, thousands: str | None) -> Numerals:
     return Numerals(by_point, by_comma, signs)
 
 
-def matches(text: pa.Array, pattern: str) -> Array:
+def matches(text: pa.Array, pattern: str) -> Mask:
     return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
 
 

@@ -46,12 +46,8 @@ def spelled_out(cells: pa.Array) -> pa.Array:
         values = cells.to_pandas().astype(object).where(cells.is_valid().to_pandas(), None)
     else:
         return spelled_out(cells.storage)
-    spell = _uuid if cells.type == _UUID else _text
+    spell = (lambda value: str(UUID(bytes=value))) if cells.type == _UUID else _text
     return pa.array([None if value is None else spell(value) for value in values], pa.string())
-
-
-def _uuid(value: bytes) -> str:
-    return str(UUID(bytes=value))
 
 
 def _text(value: object) -> str:

@@ -7,7 +7,8 @@ from numbers import Integral
 
 from likelier.errors import DataError
 
-_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+POINT, COMMA, DAY_FIRST, MONTH_FIRST = NOTATIONS = ".", ",", "%d/%m/%Y", "%m/%d/%Y"
+DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +55,6 @@ class Options:
     def decimal_mark(self) -> str | None:
         """As given, or as the thousands separator implies."""
         return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
-
-
-def delimiter_named(name: str | None) -> str | None:
-    return _DELIMITER_NAMES.get(name or "", name)
 
 
 def several(values: Iterable[object] | str | float) -> tuple[str, ...]:

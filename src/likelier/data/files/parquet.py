@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,27 +13,20 @@ import pyarrow.parquet as pq
 
 from likelier.data import arrow
 from likelier.data.cells import Kind
-from likelier.data.files.file_table import (
-    LONG,
-    Column,
-    Contents,
-    check_names,
-    expectations,
-    same_columns,
-)
+from likelier.data.files.file_table import LONG, Column, Contents, expectations
 from likelier.data.files.input_files import InputFile
 from likelier.data.files.opaque import is_opaque, register_pandas_types, spelled_out
 from likelier.data.files.options import Options
 from likelier.data.files.row_store import ParsedRows, RowStore
 from likelier.data.files.scratch import Scratch
-from likelier.data.names import find_columns
+from likelier.data.names import check_names, find_columns, same_columns
 from likelier.data.table import Expected, name_by_position
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.pool import in_order
 from likelier.errors import DataError
 
-_COLUMNS_AT_ONCE = 32
-_SMALL_GROUP_BYTES = 2**25
+# A row group that exceeds both limits is decoded in strips of columns, to bound the memory.
+_COLUMNS_AT_ONCE, _SMALL_GROUP_BYTES = 32, 2**25
 _FIT_IN_FLOAT32 = {pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
 # In nanoseconds, the timestamps of Spark and Hive wrap round outside the years 1677 to 2262.
 _open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
@@ -43,7 +36,7 @@ class _File(NamedTuple):
     origin: InputFile
     n_rows: int
     types: dict[str, pa.DataType]
-    row_labels: list[Any]
+    row_labels: list[object]
     """The columns in which pandas saved its row labels."""
     categories: set[str]
     """The columns that pandas held as categories. Parquet itself keeps that only for text."""
@@ -202,7 +195,6 @@ def _key_type(keys: set[str | None]) -> pa.DataType:
 
 
 def _decoded(stream: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch]:
-    """Each column in hand takes megabytes, so a wide row group is decoded in strips."""
     # By default a whole row group is read ahead, and that may be the whole file.
     buffer = 2**18 if stream.size() > _SMALL_GROUP_BYTES else 0
     file = _open(stream, pre_buffer=False, buffer_size=buffer)

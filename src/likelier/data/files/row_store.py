@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from likelier.arrays import Array
+from likelier.data.arrow import decoded
 from likelier.data.cells import Cells
 from likelier.data.files.scratch import Scratch
 from likelier.engine.blocks import rows_per_block
@@ -17,7 +18,7 @@ from likelier.settings import current
 
 
 class ParsedRows(NamedTuple):
-    """Any count of rows, on their way to a shelf."""
+    """Any count of rows, on their way to a `RowStore`."""
 
     n_rows: int
     numbers: Sequence[Array]
@@ -31,14 +32,16 @@ class _Page(NamedTuple):
 
 
 class RowStore:
-    """Pieces of as many rows as a block of all the columns has."""
+    """Rows in pages. A page is as long as a block of all the columns."""
 
-    def __init__(self, numeric: Sequence[str], labelled: Sequence[str], dtype: Any = float) -> None:
+    def __init__(
+        self, numeric: Sequence[str], labelled: Sequence[str], dtype: type = float
+    ) -> None:
         self.n_rows = 0
         self.place = {name: j for j, name in enumerate(numeric)}
         self._labelled, self._dtype = list(labelled), np.dtype(dtype)
         self._size = rows_per_block(len(numeric) + len(labelled))
-        self._budget, self._bytes = current().memory, 0
+        self._limit, self._bytes = current().memory, 0
         self._held: list[_Page] = []
         self._spilled: list[tuple[range, range]] = []
         self._spill: Scratch | None = None
@@ -47,11 +50,11 @@ class RowStore:
     def in_memory(self) -> bool:
         return self._spill is None
 
-    def allowance(self) -> MemoryBudget:
+    def budget(self) -> MemoryBudget:
         """What is left of the budget for the blocks that are derived from these rows."""
         if self.in_memory:
-            return MemoryBudget(self._budget - self._bytes)
-        return MemoryBudget(self._budget // 4, views=False)
+            return MemoryBudget(self._limit - self._bytes)
+        return MemoryBudget(self._limit // 4, views=False)
 
     def fill(self, batches: Iterable[ParsedRows], name: str, at_least_rows: int = 0) -> None:
         known_bytes = at_least_rows * len(self.place) * self._dtype.itemsize
@@ -61,8 +64,8 @@ class RowStore:
                 for page in self._paginate(batches):
                     self._held.append(page)
                     self._bytes += page.numbers.nbytes + page.labels.get_total_buffer_size()
-                    if max(self._bytes, known_bytes) > self._budget:
-                        # One piece is written while the next is parsed.
+                    if max(self._bytes, known_bytes) > self._limit:
+                        # One page is written while the next is parsed.
                         if writing:
                             writing.result()
                         self._spill = self._spill or Scratch()
@@ -78,7 +81,7 @@ class RowStore:
         finally:
             progress.erase()
         # For a small file, faulting the pages in again would cost more than they are worth.
-        if self._bytes > self._budget // 8:
+        if self._bytes > self._limit // 8:
             pa.default_memory_pool().release_unused()
 
     def _paginate(self, batches: Iterable[ParsedRows]) -> Iterator[_Page]:
@@ -130,7 +133,7 @@ class RowStore:
 
 
 class RowRange(NamedTuple):
-    """Consecutive rows of a shelf."""
+    """Consecutive rows of a `RowStore`."""
 
     parts: list[tuple[_Page, slice]]
     place: dict[str, int]
@@ -156,13 +159,9 @@ class RowRange(NamedTuple):
 def _joined(parts: Sequence[pa.Array]) -> pa.Array:
     if len({part.type for part in parts}) > 1:
         # Files may store one column in several ways.
-        plain = [pa.table({"cells": _decoded(part)}) for part in parts]
+        plain = [pa.table({"cells": decoded(part)}) for part in parts]
         return pa.concat_tables(plain, promote_options="permissive")["cells"].combine_chunks()
     return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
-
-
-def _decoded(cells: pa.Array) -> pa.Array:
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
 
 
 def _compact(cells: pa.Array) -> pa.Array:

@@ -4,7 +4,7 @@ import mmap
 import tempfile
 import weakref
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 
@@ -23,7 +23,7 @@ class Scratch:
             raise _no_room(error) from None
         self.close = weakref.finalize(self, _discard, self.file)
 
-    def write(self, data: Any) -> None:
+    def write(self, data: bytes | memoryview | pa.Buffer) -> None:
         try:
             self.file.write(data)
             self.file.flush()
@@ -31,7 +31,7 @@ class Scratch:
             self.close()
             raise _no_room(error) from None
 
-    def put(self, data: Any) -> range:
+    def put(self, data: bytes | memoryview | pa.Buffer) -> range:
         """Append a buffer, aligned for any type of number, and say where it lies."""
         self.write(bytes(-self.file.tell() % _ALIGNMENT))
         start = self.file.tell()

@@ -1,11 +1,11 @@
 """One text file, or one sheet of a workbook, as slabs and then as rows of cells."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -90,7 +90,7 @@ class Sheet:
         return cells
 
     def slabs(self, *, short: bool = False) -> Iterator[bytes]:
-        """`short` ones suit a look at the first rows."""
+        """`short` ones are for inspecting the first rows."""
         dialect, skip = self.dialect, self.dialect.bytes_above
         # A slab takes memory for each of its rows, and some calls for each of its columns.
         read = slabs.READ_BYTES // 16 * (1 if short else min(max(len(dialect.names), 4), 16))
@@ -122,7 +122,7 @@ class Sheet:
         skipped: list[int] = []
         faults: list[Ragged] = []
 
-        def on_ragged(row: Any) -> str:
+        def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
             if row.text.replace(self.dialect.delimiter, "").strip():
                 faults.append(Ragged(row.number - 1, row.actual_columns, row.text))
                 return "error"
@@ -141,11 +141,9 @@ class Sheet:
             cells = cells.take(np.delete(np.arange(len(cells)), blank))
         return Parsed(cells, np.union1d(numbers, skipped).astype(int))
 
-    def _read(self, slab: bytes, floats: Floats, on_ragged: Any) -> pa.Table:
+    def _read(self, slab: bytes, floats: Floats, on_ragged: Callable[..., str] | None) -> pa.Table:
         names = self.dialect.names
-        types: Mapping[str, Any] = {
-            n: pa.float64() if n in floats.names else pa.string() for n in names
-        }
+        types = {n: pa.float64() if n in floats.names else pa.string() for n in names}
         return pyarrow.csv.read_csv(
             pa.BufferReader(slab),
             pyarrow.csv.ReadOptions(

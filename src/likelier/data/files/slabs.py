@@ -24,7 +24,7 @@ _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
 def utf8_blocks(origin: InputFile, encoding: str | None, size: int) -> Iterator[bytes]:
-    """ASCII says nothing of the encoding, so that is told from the first block with other bytes."""
+    """ASCII says nothing of the encoding, so it is detected in the first block with other bytes."""
     decoder = None
     with origin.stream() as stream:
         try:

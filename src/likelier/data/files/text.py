@@ -1,7 +1,7 @@
 """Text files and workbooks.
 
-The head of the first file suggests how to store each column. One scan stores them so, and gathers
-the evidence of every cell. Only a column that is used, and that the head misjudged, costs another.
+The head of the first file suggests how to store each column. One scan stores them so, and counts
+the kind of every cell. A second scan is needed only if the head misjudged a column that is used.
 """
 
 from bisect import bisect_right
@@ -15,22 +15,15 @@ import pyarrow.compute as pc
 
 from likelier.arrays import Index
 from likelier.data.cells import Kind
-from likelier.data.files.cell_kinds import (
-    COMMA,
-    POINT,
-    CellCounts,
-    CellKind,
-    CellReader,
-    ColumnProfile,
-)
+from likelier.data.files.cell_kinds import CellCounts, CellKind, CellReader, ColumnProfile
 from likelier.data.files.dialect import ragged
-from likelier.data.files.file_table import Column, Contents, expectations, same_columns
+from likelier.data.files.file_table import Column, Contents, expectations
 from likelier.data.files.input_files import InputFile
-from likelier.data.files.options import Options, remedy
+from likelier.data.files.options import COMMA, POINT, Options, remedy
 from likelier.data.files.row_store import ParsedRows, RowStore
-from likelier.data.files.sheet import Floats, Parsed, Sheet, total_label
+from likelier.data.files.sheet import Floats, Sheet, total_label
 from likelier.data.files.type_inference import TypeInference
-from likelier.data.names import find_columns
+from likelier.data.names import find_columns, same_columns
 from likelier.data.table import Expected
 from likelier.engine.pool import in_order
 from likelier.errors import DataError
@@ -89,8 +82,7 @@ class TextReader:
     def _scanned(self, expected: Expected) -> _Scan:
         if self._scan is None:
             head = self._head()
-            inference = self._inference(head)
-            self._scan = self._scan_into_store(inference, inference.columns(expected), head)[1]
+            self._scan = self._parse(self._inference(head).columns(expected), head)[1]
         return self._scan
 
     def _less_unused(self) -> list[str]:
@@ -102,9 +94,7 @@ class TextReader:
         notations = {name: columns[name].notation for name in wanted}
         if self._stored and notations.items() <= self._stored[0].items():
             return self._stored[1]
-        return self._scan_into_store(
-            self._inference(self._scanned(self._text).profiles), columns, None
-        )[0]
+        return self._parse(columns, self._scanned(self._text).profiles)[0]
 
     def records(self) -> Iterator[pa.RecordBatch]:
         names = self._less_unused() if self._sheets[0].dialect.unnamed else self._names
@@ -126,36 +116,25 @@ class TextReader:
             break
         return profiles
 
-    def _scan_into_store(
-        self,
-        inference: TypeInference,
-        columns: Mapping[str, Column],
-        head: Mapping[str, ColumnProfile] | None,
+    def _parse(
+        self, columns: Mapping[str, Column], known: Mapping[str, ColumnProfile]
     ) -> tuple[RowStore, _Scan]:
-        """Scan the files. With the evidence of their `head`, this is the first time."""
+        """Scan the files. The first scan counts their cells, of which only the head is `known`."""
+        inference = self._inference(known)
         plain = {name: inference.plain_kind(name, column) for name, column in columns.items()}
-        mark, float_kind = (
-            (COMMA, CellKind.COMMA) if inference.mark == COMMA else (POINT, CellKind.POINT)
-        )
-        floats = Floats(
-            frozenset(n for n in plain if plain[n] is float_kind), mark, self._cells.missing
-        )
+        mark, kind = (COMMA, CellKind.COMMA) if inference.mark == COMMA else (POINT, CellKind.POINT)
+        floats = Floats(frozenset(n for n in plain if plain[n] is kind), mark, self._cells.missing)
         numeric = [name for name, column in columns.items() if column.notation]
         labelled = [name for name, column in columns.items() if not column.notation]
-        scan = _Scan(
-            {n: ColumnProfile(examples=profile.examples) for n, profile in (head or {}).items()},
-            [0],
-            [],
-        )
+        profiles = {name: ColumnProfile(examples=seen.examples) for name, seen in known.items()}
+        scan = _Scan({} if self._scan else profiles, [0], [])
 
         def convert(cells: pa.Table) -> tuple[dict[str, CellCounts], ParsedRows]:
             tallies, values = {}, {}
             for name, column in columns.items():
                 own = cells[name].chunk(0)
                 if own.type == pa.float64():
-                    found: Any = self._cells.of_one_kind(
-                        own.to_numpy(zero_copy_only=False), float_kind
-                    )
+                    found: Any = self._cells.of_one_kind(own.to_numpy(zero_copy_only=False), kind)
                 else:
                     found = self._cells.read(own, column.notation, plain[name])
                 tallies[name], values[name] = found
@@ -180,15 +159,11 @@ class TextReader:
     ) -> Iterator[tuple[_SlabPosition, Made]]:
         """What `make` gives for each slab that has rows, under the first file's column names."""
 
-        def work(
-            sheet: Sheet, order: list[int], own: Floats | None, slab: bytes
-        ) -> tuple[Parsed, Any]:
-            parsed = sheet.parse(slab, own)
-            if not len(parsed.cells):
+        def work(sheet: Sheet, order: list[int], own: Floats | None, slab: bytes) -> Any:
+            if not len((parsed := sheet.parse(slab, own)).cells):
                 return parsed, None
-            return parsed, make(
-                sheet.with_keys(parsed.cells).select(order).rename_columns(self._names)
-            )
+            cells = sheet.with_keys(parsed.cells).select(order).rename_columns(self._names)
+            return parsed, make(cells)
 
         mapped: Any = map if head else in_order
         for sheet, order in zip(self._sheets, self._orders):

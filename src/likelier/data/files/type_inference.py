@@ -1,22 +1,13 @@
-"""What each column of a text file is, given its cells' shapes and what a model expects."""
+"""What each column of a text file is, given its cells' kinds and what a model expects."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from likelier.data.cells import Kind
-from likelier.data.files.cell_kinds import (
-    COMMA,
-    DAY_FIRST,
-    EXAMPLES,
-    MONTH_FIRST,
-    NO_LABEL,
-    POINT,
-    CellKind,
-    ColumnProfile,
-)
+from likelier.data.files.cell_kinds import EXAMPLES, NO_LABEL, CellKind, ColumnProfile
 from likelier.data.files.file_table import Column
-from likelier.data.files.options import Options, remedy
+from likelier.data.files.options import COMMA, DAY_FIRST, MONTH_FIRST, POINT, Options, remedy
 from likelier.data.table import Expectation, Expected
 from likelier.errors import counted
 
@@ -29,6 +20,8 @@ _DATES = (
     *(CellKind.ANY_FIRST, CellKind.ANY_CENTURY, CellKind.ANY_ZONE),
 )
 _FILLED = tuple(each for each in CellKind if each)
+# Words are typos if they are rare; or, among varied values, if they are few or of few spellings.
+_RARE, _FEW, _FEW_WORDS = 0.05, 0.2, 5
 _ONLY_IN = {
     POINT: CellKind.POINT,
     COMMA: CellKind.COMMA,
@@ -126,16 +119,13 @@ class TypeInference:
         return Column(Kind.DATE, order or DAY_FIRST, problem=problem)
 
     def plain_kind(self, name: str, column: Column) -> CellKind | None:
-        """The shape that a column's other cells probably have, and can have without changing it."""
+        """The kind to try first on a column's other cells. Such cells cannot change its type."""
         seen = self._profiles[name]
         if column.notation is None:
             return None
         if column.kind is Kind.DATE:
-            return (
-                CellKind.DATE
-                if seen.count(CellKind.DATE) and not self._options.date_format
-                else None
-            )
+            iso = seen.count(CellKind.DATE) and not self._options.date_format
+            return CellKind.DATE if iso else None
         each = _ONLY_IN[column.notation]
         settled = (
             column.notation == POINT and self._mark_is_sure and seen.count(CellKind.POINT_OR_GROUP)
@@ -157,11 +147,11 @@ def _apparent_kind(seen: ColumnProfile) -> Kind:
 def _others_are_typos(seen: ColumnProfile, kinds: tuple[CellKind, ...]) -> bool:
     """Tells measurements with a few words from a category such as 1, 2, 3 and 'more'."""
     filled, values = seen.count(*_FILLED), seen.count(*kinds)
-    if (words := filled - values) <= 0.05 * filled:
+    if (words := filled - values) <= _RARE * filled:
         return True
     distinct = len(seen.shown(*kinds))
     varied = distinct >= EXAMPLES or (2 * distinct > values > words)
-    few = words <= 0.2 * filled or len(seen.shown(*set(_FILLED) - set(kinds))) <= 5
+    few = words <= _FEW * filled or len(seen.shown(*set(_FILLED) - set(kinds))) <= _FEW_WORDS
     return varied and few
 
 
