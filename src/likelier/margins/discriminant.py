@@ -9,7 +9,7 @@ from likelier.data.training import Note, Training
 from likelier.errors import counted
 from likelier.estimator.summary import Grid, Summary
 from likelier.linear.score_model import ScoreClassifier
-from likelier.margins.planes import Planes, standing
+from likelier.margins.planes import Planes, margin_stats
 from likelier.terms.terms import Terms
 
 
@@ -60,15 +60,11 @@ class Discriminant(ScoreClassifier):
         **fitted: object,
     ) -> None:
         """`fitted` holds the model's own attributes."""
-        wrong, margin = standing(planes, coef)
+        wrong, margin = margin_stats(planes, coef)
         fitted |= {"margin_": margin, "training_error_": wrong / planes.weight}
         self._forget_fit()
         self.__dict__.update(fitted)
         self._adopt(planes.terms, coef)
-        self._remember(training, [*_missing_notes(training), *notes])
-
-
-def _missing_notes(training: Training) -> list[Note]:
-    rows = counted(training.incomplete_rows, "row")
-    text = f"Kept {rows} with missing cells. Being missing is a term of its own."
-    return [Note(text)] if training.incomplete_rows else []
+        rows = counted(training.incomplete_rows, "row")
+        kept = Note(f"Kept {rows} with missing cells. Being missing is a term of its own.")
+        self._remember(training, [kept, *notes] if training.incomplete_rows else list(notes))

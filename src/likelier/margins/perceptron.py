@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,15 +14,12 @@ from likelier.data.training import Note, Training, read_more
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, counted, listing
 from likelier.estimator.estimator import require_target
-from likelier.estimator.parameters import (
-    require_choice,
-    require_count,
-)
+from likelier.estimator.parameters import require_choice, require_count
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
 from likelier.linear import incremental
 from likelier.linear.score_model import require_classes
 from likelier.margins.discriminant import Discriminant
-from likelier.margins.learner import METHODS, Learner, Progress, usual_passes
+from likelier.margins.learner import Checkpoint, Learner, Method, usual_passes
 from likelier.margins.planes import Planes
 from likelier.terms.terms import Terms
 
@@ -66,11 +63,11 @@ class Perceptron(Discriminant):
     (array([-57.]), array([[4.]]), 29)
     """
 
-    progress_: Progress
+    progress_: Checkpoint
 
     def __init__(
         self,
-        method: str = "averaged",
+        method: Method = "averaged",
         shuffle: bool = True,
         standardize: bool = True,
         formula: str | None = None,
@@ -78,7 +75,7 @@ class Perceptron(Discriminant):
         fit_intercept: bool = True,
         missing: Missing = "indicator",
         categorical: ColumnChoice = None,
-        max_iter: int | str = "auto",
+        max_iter: int | Literal["auto"] = "auto",
         random_state: Seed = 0,
     ) -> None:
         self.method = method
@@ -137,14 +134,14 @@ class Perceptron(Discriminant):
 
     def _learn(self, training: Training, terms: Terms, *, batch: bool) -> None:
         resume = batch and self.__sklearn_is_fitted__()
-        require_choice("method", self.method, METHODS)
+        require_choice("method", self.method, get_args(Method))
         require_classes(training.schema)
         if not self.standardize:
             terms = replace(terms, spread=replace(terms.spread, mean=np.zeros(terms.n_numbers)))
         blocks = training.blocks.cached()
         designs = blocks.derive(terms.design).cached()
         planes = Planes.of(designs, terms, training.weight, bool(self.standardize))
-        start = Progress(np.zeros((3, planes.outputs, terms.width)), 0.0)
+        start = Checkpoint(np.zeros((3, planes.outputs, terms.width)), 0.0)
         history = self.history_.tolist() if resume else []
         rng = np.random.default_rng(self.random_state)
         if resume:
@@ -152,7 +149,7 @@ class Perceptron(Discriminant):
             rng = np.random.default_rng([int(rng.integers(2**62)), len(history)])
         learner = Learner(planes, blocks, self.method, start, rng if self.shuffle else None)
         if self.max_iter == "auto" and not batch:
-            coef = learner.run_while_hopeful(usual_passes(planes, self.method))
+            coef = learner.run_unless_inseparable(usual_passes(planes, self.method))
         else:
             coef = learner.run(1 if batch else int(self.max_iter))
         history += learner.mistakes
@@ -161,7 +158,7 @@ class Perceptron(Discriminant):
             planes,
             coef,
             _notes(learner, warn=not batch),
-            progress_=learner.progress,
+            progress_=learner.checkpoint,
             history_=np.array(history),
             n_iter_=len(history),
             converged_=learner.clean,
@@ -178,7 +175,7 @@ def _notes(learner: Learner, warn: bool) -> Iterator[Note]:
     passes, missed = len(learner.mistakes), counted(np.ceil(learner.mistakes[-1]), "mistake")
     if learner.clean:
         yield Note(f"Stopped at pass {passes:,}, which made no mistakes.")
-    elif learner.hopeless:
+    elif learner.inseparable:
         yield Note(
             f"Stopped with {missed} in pass {passes:,}: no plane separates the classes, so no pass "
             "can be clean. The averaged weights still serve.",
@@ -204,12 +201,11 @@ def _with_classes(
 
 
 def _with_same_classes(schema: Schema, training: Training) -> Training:
-    if new := [
-        label for label in training.schema.classes or () if label not in (schema.classes or ())
-    ]:
+    known = schema.classes or ()
+    if new := [label for label in training.schema.classes or () if label not in known]:
         raise DataError(
             f"The target {schema.title('y')!r} has {listing(new)}, which is not among the classes "
-            f"{listing(schema.classes or ())}. Give the first partial_fit them all, as classes=."
+            f"{listing(known)}. Give the first partial_fit them all, as classes=."
         )
     return training
 
@@ -223,13 +219,13 @@ def _carried_over(earlier: Terms, terms: Terms) -> Imputer:
     return Imputer(imputer.weight, terms.spread.mean, imputer.covariance)
 
 
-def _restated(progress: Progress, earlier: Terms, terms: Terms) -> Progress:
+def _restated(checkpoint: Checkpoint, earlier: Terms, terms: Terms) -> Checkpoint:
     """The same planes, about the new centre. New terms, and a displaced baseline, get 0."""
-    old = progress.coefs[..., earlier.columns]
+    old = checkpoint.coefs[..., earlier.columns]
     places, coefs = terms.columns, np.zeros((*old.shape[:2], terms.width))
     if earlier.width != terms.width:
         place = dict(zip(map(frozenset, [(), *terms.keys]), terms.columns))
         places = np.array([place[frozenset(key)] for key in [(), *earlier.keys]])
     coefs[..., places] = old
     coefs[..., 0] += old @ (terms.centre[places] - earlier.centre[earlier.columns])
-    return Progress(coefs, progress.time)
+    return Checkpoint(coefs, checkpoint.time)

@@ -3,11 +3,12 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
+from likelier.data.files.input_files import InputFile
 from likelier.data.files.options import remedy
-from likelier.data.files.origins import Origin
 from likelier.errors import DataError
 
 READ_BYTES = 2**21
@@ -22,8 +23,8 @@ _WORD = re.compile(rb"[\x80-\xff]{2}|[@-\xff]{3}")
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
-def utf8_blocks(origin: Origin, encoding: str | None, size: int) -> Iterator[bytes]:
-    """ASCII says nothing of the encoding, so that is told from the first block with other bytes."""
+def utf8_blocks(origin: InputFile, encoding: str | None, size: int) -> Iterator[bytes]:
+    """ASCII says nothing of the encoding, so it is detected in the first block with other bytes."""
     decoder = None
     with origin.stream() as stream:
         try:
@@ -54,6 +55,10 @@ def utf8_blocks(origin: Origin, encoding: str | None, size: int) -> Iterator[byt
 
 
 def _encoding_of(data: bytes) -> str:
+    # The detector sees only some of the words, so it can miss that all the bytes are valid UTF-8.
+    with suppress(UnicodeDecodeError):
+        if not codecs.utf_8_decode(data)[0].isascii():
+            return "utf-8-sig"
     import chardet
 
     # The detector expects prose. Numbers, symbols and repeats would drown a table's few words.
