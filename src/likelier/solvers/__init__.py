@@ -1,1 +1,0 @@
-"""Solvers. They see summaries of rows, and never know where the rows live."""
