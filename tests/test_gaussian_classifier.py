@@ -6,7 +6,7 @@ from r_cases import cases, r_table, table_of
 from scipy import optimize, special, stats
 
 import likelier as lk
-from likelier.distributions.covariances import ALIASES, STRUCTURES
+from likelier.groups.covariances import ALIASES, STRUCTURES
 
 rng = np.random.default_rng
 

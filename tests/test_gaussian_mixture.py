@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import likelier as lk
-from likelier.distributions.covariances import ALIASES, STRUCTURES
+from likelier.groups.covariances import ALIASES, STRUCTURES
 
 rng = np.random.default_rng
 

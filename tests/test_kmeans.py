@@ -14,8 +14,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import likelier as lk
 from likelier.engine.local import LocalSource
-from likelier.solvers.centres.lloyd import Lloyd
-from likelier.solvers.centres.points import METRICS, Points
+from likelier.kmeans.lloyd import Lloyd
+from likelier.kmeans.points import METRICS, Points
 
 rng = np.random.default_rng
 SCIPY_NAMES = {"euclidean": "euclidean", "cosine": "cosine", "manhattan": "cityblock"}

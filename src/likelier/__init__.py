@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from likelier.errors import DataWarning as DataWarning
     from likelier.errors import SeparationError as SeparationError
     from likelier.errors import SeparationWarning as SeparationWarning
+    from likelier.generative.gaussian_classifier import GaussianClassifier as GaussianClassifier
+    from likelier.generative.naive_bayes import NaiveBayes as NaiveBayes
+    from likelier.kmeans.kmeans import KMeans as KMeans
     from likelier.linear.glm import GLM as GLM
     from likelier.linear.logistic import LogisticRegression as LogisticRegression
     from likelier.linear.priors import ElasticNetPrior as ElasticNetPrior
@@ -25,13 +28,10 @@ if TYPE_CHECKING:
     from likelier.linear.regression import LinearRegression as LinearRegression
     from likelier.margins.linear_classifier import LinearClassifier as LinearClassifier
     from likelier.margins.perceptron import Perceptron as Perceptron
-    from likelier.models.groups.gaussian_classifier import GaussianClassifier as GaussianClassifier
-    from likelier.models.groups.gaussian_mixture import GaussianMixture as GaussianMixture
-    from likelier.models.groups.kmeans import KMeans as KMeans
-    from likelier.models.groups.mixture import Mixture as Mixture
-    from likelier.models.groups.naive_bayes import NaiveBayes as NaiveBayes
-    from likelier.models.groups.own_em import em as em
-    from likelier.models.groups.regression_mixture import RegressionMixture as RegressionMixture
+    from likelier.mixtures.gaussian_mixture import GaussianMixture as GaussianMixture
+    from likelier.mixtures.mixture import Mixture as Mixture
+    from likelier.mixtures.own_em import em as em
+    from likelier.mixtures.regression_mixture import RegressionMixture as RegressionMixture
     from likelier.outcomes.positive import Tweedie as Tweedie
     from likelier.reporting import plot as plot
     from likelier.reporting.report import report as report
@@ -45,26 +45,26 @@ _HOMES = {
     "DataWarning": "errors",
     "ElasticNetPrior": "linear.priors",
     "GLM": "linear.glm",
-    "GaussianClassifier": "models.groups.gaussian_classifier",
-    "GaussianMixture": "models.groups.gaussian_mixture",
-    "KMeans": "models.groups.kmeans",
+    "GaussianClassifier": "generative.gaussian_classifier",
+    "GaussianMixture": "mixtures.gaussian_mixture",
+    "KMeans": "kmeans.kmeans",
     "LaplacePrior": "linear.priors",
     "LinearClassifier": "margins.linear_classifier",
     "LinearRegression": "linear.regression",
     "LogisticRegression": "linear.logistic",
-    "Mixture": "models.groups.mixture",
-    "NaiveBayes": "models.groups.naive_bayes",
+    "Mixture": "mixtures.mixture",
+    "NaiveBayes": "generative.naive_bayes",
     "NormalPrior": "linear.priors",
     "Perceptron": "margins.perceptron",
     "Policy": "decision.policy",
-    "RegressionMixture": "models.groups.regression_mixture",
+    "RegressionMixture": "mixtures.regression_mixture",
     "SeparationError": "errors",
     "SeparationWarning": "errors",
     "Tweedie": "outcomes.positive",
     "config": "settings",
     "cost_scorer": "decision.scorer",
     "decide": "decision.rule",
-    "em": "models.groups.own_em",
+    "em": "mixtures.own_em",
     "load": "store.archive",
     "read": "data.reading",
     "report": "reporting.report",

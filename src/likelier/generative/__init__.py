@@ -1,1 +1,1 @@
-"""Estimators that give each class, component or cluster a model of its own."""
+"""Classifiers that model each class, and then apply Bayes' rule."""

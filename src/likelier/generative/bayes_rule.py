@@ -18,12 +18,12 @@ from likelier.distributions.categorical import Categorical
 from likelier.errors import DataWarning, counted, listing
 from likelier.estimator.estimator import Classifier, require_finite
 from likelier.estimator.summary import Grid, Summary
+from likelier.generative.t_predictive import Students
+from likelier.groups import columns, products
 from likelier.groups.parts import NormalPart, Product
-from likelier.groups.students import Students
+from likelier.groups.redundancy import Basis
+from likelier.groups.shrinkage import Estimate
 from likelier.kernels.responsibilities import largest, to_responsibilities
-from likelier.models.groups import columns, products
-from likelier.solvers.mixtures.redundancy import Basis
-from likelier.solvers.mixtures.shrinkage import Estimate
 
 LEAST_LOG = -700.0
 """The log of the smallest probability that is told from zero."""

@@ -9,17 +9,17 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.column_moments import ColumnMoments
-from likelier.data.memberships import Known
 from likelier.data.moments import GroupMoments, diagonals
 from likelier.data.pieces import piecewise
 from likelier.data.training import Training
-from likelier.distributions.covariances import Structure
-from likelier.distributions.gaussians import observed_moments
 from likelier.engine.source import Source
+from likelier.groups import em
+from likelier.groups.covariances import Structure
+from likelier.groups.gaussians import observed_moments
+from likelier.groups.memberships import Known
 from likelier.groups.parts import select
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.redundancy import Basis
-from likelier.solvers.mixtures.shrinkage import Estimate, Singular, estimate_classes, from_observed
+from likelier.groups.redundancy import Basis
+from likelier.groups.shrinkage import Estimate, Singular, estimate_classes, from_observed
 
 
 class ClassFit(NamedTuple):

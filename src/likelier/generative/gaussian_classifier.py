@@ -15,23 +15,23 @@ from likelier.data.moments import GroupMoments, diagonals
 from likelier.data.names import Matcher
 from likelier.data.opening import open_table
 from likelier.data.training import Note, Training, check_scales, read_more
-from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named
-from likelier.distributions.gaussians import Gaussians
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
 from likelier.estimator.boundary import signed_distance
 from likelier.estimator.estimator import require_target, require_two_classes
 from likelier.estimator.parameters import require_stopping_rule
 from likelier.estimator.summary import Grid, Summary
+from likelier.generative import bayes_rule
+from likelier.generative import gaussian_classes as solver
+from likelier.groups import columns, em, products
+from likelier.groups.covariances import Structure, distinct, name_chosen, structures_named
+from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import NormalPart, Product, select
-from likelier.models.groups import columns, generative, products
-from likelier.models.groups.hidden import frame_of, unsettled
-from likelier.solvers.mixtures import classes as solver
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.redundancy import Basis
+from likelier.groups.redundancy import Basis
+from likelier.mixtures.hidden_components import frame_of, unsettled
 
 
-class GaussianClassifier(generative.GenerativeClassifier):
+class GaussianClassifier(bayes_rule.GenerativeClassifier):
     """Bayes' rule, with a normal distribution for each class. Missing cells are integrated out.
 
     Parameters
@@ -199,7 +199,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
                 solver.fit_incomplete(training, seen, kept, each, self.shrinkage, stop)
                 for each in structures
             ]
-            notes += generative.unobserved_notes(schema, kept, cells)
+            notes += bayes_rule.unobserved_notes(schema, kept, cells)
         else:
             assert moments is not None
             cells = weight[:, None].repeat(len(kept), 1)
@@ -211,7 +211,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
         best = min(range(len(fits)), key=lambda at: (shrunk[at], selection["bic"][at]))
         estimate, climb, code = fits[best].estimate, fits[best].climb, structures[best].code
         if estimate.singular or selection["bic"][best] == np.inf:
-            why = generative.singular_reasons(schema, kept, weight, scatter, estimate)
+            why = bayes_rule.singular_reasons(schema, kept, weight, scatter, estimate)
             if selection["bic"][best] == np.inf:
                 remedy = (
                     "covariance_type='tied'" if self.shrinkage == "auto" else "shrinkage='auto'"
@@ -220,7 +220,7 @@ class GaussianClassifier(generative.GenerativeClassifier):
                     columns.unit_advice(structures, sd)
                     or f"Some variances cannot be estimated: {why}. Use {remedy}."
                 )
-            notes.append(generative.shrinkage_note(why))
+            notes.append(bayes_rule.shrinkage_note(why))
         converged = climb is None or climb.outcome.settled
         if climb and not converged and self.tol:
             notes.append(Note(unsettled(climb), ConvergenceWarning))

@@ -8,20 +8,21 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.pieces import piecewise
-from likelier.distributions.covariances import STRUCTURES
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
 from likelier.estimator.estimator import require_target, require_two_classes
 from likelier.estimator.summary import Summary
+from likelier.generative import bayes_rule
+from likelier.generative.gaussian_classes import classes_of
+from likelier.groups import columns, products
+from likelier.groups.covariances import STRUCTURES
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.parts import NormalPart, Product, select
-from likelier.models.groups import columns, generative, products
-from likelier.solvers.mixtures.classes import classes_of
-from likelier.solvers.mixtures.redundancy import Basis
-from likelier.solvers.mixtures.shrinkage import estimate_classes, from_observed
+from likelier.groups.redundancy import Basis
+from likelier.groups.shrinkage import estimate_classes, from_observed
 
 
-class NaiveBayes(generative.GenerativeClassifier):
+class NaiveBayes(bayes_rule.GenerativeClassifier):
     """Bayes' rule, with columns that are independent within each class.
 
     A missing cell or an unseen level carries no evidence.
@@ -110,10 +111,10 @@ class NaiveBayes(generative.GenerativeClassifier):
                 [NormalPart(kept, found.gaussians, "VVI", sd), *parts],
                 found.intensity,
             )
-            notes += generative.unobserved_notes(schema, kept, cells)
+            notes += bayes_rule.unobserved_notes(schema, kept, cells)
             if found.singular:
-                why = generative.singular_reasons(schema, kept, weight, moments.scatter, found)
-                notes.append(generative.shrinkage_note(why))
+                why = bayes_rule.singular_reasons(schema, kept, weight, moments.scatter, found)
+                notes.append(bayes_rule.shrinkage_note(why))
         self._adopt(training, Product(priors, tuple(parts)), basis, intensity, cells)
         self._remember(training, notes)
         return self

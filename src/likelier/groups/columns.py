@@ -15,14 +15,14 @@ from likelier.data.pairing import paired
 from likelier.data.schema import Schema
 from likelier.data.table import Table
 from likelier.data.training import Note, TargetKind, Training, read_training
-from likelier.distributions.covariances import Structure
 from likelier.errors import DataError, DataWarning, counted, listing
 from likelier.estimator.parameters import require_choice
+from likelier.groups import known_labels
+from likelier.groups.covariances import Structure
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.parts import LevelPart, Part
-from likelier.models.groups import known_labels
+from likelier.groups.redundancy import Basis
 from likelier.outcomes.registry import COLUMN_FAMILIES
-from likelier.solvers.mixtures.redundancy import Basis
 
 MAX_CELLS = 100_000_000
 """In the covariances, or the tables of levels and counts, of all the groups together."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index, Matrix
 from likelier.data.block import Block
-from likelier.data.memberships import Memberships
+from likelier.groups.memberships import Memberships
 from likelier.groups.parts import select, short_of_zero
 from likelier.kernels.grouped import add_sparse_scores, by_term
 from likelier.outcomes.column_family import NEVER, ColumnFamily

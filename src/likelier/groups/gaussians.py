@@ -11,11 +11,11 @@ from likelier.arrays import Array, Index, Mask
 from likelier.data.block import ones
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.imputer import CELL_ENTROPY, expected_moments
-from likelier.data.memberships import Known, Memberships, Shared, rows_of
 from likelier.data.moments import GroupMoments, Moments, diagonals
 from likelier.distributions.continuous import LOG_2PI
-from likelier.distributions.covariances import Structure
 from likelier.engine.pool import one_blas_thread
+from likelier.groups.covariances import Structure
+from likelier.groups.memberships import Known, Memberships, Shared, rows_of
 from likelier.kernels import quadratic
 from likelier.kernels.conditional import fill_missing
 from likelier.kernels.factors import invert_small, mark_degenerate, write_natural

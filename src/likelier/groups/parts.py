@@ -12,10 +12,10 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
-from likelier.data.memberships import Memberships
 from likelier.data.moments import GroupMoments
-from likelier.distributions.covariances import STRUCTURES, Structure, each
-from likelier.distributions.gaussians import Gaussians
+from likelier.groups.covariances import STRUCTURES, Structure, each
+from likelier.groups.gaussians import Gaussians
+from likelier.groups.memberships import Memberships
 from likelier.kernels.grouped import add_level_scores, by_term
 from likelier.outcomes.column_family import NEVER
 

@@ -9,11 +9,11 @@ from likelier.arrays import Array, Index
 from likelier.data.cells import level_text
 from likelier.data.names import find_columns
 from likelier.data.schema import Schema
-from likelier.distributions.gaussians import Gaussians
 from likelier.estimator.parameters import require_count
 from likelier.groups.family_part import FamilyPart
+from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import LevelPart, NormalPart, Product
-from likelier.solvers.mixtures.redundancy import Basis
+from likelier.groups.redundancy import Basis
 
 
 def gaussians_of(product: Product, basis: Basis) -> Gaussians:

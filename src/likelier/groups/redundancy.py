@@ -10,7 +10,7 @@ from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.moments import Moments
-from likelier.distributions.gaussians import COLLINEAR, Gaussians
+from likelier.groups.gaussians import COLLINEAR, Gaussians
 from likelier.optimize.triangles import cholesky, skipping_cholesky
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from likelier.arrays import Array, Mask
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.moments import GroupMoments, diagonals
-from likelier.distributions.covariances import Structure, each
-from likelier.distributions.gaussians import Gaussians
+from likelier.groups.covariances import Structure, each
+from likelier.groups.gaussians import Gaussians
 
 
 class Singular(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
-from likelier.solvers.centres.points import Metric, Points
-from likelier.solvers.centres.seeding import Sample, Seeds, descend, greedy_seeds, search
+from likelier.kmeans.points import Metric, Points
+from likelier.kmeans.seeding import Sample, Seeds, descend, greedy_seeds, search
 
 
 def starting_centres(

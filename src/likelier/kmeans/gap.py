@@ -12,9 +12,9 @@ import numpy as np
 
 from likelier.engine.pool import results_of
 from likelier.engine.source import Source
-from likelier.solvers.centres.coreset import coreset
-from likelier.solvers.centres.points import Metric, Points
-from likelier.solvers.centres.seeding import Sample, search
+from likelier.kmeans.coreset import coreset
+from likelier.kmeans.points import Metric, Points
+from likelier.kmeans.seeding import Sample, search
 
 REFERENCES = 10
 ERRORS = 2.5

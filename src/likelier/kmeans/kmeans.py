@@ -26,11 +26,11 @@ from likelier.estimator.parameters import (
     require_stopping_rule,
 )
 from likelier.estimator.summary import Grid, Summary
-from likelier.solvers.centres.coreset import starting_centres
-from likelier.solvers.centres.gap import Gap, choose_count
-from likelier.solvers.centres.lloyd import Lloyd
-from likelier.solvers.centres.points import METRICS, Points, all_distances
-from likelier.solvers.centres.seeding import greedy_seeds, random_rows
+from likelier.kmeans.coreset import starting_centres
+from likelier.kmeans.gap import Gap, choose_count
+from likelier.kmeans.lloyd import Lloyd
+from likelier.kmeans.points import METRICS, Points, all_distances
+from likelier.kmeans.seeding import greedy_seeds, random_rows
 
 _SEEDS = {"k-means++": greedy_seeds, "random": random_rows}
 

@@ -8,9 +8,9 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted
-from likelier.solvers.centres.means import MeanSteps
-from likelier.solvers.centres.medians import MedianSteps
-from likelier.solvers.centres.points import Metric, Points, Step
+from likelier.kmeans.means import MeanSteps
+from likelier.kmeans.medians import MedianSteps
+from likelier.kmeans.points import Metric, Points, Step
 
 
 class Steps(Protocol):

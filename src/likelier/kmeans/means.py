@@ -14,7 +14,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
 from likelier.kernels.nearest import Screen, add_rows, assign, unsettled
-from likelier.solvers.centres.points import Points, Step
+from likelier.kmeans.points import Points, Step
 
 
 class Grid(NamedTuple):

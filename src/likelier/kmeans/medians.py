@@ -9,7 +9,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
 from likelier.kernels.histogram import add_to_bins
-from likelier.solvers.centres.points import Points, Step, nearest_by_tiles
+from likelier.kmeans.points import Points, Step, nearest_by_tiles
 
 
 class Bins(NamedTuple):

@@ -1,1 +1,1 @@
-"""EM, the search over its starts, and Gaussian classes."""
+"""Mixture models: their estimators, and the search for the best start of EM."""

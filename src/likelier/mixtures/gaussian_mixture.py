@@ -5,19 +5,18 @@ from typing import Any
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.data.memberships import Known
 from likelier.data.training import Note
-from likelier.distributions.gaussians import Gaussians
 from likelier.errors import DataWarning
+from likelier.groups import columns, em
+from likelier.groups.gaussians import Gaussians
+from likelier.groups.memberships import Known
 from likelier.groups.parts import NormalPart, Product, select
-from likelier.models.groups import columns
-from likelier.models.groups.clustering import ProductMixture
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.mixing import ProductMixing
-from likelier.solvers.mixtures.partitions import View, centred, standardized, whitened
-from likelier.solvers.mixtures.pilot import Pilot
-from likelier.solvers.mixtures.redundancy import Basis
-from likelier.solvers.mixtures.selection import Candidate, Selection
+from likelier.groups.redundancy import Basis
+from likelier.mixtures.mixing import ProductMixing
+from likelier.mixtures.partitions import View, centred, standardized, whitened
+from likelier.mixtures.pilot import Pilot
+from likelier.mixtures.product_mixture import ProductMixture
+from likelier.mixtures.selection import Candidate, Selection
 
 
 class GaussianMixture(ProductMixture):

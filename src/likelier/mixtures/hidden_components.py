@@ -19,9 +19,9 @@ from likelier.estimator.parameters import (
     require_stopping_rule,
 )
 from likelier.estimator.summary import Grid
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.search import Mixing, Search
-from likelier.solvers.mixtures.selection import ALWAYS_TRIED, MOST_TRIED, Candidate, Selection
+from likelier.groups import em
+from likelier.mixtures.search import Mixing, Search
+from likelier.mixtures.selection import ALWAYS_TRIED, MOST_TRIED, Candidate, Selection
 
 MAX_COMPONENTS = 2_000
 

@@ -9,18 +9,18 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
-from likelier.data.memberships import Known, Shared
 from likelier.data.moments import GroupMoments, diagonals
 from likelier.data.pieces import piecewise
 from likelier.distributions.continuous import LOG_2PI
-from likelier.distributions.gaussians import Gaussians
 from likelier.engine.source import Source
+from likelier.groups import em
 from likelier.groups.family_part import FamilyPart
+from likelier.groups.gaussians import Gaussians
+from likelier.groups.memberships import Known, Shared
 from likelier.groups.parts import LevelPart, NormalPart, Part, Product, select, short_of_zero
+from likelier.groups.shrinkage import estimate_classes, from_observed
 from likelier.kernels.responsibilities import to_responsibilities
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.partitions import View, centred, standardized, whitened, widest
-from likelier.solvers.mixtures.shrinkage import estimate_classes, from_observed
+from likelier.mixtures.partitions import View, centred, standardized, whitened, widest
 
 LEAST_SHARE = -45.0
 """The log of a membership too small to change any sum, which is taken as none."""

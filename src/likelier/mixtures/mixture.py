@@ -6,9 +6,8 @@ import scipy.sparse
 
 from likelier.arrays import Array
 from likelier.errors import DataError
-from likelier.models.groups import columns, products
-from likelier.models.groups.clustering import ProductMixture
-from likelier.solvers.mixtures import em
+from likelier.groups import columns, em, products
+from likelier.mixtures.product_mixture import ProductMixture
 
 
 class Mixture(ProductMixture):

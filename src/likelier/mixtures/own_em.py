@@ -19,10 +19,10 @@ from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, warn
 from likelier.estimator.parameters import require_count, require_stopping_rule
-from likelier.models.groups.hidden import frame_of, seed_from, unsettled
-from likelier.solvers.mixtures import em as driver
-from likelier.solvers.mixtures.pilot import Pilot
-from likelier.solvers.mixtures.race import Race, finish
+from likelier.groups import em as driver
+from likelier.mixtures.hidden_components import frame_of, seed_from, unsettled
+from likelier.mixtures.pilot import Pilot
+from likelier.mixtures.race import Race, finish
 
 _SAMPLE = 4096
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.data.memberships import Known
-from likelier.solvers.centres import seeding
-from likelier.solvers.centres.points import Points, nearest_by_tiles
+from likelier.groups.memberships import Known
+from likelier.kmeans import seeding
+from likelier.kmeans.points import Points, nearest_by_tiles
 
 Rescale = Callable[[Array, Array], Array]
 

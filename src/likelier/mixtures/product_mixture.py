@@ -13,21 +13,22 @@ from likelier.data.pieces import by_pieces, piecewise
 from likelier.data.schema import Unseen, warn_of_unseen
 from likelier.data.training import Note, Training
 from likelier.data.weights import kish_factor
-from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named
-from likelier.distributions.gaussians import Gaussians
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, listing
 from likelier.estimator.summary import Summary
+from likelier.generative.bayes_rule import posterior
+from likelier.groups import columns, products
+from likelier.groups.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.groups.family_part import FamilyPart
+from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import NormalPart, Part, Product, select
+from likelier.groups.redundancy import Basis, independent_in_sample
 from likelier.kernels.responsibilities import largest
-from likelier.models.groups import columns, products, segments
-from likelier.models.groups.generative import posterior
-from likelier.models.groups.hidden import HiddenComponents, by_name
-from likelier.solvers.mixtures.mixing import ProductMixing, grid_of, log_joint
-from likelier.solvers.mixtures.redundancy import Basis, independent_in_sample
-from likelier.solvers.mixtures.selection import Candidate, Selection
+from likelier.mixtures import traits
+from likelier.mixtures.hidden_components import HiddenComponents, by_name
+from likelier.mixtures.mixing import ProductMixing, grid_of, log_joint
+from likelier.mixtures.selection import Candidate, Selection
 
 
 class ProductMixture(DensityMixin, HiddenComponents):
@@ -217,7 +218,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
 
     def summary(self) -> Summary:
         """Each component's share and what sets it apart, its means, and what was compared."""
-        grids = segments.describe(
+        grids = traits.describe(
             self._product, self.basis_, self.schema_, self._sd, self.known_labels_
         )
         facts = self._facts()

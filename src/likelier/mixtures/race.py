@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from likelier.engine.source import Source
-from likelier.solvers.mixtures.em import Climb, Model, Outcome, P, Stopping, climb, is_hopeless
+from likelier.groups.em import Climb, Model, Outcome, P, Stopping, climb, is_hopeless
 
 _ROUGH = 1e-4
 """The distance from a peak at which its height is known well enough to compare it."""

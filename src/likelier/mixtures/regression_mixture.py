@@ -11,23 +11,23 @@ from likelier.data.block import Block
 from likelier.data.schema import Unseen, warn_of_unseen
 from likelier.data.training import Note
 from likelier.data.weights import kish_factor, sum_of_squares
-from likelier.distributions.blend import Blend
+from likelier.distributions.mixture_distribution import Blend
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing, warn
 from likelier.estimator.parameters import require_choice
 from likelier.estimator.summary import Grid, Summary
+from likelier.generative.bayes_rule import posterior
+from likelier.groups import em
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
 from likelier.linear.mean_model import read_amounts
 from likelier.linear.score_model import ScoreModel, missing_notes
 from likelier.linear.training_design import TrainingDesign, outcome_design, where_exposed
-from likelier.models.groups.generative import posterior
-from likelier.models.groups.hidden import HiddenComponents
-from likelier.models.groups.regression_terms import mixing_for, released, term_notes
+from likelier.mixtures.hidden_components import HiddenComponents
+from likelier.mixtures.regression_terms import mixing_for, released, term_notes
+from likelier.mixtures.regressions import Regressions
 from likelier.outcomes.family import Family
 from likelier.outcomes.links import LinkName
 from likelier.outcomes.registry import FAMILIES, FamilyName
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.regressions import Regressions
 from likelier.terms.design import Design
 from likelier.terms.terms import Terms
 

@@ -7,12 +7,12 @@ import numpy as np
 from likelier.arrays import Index, Mask
 from likelier.data.training import Note, Training
 from likelier.errors import DataError, DataWarning, SeparationWarning, listing
+from likelier.groups import em
 from likelier.linear import rank
 from likelier.linear.training_design import TrainingDesign
+from likelier.mixtures.regressions import RegressionMixing, Regressions
+from likelier.mixtures.selection import Candidate, Selection
 from likelier.outcomes.family import Family
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.regressions import RegressionMixing, Regressions
-from likelier.solvers.mixtures.selection import Candidate, Selection
 from likelier.terms.terms import Terms
 
 MAX_COEFFICIENTS = 2_000

@@ -10,17 +10,17 @@ import numpy as np
 from likelier.arrays import Array, Index, Mask
 from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
+from likelier.groups import em
 from likelier.kernels.responsibilities import to_responsibilities
 from likelier.linear.coordinates import Coordinates
 from likelier.linear.objective import add_up
+from likelier.mixtures.mixing import LEAST_SHARE, solved_weights, weights_at
+from likelier.mixtures.partitions import View, standardized
 from likelier.optimize.newton import Quadratic, Status, newton
 from likelier.optimize.triangles import invert
 from likelier.outcomes.family import Family
 from likelier.outcomes.outcome import Information
 from likelier.outcomes.target import ScoredRows
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.mixing import LEAST_SHARE, solved_weights, weights_at
-from likelier.solvers.mixtures.partitions import View, standardized
 from likelier.terms.design import Design
 
 

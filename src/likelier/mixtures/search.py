@@ -10,10 +10,10 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
+from likelier.groups import em
+from likelier.groups.em import P
 from likelier.kernels.responsibilities import largest
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.em import P
-from likelier.solvers.mixtures.partitions import (
+from likelier.mixtures.partitions import (
     View,
     has_double,
     lengthwise_splits,
@@ -24,8 +24,8 @@ from likelier.solvers.mixtures.partitions import (
     share_near_borders,
     splits,
 )
-from likelier.solvers.mixtures.pilot import Pilot
-from likelier.solvers.mixtures.race import Race, Runner
+from likelier.mixtures.pilot import Pilot
+from likelier.mixtures.race import Race, Runner
 
 STARTS = 20
 _OMENS = 4

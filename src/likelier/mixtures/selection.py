@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from likelier.solvers.mixtures import em
-from likelier.solvers.mixtures.em import Outcome
-from likelier.solvers.mixtures.race import Runner, finish
-from likelier.solvers.mixtures.search import STARTS, Mixing, Search
+from likelier.groups import em
+from likelier.groups.em import Outcome
+from likelier.mixtures.race import Runner, finish
+from likelier.mixtures.search import STARTS, Mixing, Search
 
 ALWAYS_TRIED, MOST_TRIED, PATIENCE = 9, 64, 3
 """An open search tries up to nine components, and then more until three in a row are no better."""

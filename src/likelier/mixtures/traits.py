@@ -7,8 +7,8 @@ from likelier.data.cells import Level, level_text
 from likelier.data.schema import Schema
 from likelier.estimator.summary import Grid
 from likelier.groups.parts import Product
-from likelier.models.groups.products import profile
-from likelier.solvers.mixtures.redundancy import Basis
+from likelier.groups.products import profile
+from likelier.groups.redundancy import Basis
 
 _MOST_TRAITS = 3
 _WORTH_SAYING = 0.25

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from likelier.arrays import Array
 from likelier.data.cells import level_text
 from likelier.estimator.summary import shown
-from likelier.models.groups.segments import traits
+from likelier.mixtures.traits import traits
 from likelier.reporting import page, plot
 from likelier.reporting.plot.segments import memberships
 from likelier.reporting.predictions import Account, percent

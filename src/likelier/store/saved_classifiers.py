@@ -1,9 +1,9 @@
 """The documents of the classifiers that work by Bayes' rule."""
 
 from likelier.data.moments import GroupMoments
-from likelier.distributions.covariances import ALIASES, STRUCTURES
-from likelier.models.groups.gaussian_classifier import GaussianClassifier
-from likelier.models.groups.generative import GenerativeClassifier
+from likelier.generative.bayes_rule import GenerativeClassifier
+from likelier.generative.gaussian_classifier import GaussianClassifier
+from likelier.groups.covariances import ALIASES, STRUCTURES
 from likelier.store.document import Document, Plain
 from likelier.store.saved_columns import read_column_moments, write_column_moments
 from likelier.store.saved_distributions import read_distributions, write_distributions

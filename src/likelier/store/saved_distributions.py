@@ -4,12 +4,12 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.schema import Schema
-from likelier.distributions.covariances import STRUCTURES
-from likelier.distributions.gaussians import Gaussians
+from likelier.groups.covariances import STRUCTURES
 from likelier.groups.family_part import FamilyPart
+from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import LevelPart, NormalPart, Part, Product
+from likelier.groups.redundancy import Basis
 from likelier.outcomes.registry import COLUMN_FAMILIES
-from likelier.solvers.mixtures.redundancy import Basis
 from likelier.store.document import Document, Plain
 
 _AVERAGES = ("means", "mean_logs")

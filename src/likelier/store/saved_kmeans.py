@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from likelier.models.groups.kmeans import KMeans
-from likelier.solvers.centres.points import METRICS
+from likelier.kmeans.kmeans import KMeans
+from likelier.kmeans.points import METRICS
 from likelier.store.document import Document, Plain
 from likelier.store.saved_columns import (
     read_column_moments,

@@ -1,12 +1,12 @@
 """The documents of mixtures."""
 
 from likelier.arrays import Array
-from likelier.distributions.covariances import ALIASES, STRUCTURES
-from likelier.models.groups.clustering import ProductMixture
-from likelier.models.groups.hidden import HiddenComponents
-from likelier.models.groups.regression_mixture import RegressionMixture
+from likelier.groups.covariances import ALIASES, STRUCTURES
+from likelier.mixtures.hidden_components import HiddenComponents
+from likelier.mixtures.product_mixture import ProductMixture
+from likelier.mixtures.regression_mixture import RegressionMixture
+from likelier.mixtures.regressions import Regressions
 from likelier.outcomes.family import Family
-from likelier.solvers.mixtures.regressions import Regressions
 from likelier.store.document import Document, Plain
 from likelier.store.saved_distributions import read_distributions, write_distributions
 from likelier.store.saved_terms import placed, read_outcome, read_terms, write_outcome, write_terms
