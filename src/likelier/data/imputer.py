@@ -35,16 +35,23 @@ _FEW_CELLS = 2**16
 def expected_moments(X: Array, w: Array, mean: Array, precision: Array) -> tuple[Moments, float]:
     """EM's E step for one normal distribution: the moments that the complete rows would have, and
     the total entropy of the missing cells given the others."""
-    filled, doubt, half_log_det = _filled(X, w, mean, precision)
-    moments, absent = Moments.of(filled, w), np.vdot(doubt, precision)
+    filled, conditional_covariance, half_log_det = _filled(X, w, mean, precision)
+    moments, absent = Moments.of(filled, w), np.vdot(conditional_covariance, precision)
     entropy = absent * CELL_ENTROPY - w @ half_log_det
-    return Moments(moments.weight, moments.mean, moments.scatter + doubt), float(entropy)
+    return Moments(moments.weight, moments.mean, moments.scatter + conditional_covariance), float(
+        entropy
+    )
 
 
 def _filled(X: Array, w: Array, mean: Array, precision: Array) -> tuple[Array, Array, Array]:
-    filled, doubt = np.array(X, dtype=np.float64, order="C"), np.zeros_like(precision)
-    fill_missing(filled, w, mean, precision, doubt, half_log_det := np.empty(len(X)))
-    return filled, doubt, half_log_det
+    filled, conditional_covariance = (
+        np.array(X, dtype=np.float64, order="C"),
+        np.zeros_like(precision),
+    )
+    fill_missing(
+        filled, w, mean, precision, conditional_covariance, half_log_det := np.empty(len(X))
+    )
+    return filled, conditional_covariance, half_log_det
 
 
 class LevelSums(NamedTuple):
@@ -128,10 +135,14 @@ class Imputer:
         """The moments that the complete numbers would have, and their sums by level."""
         w, D = block.weight, indicators and indicators(block)
         shift = 0.0 if D is None or self.effects is None else D @ self.effects
-        filled, doubt = _filled(block.numbers - shift, w, self.mean, self.precision)[:2]
+        filled, conditional_covariance = _filled(
+            block.numbers - shift, w, self.mean, self.precision
+        )[:2]
         moments = Moments.of(filled := filled + shift, w)
         totals = None if D is None else D.T @ (filled * w[:, None])
-        return Moments(moments.weight, moments.mean, moments.scatter + doubt), totals
+        return Moments(
+            moments.weight, moments.mean, moments.scatter + conditional_covariance
+        ), totals
 
     @cached_property
     def precision(self) -> Array:

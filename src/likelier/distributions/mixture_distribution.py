@@ -12,7 +12,7 @@ from likelier.distributions.base import Distribution
 
 @final
 @dataclass(frozen=True, eq=False)
-class Blend(Distribution):
+class MixtureDistribution(Distribution):
     """The components are of one family, and each has an entry for every row."""
 
     weights: Array

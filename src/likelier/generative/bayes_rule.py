@@ -18,11 +18,11 @@ from likelier.distributions.categorical import Categorical
 from likelier.errors import DataWarning, counted, listing
 from likelier.estimator.estimator import Classifier, require_finite
 from likelier.estimator.summary import Grid, Summary
-from likelier.generative.t_predictive import Students
+from likelier.generative.t_predictive import TPredictive
 from likelier.groups import columns, products
 from likelier.groups.parts import NormalPart, Product
-from likelier.groups.redundancy import Basis
-from likelier.groups.shrinkage import Estimate
+from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.shrinkage import ClassEstimate
 from likelier.kernels.responsibilities import largest, to_responsibilities
 
 LEAST_LOG = -700.0
@@ -38,7 +38,7 @@ def posterior(scores: Array, block: Block) -> Array:
 class GenerativeClassifier(Classifier):
     priors: Any
     product_: Product
-    basis_: Basis
+    basis_: IndependentColumns
     class_count_: Array
     shrinkage_: Array
     _cells_seen: Array
@@ -67,7 +67,12 @@ class GenerativeClassifier(Classifier):
         return priors / priors.sum()
 
     def _adopt(
-        self, training: Training, product: Product, basis: Basis, intensity: Array, seen: Array
+        self,
+        training: Training,
+        product: Product,
+        basis: IndependentColumns,
+        intensity: Array,
+        seen: Array,
     ) -> None:
         assert training.class_weights is not None
         self._forget_fit()
@@ -140,12 +145,12 @@ class GenerativeClassifier(Classifier):
             return Categorical(
                 classes=self.classes_, log_probs=np.asarray(self.predict_log_proba(X))
             )
-        students = Students.of(normal, self._cells_seen, self.shrinkage_ > 0)
+        predictive = TPredictive.of(normal, self._cells_seen, self.shrinkage_ > 0)
         others = Product(self.product_.weights, self.product_.parts[1:])
 
         def log_probs(block: Block) -> Array:
             columns.check_values(others.parts, self.schema_, block)
-            students.add_log_density(block, scores := others.log_joint(block))
+            predictive.add_log_density(block, scores := others.log_joint(block))
             return _normalised(scores, block)
 
         width = max(len(others.weights), 4 * len(normal.columns))
@@ -177,7 +182,7 @@ def _normalised(scores: Array, block: Block) -> Array:
 
 
 def singular_reasons(
-    schema: Schema, kept: Array, weight: Array, scatter: Array, estimate: Estimate
+    schema: Schema, kept: Array, weight: Array, scatter: Array, estimate: ClassEstimate
 ) -> str:
     """Why some covariances cannot be estimated. `scatter` is groups × kept columns, or pooled."""
     classes, flat = schema.classes or (), diagonals(scatter) <= 0

@@ -16,21 +16,21 @@ from likelier.engine.source import Source
 from likelier.groups import em
 from likelier.groups.covariances import Structure
 from likelier.groups.gaussians import observed_moments
-from likelier.groups.memberships import Known
+from likelier.groups.memberships import HardAssignment
 from likelier.groups.parts import select
-from likelier.groups.redundancy import Basis
-from likelier.groups.shrinkage import Estimate, Singular, estimate_classes, from_observed
+from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.shrinkage import ClassEstimate, Singular, estimate_classes, from_observed
 
 
 class ClassFit(NamedTuple):
-    estimate: Estimate
+    estimate: ClassEstimate
     log_likelihood: float
     """Of the columns, given the classes."""
-    climb: em.Climb[Estimate] | None = None
+    run: em.EMRun[ClassEstimate] | None = None
 
 
-def classes_of(block: Block, count: int) -> Known:
-    return Known(block.target, block.weight, count)
+def classes_of(block: Block, count: int) -> HardAssignment:
+    return HardAssignment(block.target, block.weight, count)
 
 
 def class_moments(blocks: Source[Block], count: int, structures: list[Structure]) -> GroupMoments:
@@ -66,7 +66,9 @@ def restricted(moments: GroupMoments, columns: Index, diagonal: bool) -> GroupMo
     return GroupMoments(moments.weight, select(moments.mean, columns), scatter)
 
 
-def without_combinations(basis: Basis, moments: GroupMoments | None) -> Basis:
+def without_combinations(
+    basis: IndependentColumns, moments: GroupMoments | None
+) -> IndependentColumns:
     """With few rows for the columns, some combination vanishes by chance, and shrinkage serves."""
     if moments is None or moments.scatter.ndim == 2 or len(basis.kept) < 2:
         return basis
@@ -96,7 +98,7 @@ def fit_complete(
 
 
 @dataclass(frozen=True, eq=False)
-class _Incomplete:
+class _MissingCellModel:
     """The EM model, whose hidden variables are the missing cells."""
 
     kept: Index
@@ -107,7 +109,7 @@ class _Incomplete:
     ceiling: Array
     """Variances above this have run away: the observed cells are lost in their rounding."""
 
-    def expect(self, rows: Source[Block], parameters: Estimate) -> tuple[float, GroupMoments]:
+    def expect(self, rows: Source[Block], parameters: ClassEstimate) -> tuple[float, GroupMoments]:
         gaussians = parameters.gaussians
 
         def summarize(block: Block) -> tuple[GroupMoments, float]:
@@ -117,28 +119,28 @@ class _Incomplete:
         moments, entropy = rows.reduce(partial(piecewise, summarize, min(len(self.kept), 32)))
         return gaussians.expected_log_density(moments) + entropy, moments
 
-    def estimate(self, moments: GroupMoments, near: Array | None) -> Estimate:
+    def estimate(self, moments: GroupMoments, near: Array | None) -> ClassEstimate:
         return estimate_classes(
             moments, self.structure, self.shrinkage, self.sd, near, self.singular
         )
 
-    def solve(self, statistics: GroupMoments, parameters: Estimate) -> Estimate | None:
+    def solve(self, statistics: GroupMoments, parameters: ClassEstimate) -> ClassEstimate | None:
         found = self.estimate(statistics, parameters.gaussians.covariances)
         lost = found.gaussians.degenerate() | (found.gaussians.variances > self.ceiling)
         return None if lost.any() else found
 
-    def gain(self, statistics: GroupMoments, before: Estimate, after: Estimate) -> float:
+    def gain(self, statistics: GroupMoments, before: ClassEstimate, after: ClassEstimate) -> float:
         expected = [each.gaussians.expected_log_density(statistics) for each in (before, after)]
         return expected[1] - expected[0]
 
-    def chart(self, anchor: Estimate) -> em.Chart[Estimate]:
-        def restore(place: Array, near: Estimate) -> Estimate | None:
+    def parameterisation(self, anchor: ClassEstimate) -> em.Parameterisation[ClassEstimate]:
+        def restore(place: Array, near: ClassEstimate) -> ClassEstimate | None:
             found = anchor.gaussians.at(place)
-            return None if found.degenerate().any() else Estimate(found, near.intensity)
+            return None if found.degenerate().any() else ClassEstimate(found, near.intensity)
 
         # Leaps are judged by the likelihood, which shrinkage does not climb.
         leaps = self.structure.is_linear and self.singular is None and not self.shrinkage
-        return em.Chart(
+        return em.Parameterisation(
             lambda each: each.gaussians.coordinates(anchor.gaussians), restore if leaps else None
         )
 
@@ -156,19 +158,19 @@ def fit_incomplete(
     sd, blocks = training.spread.sd[kept], training.blocks.cached()
     apart = from_observed(seen, training.class_weights, training.spread.mean[kept], sd)
     first = estimate_classes(apart, structure.on_columns, "auto", sd)
-    start = Estimate(first.gaussians.shaped_for(structure), first.intensity)
+    start = ClassEstimate(first.gaussians.shaped_for(structure), first.intensity)
     ceiling = 1e16 * np.maximum(start.gaussians.variances.max(axis=0), sd**2)
     if isinstance(shrinkage, str):
-        model = _Incomplete(kept, sd, structure, None, first.singular, ceiling)
+        model = _MissingCellModel(kept, sd, structure, None, first.singular, ceiling)
     else:
-        model = _Incomplete(kept, sd, structure, shrinkage, None, ceiling)
+        model = _MissingCellModel(kept, sd, structure, shrinkage, None, ceiling)
     few = apart.weight < 20 * len(kept)
     for attempt in range(5):
-        found = em.climb(model, blocks, start, stop)
+        found = em.run_em(model, blocks, start, stop)
         # With few rows for its holes, a class's likelihood may rise for ever, and slowly.
-        sinking = found.outcome is em.Outcome.OUT_OF_PASSES and stop.tol and stop.max_iter >= 1000
+        sinking = found.status is em.EMStatus.OUT_OF_PASSES and stop.tol and stop.max_iter >= 1000
         sinking = bool(sinking and few.any() and shrinkage == "auto" and attempt < 2)
-        if not sinking and found.outcome is not em.Outcome.COLLAPSED:
+        if not sinking and found.status is not em.EMStatus.COLLAPSED:
             return ClassFit(found.parameters, found.objective, found)
         moments = model.expect(blocks, found.parameters)[1]
         if shrinkage != "auto":

@@ -27,7 +27,7 @@ from likelier.groups import columns, em, products
 from likelier.groups.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import NormalPart, Product, select
-from likelier.groups.redundancy import Basis
+from likelier.groups.redundancy import IndependentColumns
 from likelier.mixtures.hidden_components import frame_of, unsettled
 
 
@@ -179,7 +179,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
         schema, spread, weight = training.schema, training.spread, training.class_weights
         assert weight is not None
         priors, structures = self._class_priors(training), structures_named(self.covariance_type)
-        basis = Basis.varying(spread, np.arange(len(schema.numeric)))
+        basis = IndependentColumns.varying(spread, np.arange(len(schema.numeric)))
         basis = solver.without_combinations(basis, moments)
         kept, sd = basis.kept, spread.sd[basis.kept]
         if not len(kept):
@@ -209,7 +209,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
         selection = _compared(structures, fits, float(weight @ np.log(priors)), weight)
         shrunk = [fit.estimate.singular is not None for fit in fits]
         best = min(range(len(fits)), key=lambda at: (shrunk[at], selection["bic"][at]))
-        estimate, climb, code = fits[best].estimate, fits[best].climb, structures[best].code
+        estimate, run, code = fits[best].estimate, fits[best].run, structures[best].code
         if estimate.singular or selection["bic"][best] == np.inf:
             why = bayes_rule.singular_reasons(schema, kept, weight, scatter, estimate)
             if selection["bic"][best] == np.inf:
@@ -221,9 +221,9 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
                     or f"Some variances cannot be estimated: {why}. Use {remedy}."
                 )
             notes.append(bayes_rule.shrinkage_note(why))
-        converged = climb is None or climb.outcome.settled
-        if climb and not converged and self.tol:
-            notes.append(Note(unsettled(climb), ConvergenceWarning))
+        converged = run is None or run.status.settled
+        if run and not converged and self.tol:
+            notes.append(Note(unsettled(run), ConvergenceWarning))
 
         product = Product(priors, (NormalPart(kept, estimate.gaussians, code, sd),))
         self._adopt(training, product, basis, estimate.intensity, cells)
@@ -231,7 +231,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
         self._squared_weight, self._fitted_type = given.squared_weight, self.covariance_type
         self.covariance_type_ = name_chosen(self.covariance_type, code)
         self._selection, self.converged_ = selection, converged
-        self.n_iter_ = len(climb.objectives) - 1 if climb else 1
+        self.n_iter_ = len(run.objectives) - 1 if run else 1
         self.log_likelihood_, self.n_parameters_, self.bic_ = (
             selection[name][best] for name in ("log_likelihood", "n_parameters", "bic")
         )

@@ -18,7 +18,7 @@ from likelier.groups import columns, products
 from likelier.groups.covariances import STRUCTURES
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.parts import NormalPart, Product, select
-from likelier.groups.redundancy import Basis
+from likelier.groups.redundancy import IndependentColumns
 from likelier.groups.shrinkage import estimate_classes, from_observed
 
 
@@ -89,7 +89,10 @@ class NaiveBayes(bayes_rule.GenerativeClassifier):
             assert weight is not None
             require_two_classes(schema)
             columns.require_room(schema, 0, len(weight), 0)
-            priors, basis = self._class_priors(training), Basis.varying(training.spread, gaussian)
+            priors, basis = (
+                self._class_priors(training),
+                IndependentColumns.varying(training.spread, gaussian),
+            )
             kept = basis.kept
 
             def summarize(block: Block) -> tuple[Any, ...]:

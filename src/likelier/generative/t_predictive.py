@@ -19,7 +19,7 @@ from likelier.groups.parts import NormalPart, select
 
 @final
 @dataclass(frozen=True, eq=False)
-class Students:
+class TPredictive:
     normal: NormalPart
     df: Array
     """Groups × columns, where each column is a t of its own; otherwise groups × 1."""

@@ -21,7 +21,7 @@ from likelier.groups import known_labels
 from likelier.groups.covariances import Structure
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.parts import LevelPart, Part
-from likelier.groups.redundancy import Basis
+from likelier.groups.redundancy import IndependentColumns
 from likelier.outcomes.registry import COLUMN_FAMILIES
 
 MAX_CELLS = 100_000_000
@@ -29,7 +29,7 @@ MAX_CELLS = 100_000_000
 _KINDS = ("gaussian", "categorical", *COLUMN_FAMILIES)
 
 
-class Columns(NamedTuple):
+class ColumnChoices(NamedTuple):
     training: Training
     gaussian: Index
     """Positions among the numeric columns."""
@@ -74,7 +74,7 @@ def _read(
     )
 
 
-def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKind) -> Columns:
+def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKind) -> ColumnChoices:
     """Read a table as the model's `distributions`, `categorical` and `missing` say."""
     asked, X, default, named = model.distributions, open_table(X), None, {}
     if isinstance(asked, Mapping):
@@ -111,7 +111,7 @@ def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKin
     firsts = np.cumsum([0, *map(len, schema.levels)])
     if firsts[-1]:
         others.append(LevelPart(firsts, np.ones((1, firsts[-1]))))
-    return Columns(training, gaussian, tuple(others), labels)
+    return ColumnChoices(training, gaussian, tuple(others), labels)
 
 
 def _kind_of(given: Any) -> str:
@@ -139,7 +139,7 @@ def read_numbers(
     target: TargetKind,
     alternative: str,
     **options: Any,
-) -> Columns:
+) -> ColumnChoices:
     """Read a table for a model of numbers alone. `alternative` names one that takes more."""
     X, name = open_table(X), type(model).__name__
     if X.sparse:
@@ -151,7 +151,7 @@ def read_numbers(
             f"or categories or codes, and {name} models numbers alone. Use {alternative}, or "
             "leave it out."
         )
-    return Columns(training, np.arange(len(training.schema.numeric)), (), labels)
+    return ColumnChoices(training, np.arange(len(training.schema.numeric)), (), labels)
 
 
 def check_values(parts: tuple[Part, ...], schema: Schema, block: Block) -> None:
@@ -186,7 +186,7 @@ def unit_advice(structures: list[Structure], sd: Array) -> str:
     )
 
 
-def reading_notes(training: Training, basis: Basis) -> list[Note]:
+def reading_notes(training: Training, basis: IndependentColumns) -> list[Note]:
     notes, names = [], training.schema.numeric
     if training.incomplete_rows:
         rows = counted(training.incomplete_rows, "row")

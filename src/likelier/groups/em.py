@@ -21,7 +21,7 @@ WINDOW = 10
 """The steps over which progress is judged, and that the accelerator remembers."""
 
 
-class Chart(NamedTuple, Generic[P]):
+class Parameterisation(NamedTuple, Generic[P]):
     """Parameters as a vector that carries no units, so that it can be measured and extrapolated."""
 
     flatten: Callable[[P], Array]
@@ -40,10 +40,10 @@ class Model(Protocol[P]):
     def gain(self, statistics: Any, before: P, after: P) -> float:
         """The rise in the expected log-likelihood, and so in Jensen's bound. NaN if unknown."""
 
-    def chart(self, anchor: P) -> Chart[P]: ...
+    def parameterisation(self, anchor: P) -> Parameterisation[P]: ...
 
 
-class Outcome(Enum):
+class EMStatus(Enum):
     CONVERGED = "converged"
     FLAT = "the likelihood is so flat that it ended near the peak's height, if not at the peak"
     OUT_OF_PASSES = "it had not settled; raise max_iter"
@@ -52,7 +52,7 @@ class Outcome(Enum):
 
     @property
     def settled(self) -> bool:
-        return self in (Outcome.CONVERGED, Outcome.FLAT)
+        return self in (EMStatus.CONVERGED, EMStatus.FLAT)
 
 
 class Stopping(NamedTuple):
@@ -75,9 +75,9 @@ class Stopping(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Climb(Generic[P]):
+class EMRun(Generic[P]):
     parameters: P
-    outcome: Outcome
+    status: EMStatus
     objectives: list[float]
     """At the start, and after each step."""
     bounds: list[float]
@@ -97,7 +97,7 @@ class Climb(Generic[P]):
         return {"objective": np.array(self.objectives), "bound": np.array(self.bounds)}
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     parameters: Any
     objective: float
     following: Any
@@ -109,43 +109,43 @@ class _Point(NamedTuple):
     onward: Array | None = None
 
 
-def climb(
+def run_em(
     model: Model[P], rows: Source[Any], start: P, stop: Stopping, *, precise: bool = True
-) -> Climb[P]:
+) -> EMRun[P]:
     """Run EM from a start. Unless it is to be `precise`, it leaves out Jensen's bound."""
-    chart = model.chart(start) if stop.tol else None
+    parameterisation = model.parameterisation(start) if stop.tol else None
 
-    def visit(parameters: P, place: Array | None = None) -> _Point:
+    def visit(parameters: P, place: Array | None = None) -> _Iterate:
         objective, statistics = model.expect(rows, parameters)
         following = model.solve(statistics, parameters) if math.isfinite(objective) else None
         if following is None:
-            return _Point(parameters, objective, None, math.nan)
+            return _Iterate(parameters, objective, None, math.nan)
         bound = objective + (model.gain(statistics, parameters, following) if precise else math.nan)
-        if chart is None:
-            return _Point(parameters, objective, following, bound)
-        place = chart.flatten(parameters) if place is None else place
-        onward = chart.flatten(following)
-        return _Point(parameters, objective, following, bound, place, onward - place, onward)
+        if parameterisation is None:
+            return _Iterate(parameters, objective, following, bound)
+        place = parameterisation.flatten(parameters) if place is None else place
+        onward = parameterisation.flatten(following)
+        return _Iterate(parameters, objective, following, bound, place, onward - place, onward)
 
     here = visit(start)
-    objectives, jensen, trail = [here.objective], [here.objective], _Trail()
-    if chart and chart.restore:
-        path = _accelerated(here, visit, chart.restore, trail)
+    objectives, jensen, history = [here.objective], [here.objective], _StepHistory()
+    if parameterisation and parameterisation.restore:
+        path = _accelerated(here, visit, parameterisation.restore, history)
     else:
         path = _plain(here, visit)
     while True:
         if here.following is None:
-            outcome: Outcome | None = Outcome.COLLAPSED
+            status: EMStatus | None = EMStatus.COLLAPSED
         else:
-            distance = trail.add(here) if chart else math.inf
+            distance = history.add(here) if parameterisation else math.inf
             if 0 < distance <= stop.tol and precise:
                 # The start's units may be far coarser than those of the place that it led to.
-                flatten = model.chart(here.parameters).flatten
+                flatten = model.parameterisation(here.parameters).flatten
                 step = flatten(here.following) - flatten(here.parameters)
                 distance *= _norm(step) / _norm(here.step)
-            outcome = _verdict(objectives, distance, stop)
-        if outcome:
-            return Climb(here.parameters, outcome, objectives, jensen)
+            status = _verdict(objectives, distance, stop)
+        if status:
+            return EMRun(here.parameters, status, objectives, jensen)
         before, here = here, next(path)
         objectives.append(_at_least(here.objective, objectives[-1]))
         jensen.append(-_at_least(-_at_least(before.bound, objectives[-2]), -objectives[-1]))
@@ -165,34 +165,34 @@ def is_hopeless(objectives: list[float], goal: float) -> bool:
     return len(objectives) > 3 and objectives[-1] + 20 * (objectives[-1] - objectives[-3]) < goal
 
 
-def _verdict(objectives: list[float], distance: float, stop: Stopping) -> Outcome | None:
+def _verdict(objectives: list[float], distance: float, stop: Stopping) -> EMStatus | None:
     steps = len(objectives) - 1
     # A variance on its way to zero also takes short steps, but the objective keeps rising.
     level = steps and objectives[-1] - objectives[-2] <= 1e3 * stop.tol + rounding(objectives[-1])
     if distance <= stop.tol and level:
-        return Outcome.CONVERGED
+        return EMStatus.CONVERGED
     if stop.tol and steps >= WINDOW:
         gained = abs(objectives[-1] - objectives[-1 - WINDOW])
         if gained <= 0.01 * rounding(objectives[-1]):
-            return Outcome.CONVERGED
+            return EMStatus.CONVERGED
         overdue = min(steps / stop.patience, 10) if stop.patience else 1
         if overdue >= 1 and gained <= stop.negligible * overdue**2:
-            return Outcome.FLAT
+            return EMStatus.FLAT
     if is_hopeless(objectives, stop.goal):
-        return Outcome.ABANDONED
-    return Outcome.OUT_OF_PASSES if steps >= stop.max_iter else None
+        return EMStatus.ABANDONED
+    return EMStatus.OUT_OF_PASSES if steps >= stop.max_iter else None
 
 
-class _Trail:
+class _StepHistory:
     """How the plain step has changed from each recent point to the next."""
 
     def __init__(self) -> None:
-        self._last: _Point | None = None
+        self._last: _Iterate | None = None
         self._changes: deque[Array] = deque(maxlen=WINDOW)
         self._advances: deque[Array] = deque(maxlen=WINDOW)
         self._slowness: deque[float] = deque(maxlen=2 * WINDOW)
 
-    def add(self, point: _Point) -> float:
+    def add(self, point: _Iterate) -> float:
         """Returns the distance to go. Steps that shrink at the rate r add up to step / (1 - r)."""
         last, self._last, length = self._last, point, _norm(point.step)
         if last is not None and (size := _norm(change := point.step - last.step)):
@@ -217,21 +217,21 @@ def _norm(vector: Array) -> float:
     return float(blas.dnrm2(vector))
 
 
-def _plain(here: _Point, visit: Callable[..., _Point]) -> Iterator[_Point]:
+def _plain(here: _Iterate, visit: Callable[..., _Iterate]) -> Iterator[_Iterate]:
     while True:
         yield (here := visit(here.following, here.onward))
 
 
 def _accelerated(
-    here: _Point,
-    visit: Callable[..., _Point],
+    here: _Iterate,
+    visit: Callable[..., _Iterate],
     restore: Callable[[Array, Any], Any],
-    trail: _Trail,
-) -> Iterator[_Point]:
+    history: _StepHistory,
+) -> Iterator[_Iterate]:
     """SQUAREM (Varadhan and Roland, 2008) crosses plateaus, and Anderson's mixing closes in on a
     peak. A leap counts only if it reaches the bound that a plain step is sure of."""
 
-    def leap(place: Array | None, may_settle: bool) -> _Point | None:
+    def leap(place: Array | None, may_settle: bool) -> _Iterate | None:
         parameters = None if place is None else restore(place, here.following)
         if parameters is None:
             return None
@@ -245,12 +245,12 @@ def _accelerated(
     while True:
         first, here = here, visit(here.following, here.onward)
         yield here
-        bend = here.step - first.step
-        length = min(_norm(first.step) / max(_norm(bend), 1e-300), reach)
+        curvature = here.step - first.step
+        length = min(_norm(first.step) / max(_norm(curvature), 1e-300), reach)
         if length > 1.5:
-            there = leap(first.place + 2 * length * first.step + length**2 * bend, True)
+            there = leap(first.place + 2 * length * first.step + length**2 * curvature, True)
             reach = max(length / 2, 2.0) if there is None else max(reach, 4 * length)
             if there:
                 yield (here := there)
-        while there := leap(trail.fixed_point(), False):
+        while there := leap(history.fixed_point(), False):
             yield (here := there)

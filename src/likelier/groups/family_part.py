@@ -131,5 +131,5 @@ class FamilyPart:
         each_row = self.family.from_averages(self.averages[:, groups])
         numbers[:, self.columns] = each_row.draw(rng, (len(groups), len(self.columns)))
 
-    def expect(self, block: Block, shares: Array, numbers: Array, codes: Index) -> None:
-        numbers[:, self.columns] = shares.T @ self.averages[0]
+    def expect(self, block: Block, responsibilities: Array, numbers: Array, codes: Index) -> None:
+        numbers[:, self.columns] = responsibilities.T @ self.averages[0]

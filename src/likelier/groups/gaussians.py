@@ -15,7 +15,7 @@ from likelier.data.moments import GroupMoments, Moments, diagonals
 from likelier.distributions.continuous import LOG_2PI
 from likelier.engine.pool import one_blas_thread
 from likelier.groups.covariances import Structure
-from likelier.groups.memberships import Known, Memberships, Shared, rows_of
+from likelier.groups.memberships import HardAssignment, Memberships, SoftAssignment, rows_of
 from likelier.kernels import quadratic
 from likelier.kernels.conditional import fill_missing
 from likelier.kernels.factors import invert_small, mark_degenerate, write_natural
@@ -213,27 +213,38 @@ class Gaussians:
 
     def _filled(self, X: Array, k: int) -> tuple[Array, Array]:
         filled, half_log_det = np.array(X, np.float64, order="C"), np.empty(len(X))
-        doubt = np.zeros_like(self._precision(k))
-        fill_missing(filled, ones(len(X)), self.means[k], self._precision(k), doubt, half_log_det)
+        conditional_covariance = np.zeros_like(self._precision(k))
+        fill_missing(
+            filled,
+            ones(len(X)),
+            self.means[k],
+            self._precision(k),
+            conditional_covariance,
+            half_log_det,
+        )
         return filled, half_log_det
 
-    def conditional_mean(self, X: Array, shares: Array) -> Array:
-        """Each cell's expected value given its row, where `shares` are the row's memberships."""
+    def conditional_mean(self, X: Array, responsibilities: Array) -> Array:
+        """Each cell's expected value given its row, where `responsibilities` are the row's."""
         if self.diagonal:
-            return shares.T @ self.means
-        return np.asarray(sum(w[:, None] * self._filled(X, k)[0] for k, w in enumerate(shares)))
+            return responsibilities.T @ self.means
+        return np.asarray(
+            sum(w[:, None] * self._filled(X, k)[0] for k, w in enumerate(responsibilities))
+        )
 
     def moments(self, X: Array, complete: bool, members: Memberships) -> GroupMoments:
         """EM's E step: the moments that each group's rows would have, were they complete."""
-        if isinstance(members, Shared) and self._expands:
+        if isinstance(members, SoftAssignment) and self._expands:
             if complete or self.diagonal:
-                return self._expanded_moments(X, complete, members.shares)
+                return self._expanded_moments(X, complete, members.responsibilities)
             whole, holed = _split(X)
-            known = self._expanded_moments(rows_of(X, whole), True, members.shares.take(whole, 1))
-            others = Shared(members.shares.take(holed, 1))
+            known = self._expanded_moments(
+                rows_of(X, whole), True, members.responsibilities.take(whole, 1)
+            )
+            others = SoftAssignment(members.responsibilities.take(holed, 1))
             return known.merge(self.completed(rows_of(X, holed), others)[0])
-        if isinstance(members, Shared) and complete and self._pools:
-            return self._pooled_moments(X, members.shares)
+        if isinstance(members, SoftAssignment) and complete and self._pools:
+            return self._pooled_moments(X, members.responsibilities)
         if complete and not self.diagonal:
             return observed_moments(X, members, pooled=False)
         return self.completed(X, members)[0]
@@ -257,10 +268,10 @@ class Gaussians:
             total += own
         return _stacked(found, *self.means.shape), total
 
-    def _expanded_moments(self, X: Array, complete: bool, shares: Array) -> GroupMoments:
+    def _expanded_moments(self, X: Array, complete: bool, responsibilities: Array) -> GroupMoments:
         d, form = X.shape[1], self._form(complete)
-        sums = np.zeros((len(shares), quadratic.feature_count(d, form)))
-        quadratic.add_sums(X, self.centre, form, shares, sums)
+        sums = np.zeros((len(responsibilities), quadratic.feature_count(d, form)))
+        quadratic.add_sums(X, self.centre, form, responsibilities, sums)
         total, squares = sums[:, 1 : 1 + d], sums[:, 1 + d :]
         if form == PRODUCTS:
             squares = squares.take(_products(d), axis=1)
@@ -270,10 +281,12 @@ class Gaussians:
             squares = squares[:, :d] + absent * (offsets**2 + self.covariances)
         return GroupMoments.from_sums(sums[:, 0], total, squares, self.centre)
 
-    def _pooled_moments(self, X: Array, shares: Array) -> GroupMoments:
-        sums = np.zeros((len(shares), 1 + X.shape[1]))
-        quadratic.add_sums(X, self.centre, LINEAR, shares, sums)
-        squares = weighted_grams(X, self.centre, shares.sum(axis=0, keepdims=True))[:, 1:, 1:]
+    def _pooled_moments(self, X: Array, responsibilities: Array) -> GroupMoments:
+        sums = np.zeros((len(responsibilities), 1 + X.shape[1]))
+        quadratic.add_sums(X, self.centre, LINEAR, responsibilities, sums)
+        squares = weighted_grams(X, self.centre, responsibilities.sum(axis=0, keepdims=True))[
+            :, 1:, 1:
+        ]
         return GroupMoments.from_sums(sums[:, 0], sums[:, 1:], squares, self.centre)
 
     def expected_log_density(self, moments: GroupMoments) -> float:
@@ -294,23 +307,23 @@ class Gaussians:
         """The set that has these coordinates, with this one as the anchor."""
         gaps = coordinates[: self.means.size].reshape(self.means.shape)
         white = coordinates[self.means.size :].reshape(self.covariances.shape)
-        colour = self._colours
+        factor = self._cholesky
         if self.diagonal:
-            return type(self)(self.means + gaps * colour, white * self.covariances)
-        means = self.means + (colour @ gaps[:, :, None])[:, :, 0]
+            return type(self)(self.means + gaps * factor, white * self.covariances)
+        means = self.means + (factor @ gaps[:, :, None])[:, :, 0]
         # Extrapolation magnifies whatever asymmetry rounding has left.
-        return type(self)(means, colour @ ((white + white.mT) / 2) @ colour.mT)
+        return type(self)(means, factor @ ((white + white.mT) / 2) @ factor.mT)
 
     @cached_property
-    def _colours(self) -> Array:
+    def _cholesky(self) -> Array:
         return np.sqrt(self.covariances) if self.diagonal else np.linalg.cholesky(self.covariances)
 
     def draw(self, rng: np.random.Generator, groups: Index) -> Array:
         """A row from each of the groups listed."""
         noise = rng.standard_normal((len(groups), self.means.shape[1]))
-        for k, colour in enumerate(self._colours):
-            rows = slice(None) if len(self._colours) == 1 else groups == k
-            noise[rows] = noise[rows] * colour if self.diagonal else noise[rows] @ colour.T
+        for k, factor in enumerate(self._cholesky):
+            rows = slice(None) if len(self._cholesky) == 1 else groups == k
+            noise[rows] = noise[rows] * factor if self.diagonal else noise[rows] @ factor.T
         return self.means[groups] + noise
 
 
@@ -323,7 +336,7 @@ def observed_moments(X: Array, members: Memberships, pooled: bool) -> GroupMomen
             shifts[k] = rows[w.argmax()]
             grams[k] = weighted_grams(rows, shifts[k], w[None])[0]
         return GroupMoments.from_sums(grams[:, 0, 0], grams[:, 0, 1:], grams[:, 1:, 1:], shifts)
-    assert isinstance(members, Known)
+    assert isinstance(members, HardAssignment)
     spread = members.spread(X)
     residuals = spread.mean.take(members.groups, axis=0)
     within = Moments.of(np.subtract(X, residuals, out=residuals), members.w)

@@ -15,7 +15,7 @@ from likelier.kernels import grouped
 
 @final
 @dataclass(frozen=True, eq=False)
-class Known:
+class HardAssignment:
     groups: Index
     w: Array
     count: int
@@ -62,22 +62,22 @@ class Known:
 
 @final
 @dataclass(frozen=True, eq=False)
-class Shared:
-    """The methods are those of `Known`."""
+class SoftAssignment:
+    """The methods are those of `HardAssignment`."""
 
-    shares: Array
+    responsibilities: Array
     """Groups × rows, which sum to each row's weight."""
 
     @property
     def count(self) -> int:
-        return len(self.shares)
+        return len(self.responsibilities)
 
     @property
     def weight(self) -> Array:
-        return self.shares.sum(axis=1)
+        return self.responsibilities.sum(axis=1)
 
     def each(self, X: Array) -> Iterator[tuple[int, Array, Array]]:
-        for k, w in enumerate(self.shares):
+        for k, w in enumerate(self.responsibilities):
             rows = w.nonzero()[0]
             if 2 * len(rows) > len(w):
                 yield k, X, w
@@ -85,24 +85,26 @@ class Shared:
                 yield k, rows_of(X, rows), w[rows]
 
     def total(self, matrix: Any) -> Array:
-        return self.shares @ matrix
+        return self.responsibilities @ matrix
 
     def tally(self, codes: Index, firsts: Index) -> Array:
         counts = grouped.by_term(np.zeros((self.count, firsts[-1])))
-        grouped.count_levels_by_share(codes, firsts, self.shares, counts)
+        grouped.count_levels_softly(codes, firsts, self.responsibilities, counts)
         return counts.T[: self.count]
 
     def spread(self, X: Array) -> ColumnMoments:
         fields = np.zeros((4, self.count, X.shape[1]))
-        for k, w in enumerate(self.shares):
+        for k, w in enumerate(self.responsibilities):
             # Sums are about the first row, so that must be one near the group.
             if len(rows := w.nonzero()[0]):
-                own = Known(np.zeros(len(rows), np.int32), w[rows], 1).spread(rows_of(X, rows))
+                own = HardAssignment(np.zeros(len(rows), np.int32), w[rows], 1).spread(
+                    rows_of(X, rows)
+                )
                 fields[:, k] = own.weight[0], own.mean[0], own.scatter[0], own.absent[0]
         return ColumnMoments(*fields)
 
 
-Memberships: TypeAlias = Known | Shared
+Memberships: TypeAlias = HardAssignment | SoftAssignment
 
 
 def rows_of(X: Array, rows: Index) -> Array:

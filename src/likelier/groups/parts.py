@@ -49,7 +49,7 @@ class Part(Protocol):
     def draw(self, rng: np.random.Generator, groups: Index, numbers: Array, codes: Index) -> None:
         """Fill this part's columns with a row from each of the groups listed."""
 
-    def expect(self, block: Block, shares: Array, numbers: Array, codes: Index) -> None:
+    def expect(self, block: Block, responsibilities: Array, numbers: Array, codes: Index) -> None:
         """Fill this part's columns with each cell's mean or likeliest level, given its row."""
 
 
@@ -115,9 +115,9 @@ class NormalPart:
     def draw(self, rng: np.random.Generator, groups: Index, numbers: Array, codes: Index) -> None:
         numbers[:, self.columns] = self.gaussians.draw(rng, groups)
 
-    def expect(self, block: Block, shares: Array, numbers: Array, codes: Index) -> None:
+    def expect(self, block: Block, responsibilities: Array, numbers: Array, codes: Index) -> None:
         X = select(block.numbers, self.columns)
-        numbers[:, self.columns] = self.gaussians.conditional_mean(X, shares)
+        numbers[:, self.columns] = self.gaussians.conditional_mean(X, responsibilities)
 
 
 @final
@@ -175,10 +175,10 @@ class LevelPart:
                 rows = np.flatnonzero(groups == k)
                 codes[rows, j] = rng.choice(probs.shape[1], len(rows), p=probs[k])
 
-    def expect(self, block: Block, shares: Array, numbers: Array, codes: Index) -> None:
+    def expect(self, block: Block, responsibilities: Array, numbers: Array, codes: Index) -> None:
         for j, probs in enumerate(self.by_column()):
             if probs.size and (rows := np.flatnonzero(block.codes[:, j] < 0)).size:
-                codes[rows, j] = (shares[:, rows].T @ probs).argmax(axis=1)
+                codes[rows, j] = (responsibilities[:, rows].T @ probs).argmax(axis=1)
 
 
 def short_of_zero(values: Array, near: Array) -> Array:

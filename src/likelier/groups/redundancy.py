@@ -15,7 +15,7 @@ from likelier.optimize.triangles import cholesky, skipping_cholesky
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class IndependentColumns:
     """The columns that a normal distribution models, and how the rest follow from them."""
 
     centre: Array
@@ -79,7 +79,7 @@ class Basis:
         return Gaussians(means[:, columns], mixing @ gaussians.covariances @ mixing.T)
 
 
-def independent_in_sample(basis: Basis, sample: Block | None) -> Basis:
+def independent_in_sample(basis: IndependentColumns, sample: Block | None) -> IndependentColumns:
     """Less the columns that are combinations of others in a sample's complete rows."""
     d = len(basis.kept)
     if d < 2 or sample is None:

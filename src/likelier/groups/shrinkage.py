@@ -39,7 +39,7 @@ class Singular(NamedTuple):
         )
 
 
-class Estimate(NamedTuple):
+class ClassEstimate(NamedTuple):
     gaussians: Gaussians
     intensity: Array
     """For each group: the largest share of its covariance that came from a target."""
@@ -53,7 +53,7 @@ def estimate_classes(
     sd: Array,
     near: Array | None = None,
     singular: Singular | None = None,
-) -> Estimate:
+) -> ClassEstimate:
     """`sd` is each column's over all classes. What `singular` marks is shrunk in any case.
 
     Unless `shrinkage` is "auto", the result may be degenerate.
@@ -69,17 +69,17 @@ def estimate_classes(
     if singular is None:
         found = Gaussians(moments.mean, structure.estimate(weight, scatter, near))
         if shrinkage != "auto" or not found.degenerate().any():
-            return Estimate(found, intensity)
+            return ClassEstimate(found, intensity)
         singular = Singular.find(moments)
     pooled, intensity[:] = _sound_pool(moments, sd, singular)
     if structure.shared:
         scatter = weight.sum() * pooled
     else:
-        shares = _own_intensities(moments, pooled, singular.own)
-        scatter = (1 - shares) * scatter + shares * each(weight, scatter) * pooled
-        intensity = shares.reshape(len(weight), -1).max(axis=1)
+        intensities = _own_intensities(moments, pooled, singular.own)
+        scatter = (1 - intensities) * scatter + intensities * each(weight, scatter) * pooled
+        intensity = intensities.reshape(len(weight), -1).max(axis=1)
     found = Gaussians(moments.mean, structure.estimate(weight, scatter, near))
-    return Estimate(found, intensity, singular)
+    return ClassEstimate(found, intensity, singular)
 
 
 def _constant_columns(moments: GroupMoments) -> Mask:
@@ -126,10 +126,10 @@ def _own_intensities(moments: GroupMoments, pooled: Array, singular: Mask) -> Ar
     df = moments.weight - 1
     if pooled.ndim == 2:
         return singular / np.maximum(df, 1)[:, None]
-    root, shares = Gaussians(moments.mean, pooled).factors.roots[0], np.zeros((len(df), 1, 1))
+    root, intensities = Gaussians(moments.mean, pooled).factors.roots[0], np.zeros((len(df), 1, 1))
     for k in np.flatnonzero(singular.any(axis=1)):
-        shares[k] = _intensity(root @ moments.scatter[k] @ root.T / moments.weight[k], df[k])
-    return shares
+        intensities[k] = _intensity(root @ moments.scatter[k] @ root.T / moments.weight[k], df[k])
+    return intensities
 
 
 def from_observed(seen: ColumnMoments, weight: Array, mean: Array, sd: Array) -> GroupMoments:

@@ -80,13 +80,13 @@ def count_levels_by_group(codes: Index, firsts: Index, groups: Index, w: Array, 
 
 
 @kernel
-def count_levels_by_share(codes: Index, firsts: Index, shares: Array, out: Array) -> None:
+def count_levels_softly(codes: Index, firsts: Index, responsibilities: Array, out: Array) -> None:
     """Count levels where each row is shared among the groups. `out` has `by_term`'s layout."""
     row, one = np.zeros((1, out.shape[1])), repeated(1.0)
     for i in range(len(codes)):
-        for k in range(len(shares)):
-            row[0, k] = shares[k, i]
-        for k in range(0, len(shares), WIDTH):
+        for k in range(len(responsibilities)):
+            row[0, k] = responsibilities[k, i]
+        for k in range(0, len(responsibilities), WIDTH):
             own = load(row, 0, k)
             for j in range(codes.shape[1]):
                 if codes[i, j] >= 0:

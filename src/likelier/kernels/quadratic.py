@@ -58,15 +58,15 @@ def add_scores(X: Array, centre: Array, form: int, natural: Array, scores: Array
 
 
 @kernel
-def add_sums(X: Array, centre: Array, form: int, shares: Array, sums: Array) -> None:
-    """Add `shares` (groups × rows) times the rows' features to `sums` (groups × features)."""
+def add_sums(X: Array, centre: Array, form: int, responsibilities: Array, sums: Array) -> None:
+    """Add `responsibilities` (groups × rows) times the rows' features to `sums`."""
     features, weights = aligned_zeros(sums.shape[1], TILE), aligned_zeros(len(sums), TILE)
     product = np.empty(sums.shape)
     for start in range(0, len(X), TILE):
         load_tile(X[start : start + TILE], centre, features[1:])
         _expand(features, X.shape[1], form)
         for k in range(len(sums)):
-            target, source = weights[k], shares[k, start : start + TILE]
+            target, source = weights[k], responsibilities[k, start : start + TILE]
             for i in range(len(source)):
                 target[i] = source[i]
             for i in range(len(source), TILE):

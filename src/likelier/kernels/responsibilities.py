@@ -55,19 +55,19 @@ def _subtract_largest(scores: Array, floor: float, top: Array) -> None:
 
 
 @kernel
-def _divide_by_sum(shares: Array, w: Array, least: float, mass: Array) -> None:
+def _divide_by_sum(responsibilities: Array, w: Array, least: float, mass: Array) -> None:
     factor = np.empty(TILE)
     for start in range(0, len(mass), TILE):
         total, weight = mass[start : start + TILE], w[start : start + TILE]
         for i in range(len(total)):
             total[i] = 0.0
-        for k in range(len(shares)):
-            row = shares[k, start : start + TILE]
+        for k in range(len(responsibilities)):
+            row = responsibilities[k, start : start + TILE]
             for i in range(len(total)):
                 total[i] += row[i]
         for i in range(len(total)):
             factor[i] = weight[i] / total[i]
-        for k in range(len(shares)):
-            row = shares[k, start : start + TILE]
+        for k in range(len(responsibilities)):
+            row = responsibilities[k, start : start + TILE]
             for i in range(len(total)):
                 row[i] = 0.0 if row[i] < least else row[i] * factor[i]

@@ -7,7 +7,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
 from likelier.kmeans.points import Metric, Points
-from likelier.kmeans.seeding import Sample, Seeds, descend, greedy_seeds, search
+from likelier.kmeans.seeding import DistinctRows, Seeds, descend, greedy_seeds, search
 
 
 def starting_centres(
@@ -36,7 +36,7 @@ def _fits(points: Source[Points], size: int) -> bool:
 
 def coreset(
     points: Source[Points], metric: Metric, size: int, k: int, rng: np.random.Generator
-) -> Sample:
+) -> DistinctRows:
     """About `size` rows, or all of a table that is not much larger.
 
     A uniform sample would miss a few far or heavy rows that deserve a centre. So under k rough
@@ -54,7 +54,7 @@ def coreset(
         parts = points.reduce(partial(_drawn, metric, rough, by_cluster, by_cost, seed))
     X, w = map(np.concatenate, zip(*parts))
     del parts
-    return Sample.of(X, w, metric.manhattan)
+    return DistinctRows.of(X, w, metric.manhattan)
 
 
 def _rough_centres(
@@ -63,7 +63,7 @@ def _rough_centres(
     block = points.sample(size, int(rng.integers(2**62)))
     if block is None:
         return points.reduce(lambda block: block.positions([0]).astype(float), lambda one, _: one)
-    return greedy_seeds(Sample.of(block.positions(), block.weight, metric.manhattan), k, rng)
+    return greedy_seeds(DistinctRows.of(block.positions(), block.weight, metric.manhattan), k, rng)
 
 
 def _drawn(

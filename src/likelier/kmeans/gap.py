@@ -14,7 +14,7 @@ from likelier.engine.pool import results_of
 from likelier.engine.source import Source
 from likelier.kmeans.coreset import coreset
 from likelier.kmeans.points import Metric, Points
-from likelier.kmeans.seeding import Sample, search
+from likelier.kmeans.seeding import DistinctRows, search
 
 REFERENCES = 10
 ERRORS = 2.5
@@ -98,17 +98,19 @@ def _extended(gaps: list[Gap], gap_at: Callable[[int], Gap], most: int, columns:
         gaps = sorted([*gaps, *map(gap_at, new)])
 
 
-def _unrounded(sample: Sample, metric: Metric, rng: np.random.Generator) -> Sample:
+def _unrounded(sample: DistinctRows, metric: Metric, rng: np.random.Generator) -> DistinctRows:
     """ColumnMoments each value over its column's usual step, or every grid line would be a cluster."""
     X = sample.X.copy()
     for j in X.std(axis=0).argsort(kind="stable"):
         steps, noise = np.diff(np.unique(X[:, j])), rng.uniform(-0.5, 0.5, len(X))
         if _FEW_VALUES <= len(steps) < 0.9 * len(X):
             X[:, j] += np.quantile(steps, 0.75) * noise
-    return Sample(metric.placed(X), sample.w, sample.manhattan)
+    return DistinctRows(metric.placed(X), sample.w, sample.manhattan)
 
 
-def _references(sample: Sample, metric: Metric, rng: np.random.Generator) -> Iterator[Sample]:
+def _references(
+    sample: DistinctRows, metric: Metric, rng: np.random.Generator
+) -> Iterator[DistinctRows]:
     """As many rows, uniform over the box that holds the sample along its principal axes."""
     mean = sample.w @ sample.X / sample.w.sum()
     gaps = sample.X - mean
@@ -117,10 +119,10 @@ def _references(sample: Sample, metric: Metric, rng: np.random.Generator) -> Ite
     along = gaps @ axes.T
     for _ in range(REFERENCES):
         X = rng.uniform(along.min(axis=0), along.max(axis=0), along.shape) @ axes + mean
-        yield Sample(metric.placed(X), sample.w, sample.manhattan)
+        yield DistinctRows(metric.placed(X), sample.w, sample.manhattan)
 
 
-def _gap(samples: list[Sample], metric: Metric, seed: int, k: int) -> Gap:
+def _gap(samples: list[DistinctRows], metric: Metric, seed: int, k: int) -> Gap:
     # The references of many clusters vary little.
     samples = samples if k <= _FIRST[-1] else samples[:6]
 

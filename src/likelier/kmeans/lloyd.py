@@ -10,18 +10,18 @@ from likelier.engine.source import Source
 from likelier.errors import DataError, counted
 from likelier.kmeans.means import MeanSteps
 from likelier.kmeans.medians import MedianSteps
-from likelier.kmeans.points import Metric, Points, Step
+from likelier.kmeans.points import LloydStep, Metric, Points
 
 
 class Steps(Protocol):
-    def __call__(self, centres: Array) -> Step: ...
+    def __call__(self, centres: Array) -> LloydStep: ...
 
     def labels(self, centres: Array) -> Index: ...
 
 
 class Descent(NamedTuple):
     centres: Array
-    last: Step
+    last: LloydStep
     """The sizes and costs under `centres`."""
     history: list[float]
     """The total cost at the start, and after each step."""
@@ -66,7 +66,7 @@ class Lloyd:
                 streak = 0
         return Descent(centres, step, history, np.array_equal(self._refilled(step), centres))
 
-    def _refilled(self, step: Step) -> Array:
+    def _refilled(self, step: LloydStep) -> Array:
         """The new centres. Those of empty clusters go to the rows that lie furthest from any."""
         centres, filled = self._metric.placed(step.centres), step.sizes > 0
         if not filled.all():

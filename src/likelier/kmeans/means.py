@@ -14,10 +14,10 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
 from likelier.kernels.nearest import Screen, add_rows, assign, unsettled
-from likelier.kmeans.points import Points, Step
+from likelier.kmeans.points import LloydStep, Points
 
 
-class Grid(NamedTuple):
+class RoundingGrid(NamedTuple):
     """What rows are summed about, and in which units."""
 
     anchors: Array
@@ -50,7 +50,7 @@ class Tracked:
     sums: Array | None
     """`None` where they would be large beside the rows."""
     screen: Screen | None = None
-    grid: Grid | None = None
+    grid: RoundingGrid | None = None
 
     @classmethod
     def of(cls, k: int, points: Points) -> Self:
@@ -73,7 +73,7 @@ class Tracked:
         changed = assign(points.X, points.stretch, rows, screen, self.labels, self.leads, left)
         return rows[:changed], left[:changed]
 
-    def step(self, screen: Screen, grid: Grid) -> Array:
+    def step(self, screen: Screen, grid: RoundingGrid) -> Array:
         rows, left = self.relabel(screen)
         points, sums = self.points, self.sums
         add = partial(add_rows, points.X, points.stretch, points.weight, grid.anchors, grid.scales)
@@ -88,7 +88,7 @@ class Tracked:
         return sums
 
 
-def _alike(one: Grid | None, other: Grid) -> bool:
+def _alike(one: RoundingGrid | None, other: RoundingGrid) -> bool:
     """A worker in another process gets a fresh copy of the grid with each pass."""
     if one is None or one is other:
         return one is other
@@ -101,11 +101,11 @@ class MeanSteps:
     def __init__(self, points: Source[Points], k: int, weight: float, guess: float) -> None:
         self._blocks = points.derive(partial(Tracked.of, k)).cached()
         self._weight, self._guess = weight, guess
-        self._grid: Grid | None = None
+        self._grid: RoundingGrid | None = None
 
-    def __call__(self, centres: Array) -> Step:
+    def __call__(self, centres: Array) -> LloydStep:
         screen, weight, rows = Screen.of(centres), self._weight, self._blocks.n_rows
-        grid = self._grid or Grid.of(centres, 16 * self._guess, weight, rows)
+        grid = self._grid or RoundingGrid.of(centres, 16 * self._guess, weight, rows)
         for tries_left in reversed(range(20)):
             sizes, gaps, squares = self._sums(screen, grid)
             drift = centres - grid.anchors
@@ -117,12 +117,12 @@ class MeanSteps:
             # Centres that have left their anchors far behind would make the costs cancel.
             if (fits and costs.sum() * 2**10 >= total) or not tries_left:
                 break
-            grid = Grid.of(centres, 16 * min(1e300, total), weight, rows)
+            grid = RoundingGrid.of(centres, 16 * min(1e300, total), weight, rows)
         self._grid = grid
         means = grid.anchors + gaps / np.where(sizes > 0, sizes, 1)[:, None]
-        return Step(sizes, np.maximum(costs, 0), means)
+        return LloydStep(sizes, np.maximum(costs, 0), means)
 
-    def _sums(self, screen: Screen, grid: Grid) -> Sums:
+    def _sums(self, screen: Screen, grid: RoundingGrid) -> Sums:
         parts = self._blocks.reduce(lambda block: block.step(screen, grid))
         for_gaps, for_squares, for_weights, fine = grid.scales
         sums = parts[:, 0] + parts[:, 1] / fine

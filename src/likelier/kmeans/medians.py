@@ -9,7 +9,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
 from likelier.kernels.histogram import add_to_bins
-from likelier.kmeans.points import Points, Step, nearest_by_tiles
+from likelier.kmeans.points import LloydStep, Points, nearest_by_tiles
 
 
 class Bins(NamedTuple):
@@ -61,13 +61,13 @@ class MedianSteps:
         self._blocks = points.derive(lambda p: Labelled(p, np.empty(len(p), np.int32))).cached()
         self._moved: Array | None = None
 
-    def __call__(self, centres: Array) -> Step:
+    def __call__(self, centres: Array) -> LloydStep:
         sizes, costs = self._blocks.reduce(lambda block: block.relabel(centres))
         # A median lies within twice the mean distance, and most likely moves less than it last did.
         reach = 2 * costs / np.where(sizes > 0, sizes, 1) if self._moved is None else self._moved
         medians = self._medians(centres, reach[:, None], sizes > 0)
         self._moved = 2 * np.abs(medians - centres).max(axis=1)
-        return Step(sizes, costs, medians)
+        return LloydStep(sizes, costs, medians)
 
     def _medians(self, centres: Array, reach: Array, filled: Array) -> Array:
         """Where a range of values halves the weight, its middle, as `np.median` has it."""

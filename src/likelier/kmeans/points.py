@@ -38,7 +38,7 @@ class Points(Rows):
         return [slice(start, start + size) for start in range(0, len(self), size)]
 
 
-class Step(NamedTuple):
+class LloydStep(NamedTuple):
     """Each cluster's weight and cost under some centres, and where its rows would have them."""
 
     sizes: Array

@@ -24,7 +24,7 @@ _ROUGHLY = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class DistinctRows:
     """Distinct rows with positive weights, in an order that depends on their geometry alone.
 
     So a search is the same for weights as for repeats, and in any order of rows or columns.
@@ -73,10 +73,10 @@ class Sample:
         return labels, costs
 
 
-Seeds = Callable[[Sample, int, np.random.Generator], Array]
+Seeds = Callable[[DistinctRows, int, np.random.Generator], Array]
 
 
-class Found(NamedTuple):
+class LocalOptimum(NamedTuple):
     centres: Array
     cost: float
     labels: Index
@@ -86,19 +86,19 @@ class Found(NamedTuple):
     """The work done, in passes over the sample."""
 
 
-def greedy_seeds(sample: Sample, k: int, rng: np.random.Generator) -> Array:
+def greedy_seeds(sample: DistinctRows, k: int, rng: np.random.Generator) -> Array:
     """k of the rows, or all of them if they are fewer (Arthur and Vassilvitskii, 2007)."""
     first = random_rows(sample, 1, rng)
     return _with_seeds(sample, first, sample.nearest(first)[1], k - 1, rng)
 
 
-def random_rows(sample: Sample, k: int, rng: np.random.Generator) -> Array:
+def random_rows(sample: DistinctRows, k: int, rng: np.random.Generator) -> Array:
     """k different rows, drawn by weight."""
     return sample.X[(rng.standard_exponential(len(sample.w)) / sample.w).argsort()[:k]]
 
 
 def _with_seeds(
-    sample: Sample, centres: Array, costs: Array, more: int, rng: np.random.Generator
+    sample: DistinctRows, centres: Array, costs: Array, more: int, rng: np.random.Generator
 ) -> Array:
     seeds = np.empty((more, centres.shape[1]))
     uniforms = rng.random((more, 2 + int(np.log(len(centres) + more))))
@@ -110,7 +110,9 @@ def _with_seeds(
     return np.concatenate([centres, seeds[:count]])
 
 
-def descend(sample: Sample, centres: Array, tol: float = _ROUGHLY, most: int = 30) -> Found:
+def descend(
+    sample: DistinctRows, centres: Array, tol: float = _ROUGHLY, most: int = 30
+) -> LocalOptimum:
     """To a local optimum, or until a sweep gains less than the share `tol` of the cost."""
     centres, w, sweeps = centres.copy(), sample.tiled_weights.ravel(), 0
     labels, costs = sample.nearest(centres)
@@ -128,12 +130,12 @@ def descend(sample: Sample, centres: Array, tol: float = _ROUGHLY, most: int = 3
                 sweeps += 1
                 break
         labels, costs = sample.nearest(centres)
-    return Found(centres, float(w @ costs.ravel()), labels, costs, sweeps + 2)
+    return LocalOptimum(centres, float(w @ costs.ravel()), labels, costs, sweeps + 2)
 
 
 def best_descent(
-    sample: Sample, k: int, rng: np.random.Generator, tries: int, seeds: Seeds = greedy_seeds
-) -> Found:
+    sample: DistinctRows, k: int, rng: np.random.Generator, tries: int, seeds: Seeds = greedy_seeds
+) -> LocalOptimum:
     """The best of some seedings, or of fewer if the best is reached twice."""
     best = descend(sample, seeds(sample, k, rng))
     for _ in range(tries - 1):
@@ -144,7 +146,9 @@ def best_descent(
     return best
 
 
-def swap_search(sample: Sample, found: Found, rng: np.random.Generator, sweeps: float) -> Found:
+def swap_search(
+    sample: DistinctRows, found: LocalOptimum, rng: np.random.Generator, sweeps: float
+) -> LocalOptimum:
     """Seed a few more centres, descend, merge as many away, descend, and keep what is better.
 
     This follows Fritzke's breathing k-means (2020). Each failure makes the next swap smaller. It
@@ -165,14 +169,14 @@ def swap_search(sample: Sample, found: Found, rng: np.random.Generator, sweeps: 
 
 
 def search(
-    sample: Sample,
+    sample: DistinctRows,
     k: int,
     rng: np.random.Generator,
     *,
     starts: int = 1,
     sweeps: float = 300,
     seeds: Seeds = greedy_seeds,
-) -> Found:
+) -> LocalOptimum:
     """The best of some starts, each of which may spend `sweeps` on swaps.
 
     It has fewer than k centres if the sample has fewer than k rows.
@@ -187,7 +191,7 @@ def search(
     # With few clusters a swap tends to undo itself, and a fresh seeding costs little.
     seedings = max(1, min(24 // k, 6, 2**16 // sample.X.size, int(sweeps) // 50))
 
-    def start(number: int) -> Found:
+    def start(number: int) -> LocalOptimum:
         own = np.random.default_rng([seed, number]) if starts > 1 else rng
         first = best_descent(sample, k, own, seedings, seeds)
         return swap_search(sample, first, own, sweeps)

@@ -9,12 +9,12 @@ from likelier.data.training import Note
 from likelier.errors import DataWarning
 from likelier.groups import columns, em
 from likelier.groups.gaussians import Gaussians
-from likelier.groups.memberships import Known
+from likelier.groups.memberships import HardAssignment
 from likelier.groups.parts import NormalPart, Product, select
-from likelier.groups.redundancy import Basis
+from likelier.groups.redundancy import IndependentColumns
 from likelier.mixtures.mixing import ProductMixing
 from likelier.mixtures.partitions import View, centred, standardized, whitened
-from likelier.mixtures.pilot import Pilot
+from likelier.mixtures.pilot import PilotSample
 from likelier.mixtures.product_mixture import ProductMixture
 from likelier.mixtures.selection import Candidate, Selection
 
@@ -103,7 +103,7 @@ class GaussianMixture(ProductMixture):
         self.categorical = categorical
         self.random_state = random_state
 
-    def _read(self, X: Any, roles: dict[str, Any]) -> columns.Columns:
+    def _read(self, X: Any, roles: dict[str, Any]) -> columns.ColumnChoices:
         return columns.read_numbers(self, X, roles, "none", "Mixture")
 
     def _counts(self, least: int = 1) -> list[int]:
@@ -120,7 +120,7 @@ class GaussianMixture(ProductMixture):
         return [k]
 
     def _from_given_start(
-        self, selection: Selection, models: list[ProductMixing], basis: Basis
+        self, selection: Selection, models: list[ProductMixing], basis: IndependentColumns
     ) -> tuple[Candidate | None, list[Note]]:
         if self.means_init is None:
             return None, []
@@ -139,7 +139,9 @@ class GaussianMixture(ProductMixture):
             normal = model.blank.normal
             if self.precisions_init is None:
                 size = max(4096, model.rows_needed(k))
-                sample = Pilot.draw(search.rows, search.n_rows, search.weight, size, search.seed)
+                sample = PilotSample.draw(
+                    search.rows, search.n_rows, search.weight, size, search.seed
+                )
                 covariances = _within_groups(normal, means[:, basis.kept], sample.block)
             else:
                 covariances = self._given_covariances(normal, means.shape)
@@ -171,7 +173,7 @@ def _within_groups(normal: NormalPart, means: Array, sample: Any) -> Array:
     rescale = centred if structure.spherical else whitened if structure.affine else standardized
     weights = np.concatenate([w, np.zeros(len(means))])
     view = View(np.vstack([X, means]), np.empty((len(weights), 0)), weights, rescale)
-    members = Known(view.nearest(view.points[len(w) :])[: len(w)], w, len(means))
+    members = HardAssignment(view.nearest(view.points[len(w) :])[: len(w)], w, len(means))
     blank = Gaussians(means, normal.gaussians.covariances)
     pooled = blank.moments(X, sample.complete, members).scatter.sum(axis=0, keepdims=True) / w.sum()
     return blank.covariances if Gaussians(means, pooled).degenerate().any() else pooled

@@ -36,8 +36,8 @@ def frame_of(columns: dict[str, Any]) -> Any:
     return pd.DataFrame(columns)
 
 
-def unsettled(climb: em.Climb[Any]) -> str:
-    return f"EM stopped after {counted(len(climb.objectives) - 1, 'step')}: {climb.outcome.value}."
+def unsettled(run: em.EMRun[Any]) -> str:
+    return f"EM stopped after {counted(len(run.objectives) - 1, 'step')}: {run.status.value}."
 
 
 class HiddenComponents(Estimator):
@@ -93,7 +93,7 @@ class HiddenComponents(Estimator):
             )
         possible = [k for k in counts if k <= distinct] or [max(distinct, least)]
         chosen = selection.choose(models, possible, least, self.n_components == "auto", spares)
-        if chosen.climb is None:
+        if chosen.run is None:
             raise DataError(
                 f"Even with {counted(least, 'component')}, one collapses: over "
                 f"{counted(distinct, 'distinct row')}, it has no spread in some direction. "
@@ -128,24 +128,24 @@ class HiddenComponents(Estimator):
         return chosen, notes
 
     def _record(self, selection: Selection, chosen: Candidate) -> list[Note]:
-        climb = chosen.climb
-        assert climb is not None
+        run = chosen.run
+        assert run is not None
         self._forget_fit()
         self.n_components_, self.n_parameters_ = chosen.k, chosen.model.n_parameters(chosen.k)
         self.log_likelihood_, self.bic_ = chosen.log_likelihood, selection.bic(chosen)
-        self.converged_ = climb.outcome.settled
-        self.n_iter_ = len(climb.objectives) - 1
-        self._selection, self._history = selection.table(chosen), climb.history
-        if climb.first_fall(1e6):
+        self.converged_ = run.status.settled
+        self.n_iter_ = len(run.objectives) - 1
+        self._selection, self._history = selection.table(chosen), run.history
+        if run.first_fall(1e6):
             self.converged_ = False
             text = (
                 "Rounding lowered the log-likelihood, so a component is close to collapse. Add "
                 "rows, or ask for fewer components."
             )
             return [Note(text, ConvergenceWarning)]
-        if climb.outcome is em.Outcome.CONVERGED or not self.tol:
+        if run.status is em.EMStatus.CONVERGED or not self.tol:
             return []
-        return [Note(unsettled(climb), None if self.converged_ else ConvergenceWarning)]
+        return [Note(unsettled(run), None if self.converged_ else ConvergenceWarning)]
 
     @property
     def selection_(self) -> Any:

@@ -16,13 +16,13 @@ from likelier.engine.source import Source
 from likelier.groups import em
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.gaussians import Gaussians
-from likelier.groups.memberships import Known, Shared
+from likelier.groups.memberships import HardAssignment, SoftAssignment
 from likelier.groups.parts import LevelPart, NormalPart, Part, Product, select, short_of_zero
 from likelier.groups.shrinkage import estimate_classes, from_observed
 from likelier.kernels.responsibilities import to_responsibilities
 from likelier.mixtures.partitions import View, centred, standardized, whitened, widest
 
-LEAST_SHARE = -45.0
+LEAST_LOG_RESPONSIBILITY = -45.0
 """The log of a membership too small to change any sum, which is taken as none."""
 _MOST_COORDINATES = 64
 
@@ -31,8 +31,8 @@ Statistics = tuple[Array, tuple[Any, ...]]
 
 
 def solved_weights(weight: Array) -> Array | None:
-    shares = weight / weight.sum()
-    return shares if shares.min() > 1e-15 else None
+    weights = weight / weight.sum()
+    return weights if weights.min() > 1e-15 else None
 
 
 def weights_at(coordinates: Array, near: Array) -> Array:
@@ -87,16 +87,20 @@ class ProductMixing:
         full = self.normal and not self.normal.structure.diagonal
         return k * max(128, 16 * len(self.normal.columns) if self.normal and full else 0)
 
-    def shares(self, block: Block, parameters: Product) -> Array:
-        to_responsibilities(shares := log_joint(parameters, block), block.weight, LEAST_SHARE)
-        return shares
+    def responsibilities(self, block: Block, parameters: Product) -> Array:
+        to_responsibilities(
+            responsibilities := log_joint(parameters, block), block.weight, LEAST_LOG_RESPONSIBILITY
+        )
+        return responsibilities
 
     def expect(self, rows: Source[Block], parameters: Product) -> tuple[float, Statistics]:
         def summarize(block: Block) -> tuple[float, Statistics]:
             evidence = to_responsibilities(
-                shares := log_joint(parameters, block), block.weight, LEAST_SHARE
+                responsibilities := log_joint(parameters, block),
+                block.weight,
+                LEAST_LOG_RESPONSIBILITY,
             )
-            members = Shared(shares)
+            members = SoftAssignment(responsibilities)
             sums = tuple([part.summarize(block, members) for part in parameters.parts])
             weight = sums[0].weight if isinstance(sums[0], GroupMoments) else members.weight
             return float(evidence @ block.weight), (weight, sums)
@@ -115,7 +119,7 @@ class ProductMixing:
             for old, new, sums in zip(before.parts, after.parts, statistics[1])
         )
 
-    def chart(self, anchor: Product) -> em.Chart[Product]:
+    def parameterisation(self, anchor: Product) -> em.Parameterisation[Product]:
         def pieces(product: Product) -> list[Array]:
             return [
                 product.weights,
@@ -128,12 +132,12 @@ class ProductMixing:
             return _product(weights, [a.at(place[i:j], n, weights) for a, n, i, j in spans])
 
         ends = np.cumsum([len(piece) for piece in pieces(anchor)]).tolist()
-        return em.Chart(lambda product: np.concatenate(pieces(product)), restore)
+        return em.Parameterisation(lambda product: np.concatenate(pieces(product)), restore)
 
     def from_labels(self, block: Block, labels: Index, k: int) -> Product | None:
         if "labels" in block.roles:
             labels = _agreeing(labels, block.roles["labels"].astype(np.int32), block.weight, k)
-        members, parts = Known(labels, block.weight, k), list[Part | None]()
+        members, parts = HardAssignment(labels, block.weight, k), list[Part | None]()
         if (weights := solved_weights(members.weight)) is None:
             return None
         for part in self.blank.take(np.zeros(k, np.intp)).parts:
@@ -179,10 +183,10 @@ class ProductMixing:
         squared[owners, np.arange(len(owners))] = np.inf
         return bool(squared.min() > 25 + d + 10 * np.sqrt(2 * d))
 
-    def oddness(self, sample: Block) -> Callable[[Block], Array]:
+    def outlyingness(self, sample: Block) -> Callable[[Block], Array]:
         normal = self.normal
         if normal and normal.structure.affine and sample.complete:
-            one = Known(np.zeros(len(sample), np.int32), sample.weight, 1)
+            one = HardAssignment(np.zeros(len(sample), np.int32), sample.weight, 1)
             normal = normal.solve(normal.summarize(sample, one), 0.0) or normal
         elif normal:
             normal = normal.holding(Gaussians(normal.gaussians.means, normal.sd[None] ** 2))
@@ -219,7 +223,7 @@ class ProductMixing:
         return [standard, View(X, fixed, w, centred if structure.spherical else whitened)], []
 
 
-def _from_observed_cells(part: NormalPart, block: Block, members: Known) -> NormalPart:
+def _from_observed_cells(part: NormalPart, block: Block, members: HardAssignment) -> NormalPart:
     """Each group's own guess at its missing cells, since the table's mean may lie far from it."""
     seen = members.spread(select(block.numbers, part.columns))
     apart = from_observed(seen, members.weight, part.gaussians.means, part.sd)

@@ -75,7 +75,7 @@ class Mixture(ProductMixture):
         tags.input_tags.sparse = self.distributions is not None
         return tags
 
-    def _read(self, X: Any, roles: dict[str, Any]) -> columns.Columns:
+    def _read(self, X: Any, roles: dict[str, Any]) -> columns.ColumnChoices:
         if scipy.sparse.issparse(X) and self.distributions is None:
             raise DataError(
                 "Say what the sparse matrix holds: distributions='multinomial' for word counts, "

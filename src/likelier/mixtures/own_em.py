@@ -21,7 +21,7 @@ from likelier.errors import DataError, warn
 from likelier.estimator.parameters import require_count, require_stopping_rule
 from likelier.groups import em as driver
 from likelier.mixtures.hidden_components import frame_of, seed_from, unsettled
-from likelier.mixtures.pilot import Pilot
+from likelier.mixtures.pilot import PilotSample
 from likelier.mixtures.race import Race, finish
 
 _SAMPLE = 4096
@@ -62,7 +62,7 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class EMFit:
     """The result of `em`."""
 
     parameters_: Any
@@ -149,7 +149,7 @@ class _Adapted:
             return math.nan
         return float(self.own.expected(after, statistics) - self.own.expected(before, statistics))
 
-    def chart(self, anchor: Any) -> driver.Chart[Any]:
+    def parameterisation(self, anchor: Any) -> driver.Parameterisation[Any]:
         """Each array is measured against its own size."""
         leaves = list(_leaves(anchor))
         unit = np.concatenate([np.full(a.size, np.abs(a).max(initial=0) or 1.0) for a in leaves])
@@ -164,7 +164,7 @@ class _Adapted:
         def restore(place: Array, near: Any) -> Any:
             return self._checked(_rebuilt(near, iter(np.split(place * unit, ends))))
 
-        return driver.Chart(flatten, restore if hasattr(self.own, "valid") else None)
+        return driver.Parameterisation(flatten, restore if hasattr(self.own, "valid") else None)
 
 
 def em(
@@ -177,7 +177,7 @@ def em(
     max_iter: int = 10_000,
     categorical: Any = None,
     random_state: Any = 0,
-) -> Fit:
+) -> EMFit:
     """Fit your own hidden-variable model, with restarts, a stopping rule, history and threads.
 
     Parameters
@@ -204,7 +204,7 @@ def em(
 
     Returns
     -------
-    Fit
+    EMFit
         With `parameters_`, `log_likelihood_`, `converged_`, `n_iter_` and `history_`. A step that
         lowers the log-likelihood is a fault in the model, and raises a warning that says where.
 
@@ -246,7 +246,7 @@ def em(
     falls: list[str] = []
     with one_blas_thread:
         # Weights are left as they are, since a model that was given none need not use them.
-        pilot = Pilot.draw(rows, training.n_rows, 0.0, _SAMPLE, seed)
+        pilot = PilotSample.draw(rows, training.n_rows, 0.0, _SAMPLE, seed)
         batch, rng = Batch(training.schema, pilot.block), np.random.default_rng(seed)
         starts = [model.start(batch, rng) for _ in range(n_init)]
         if sample_weight is not None:
@@ -255,24 +255,24 @@ def em(
         stop = driver.Stopping.for_table(training.n_rows, max_iter, tol)
         # Plain steps are short, so it takes many more of them to show that a peak is flat.
         stop = stop._replace(patience=stop.patience * (1 if hasattr(model, "valid") else 20))
-        for runner in race.later_rounds(race.first_round(starts)):
+        for restart in race.later_rounds(race.first_round(starts)):
             if pilot.whole:
-                found = finish(adapted, rows, runner, stop)
+                found = finish(adapted, rows, restart, stop)
             else:
-                found = driver.climb(adapted, rows, runner.last.parameters, stop)
+                found = driver.run_em(adapted, rows, restart.last.parameters, stop)
             _note_fall(falls, found)
-            if found.outcome is not driver.Outcome.COLLAPSED:
+            if found.status is not driver.EMStatus.COLLAPSED:
                 break
         else:
             raise DataError(
                 "From every start, the log-likelihood or the parameters ceased to be finite and "
                 f"valid. Check `start`, and the data for missing cells. {' '.join(falls[:1])}"
             )
-    converged = found.outcome.settled
+    converged = found.status.settled
     if falls or (tol and not converged):
         warn(falls[0] if falls else unsettled(found), ConvergenceWarning)
     steps = len(found.objectives) - 1
-    return Fit(found.parameters, found.objective, converged and not falls, steps, found.history)
+    return EMFit(found.parameters, found.objective, converged and not falls, steps, found.history)
 
 
 def _as_table(data: Any) -> Any:
@@ -281,7 +281,7 @@ def _as_table(data: Any) -> Any:
     return np.asarray(data)[:, None] if np.ndim(data) == 1 else data
 
 
-def _note_fall(falls: list[str], found: driver.Climb[Any]) -> None:
+def _note_fall(falls: list[str], found: driver.EMRun[Any]) -> None:
     if step := found.first_fall(1e3):
         before, after = found.objectives[step - 1 : step + 1]
         falls.append(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.groups.memberships import Known
+from likelier.groups.memberships import HardAssignment
 from likelier.kmeans import seeding
 from likelier.kmeans.points import Points, nearest_by_tiles
 
@@ -71,8 +71,8 @@ class View:
         return np.hstack([rescaled, self.fixed]) if self.fixed.size else rescaled
 
     @cached_property
-    def distinct(self) -> seeding.Sample:
-        return seeding.Sample.of(self.points, self.w)
+    def distinct(self) -> seeding.DistinctRows:
+        return seeding.DistinctRows.of(self.points, self.w)
 
     @cached_property
     def novelty(self) -> Array | None:
@@ -155,7 +155,7 @@ def has_double(view: View, labels: Index, k: int, rng: np.random.Generator) -> b
 
 def share_near_borders(view: View, labels: Index, k: int) -> float:
     """Of the rows: those that lie over two thirds of the way from their mean to a border."""
-    centres = Known(labels, view.w, k).spread(view.points).mean
+    centres = HardAssignment(labels, view.w, k).spread(view.points).mean
     along, between = view.points @ centres.T, centres @ centres.T
     rows, lengths = np.arange(len(labels)), between.diagonal()
     gaps = lengths[labels, None] - 2 * between[labels] + lengths
@@ -182,7 +182,7 @@ def moved(labels: Index, rows: Index, group: int) -> Index:
 
 def mergers(view: View, labels: Index, k: int) -> Iterator[Index]:
     """Partitions with one group fewer: each group joins the nearest other, the smallest first."""
-    members = Known(labels, view.w, k)
+    members = HardAssignment(labels, view.w, k)
     centres = members.spread(view.points).mean
     for gone in members.weight.argsort(kind="stable")[:8]:
         gaps = ((centres - centres[gone]) ** 2).sum(axis=1)
@@ -191,15 +191,21 @@ def mergers(view: View, labels: Index, k: int) -> Iterator[Index]:
         yield merged - (merged > gone)
 
 
-def rearrangements(view: View, shares: Array, rng: np.random.Generator) -> Iterator[Index]:
+def rearrangements(
+    view: View, responsibilities: Array, rng: np.random.Generator
+) -> Iterator[Index]:
     """Merge two groups that overlap, and split another or the same (Ueda et al., 2000).
 
     The likeliest moves come first, and then random ones without end.
     """
-    k, labels = len(shares), shares.argmax(axis=0).astype(np.int32)
-    overlap = shares / view.w @ shares.T
+    k, labels = len(responsibilities), responsibilities.argmax(axis=0).astype(np.int32)
+    overlap = responsibilities / view.w @ responsibilities.T
     size = np.sqrt(np.maximum(overlap.diagonal(), 1e-300))
-    centres = shares @ view.points / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    centres = (
+        responsibilities
+        @ view.points
+        / np.maximum(responsibilities.sum(axis=1, keepdims=True), 1e-300)
+    )
     first, second = np.triu_indices(k, 1)
     apart = ((centres[first] - centres[second]) ** 2).sum(axis=1)
     order = np.lexsort((apart, -(overlap / np.outer(size, size))[first, second].round(6)))
@@ -214,9 +220,9 @@ def rearrangements(view: View, shares: Array, rng: np.random.Generator) -> Itera
         gone, host = rng.choice(k, 2, replace=False)
         others = np.delete(np.arange(k), gone)
         gaps = ((centres[others] - centres[gone]) ** 2).sum(axis=1)
-        rest = others[(shares[others] + 1e-200 / (1e-50 + gaps[:, None])).argmax(axis=0)].astype(
-            np.int32
-        )
+        rest = others[
+            (responsibilities[others] + 1e-200 / (1e-50 + gaps[:, None])).argmax(axis=0)
+        ].astype(np.int32)
         rows = np.flatnonzero(rest == host)
         yield moved(
             rest, rows[_around_rows(view.take(rows), 2, rng) == 1] if len(rows) else rows, gone

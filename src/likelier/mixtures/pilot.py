@@ -12,11 +12,11 @@ from likelier.arrays import Array
 from likelier.engine.local import LocalSource, MemoryBudget
 from likelier.engine.source import Source
 
-_ODDEST = 128
+_OUTLIERS = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Pilot:
+class PilotSample:
     block: Any
     """Its weights sum to the table's."""
     whole: bool
@@ -31,7 +31,7 @@ class Pilot:
         weight: float,
         size: int,
         seed: int,
-        oddness: Callable[[Any], Callable[[Any], Array]] | None = None,
+        outlyingness: Callable[[Any], Callable[[Any], Array]] | None = None,
     ) -> "Pilot":
         """About `size` of the `n_rows` that count, or all of them if they are not many more.
 
@@ -44,8 +44,8 @@ class Pilot:
         block = source.sample(size * source.n_rows // n_rows, seed)
         assert block is not None
         odd = []
-        if oddness is not None:
-            odd = [source.reduce(partial(_oddest, oddness(block)), _odder)[1]]
+        if outlyingness is not None:
+            odd = [source.reduce(partial(_most_outlying, outlyingness(block)), _more_outlying)[1]]
             block = block.take(np.flatnonzero(~np.isin(block.rows, odd[0].rows)))
             weight -= odd[0].weight.sum()
         unit = max(weight / block.weight.sum(), 1.0)
@@ -69,15 +69,15 @@ def _weighted(block: Any, factor: float) -> Any:
 
 
 def _highest(scores: Array, block: Any) -> tuple[Array, Any]:
-    cut = np.partition(scores, -_ODDEST)[-_ODDEST] if len(scores) > _ODDEST else -np.inf
+    cut = np.partition(scores, -_OUTLIERS)[-_OUTLIERS] if len(scores) > _OUTLIERS else -np.inf
     rows = np.flatnonzero(scores >= cut)
-    rows = np.sort(rows[np.argsort(-scores[rows], kind="stable")[:_ODDEST]])
+    rows = np.sort(rows[np.argsort(-scores[rows], kind="stable")[:_OUTLIERS]])
     return scores[rows], block.take(rows)
 
 
-def _oddest(score: Callable[[Any], Array], block: Any) -> tuple[Array, Any]:
+def _most_outlying(score: Callable[[Any], Array], block: Any) -> tuple[Array, Any]:
     return _highest(score(block), block)
 
 
-def _odder(left: tuple[Array, Any], right: tuple[Array, Any]) -> tuple[Array, Any]:
+def _more_outlying(left: tuple[Array, Any], right: tuple[Array, Any]) -> tuple[Array, Any]:
     return _highest(np.concatenate([left[0], right[0]]), type(left[1]).join([left[1], right[1]]))

@@ -23,7 +23,7 @@ from likelier.groups.covariances import Structure, distinct, name_chosen, struct
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import NormalPart, Part, Product, select
-from likelier.groups.redundancy import Basis, independent_in_sample
+from likelier.groups.redundancy import IndependentColumns, independent_in_sample
 from likelier.kernels.responsibilities import largest
 from likelier.mixtures import traits
 from likelier.mixtures.hidden_components import HiddenComponents, by_name
@@ -38,11 +38,11 @@ class ProductMixture(DensityMixin, HiddenComponents):
     _title = ""
     _remedy = ""
 
-    def _read(self, X: Any, roles: dict[str, Any]) -> columns.Columns:
+    def _read(self, X: Any, roles: dict[str, Any]) -> columns.ColumnChoices:
         raise NotImplementedError
 
     def _from_given_start(
-        self, selection: Selection, models: list[ProductMixing], basis: Basis
+        self, selection: Selection, models: list[ProductMixing], basis: IndependentColumns
     ) -> tuple[Candidate | None, list[Note]]:
         return None, []
 
@@ -60,7 +60,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
             counts, rows = self._counts(least), training.blocks.cached()
             matrices = max(counts) * any(not each.diagonal for each in structures)
             columns.require_room(training.schema, len(gaussian), max(counts), matrices)
-            basis = Basis.varying(training.spread, gaussian)
+            basis = IndependentColumns.varying(training.spread, gaussian)
             sample = rows.sample(max(4096, 8 * len(gaussian))) if len(gaussian) else None
             basis = independent_in_sample(basis, sample) if matrices else basis
             models, spares = _models(training, rows, sample, basis, structures, others)
@@ -73,8 +73,8 @@ class ProductMixture(DensityMixin, HiddenComponents):
                     selection, models, counts, least, remedy or self._remedy, spares
                 )
                 notes += more
-            assert chosen.climb is not None
-            product = chosen.climb.parameters
+            assert chosen.run is not None
+            product = chosen.run.parameters
             if not keeps_order:
                 product = _sorted(product, basis, training, len(names))
             own = _training_labels(rows, product) if rows.in_memory else None
@@ -155,9 +155,9 @@ class ProductMixture(DensityMixin, HiddenComponents):
         """
 
         def summarize(block: Block) -> Array:
-            w, (shares, evidence) = block.weight, self._posterior(block)
+            w, (responsibilities, evidence) = block.weight, self._posterior(block)
             density = self._log_density(block, evidence)
-            entropy = -(shares * np.log(np.maximum(shares, 1e-300))).sum(axis=0)
+            entropy = -(responsibilities * np.log(np.maximum(responsibilities, 1e-300))).sum(axis=0)
             return np.array([np.nan_to_num(density), entropy, w * 0 + 1, density == density, w]) @ w
 
         unseen: Unseen = []
@@ -200,10 +200,10 @@ class ProductMixture(DensityMixin, HiddenComponents):
         as the model's columns, in an array if they are unnamed numbers."""
 
         def cells(block: Block) -> Array:
-            shares, given = self._posterior(block)[0], block.numbers
+            responsibilities, given = self._posterior(block)[0], block.numbers
             numbers, codes = np.zeros(given.shape), block.codes.copy()
             for part in self.product_.parts:
-                part.expect(block, shares, numbers, codes)
+                part.expect(block, responsibilities, numbers, codes)
             numbers = np.where(np.isnan(given), numbers, given)
             self.basis_.complete(numbers)
             codes = np.where(block.codes == -1, codes, block.codes)
@@ -235,7 +235,7 @@ def _models(
     training: Training,
     rows: Source[Block],
     sample: Block | None,
-    basis: Basis,
+    basis: IndependentColumns,
     structures: list[Structure],
     others: tuple[Part, ...],
 ) -> tuple[list[ProductMixing], list[ProductMixing]]:
@@ -271,7 +271,7 @@ def _models(
     )
 
 
-def _sorted(product: Product, basis: Basis, training: Training, fixed: int) -> Product:
+def _sorted(product: Product, basis: IndependentColumns, training: Training, fixed: int) -> Product:
     names, means = products.profile(product, basis, training.schema)
     return product.take(np.concatenate([np.arange(fixed), fixed + by_name(names, means[fixed:])]))
 

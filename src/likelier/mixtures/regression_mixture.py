@@ -11,7 +11,7 @@ from likelier.data.block import Block
 from likelier.data.schema import Unseen, warn_of_unseen
 from likelier.data.training import Note
 from likelier.data.weights import kish_factor, sum_of_squares
-from likelier.distributions.mixture_distribution import Blend
+from likelier.distributions.mixture_distribution import MixtureDistribution
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing, warn
 from likelier.estimator.parameters import require_choice
@@ -131,8 +131,8 @@ class RegressionMixture(HiddenComponents, ScoreModel):
             chosen, notes = self._choose(selection, [model], counts, 1, remedy)
             chosen, held = released(selection, chosen)
             terms = terms.ready_for_gaps(training)
-        assert chosen.climb is not None
-        found = chosen.climb.parameters
+        assert chosen.run is not None
+        found = chosen.run.parameters
         order = np.lexsort(found.coef[:, terms.columns].T[::-1])
         notes += self._record(selection, chosen) + term_notes(terms, model.columns, held)
         if training.schema.classes and chosen.k > 1:
@@ -185,7 +185,9 @@ class RegressionMixture(HiddenComponents, ScoreModel):
 
         return self._apply(mean, X, **roles)
 
-    def predict_dist(self, X: TableLike, plug_in: bool = False, **roles: ColumnLike) -> Blend:
+    def predict_dist(
+        self, X: TableLike, plug_in: bool = False, **roles: ColumnLike
+    ) -> MixtureDistribution:
         """The mixture of the components' distributions, each at its point estimate."""
         X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
 
@@ -200,7 +202,7 @@ class RegressionMixture(HiddenComponents, ScoreModel):
             self.components_.family_of(k).distribution(eta[None], noise[k])
             for k, eta in enumerate(scores)
         ]
-        return Blend(self.weights_, each)
+        return MixtureDistribution(self.weights_, each)
 
     def _posterior(self, block: Block) -> Array:
         """Rows × (1 + components): the log density of the outcome, and then the memberships."""

@@ -57,21 +57,21 @@ def released(selection: Selection, chosen: Candidate) -> tuple[Candidate, Mask]:
     """Where a component could separate, the search ran under a weak prior. Drop that prior, unless
     some terms need it: those are marked."""
     model = chosen.model
-    assert isinstance(model, RegressionMixing) and chosen.climb is not None
+    assert isinstance(model, RegressionMixing) and chosen.run is not None
     if not model.ridge.any():
         return chosen, model.ridge > 0
     free, rows = replace(model, ridge=0 * model.ridge), selection.search.rows
-    found, stop = chosen.climb, selection.stop
+    found, stop = chosen.run, selection.stop
     # Separation shows within a few steps, and would otherwise use up them all.
     for limit in sorted({min(50, stop.max_iter) if stop.tol else stop.max_iter, stop.max_iter}):
-        found = em.climb(free, rows, chosen.climb.parameters, stop._replace(max_iter=limit))
+        found = em.run_em(free, rows, chosen.run.parameters, stop._replace(max_iter=limit))
         held = free.unidentified(free.expect(rows, found.parameters)[1], model.ridge)
-        if held.any() or found.outcome is not em.Outcome.OUT_OF_PASSES:
+        if held.any() or found.status is not em.EMStatus.OUT_OF_PASSES:
             break
-    if held.any() or found.outcome is em.Outcome.COLLAPSED:
-        final = replace(chosen, log_prior=-model.penalty(chosen.climb.parameters))
+    if held.any() or found.status is em.EMStatus.COLLAPSED:
+        final = replace(chosen, log_prior=-model.penalty(chosen.run.parameters))
     else:
-        final = replace(chosen, climb=found)
+        final = replace(chosen, run=found)
     return selection.replace(chosen, final), held
 
 

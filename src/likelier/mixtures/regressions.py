@@ -14,7 +14,7 @@ from likelier.groups import em
 from likelier.kernels.responsibilities import to_responsibilities
 from likelier.linear.coordinates import Coordinates
 from likelier.linear.objective import add_up
-from likelier.mixtures.mixing import LEAST_SHARE, solved_weights, weights_at
+from likelier.mixtures.mixing import LEAST_LOG_RESPONSIBILITY, solved_weights, weights_at
 from likelier.mixtures.partitions import View, standardized
 from likelier.optimize.newton import Quadratic, Status, newton
 from likelier.optimize.triangles import invert
@@ -67,23 +67,27 @@ class Statistics(NamedTuple):
     sums: tuple[Quadratic, ...]
     """Each component's half deviance and its derivatives, over the whole design's columns."""
     rows: Source[Design]
-    shares: Callable[[Design], Array]
+    responsibilities: Callable[[Design], Array]
 
 
-def _own_rows(design: Design, shares: Array) -> Design:
+def _own_rows(design: Design, responsibilities: Array) -> Design:
     """The design as one component sees it."""
-    weight = shares * design.fit_weight / design.weight if "fit_weight" in design.roles else shares
+    weight = (
+        responsibilities * design.fit_weight / design.weight
+        if "fit_weight" in design.roles
+        else responsibilities
+    )
     return replace(design, roles=design.roles | {"fit_weight": weight})
 
 
-def _sums(at: Regressions, design: Design, shares: Array) -> tuple[Quadratic, ...]:
-    eta = np.where(shares > 0, at.scores(design), at.harmless_score)
+def _sums(at: Regressions, design: Design, responsibilities: Array) -> tuple[Quadratic, ...]:
+    eta = np.where(responsibilities > 0, at.scores(design), at.harmless_score)
     with np.errstate(all="ignore"):
         terms = (
             at.family_of(k).derivatives(design.target, eta[k, None], Information.EXPECTED)
             for k in range(len(eta))
         )
-        return tuple(add_up(_own_rows(design, w), own) for w, own in zip(shares, terms))
+        return tuple(add_up(_own_rows(design, w), own) for w, own in zip(responsibilities, terms))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,18 +117,29 @@ class RegressionMixing:
     def penalty(self, parameters: Regressions) -> float:
         return float((parameters.coef[:, self.columns] ** 2 @ self.ridge).sum() / 2)
 
-    def shares(self, block: Design, parameters: Regressions) -> Array:
-        to_responsibilities(shares := parameters.log_joint(block), block.weight, LEAST_SHARE)
-        return shares
+    def responsibilities(self, block: Design, parameters: Regressions) -> Array:
+        to_responsibilities(
+            responsibilities := parameters.log_joint(block), block.weight, LEAST_LOG_RESPONSIBILITY
+        )
+        return responsibilities
 
     def expect(self, rows: Source[Design], parameters: Regressions) -> tuple[float, Statistics]:
         def summarize(design: Design) -> tuple[float, Array, tuple[Quadratic, ...]]:
-            shares = parameters.log_joint(design)
-            evidence = to_responsibilities(shares, design.weight, LEAST_SHARE) @ design.weight
-            return float(evidence), shares.sum(axis=1), _sums(parameters, design, shares)
+            responsibilities = parameters.log_joint(design)
+            evidence = (
+                to_responsibilities(responsibilities, design.weight, LEAST_LOG_RESPONSIBILITY)
+                @ design.weight
+            )
+            return (
+                float(evidence),
+                responsibilities.sum(axis=1),
+                _sums(parameters, design, responsibilities),
+            )
 
         total, weight, sums = rows.reduce(summarize)
-        statistics = Statistics(weight, sums, rows, partial(self.shares, parameters=parameters))
+        statistics = Statistics(
+            weight, sums, rows, partial(self.responsibilities, parameters=parameters)
+        )
         return total - self.penalty(parameters), statistics
 
     def solve(
@@ -159,13 +174,15 @@ class RegressionMixing:
 
     def gain(self, statistics: Statistics, before: Regressions, after: Regressions) -> float:
         def rise(design: Design) -> float:
-            old, shares = before.log_joint(design), statistics.shares(design)
-            rises = np.subtract(after.log_joint(design), old, np.zeros_like(old), where=shares > 0)
-            return float(np.vdot(shares, rises))
+            old, responsibilities = before.log_joint(design), statistics.responsibilities(design)
+            rises = np.subtract(
+                after.log_joint(design), old, np.zeros_like(old), where=responsibilities > 0
+            )
+            return float(np.vdot(responsibilities, rises))
 
         return statistics.rows.reduce(rise) - self.penalty(after) + self.penalty(before)
 
-    def chart(self, anchor: Regressions) -> em.Chart[Regressions]:
+    def parameterisation(self, anchor: Regressions) -> em.Parameterisation[Regressions]:
         k, unit = len(anchor.weights), anchor.dispersion
 
         def flatten(at: Regressions) -> Array:
@@ -183,7 +200,7 @@ class RegressionMixing:
                 near, weights=weights_at(place[:k], near.weights), coef=coef, spread=spread
             )
 
-        return em.Chart(flatten, restore)
+        return em.Parameterisation(flatten, restore)
 
     @cached_property
     def damping(self) -> Array:
@@ -196,7 +213,9 @@ class RegressionMixing:
 
     def from_labels(self, block: Design, labels: Index, k: int) -> Regressions | None:
         # A little of every row keeps a small or one-sided group's coefficients finite.
-        shares = (labels == np.arange(k)[:, None]) * block.weight + 1e-3 * (k > 1) * block.weight
+        responsibilities = (labels == np.arange(k)[:, None]) * block.weight + 1e-3 * (
+            k > 1
+        ) * block.weight
         rows, one = LocalSource.of(block, len(block)), self.one
         found: Regressions | None = replace(
             one, weights=np.ones(k) / k, coef=one.coef.repeat(k, 0), spread=one.spread.repeat(k)
@@ -204,9 +223,11 @@ class RegressionMixing:
         # The second round recovers the digits that a long step of least squares loses.
         for _ in range(2):
             if found is not None:
-                sums = _sums(found, block, shares)
+                sums = _sums(found, block, responsibilities)
                 found = self.solve(
-                    Statistics(shares.sum(1), sums, rows, lambda _: shares), found, 30
+                    Statistics(responsibilities.sum(1), sums, rows, lambda _: responsibilities),
+                    found,
+                    30,
                 )
         return found
 
@@ -226,7 +247,7 @@ class RegressionMixing:
     def _overall(self, block: Design) -> Regressions:
         return self.from_labels(block, np.zeros(len(block), np.int32), 1) or self.one
 
-    def oddness(self, sample: Design) -> Callable[[Design], Array]:
+    def outlyingness(self, sample: Design) -> Callable[[Design], Array]:
         one = self._overall(sample)
         return lambda design: self._residuals(one, design)[:, 0] ** 2 * design.weight
 
@@ -249,7 +270,7 @@ class RegressionMixing:
 
 def _shape(found: Regressions, k: int, statistics: Statistics) -> float:
     def scored(design: Design) -> ScoredRows:
-        own = _own_rows(design, statistics.shares(design)[k])
+        own = _own_rows(design, statistics.responsibilities(design)[k])
         eta = np.where(own.fit_weight > 0, found.scores(own)[k], found.harmless_score)
         return ScoredRows.of(own, eta[None])
 
@@ -295,8 +316,10 @@ class _MStep:
     def __call__(self, point: Array, hessian: bool) -> Quadratic:
         coef, ridge = point.reshape(self._coef.shape), self._model.ridge
         if not (self._is_quadratic or np.array_equal(coef, self._coef)):
-            at, shares = self.at(point), self._statistics.shares
-            self._expand(coef, self._statistics.rows.reduce(lambda d: _sums(at, d, shares(d))))
+            at, responsibilities = self.at(point), self._statistics.responsibilities
+            self._expand(
+                coef, self._statistics.rows.reduce(lambda d: _sums(at, d, responsibilities(d)))
+            )
         k, p, scale = len(coef), len(ridge), 1 / self._start.dispersion
         whole, own = np.zeros((k, p, k, p)), np.arange(k)
         hessians = self._hessians + self._model.damping

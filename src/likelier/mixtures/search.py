@@ -24,8 +24,8 @@ from likelier.mixtures.partitions import (
     share_near_borders,
     splits,
 )
-from likelier.mixtures.pilot import Pilot
-from likelier.mixtures.race import Race, Runner
+from likelier.mixtures.pilot import PilotSample
+from likelier.mixtures.race import Race, Restart
 
 STARTS = 20
 _OMENS = 4
@@ -48,14 +48,14 @@ class Mixing(em.Model[P], Protocol[P]):
     def rows_needed(self, k: int) -> int:
         """In a sample that is to tell its peaks apart."""
 
-    def oddness(self, sample: Any) -> Callable[[Any], Array]: ...
+    def outlyingness(self, sample: Any) -> Callable[[Any], Array]: ...
 
     def views(self, block: Any) -> tuple[list[View], list[View]]:
         """Those that keep the model's invariances, and any in reserve, which do not."""
 
     def from_labels(self, block: Any, labels: Index, k: int) -> P | None: ...
 
-    def shares(self, block: Any, parameters: P) -> Array:
+    def responsibilities(self, block: Any, parameters: P) -> Array:
         """Components × rows, which sum to each row's weight."""
 
     def is_sound(self, parameters: P, rows: Array | None = None) -> bool:
@@ -66,9 +66,9 @@ class Mixing(em.Model[P], Protocol[P]):
 
 
 class Peaks(NamedTuple, Generic[P]):
-    runners: Iterator[Runner[P]]
+    restarts: Iterator[Restart[P]]
     """The best first."""
-    pilot: Pilot
+    pilot: PilotSample
     sound: bool
 
 
@@ -80,21 +80,23 @@ class Search:
     n_rows: int
     weight: float
     seed: int
-    _pilots: dict[int, Pilot] = field(default_factory=dict)
-    _views: dict[tuple[Pilot, str], tuple[list[View], list[View]]] = field(default_factory=dict)
-    _found: dict[tuple[Pilot, int], dict[str, Index]] = field(default_factory=dict)
+    _pilots: dict[int, PilotSample] = field(default_factory=dict)
+    _views: dict[tuple[PilotSample, str], tuple[list[View], list[View]]] = field(
+        default_factory=dict
+    )
+    _found: dict[tuple[PilotSample, int], dict[str, Index]] = field(default_factory=dict)
 
-    def pilot(self, model: Mixing[Any], k: int) -> Pilot:
+    def pilot(self, model: Mixing[Any], k: int) -> PilotSample:
         size = min(1 << (max(model.rows_needed(k), 2048) - 1).bit_length(), max(65_536, 64 * k))
         size = max([size, *self._pilots])
         if size not in self._pilots:
             whole = next((pilot for pilot in self._pilots.values() if pilot.whole), None)
-            self._pilots[size] = whole or Pilot.draw(
-                self.rows, self.n_rows, self.weight, size, self.seed, model.oddness
+            self._pilots[size] = whole or PilotSample.draw(
+                self.rows, self.n_rows, self.weight, size, self.seed, model.outlyingness
             )
         return self._pilots[size]
 
-    def views(self, model: Mixing[Any], pilot: Pilot) -> tuple[list[View], list[View]]:
+    def views(self, model: Mixing[Any], pilot: PilotSample) -> tuple[list[View], list[View]]:
         if (pilot, model.name) not in self._views:
             self._views = {(pilot, model.name): model.views(pilot.block)}
         return self._views[pilot, model.name]
@@ -104,16 +106,16 @@ class Search:
         pilot = self.pilot(model, k)
         return len(self.views(model, pilot)[0][0].distinct.w), pilot.whole
 
-    def is_sound(self, model: Mixing[P], parameters: P, pilot: Pilot | None = None) -> bool:
+    def is_sound(self, model: Mixing[P], parameters: P, pilot: PilotSample | None = None) -> bool:
         """By a sample's rows, or else the table's. A few that stand for many are still few."""
         pilot = pilot or next((each for each in self._pilots.values() if each.whole), None)
         if pilot is None:
             return model.is_sound(parameters)
         worth = self.views(model, pilot)[0][0].novelty if pilot.whole else 1 / pilot.block.weight
-        rows = None if worth is None else model.shares(pilot.block, parameters) @ worth
+        rows = None if worth is None else model.responsibilities(pilot.block, parameters) @ worth
         return model.is_sound(parameters, rows)
 
-    def _race(self, model: Mixing[P], pilot: Pilot, k: int) -> Race[P]:
+    def _race(self, model: Mixing[P], pilot: PilotSample, k: int) -> Race[P]:
         is_sound = partial(self.is_sound, model, pilot=pilot)
         return Race(model, pilot.source(model.n_parameters(k)), pilot.unit, is_sound)
 
@@ -139,15 +141,15 @@ class Search:
         if hasty and reserve and hunt.is_plain(scouts, reserve[0]):
             return self._ended(hunt, race.later_rounds(scouts))
         dealt = islice(partitions(views, k, rng), starts)
-        runners = hunt.first_round(islice(dealt, 2))
-        if hasty and hunt.is_plain(runners, views[0]):
-            return self._ended(hunt, race.later_rounds(runners + scouts))
-        runners += hunt.first_round(
+        restarts = hunt.first_round(islice(dealt, 2))
+        if hasty and hunt.is_plain(restarts, views[0]):
+            return self._ended(hunt, race.later_rounds(restarts + scouts))
+        restarts += hunt.first_round(
             chain(self._hints(pilot, views[0], k, rng), islice(dealt, _OMENS))
         )
-        if runners or scouts or not hasty:
-            runners += hunt.first_round(dealt)
-        field = race.later_rounds(runners)
+        if restarts or scouts or not hasty:
+            restarts += hunt.first_round(dealt)
+        field = race.later_rounds(restarts)
         leaders = list(islice(field, 2))
         if leaders and starts > 1:
             leaders.insert(0, hunt.improved(leaders[0], views[0]))
@@ -159,7 +161,7 @@ class Search:
             leaders.insert(0, hunt.improved(scout, reserve[0]))
         peaks = self._ended(hunt, chain(race.distinct(leaders), field))
         if peaks.sound and starts > 1 and thorough:
-            return self._rematch(hunt, peaks, [*runners[:1], *scouts[:1]])
+            return self._rematch(hunt, peaks, [*restarts[:1], *scouts[:1]])
         return peaks
 
     def nearest_peaks(self, model: Mixing[P], k: int) -> Peaks[P]:
@@ -169,30 +171,34 @@ class Search:
         views, reserve = self.views(model, pilot)
         return self._ended(hunt, hunt.run(islice(partitions(reserve or views[:1], k, rng), 2)))
 
-    def _ended(self, hunt: "_Hunt[P]", field: Iterator[Runner[P]]) -> Peaks[P]:
+    def _ended(self, hunt: "_Hunt[P]", field: Iterator[Restart[P]]) -> Peaks[P]:
         if (leader := next(field, None)) is None:
             return Peaks(iter(hunt.race.distinct(hunt.race.unsound)), hunt.pilot, False)
         self._found.setdefault((hunt.pilot, hunt.k), {})[hunt.model.name] = hunt.labels(leader)
         return Peaks(chain([leader], field), hunt.pilot, True)
 
-    def _rematch(self, hunt: "_Hunt[P]", peaks: Peaks[P], plainest: list[Runner[P]]) -> Peaks[P]:
+    def _rematch(self, hunt: "_Hunt[P]", peaks: Peaks[P], plainest: list[Restart[P]]) -> Peaks[P]:
         """The leaders again on a larger sample, beside starts that no small one has yet misled."""
         model, k = hunt.model, hunt.k
         size = min(self.n_rows // 12, max(self.n_rows // 64, 6 * len(peaks.pilot.block)), 131_072)
         if size < 3 * len(peaks.pilot.block):
             return peaks
-        pilot = Pilot.draw(self.rows, self.n_rows, self.weight, size, self.seed + 1, model.oddness)
+        pilot = PilotSample.draw(
+            self.rows, self.n_rows, self.weight, size, self.seed + 1, model.outlyingness
+        )
         race = self._race(model, pilot, k)
-        leaders = list(islice(peaks.runners, 4))
+        leaders = list(islice(peaks.restarts, 4))
         starts = [each.last.parameters for each in leaders] + [each.origin for each in plainest]
         # A component that fits the small sample's noise may be needed where two clusters overlap.
         view = self.views(model, hunt.pilot)[0][0]
         fewer = next(mergers(view, hunt.labels(leaders[0]), k))
         starts += hunt.starts(islice(lengthwise_splits(view, fewer, k - 1), 2))
         field = race.later_rounds(race.first_round(starts), places=4, steps=30)
-        return Peaks(chain(field, leaders, peaks.runners), pilot, True)
+        return Peaks(chain(field, leaders, peaks.restarts), pilot, True)
 
-    def _hints(self, pilot: Pilot, view: View, k: int, rng: np.random.Generator) -> Iterator[Index]:
+    def _hints(
+        self, pilot: PilotSample, view: View, k: int, rng: np.random.Generator
+    ) -> Iterator[Index]:
         """Earlier partitions: into k, into k - 1 with a split, and into k + 1 with a merger."""
         yield from list(self._found.get((pilot, k), {}).values())[-3:]
         for labels in list(self._found.get((pilot, k - 1), {}).values())[-1:]:
@@ -208,7 +214,7 @@ class _Hunt(Generic[P]):
 
     model: Mixing[P]
     k: int
-    pilot: Pilot
+    pilot: PilotSample
     race: Race[P]
     rng: np.random.Generator
     thorough: bool
@@ -218,29 +224,32 @@ class _Hunt(Generic[P]):
         made = (self.model.from_labels(self.pilot.block, labels, self.k) for labels in whole)
         return (start for start in made if start is not None)
 
-    def first_round(self, dealt: Iterable[Index]) -> list[Runner[P]]:
+    def first_round(self, dealt: Iterable[Index]) -> list[Restart[P]]:
         """A partition that comes twice running, however it numbers its groups, is run once."""
-        runners, last, before = [], list[Runner[P]](), b""
+        restarts, last, before = [], list[Restart[P]](), b""
         for labels in dealt:
             _, first_rows, groups = np.unique(labels, return_index=True, return_inverse=True)
             if (grouping := first_rows[groups].tobytes()) != before:
                 last, before = self.race.first_round(self.starts([labels])), grouping
-            runners += last
-        return runners
+            restarts += last
+        return restarts
 
-    def run(self, dealt: Iterable[Index], goal: float = -np.inf) -> Iterator[Runner[P]]:
+    def run(self, dealt: Iterable[Index], goal: float = -np.inf) -> Iterator[Restart[P]]:
         return self.race.later_rounds(self.first_round(dealt), goal)
 
-    def labels(self, runner: Runner[P]) -> Index:
-        return largest(self.model.shares(self.pilot.block, runner.last.parameters))
+    def labels(self, restart: Restart[P]) -> Index:
+        return largest(self.model.responsibilities(self.pilot.block, restart.last.parameters))
 
-    def is_plain(self, runners: list[Runner[P]], view: View) -> bool:
+    def is_plain(self, restarts: list[Restart[P]], view: View) -> bool:
         """Two starts went straight to one answer, in which no component looks like two."""
-        if len(runners) < 2 or not self.race.ties(runners[0], runners[1], within=0.1):
+        if len(restarts) < 2 or not self.race.ties(restarts[0], restarts[1], within=0.1):
             return False
-        parameters = runners[0].last.parameters
-        shares = self.model.shares(self.pilot.block, parameters)
-        labels, sure = largest(shares), shares.max(axis=0).sum() / shares.sum()
+        parameters = restarts[0].last.parameters
+        responsibilities = self.model.responsibilities(self.pilot.block, parameters)
+        labels, sure = (
+            largest(responsibilities),
+            responsibilities.max(axis=0).sum() / responsibilities.sum(),
+        )
         unused = not np.bincount(labels, minlength=self.k).all()
         if unused or sure < 1 - _PLAIN_DOUBT or not self.race.is_sound(parameters):
             return False
@@ -250,10 +259,12 @@ class _Hunt(Generic[P]):
             return False
         return not has_double(view, labels, self.k, self.rng)
 
-    def improved(self, best: Runner[P], view: View) -> Runner[P]:
+    def improved(self, best: Restart[P], view: View) -> Restart[P]:
         for _ in range(self.k if self.thorough else 1):
-            shares = self.model.shares(self.pilot.block, best.last.parameters)
-            moves = islice(rearrangements(view, shares, self.rng), 15 if self.thorough else 6)
+            responsibilities = self.model.responsibilities(self.pilot.block, best.last.parameters)
+            moves = islice(
+                rearrangements(view, responsibilities, self.rng), 15 if self.thorough else 6
+            )
             other = next(self.run(moves, best.objective), best)
             if other.objective <= best.objective + 0.1 * self.pilot.unit:
                 break

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from likelier.groups import em
-from likelier.groups.em import Outcome
-from likelier.mixtures.race import Runner, finish
+from likelier.groups.em import EMStatus
+from likelier.mixtures.race import Restart, finish
 from likelier.mixtures.search import STARTS, Mixing, Search
 
 ALWAYS_TRIED, MOST_TRIED, PATIENCE = 9, 64, 3
 """An open search tries up to nine components, and then more until three in a row are no better."""
 
 _STATUS = {
-    Outcome.CONVERGED: "converged",
-    Outcome.FLAT: "converged",
-    Outcome.OUT_OF_PASSES: "stopped early",
-    Outcome.ABANDONED: "stopped early",
-    Outcome.COLLAPSED: "collapsed",
+    EMStatus.CONVERGED: "converged",
+    EMStatus.FLAT: "converged",
+    EMStatus.OUT_OF_PASSES: "stopped early",
+    EMStatus.ABANDONED: "stopped early",
+    EMStatus.COLLAPSED: "collapsed",
 }
 
 
@@ -30,25 +30,25 @@ _STATUS = {
 class Candidate:
     model: Mixing[Any]
     k: int
-    climb: em.Climb[Any] | None = None
+    run: em.EMRun[Any] | None = None
     """Over all the rows. `None` if every start collapsed."""
     sound: bool = False
-    runner: Runner[Any] | None = None
+    restart: Restart[Any] | None = None
     """Where the race was over all the rows."""
-    others: Iterator[Runner[Any]] | None = None
+    others: Iterator[Restart[Any]] | None = None
     entropy: float = math.nan
     log_prior: float = 0.0
     """The part of the objective that is not likelihood."""
 
     @property
     def log_likelihood(self) -> float:
-        return self.climb.objective - self.log_prior if self.climb else math.nan
+        return self.run.objective - self.log_prior if self.run else math.nan
 
     @property
     def status(self) -> str:
-        if self.climb and not self.sound:
+        if self.run and not self.sound:
             return "spurious"
-        return _STATUS[self.climb.outcome if self.climb else Outcome.COLLAPSED]
+        return _STATUS[self.run.status if self.run else EMStatus.COLLAPSED]
 
 
 class Selection:
@@ -94,13 +94,13 @@ class Selection:
         found = self._among(models, counts, open_ended)
         several = [k for k in counts if k > 1]
         usable = (
-            c.sound or (c.climb and c.k in self._sound_in_race) for c in self.candidates if c.k > 1
+            c.sound or (c.run and c.k in self._sound_in_race) for c in self.candidates if c.k > 1
         )
         if spares and several and not any(usable):
             self._spares = spares
             found = self._among(spares, several, False)
         for k in range(min(counts) - 1, least - 1, -1):
-            if not found.climb:
+            if not found.run:
                 found = self._among(models, [k], False)
         return found
 
@@ -124,9 +124,9 @@ class Selection:
 
     def _winner(self) -> Candidate:
         """The best candidate that survives its last climb."""
-        while (leader := self.best).climb:
+        while (leader := self.best).run:
             found = self.replace(leader, self._finished(leader))
-            if found.climb and (found.sound >= leader.sound or found is self.best):
+            if found.run and (found.sound >= leader.sound or found is self.best):
                 return found
         return leader
 
@@ -137,9 +137,9 @@ class Selection:
         for model, start in zip(models, starts):
             blank = Candidate(model, k)
             self.candidates.append(
-                self._with(blank, self._climb(model, start, self.stop)) if start else blank
+                self._with(blank, self._run(model, start, self.stop)) if start else blank
             )
-        if self.best.climb:
+        if self.best.run:
             return self.best
         self.candidates.clear()
         return None
@@ -153,72 +153,72 @@ class Selection:
         starts = self._starts or (STARTS // 4 if light else STARTS)
         if model in self._spares:
             # Their highest peaks are the same collapse: a component for each rare value.
-            runners, pilot, sound = self.search.nearest_peaks(model, k)
+            restarts, pilot, sound = self.search.nearest_peaks(model, k)
         else:
             hasty = self._starts is None
-            runners, pilot, sound = self.search.peaks(model, k, starts, not light, hasty)
+            restarts, pilot, sound = self.search.peaks(model, k, starts, not light, hasty)
         self._sound_in_race |= {k} if sound else set()
         if pilot.whole:
-            if (runner := next(runners, None)) is None:
+            if (restart := next(restarts, None)) is None:
                 return Candidate(model, k)
-            return self._scored(Candidate(model, k, runner.last, sound, runner, runners), many)
+            return self._scored(Candidate(model, k, restart.last, sound, restart, restarts), many)
         # A sample cannot rank peaks that are within its own noise of each other.
         noise, stop = pilot.unit * model.n_parameters(k) ** 0.5 * 3, em.Stopping(3, 1e-3)
-        while finalists := list(islice(runners, 1 if light else 2)):
+        while finalists := list(islice(restarts, 1 if light else 2)):
             close = [r for r in finalists if r.objective > finalists[0].objective - noise]
             if close[0].objective - close[-1].objective < 0.1 * pilot.unit:
                 del close[1:]
             if len(close) == 1 and not many:
-                return Candidate(model, k, close[0].last, sound, None, runners)
-            climbs = [self._climb(model, runner.last.parameters, stop) for runner in close]
-            if climbs := [found for found in climbs if found.outcome is not Outcome.COLLAPSED]:
-                best = max(climbs, key=lambda c: (model.is_sound(c.parameters), c.objective))
-                found = Candidate(model, k, best, model.is_sound(best.parameters), None, runners)
+                return Candidate(model, k, close[0].last, sound, None, restarts)
+            runs = [self._run(model, restart.last.parameters, stop) for restart in close]
+            if runs := [found for found in runs if found.status is not EMStatus.COLLAPSED]:
+                best = max(runs, key=lambda c: (model.is_sound(c.parameters), c.objective))
+                found = Candidate(model, k, best, model.is_sound(best.parameters), None, restarts)
                 return self._scored(found, many)
         return Candidate(model, k)
 
-    def _climb(self, model: Mixing[Any], start: Any, stop: em.Stopping) -> em.Climb[Any]:
-        return em.climb(model, self.search.rows, start, stop)
+    def _run(self, model: Mixing[Any], start: Any, stop: em.Stopping) -> em.EMRun[Any]:
+        return em.run_em(model, self.search.rows, start, stop)
 
     def _scored(self, candidate: Candidate, compared: bool = True) -> Candidate:
         """With its entropy, unless that would cost a large table a pass that nothing needs."""
-        wanted = self._criterion == "icl" or (compared and candidate.runner is not None)
-        if not (candidate.climb and wanted):
+        wanted = self._criterion == "icl" or (compared and candidate.restart is not None)
+        if not (candidate.run and wanted):
             return candidate
-        summarize = partial(entropy, candidate.model, candidate.climb.parameters)
+        summarize = partial(entropy, candidate.model, candidate.run.parameters)
         return replace(candidate, entropy=self.search.rows.reduce(summarize))
 
     def _refine(self) -> None:
         """Search harder for the leaders, and continue every climb that could still win."""
         if self._starts is None:
-            for old in sorted(self.candidates, key=self._score)[: 3 if self.best.runner else 1]:
+            for old in sorted(self.candidates, key=self._score)[: 3 if self.best.restart else 1]:
                 new = self._tried(old.model, old.k, True, False) if old.k > 1 else old
                 self.replace(old, min(old, new, key=self._score))
         for old in sorted(self.candidates, key=self._score):
-            if old.runner or not old.climb or old.climb.outcome.settled:
+            if old.restart or not old.run or old.run.status.settled:
                 continue
             goal = old.log_likelihood + (self.bic(old) - self._score(self.best)[1]) / 2
             goal = -math.inf if old is self.best else goal
-            if not em.is_hopeless(old.climb.objectives, goal):
+            if not em.is_hopeless(old.run.objectives, goal):
                 stop = em.Stopping(200, 1e-3, max(1e-5 * self.search.n_rows, 0.5), 0, goal)
-                found = self._climb(old.model, old.climb.parameters, stop)
+                found = self._run(old.model, old.run.parameters, stop)
                 self.replace(old, self._with(old, found))
 
-    def _with(self, old: Candidate, found: em.Climb[Any]) -> Candidate:
-        if found.outcome is Outcome.COLLAPSED:
+    def _with(self, old: Candidate, found: em.EMRun[Any]) -> Candidate:
+        if found.status is EMStatus.COLLAPSED:
             return Candidate(old.model, old.k)
-        new = replace(old, climb=found, sound=self.search.is_sound(old.model, found.parameters))
+        new = replace(old, run=found, sound=self.search.is_sound(old.model, found.parameters))
         return self._scored(new, len(self.candidates) > 1)
 
     def _finished(self, old: Candidate) -> Candidate:
         """Climbed to the top. If it collapses on the way, the next runners are."""
-        assert old.climb is not None
-        if old.runner:
-            new = self._with(old, finish(old.model, self.search.rows, old.runner, self.stop))
+        assert old.run is not None
+        if old.restart:
+            new = self._with(old, finish(old.model, self.search.rows, old.restart, self.stop))
         else:
-            new = self._with(old, self._climb(old.model, old.climb.parameters, self.stop))
-        for runner in islice(old.others or (), 0 if new.sound else 4):
-            other = self._with(old, self._climb(old.model, runner.last.parameters, self.stop))
+            new = self._with(old, self._run(old.model, old.run.parameters, self.stop))
+        for restart in islice(old.others or (), 0 if new.sound else 4):
+            other = self._with(old, self._run(old.model, restart.last.parameters, self.stop))
             if (new := min(new, other, key=self._score)).sound:
                 break
         return new
@@ -248,5 +248,7 @@ def _distinct(models: Sequence[Mixing[Any]], k: int) -> list[Mixing[Any]]:
 
 def entropy(model: Mixing[Any], parameters: Any, block: Any) -> float:
     """Of the rows' memberships."""
-    shares = model.shares(block, parameters)
-    return -float(np.vdot(shares, np.log(np.maximum(shares / block.weight, 1e-300))))
+    responsibilities = model.responsibilities(block, parameters)
+    return -float(
+        np.vdot(responsibilities, np.log(np.maximum(responsibilities / block.weight, 1e-300)))
+    )

@@ -8,7 +8,7 @@ from likelier.groups.covariances import STRUCTURES
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import LevelPart, NormalPart, Part, Product
-from likelier.groups.redundancy import Basis
+from likelier.groups.redundancy import IndependentColumns
 from likelier.outcomes.registry import COLUMN_FAMILIES
 from likelier.store.document import Document, Plain
 
@@ -16,14 +16,16 @@ _AVERAGES = ("means", "mean_logs")
 """Of a family's sufficient statistics. Only the gamma has the second."""
 
 
-def write_distributions(product: Product, basis: Basis) -> Plain:
+def write_distributions(product: Product, basis: IndependentColumns) -> Plain:
     return {
         "distributions": [_write_part(part) for part in product.parts],
         "redundant": {"columns": basis.left_out, "centre": basis.centre, "slopes": basis.slopes},
     }
 
 
-def read_distributions(document: Document, schema: Schema, weights: Array) -> tuple[Product, Basis]:
+def read_distributions(
+    document: Document, schema: Schema, weights: Array
+) -> tuple[Product, IndependentColumns]:
     """`weights` has each group's prior probability."""
     p, parts = len(schema.numeric), list[Part]()
     redundant = document.section("redundant")
@@ -48,7 +50,7 @@ def read_distributions(document: Document, schema: Schema, weights: Array) -> tu
     covered = np.array_equal(np.sort(np.concatenate(columns)), np.arange(p))
     document.require(covered, "distributions", "does not hold each numeric column once")
     slopes = redundant.array("slopes", len(left_out), len(kept))
-    basis = Basis(redundant.array("centre", p), kept, left_out, slopes)
+    basis = IndependentColumns(redundant.array("centre", p), kept, left_out, slopes)
     return Product(weights, tuple(parts)), basis
 
 
