@@ -99,7 +99,7 @@ def _extended(gaps: list[Gap], gap_at: Callable[[int], Gap], most: int, columns:
 
 
 def _unrounded(sample: DistinctRows, metric: Metric, rng: np.random.Generator) -> DistinctRows:
-    """ColumnMoments each value over its column's usual step, or every grid line would be a cluster."""
+    """Spread each value over its column's usual step, or every grid line would be a cluster."""
     X = sample.X.copy()
     for j in X.std(axis=0).argsort(kind="stable"):
         steps, noise = np.diff(np.unique(X[:, j])), rng.uniform(-0.5, 0.5, len(X))

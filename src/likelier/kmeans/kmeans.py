@@ -25,7 +25,7 @@ from likelier.estimator.parameters import (
     require_count,
     require_stopping_rule,
 )
-from likelier.estimator.summary import RoundingGrid, Summary
+from likelier.estimator.summary import Grid, Summary
 from likelier.kmeans.coreset import starting_centres
 from likelier.kmeans.gap import Gap, choose_count
 from likelier.kmeans.lloyd import Lloyd
@@ -178,7 +178,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self._require_fit()
         if not self.gaps_:
             raise AttributeError("There is no selection_, as there was no choice of n_clusters.")
-        return RoundingGrid(self.gaps_).frame()
+        return Grid(self.gaps_).frame()
 
     def summary(self) -> Summary:
         """Each cluster's size and centre."""
@@ -191,8 +191,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         for name, centre in zip(names, self.cluster_centers_.T):
             columns[f"{name} (centre)" if name in columns else name] = centre
         grids = [
-            RoundingGrid(columns),
-            *([RoundingGrid(self.gaps_, caption="selection")] if self.gaps_ else []),
+            Grid(columns),
+            *([Grid(self.gaps_, caption="selection")] if self.gaps_ else []),
         ]
         facts = {
             "rows": self.n_rows_,

@@ -81,7 +81,7 @@ class LocalOptimum(NamedTuple):
     cost: float
     labels: Index
     costs: Array
-    """Each row's, as `Sample.nearest` gives them."""
+    """Each row's, as `DistinctRows.nearest` gives them."""
     sweeps: int
     """The work done, in passes over the sample."""
 
@@ -184,7 +184,7 @@ def search(
     Examples
     --------
     >>> X = np.array([[0.0], [2], [10], [12]])
-    >>> search(Sample.of(X, np.ones(4)), 2, np.random.default_rng(0)).cost
+    >>> search(DistinctRows.of(X, np.ones(4)), 2, np.random.default_rng(0)).cost
     4.0
     """
     seed = int(rng.integers(2**62))

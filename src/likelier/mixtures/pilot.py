@@ -32,7 +32,7 @@ class PilotSample:
         size: int,
         seed: int,
         outlyingness: Callable[[Any], Callable[[Any], Array]] | None = None,
-    ) -> "Pilot":
+    ) -> "PilotSample":
         """About `size` of the `n_rows` that count, or all of them if they are not many more.
 
         A sample would miss a small group that lies far out. So `oddness` makes, from the sample, a
