@@ -17,6 +17,13 @@ from likelier.kmeans import seeding
 from likelier.kmeans.points import Points, nearest_by_tiles
 
 Rescale = Callable[[Array, Array], Array]
+_BIMODAL = 0.18
+"""The gain a row from a cut, beyond a normal group's, that marks two clusters. It is halfway to
+1 - 2/π, which is the gain of two that lie wholly apart."""
+_REPEATED = 3
+"""A point with more than this multiple of the median weight is taken for a heaped value."""
+_MERGES = 3
+"""The most overlapping pairs that are merged in order, before the moves turn random."""
 
 
 def centred(X: Array, w: Array) -> Array:
@@ -37,7 +44,7 @@ def standardized(X: Array, w: Array) -> Array:
 
 
 def whitened(X: Array, w: Array) -> Array:
-    """The same, up to a rotation, after any linear change of axes."""
+    """With identity covariance, so that a linear change of axes only rotates the result."""
     X = standardized(X, w)
     lengths, axes = np.linalg.eigh(X.T * (w / w.sum()) @ X)
     return X @ (axes / np.sqrt(np.maximum(lengths, 1e-14)))
@@ -78,14 +85,14 @@ class View:
     def novelty(self) -> Array | None:
         """The share of each row's weight that is evidence of a shape, or `None` if all of it is.
 
-        A point that is repeated far more often than most says no more than one of those does.
+        A point that is repeated far more often than the median point counts as one of those.
         """
         weights = self.distinct.w
-        if weights.max() <= 3 * weights.min() or weights.max() <= 3 * (usual := np.median(weights)):
+        if weights.max() <= _REPEATED * (usual := np.median(weights)):
             return None
         point = np.unique(self.points, axis=0, return_inverse=True)[1].ravel()
         repeats = np.bincount(point, self.w) / usual
-        return np.where(repeats > 3, 1 / repeats, 1)[point]
+        return np.where(repeats > _REPEATED, 1 / repeats, 1)[point]
 
     def nearest(self, centres: Array) -> Index:
         return nearest_by_tiles(Points.of(self.points, self.w), centres, False)[0]
@@ -114,7 +121,7 @@ def _projected(view: View, k: int, rng: np.random.Generator) -> Index:
 
 
 def partitions(views: list[View], k: int, rng: np.random.Generator) -> Iterator[Index]:
-    """Without end, of every kind in turn. One may have empty groups."""
+    """An endless series that takes each kind of start in turn. Some may have empty groups."""
     for turn in range(max(len(views), 2)):
         yield _searched(views[turn % len(views)], k, rng)
     kinds = _settled, _around_rows, _projected, _around_rows
@@ -129,7 +136,7 @@ def _halves(view: View, rows: Index, rng: np.random.Generator) -> tuple[float, I
         return 0.0, rows[:0]
     found = seeding.best_descent(own.distinct, 2, rng, 3)
     total = own.w @ ((own.points - own.w @ own.points / own.w.sum()) ** 2).sum(axis=1)
-    # Any group gains 2/π a row from a cut, since its widest direction has a variance of 1 or more.
+    # Cutting even a normal group of unit variance gains 2/π a row, so that much is not counted.
     worth = total - found.cost - 2 / np.pi * own.w.sum()
     return float(worth), rows[own.nearest(found.centres) == 1]
 
@@ -145,16 +152,16 @@ def has_double(view: View, labels: Index, k: int, rng: np.random.Generator) -> b
     """Whether some group, in its own axes, gains far more from a cut than a normal one would."""
     for group in range(k):
         own = view.take(rows := np.flatnonzero(labels == group))
-        # Among nearly as many axes as rows, one cuts any group cleanly.
+        # With nearly as many axes as rows, some axis splits any group by chance, so few are used.
         X = widest(view.points[rows, : view.X.shape[1]], own.w, 1 + min(len(rows) // 25, 7), 2)
         worth = _halves(replace(own, X=X, rescale=whitened), np.arange(len(rows)), rng)[0]
-        if worth > 0.18 * own.w.sum():
+        if worth > _BIMODAL * own.w.sum():
             return True
     return False
 
 
 def share_near_borders(view: View, labels: Index, k: int) -> float:
-    """Of the rows: those that lie over two thirds of the way from their mean to a border."""
+    """The share of the rows that lie over two thirds of the way from their mean to a border."""
     centres = HardAssignment(labels, view.w, k).spread(view.points).mean
     along, between = view.points @ centres.T, centres @ centres.T
     rows, lengths = np.arange(len(labels)), between.diagonal()
@@ -164,34 +171,13 @@ def share_near_borders(view: View, labels: Index, k: int) -> float:
     return float(view.w @ (3 * progress > gaps).any(axis=1) / view.w.sum())
 
 
-def lengthwise_splits(view: View, labels: Index, k: int) -> Iterator[Index]:
-    """Partitions with one group more: each group, the heaviest first, is halved along its length.
-
-    Clusters that overlap leave no gap for `splits` to find, but they do stretch their group.
-    """
-    for group in np.argsort(-np.bincount(labels, view.w, k), kind="stable"):
-        if len(rows := np.flatnonzero(labels == group)):
-            yield moved(labels, rows[widest(view.points[rows], view.w[rows], 1, 8)[:, 0] > 0], k)
-
-
 def moved(labels: Index, rows: Index, group: int) -> Index:
     labels = labels.copy()
     labels[rows] = group
     return labels
 
 
-def mergers(view: View, labels: Index, k: int) -> Iterator[Index]:
-    """Partitions with one group fewer: each group joins the nearest other, the smallest first."""
-    members = HardAssignment(labels, view.w, k)
-    centres = members.spread(view.points).mean
-    for gone in members.weight.argsort(kind="stable")[:8]:
-        gaps = ((centres - centres[gone]) ** 2).sum(axis=1)
-        gaps[gone] = np.inf
-        merged = moved(labels, np.flatnonzero(labels == gone), int(gaps.argmin()))
-        yield merged - (merged > gone)
-
-
-def rearrangements(
+def split_merge_moves(
     view: View, responsibilities: Array, rng: np.random.Generator
 ) -> Iterator[Index]:
     """Merge two groups that overlap, and split another or the same (Ueda et al., 2000).
@@ -210,13 +196,13 @@ def rearrangements(
     apart = ((centres[first] - centres[second]) ** 2).sum(axis=1)
     order = np.lexsort((apart, -(overlap / np.outer(size, size))[first, second].round(6)))
     cuts = splits(view, labels, k, rng)
-    for a, b in zip(first[order[:3]], second[order[:3]]):
+    for a, b in zip(first[order[:_MERGES]], second[order[:_MERGES]]):
         merged = np.where(labels == b, a, labels).astype(np.int32)
         for rows in [rows for group, rows in cuts if group not in (a, b)][:2]:
             yield moved(merged, rows, b)
         yield moved(merged, _halves(view, np.flatnonzero(merged == a), rng)[1], b)
     while True:
-        # A group's rows go to their second choice, and it starts again as part of another.
+        # One group's rows go to their second choice, and its number is given to half of another.
         gone, host = rng.choice(k, 2, replace=False)
         others = np.delete(np.arange(k), gone)
         gaps = ((centres[others] - centres[gone]) ** 2).sum(axis=1)

@@ -11,6 +11,12 @@ from likelier.groups.em import EMRun, EMStatus, Model, P, Stopping, is_hopeless,
 
 _ROUGH = 1e-4
 """The distance from a peak at which its height is known well enough to compare it."""
+NEGLIGIBLE = 0.1
+"""A difference of log-likelihood that is too small to be worth another run."""
+_TIE = 1e-3
+"""Runs whose log-likelihoods differ by less have reached the same maximum."""
+_FIRST_STEPS, _SECOND_STEPS, _LAST_STEPS = 5, 15, 300
+"""In each round. Most bad starts fall behind at once, so the early rounds are short."""
 
 
 class Restart(NamedTuple, Generic[P]):
@@ -35,21 +41,18 @@ class Race(Generic[P]):
 
     def first_round(self, starts: Iterable[P]) -> list[Restart[P]]:
         """A few steps from each start."""
-        restarts = (Restart(start, self._run(start, 5, -np.inf)) for start in starts)
+        restarts = (Restart(start, self._run(start, _FIRST_STEPS, -np.inf)) for start in starts)
         return [restart for restart in restarts if restart.last.status is not EMStatus.COLLAPSED]
 
     def later_rounds(
-        self, restarts: list[Restart[P]], goal: float = -np.inf, places: int = 2, steps: int = 300
+        self, restarts: list[Restart[P]], goal: float = -np.inf
     ) -> Iterator[Restart[P]]:
-        """Finished runs, the best first. Asking for more than two revives those left behind.
-
-        At least `places` go on to the second round, and the last takes up to `steps`.
-        """
+        """Finished runs, the best first. Asking for more than two revives those left behind."""
         field = self.distinct(restarts)
-        second = self._round(iter(field), max(len(field) // 3, places), 15, goal)
-        return self._round(second, 2, steps, goal, final=True)
+        second = self._round(iter(field), max(len(field) // 3, 2), _SECOND_STEPS, goal)
+        return self._round(second, 2, _LAST_STEPS, goal, final=True)
 
-    def ties(self, one: Restart[P], other: Restart[P], within: float = 1e-3) -> bool:
+    def ties(self, one: Restart[P], other: Restart[P], within: float = _TIE) -> bool:
         return abs(one.objective - other.objective) <= within * self.unit
 
     def distinct(self, restarts: Iterable[Restart[P]]) -> list[Restart[P]]:
@@ -61,7 +64,7 @@ class Race(Generic[P]):
         return sorted(kept, key=lambda restart: -restart.objective)
 
     def _run(self, start: P, steps: int, goal: float) -> EMRun[P]:
-        stop = Stopping(steps, _ROUGH, 0.01 * self.unit, 0, goal)
+        stop = Stopping(steps, _ROUGH, NEGLIGIBLE / 10 * self.unit, 0, goal)
         found = run_em(self.model, self.rows, start, stop, precise=False)
         self.watch(found)
         return found
@@ -89,12 +92,12 @@ class Race(Generic[P]):
 
 
 def finish(model: Model[P], rows: Source[Any], winner: Restart[P], stop: Stopping) -> EMRun[P]:
-    """Climb the rows of the race from the winner's start, so that the history is a whole one.
+    """Run EM again from the winner's start, so that the history shows every step.
 
-    Should that path end at a lower peak, climb on from where the winner stopped.
+    Should that path end at a lower peak, continue from where the winner stopped.
     """
     found = run_em(model, rows, winner.origin, stop)
-    cut_short = found.status is EMStatus.OUT_OF_PASSES and stop.max_iter < 300
-    if cut_short or -1e-3 <= found.objective - winner.objective <= 1:
+    cut_short = found.status is EMStatus.OUT_OF_PASSES and stop.max_iter < _LAST_STEPS
+    if cut_short or -_TIE <= found.objective - winner.objective <= 1:
         return found
     return run_em(model, rows, winner.last.parameters, stop)

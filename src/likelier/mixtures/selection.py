@@ -11,7 +11,7 @@ import numpy as np
 
 from likelier.groups import em
 from likelier.groups.em import EMStatus
-from likelier.mixtures.race import Restart, finish
+from likelier.mixtures.race import NEGLIGIBLE, Restart, finish
 from likelier.mixtures.search import STARTS, Mixing, Search
 
 ALWAYS_TRIED, MOST_TRIED, PATIENCE = 9, 64, 3
@@ -24,6 +24,10 @@ _STATUS = {
     EMStatus.ABANDONED: "stopped early",
     EMStatus.COLLAPSED: "collapsed",
 }
+_FEW_STEPS = 100
+"""With `tol=0` and a smaller `max_iter`, EM runs from one start."""
+_RANKING_TOL = 1e-3
+"""The distance from its maximum at which a candidate's criterion is exact enough to rank it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +89,10 @@ class Selection:
 
         If every count collapses, this is the largest lower one that does not, down to `least`.
         """
-        # A request for a few plain steps is one to watch them, which a race would take unseen.
-        few_steps = not self.stop.tol and self.stop.max_iter < 100 and self._starts in (None, 1)
+        # A user who asks for a few plain steps wants to see them all, so no race comes first.
+        few_steps = (
+            not self.stop.tol and self.stop.max_iter < _FEW_STEPS and self._starts in (None, 1)
+        )
         if few_steps and len(models) * len(counts) == 1:
             start = self.search.start(models[0], counts[0])
             if found := self.from_starts(models, [start], counts[0]):
@@ -109,7 +115,7 @@ class Selection:
     ) -> Candidate:
         many = len(models) * len(counts) > 1
         pilot = self.search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
-        # Each of many candidates also starts from its neighbours' results, and so needs fewer.
+        # Many candidates get a light search each, and `_refine` searches the leaders fully.
         light = many and (len(models) > 2 or not pilot.whole)
         for k in chain(counts, range(max(counts) + 1, MOST_TRIED + 1) if open_ended else ()):
             lost = not any(c.sound for c in self.candidates if c.k >= k - PATIENCE)
@@ -123,7 +129,7 @@ class Selection:
         return self._winner()
 
     def _winner(self) -> Candidate:
-        """The best candidate that survives its last climb."""
+        """The best candidate that does not collapse in its final run."""
         while (leader := self.best).run:
             found = self.replace(leader, self._finished(leader))
             if found.run and (found.sound >= leader.sound or found is self.best):
@@ -133,7 +139,7 @@ class Selection:
     def from_starts(
         self, models: Sequence[Mixing[Any]], starts: Sequence[Any], k: int
     ) -> Candidate | None:
-        """The best of one climb for each model, unless they all collapse."""
+        """The best of one run for each model, unless they all collapse."""
         for model, start in zip(models, starts):
             blank = Candidate(model, k)
             self.candidates.append(
@@ -149,24 +155,24 @@ class Selection:
         return new
 
     def _tried(self, model: Mixing[Any], k: int, many: bool, light: bool) -> Candidate:
-        """Raced, and climbed over all the rows far enough to see where it is heading."""
+        """Raced, and then run on all the rows for long enough to be ranked."""
         starts = self._starts or (STARTS // 4 if light else STARTS)
         if model in self._spares:
-            # Their highest peaks are the same collapse: a component for each rare value.
+            # A spare model's highest maxima only give each rare value a component of its own.
             restarts, pilot, sound = self.search.nearest_peaks(model, k)
         else:
-            hasty = self._starts is None
-            restarts, pilot, sound = self.search.peaks(model, k, starts, not light, hasty)
+            exits = self._starts is None
+            restarts, pilot, sound = self.search.peaks(model, k, starts, not light, exits)
         self._sound_in_race |= {k} if sound else set()
         if pilot.whole:
             if (restart := next(restarts, None)) is None:
                 return Candidate(model, k)
             return self._scored(Candidate(model, k, restart.last, sound, restart, restarts), many)
-        # A sample cannot rank peaks that are within its own noise of each other.
-        noise, stop = pilot.unit * model.n_parameters(k) ** 0.5 * 3, em.Stopping(3, 1e-3)
+        # Maxima within three standard errors on a sample are ranked on all the rows.
+        noise, stop = pilot.unit * model.n_parameters(k) ** 0.5 * 3, em.Stopping(3, _RANKING_TOL)
         while finalists := list(islice(restarts, 1 if light else 2)):
             close = [r for r in finalists if r.objective > finalists[0].objective - noise]
-            if close[0].objective - close[-1].objective < 0.1 * pilot.unit:
+            if close[0].objective - close[-1].objective < NEGLIGIBLE * pilot.unit:
                 del close[1:]
             if len(close) == 1 and not many:
                 return Candidate(model, k, close[0].last, sound, None, restarts)
@@ -189,7 +195,7 @@ class Selection:
         return replace(candidate, entropy=self.search.rows.reduce(summarize))
 
     def _refine(self) -> None:
-        """Search harder for the leaders, and continue every climb that could still win."""
+        """Search harder for the leaders, and continue every run that could still win."""
         if self._starts is None:
             for old in sorted(self.candidates, key=self._score)[: 3 if self.best.restart else 1]:
                 new = self._tried(old.model, old.k, True, False) if old.k > 1 else old
@@ -200,7 +206,7 @@ class Selection:
             goal = old.log_likelihood + (self.bic(old) - self._score(self.best)[1]) / 2
             goal = -math.inf if old is self.best else goal
             if not em.is_hopeless(old.run.objectives, goal):
-                stop = em.Stopping(200, 1e-3, max(1e-5 * self.search.n_rows, 0.5), 0, goal)
+                stop = em.Stopping(200, _RANKING_TOL, max(1e-5 * self.search.n_rows, 0.5), 0, goal)
                 found = self._run(old.model, old.run.parameters, stop)
                 self.replace(old, self._with(old, found))
 
@@ -211,7 +217,7 @@ class Selection:
         return self._scored(new, len(self.candidates) > 1)
 
     def _finished(self, old: Candidate) -> Candidate:
-        """Climbed to the top. If it collapses on the way, the next runners are."""
+        """Run to convergence. If it collapses on the way, the next best restarts are tried."""
         assert old.run is not None
         if old.restart:
             new = self._with(old, finish(old.model, self.search.rows, old.restart, self.stop))
@@ -224,7 +230,7 @@ class Selection:
         return new
 
     def table(self, chosen: Candidate) -> dict[str, list[Any]]:
-        """One that is not sound has no criterion, unless it was chosen for want of another."""
+        """A spurious candidate has no criterion, unless it was chosen for want of another."""
         rows = self.candidates
         bics = [self.bic(row) if row.sound or row is chosen else math.nan for row in rows]
         icls = [bic + 2 * row.entropy for bic, row in zip(bics, rows)]
@@ -247,8 +253,6 @@ def _distinct(models: Sequence[Mixing[Any]], k: int) -> list[Mixing[Any]]:
 
 
 def entropy(model: Mixing[Any], parameters: Any, block: Any) -> float:
-    """Of the rows' memberships."""
-    responsibilities = model.responsibilities(block, parameters)
-    return -float(
-        np.vdot(responsibilities, np.log(np.maximum(responsibilities / block.weight, 1e-300)))
-    )
+    """The total entropy of the rows' responsibilities."""
+    weighted = model.responsibilities(block, parameters)
+    return -float(np.vdot(weighted, np.log(np.maximum(weighted / block.weight, 1e-300))))
