@@ -1,11 +1,11 @@
 """The mean and spread of each column on its own."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Matrix
 from likelier.kernels.column_sums import sum_along_rows, sum_down_columns, sum_entries
 from likelier.kernels.simd import WIDTH
 
@@ -21,7 +21,7 @@ class ColumnMoments:
     """The weight of the missing cells."""
 
     @classmethod
-    def of(cls, X: Any, w: Array) -> Self:
+    def of(cls, X: Matrix, w: Array) -> Self:
         """`X` is dense or CSR. An infinite or huge cell makes its column's scatter not finite."""
         sums = np.zeros((3, X.shape[1]))
         if isinstance(X, np.ndarray):
@@ -38,6 +38,13 @@ class ColumnMoments:
         weight = w.sum() - absent
         if absent.any():
             weight = w @ ~np.isnan(X)
+        return cls.from_sums(weight, absent, total, squares, shift)
+
+    @classmethod
+    def from_sums(
+        cls, weight: Array, absent: Array, total: Array, squares: Array, shift: Array
+    ) -> Self:
+        """From the weighted sums of x - shift, and of its square."""
         with np.errstate(all="ignore"):
             gap = np.where(weight > 0, total / weight, 0.0)
             return cls(weight, shift + gap, np.maximum(squares - gap * total, 0), absent)

@@ -26,6 +26,8 @@ MAX_COLUMNS = 1_000
 """Past this, the covariance costs more than the fit, and a missing number gets the plain mean."""
 _SETTLED = 1e-3
 """The change, in each column's sds, at which EM ends. It is far below a fill's own error."""
+_MOST_STEPS = 50
+"""A slower EM has little information on the missing cells, so further steps change little."""
 _PSEUDO_ROWS = 0.01
 """Rows at the overall mean that each level gets, so that one with no observed cell has a mean."""
 _FEW_CELLS = 2**16
@@ -35,7 +37,7 @@ _FEW_CELLS = 2**16
 def expected_moments(X: Array, w: Array, mean: Array, precision: Array) -> tuple[Moments, float]:
     """EM's E step for one normal distribution: the moments that the complete rows would have, and
     the total entropy of the missing cells given the others."""
-    filled, conditional_covariance, half_log_det = _filled(X, w, mean, precision)
+    filled, conditional_covariance, half_log_det = conditional_fill(X, w, mean, precision)
     moments, absent = Moments.of(filled, w), np.vdot(conditional_covariance, precision)
     entropy = absent * CELL_ENTROPY - w @ half_log_det
     return Moments(moments.weight, moments.mean, moments.scatter + conditional_covariance), float(
@@ -43,7 +45,11 @@ def expected_moments(X: Array, w: Array, mean: Array, precision: Array) -> tuple
     )
 
 
-def _filled(X: Array, w: Array, mean: Array, precision: Array) -> tuple[Array, Array, Array]:
+def conditional_fill(
+    X: Array, w: Array, mean: Array, precision: Array
+) -> tuple[Array, Array, Array]:
+    """Under a normal distribution: the rows with each missing cell at its conditional mean, the
+    total conditional covariance, and half the log determinant of each row's missing precision."""
     filled, conditional_covariance = (
         np.array(X, dtype=np.float64, order="C"),
         np.zeros_like(precision),
@@ -117,7 +123,7 @@ class Imputer:
         unit = np.where(spread.scatter > 0, spread.sd, np.inf)
         imputer = cls(weight, spread.mean, covariance := np.diag(spread.sd**2))
         levels = indicators and blocks.reduce(lambda b: LevelSums.of(indicators(b), b.weight))
-        for _ in range(50):
+        for _ in range(_MOST_STEPS):
             moments, totals = blocks.reduce(partial(imputer._expected, indicators))
             imputer = cls.of_sums(weight, moments, levels, totals)
             assert imputer.covariance is not None
@@ -135,7 +141,7 @@ class Imputer:
         """The moments that the complete numbers would have, and their sums by level."""
         w, D = block.weight, indicators and indicators(block)
         shift = 0.0 if D is None or self.effects is None else D @ self.effects
-        filled, conditional_covariance = _filled(
+        filled, conditional_covariance = conditional_fill(
             block.numbers - shift, w, self.mean, self.precision
         )[:2]
         moments = Moments.of(filled := filled + shift, w)
@@ -164,7 +170,7 @@ class Imputer:
         if self.covariance is None:
             return np.where(absent, self.mean, X)
         shift = None if indicators is None or self.effects is None else indicators() @ self.effects
-        filled = _filled(
+        filled = conditional_fill(
             X if shift is None else X - shift, ones(len(X)), self.mean, self.precision
         )[0]
         return filled if shift is None else np.where(absent, filled + shift, X)

@@ -10,6 +10,9 @@ from likelier.data.column_moments import ColumnMoments
 from likelier.kernels.gram import weighted_grams
 
 _TINY = 1e-300
+"""Stands in for a weight of zero as a divisor."""
+_ROUNDING = 2e-15
+"""The relative error of a sum of squares."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,8 +68,8 @@ class GroupMoments:
     def from_sums(cls, weight: Array, total: Array, squares: Array, shift: Array) -> Self:
         gap = total / np.maximum(weight, _TINY)[:, None]
         scatter = squares - _products(total, gap, squares)
-        # What cancellation leaves of a very tight group is rounding, which must not be negative.
-        diagonals(scatter)[:] += 2e-15 * diagonals(squares)
+        # In a very tight group the subtraction leaves only rounding, which must not be negative.
+        diagonals(scatter)[:] += _ROUNDING * diagonals(squares)
         return cls(weight, shift + gap, scatter)
 
     def merge(self, other: Self) -> Self:

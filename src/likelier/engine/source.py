@@ -85,3 +85,14 @@ class Source(ABC, Generic[B]):
         parts = self.reduce(lambda block: [block.take_numbered(wanted)])
         joined = type(parts[0]).join(parts)
         return joined if len(joined) else None
+
+    def subsample(
+        self: "Source[R]", size: int, seed: int = 0, counted: int | None = None, saving: int = 2
+    ) -> R | None:
+        """About `size` rows to stand for the table, or `None` if it is better to use them all.
+
+        That is so unless the table has over `saving` times as many. `counted` is the number of its
+        rows that were not left out.
+        """
+        counted = counted or self.n_rows
+        return self.sample(size * self.n_rows // counted, seed) if counted > saving * size else None

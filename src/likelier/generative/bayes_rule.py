@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.data.block import Block, ones
+from likelier.data.block import Block
 from likelier.data.cells import level_text
 from likelier.data.moments import diagonals
 from likelier.data.names import Matcher
@@ -20,23 +20,19 @@ from likelier.estimator.estimator import Classifier, require_finite
 from likelier.estimator.summary import Grid, Summary
 from likelier.generative.t_predictive import TPredictive
 from likelier.groups import columns, products
-from likelier.groups.parts import NormalPart, Product
+from likelier.groups.argument_types import Priors
+from likelier.groups.parts import NormalPart, Product, posterior
 from likelier.groups.redundancy import IndependentColumns
 from likelier.groups.shrinkage import ClassEstimate
-from likelier.kernels.responsibilities import largest, to_responsibilities
+from likelier.inputs import Seed, TableLike
+from likelier.kernels.responsibilities import largest
 
-LEAST_LOG = -700.0
-"""The log of the smallest probability that is told from zero."""
-
-
-def posterior(scores: Array, block: Block) -> Array:
-    """Turn groups × rows of log scores into probabilities, and return each row's log evidence."""
-    evidence = to_responsibilities(scores, ones(len(block)), LEAST_LOG)
-    return require_finite(evidence[None], block)[0]
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class GenerativeClassifier(Classifier):
-    priors: Any
+    priors: Priors
     product_: Product
     basis_: IndependentColumns
     class_count_: Array
@@ -102,7 +98,7 @@ class GenerativeClassifier(Classifier):
         columns.check_values(self.product_.parts, self.schema_, block)
         return self.product_.log_joint(block)
 
-    def _in_pieces(self, function: Callable[[Block], Array], X: Any) -> Array:
+    def _in_pieces(self, function: Callable[[Block], Array], X: TableLike) -> Array:
         width = len(self._product.weights)
         return self._apply(partial(by_pieces, function, width), X)
 
@@ -110,7 +106,7 @@ class GenerativeClassifier(Classifier):
         width = len(self.product_.weights)
         return by_pieces(lambda piece: largest(self._class_scores(piece)), width, block)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """The log-odds of the second class; with more classes, a score each, of which the
         differences are log-odds."""
         if len(self._product.weights) != 2:
@@ -122,7 +118,7 @@ class GenerativeClassifier(Classifier):
     def _discriminants(self, block: Block) -> Array:
         return self._log_joint(block)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """Rows × `classes_`, at the point estimate. A missing cell carries no evidence."""
 
         def probabilities(block: Block) -> Array:
@@ -131,11 +127,11 @@ class GenerativeClassifier(Classifier):
 
         return self._in_pieces(probabilities, X)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: TableLike) -> Array:
         """Finite however far into a tail a row lies."""
         return self._in_pieces(lambda block: _normalised(self._log_joint(block), block), X)
 
-    def predict_dist(self, X: Any, plug_in: bool = False) -> Categorical:
+    def predict_dist(self, X: TableLike, plug_in: bool = False) -> Categorical:
         """Class probabilities that allow for the uncertainty of the Gaussians, in `probs`.
 
         Each becomes a Student-t, which matters where a class has few rows for its columns.
@@ -157,7 +153,7 @@ class GenerativeClassifier(Classifier):
         found = self._apply(partial(by_pieces, log_probs, width), X)
         return Categorical(classes=self.classes_, log_probs=np.asarray(found))
 
-    def sample(self, n: int = 1, random_state: Any = None) -> tuple[Any, Array]:
+    def sample(self, n: int = 1, random_state: Seed = None) -> tuple["DataFrame | Array", Array]:
         """`n` new rows and their classes. The rows are a frame, if the columns have names."""
         rows, groups = products.draw_rows(self._product, self.basis_, self.schema_, n, random_state)
         return rows, self.classes_[groups]

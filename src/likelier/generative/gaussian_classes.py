@@ -15,11 +15,16 @@ from likelier.data.training import Training
 from likelier.engine.source import Source
 from likelier.groups import em
 from likelier.groups.covariances import Structure
-from likelier.groups.gaussians import observed_moments
+from likelier.groups.gaussians import group_moments
 from likelier.groups.memberships import HardAssignment
 from likelier.groups.parts import select
 from likelier.groups.redundancy import IndependentColumns
 from likelier.groups.shrinkage import ClassEstimate, Singular, estimate_classes, from_observed
+
+_RUNAWAY = 1e16
+"""A variance that grows by this factor has lost the observed cells in its rounding."""
+_FEW_ROWS = 20
+"""With fewer rows a column, a class whose EM does not converge is taken to be singular."""
 
 
 class ClassFit(NamedTuple):
@@ -43,10 +48,10 @@ def class_moments(blocks: Source[Block], count: int, structures: list[Structure]
             spread = members.spread(block.numbers)
             scatter = np.where(spread.absent, np.nan, spread.scatter)
             return GroupMoments(spread.weight[:, 0], spread.mean, scatter)
-        return observed_moments(block.numbers, members, pooled)
+        return group_moments(block.numbers, members, pooled)
 
     def in_pieces(block: Block) -> GroupMoments:
-        # Rows are copied, so pieces save memory, until their summaries grow as large as they are.
+        # Rows are copied, so small pieces save memory, unless a summary is as large as a piece.
         d = block.numbers.shape[1]
         return piecewise(
             summarize, 1 if diagonal or d > 128 else d if pooled else d // 16 + 1, block
@@ -81,7 +86,7 @@ def without_combinations(
     spreads = within.diagonal()
     excess = (between.diagonal()[spreads > 0] / spreads[spreads > 0]).max(initial=1.0)
     found = basis.independent(mean, within + between / excess)
-    # Repeated rows can have a large weight and still be few.
+    # If over half the columns look redundant, the cause is too few distinct rows.
     return found if 2 * len(found.kept) >= len(basis.kept) else basis
 
 
@@ -138,7 +143,7 @@ class _MissingCellModel:
             found = anchor.gaussians.at(place)
             return None if found.degenerate().any() else ClassEstimate(found, near.intensity)
 
-        # Leaps are judged by the likelihood, which shrinkage does not climb.
+        # An extrapolation must raise the likelihood, which a shrunk estimate does not maximise.
         leaps = self.structure.is_linear and self.singular is None and not self.shrinkage
         return em.Parameterisation(
             lambda each: each.gaussians.coordinates(anchor.gaussians), restore if leaps else None
@@ -159,15 +164,15 @@ def fit_incomplete(
     apart = from_observed(seen, training.class_weights, training.spread.mean[kept], sd)
     first = estimate_classes(apart, structure.on_columns, "auto", sd)
     start = ClassEstimate(first.gaussians.shaped_for(structure), first.intensity)
-    ceiling = 1e16 * np.maximum(start.gaussians.variances.max(axis=0), sd**2)
+    ceiling = _RUNAWAY * np.maximum(start.gaussians.variances.max(axis=0), sd**2)
     if isinstance(shrinkage, str):
         model = _MissingCellModel(kept, sd, structure, None, first.singular, ceiling)
     else:
         model = _MissingCellModel(kept, sd, structure, shrinkage, None, ceiling)
-    few = apart.weight < 20 * len(kept)
+    few = apart.weight < _FEW_ROWS * len(kept)
     for attempt in range(5):
         found = em.run_em(model, blocks, start, stop)
-        # With few rows for its holes, a class's likelihood may rise for ever, and slowly.
+        # A small class with missing cells can have an unbounded likelihood, which rises slowly.
         sinking = found.status is em.EMStatus.OUT_OF_PASSES and stop.tol and stop.max_iter >= 1000
         sinking = bool(sinking and few.any() and shrinkage == "auto" and attempt < 2)
         if not sinking and found.status is not em.EMStatus.COLLAPSED:

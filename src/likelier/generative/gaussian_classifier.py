@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from likelier.arrays import Array
@@ -24,11 +25,16 @@ from likelier.estimator.summary import Grid, Summary
 from likelier.generative import bayes_rule
 from likelier.generative import gaussian_classes as solver
 from likelier.groups import columns, em, products
+from likelier.groups.argument_types import CovarianceType, MissingCells, Priors, Shrinkage
 from likelier.groups.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import NormalPart, Product, select
 from likelier.groups.redundancy import IndependentColumns
+from likelier.inputs import ColumnChoice, ColumnLike, TableLike
 from likelier.mixtures.hidden_components import frame_of, unsettled
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class GaussianClassifier(bayes_rule.GenerativeClassifier):
@@ -71,12 +77,12 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
 
     def __init__(
         self,
-        covariance_type: Any = "full",
-        priors: Any = None,
-        shrinkage: str | float | None = "auto",
+        covariance_type: CovarianceType = "full",
+        priors: Priors = None,
+        shrinkage: Shrinkage = "auto",
         *,
-        missing: str = "integrate",
-        categorical: Any = None,
+        missing: MissingCells = "integrate",
+        categorical: ColumnChoice = None,
         tol: float = em.DEFAULT_TOL,
         max_iter: int = 1000,
     ) -> None:
@@ -88,7 +94,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
         self.tol = tol
         self.max_iter = max_iter
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Self:
         """`y` and `sample_weight` are arrays or names of columns. A weight counts repeats."""
         require_target(y, self)
         with one_blas_thread:
@@ -105,7 +111,11 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
             return self._solve(training, self._moments(training))
 
     def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        classes: ArrayLike | None = None,
+        sample_weight: ColumnLike = None,
     ) -> Self:
         """Add complete rows. The result is that of one fit on all the rows so far.
 
@@ -133,7 +143,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
                 training, moments = self._with_earlier(training, moments)
             return self._solve(training, moments)
 
-    def _read(self, X: Any, roles: dict[str, Any], look: CheckLevel) -> Training:
+    def _read(self, X: TableLike, roles: dict[str, ColumnLike], look: CheckLevel) -> Training:
         """Weights stay as given until `_solve`, since a later batch can change their scale."""
         return columns.read_numbers(
             self, X, roles, "labels", "NaiveBayes", look=look, scale_weights=False
@@ -151,7 +161,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
         scatter[at if len(scatter) == len(weight) else 0] = earlier.scatter
         whole = GroupMoments(weight, mean, scatter).merge(moments)
         rows, spread = self.n_rows_ + batch.n_rows, self._spread.merge(batch.spread)
-        # A model that has no record of its squared weights took them for counts.
+        # A model with no record of its squared weights treated each weight as a count.
         squares = self._squared_weight + batch.squared_weight
         batch = replace(batch, n_rows=rows, spread=spread, squared_weight=squares)
         return replace(batch, weight=whole.weight.sum()), whole
@@ -239,7 +249,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
         return self
 
     @property
-    def selection_(self) -> Any:
+    def selection_(self) -> "DataFrame":
         """The structures that were tried, as a pandas frame."""
         self._require_fit()
         return frame_of(self._selection)
@@ -279,7 +289,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
     def term_names_(self) -> list[str]:
         return list(self._schema.numeric)
 
-    def signed_distance(self, X: Any) -> Array:
+    def signed_distance(self, X: TableLike) -> Array:
         """Each row's distance to the boundary, where that is a plane, shaped as its scores are."""
         coef = self.coef_
         return signed_distance(self.decision_function(X), coef)

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
 from likelier.arrays import Array
 from likelier.data.block import Block
@@ -15,11 +16,13 @@ from likelier.estimator.summary import Summary
 from likelier.generative import bayes_rule
 from likelier.generative.gaussian_classes import classes_of
 from likelier.groups import columns, products
+from likelier.groups.argument_types import ColumnKinds, MissingCells, Priors
 from likelier.groups.covariances import STRUCTURES
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.parts import NormalPart, Product, select
 from likelier.groups.redundancy import IndependentColumns
 from likelier.groups.shrinkage import estimate_classes, from_observed
+from likelier.inputs import ColumnChoice, ColumnLike, TableLike
 
 
 class NaiveBayes(bayes_rule.GenerativeClassifier):
@@ -59,12 +62,12 @@ class NaiveBayes(bayes_rule.GenerativeClassifier):
 
     def __init__(
         self,
-        distributions: Any = None,
-        priors: Any = None,
+        distributions: ColumnKinds = None,
+        priors: Priors = None,
         smoothing: float = 1.0,
         *,
-        missing: str = "integrate",
-        categorical: Any = None,
+        missing: MissingCells = "integrate",
+        categorical: ColumnChoice = None,
     ) -> None:
         self.distributions = distributions
         self.priors = priors
@@ -72,12 +75,12 @@ class NaiveBayes(bayes_rule.GenerativeClassifier):
         self.missing = missing
         self.categorical = categorical
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Self:
         """`y` and `sample_weight` are arrays or names of columns. A weight counts repeats."""
         if not (isinstance(self.smoothing, Real) and 0 <= float(self.smoothing) < np.inf):
             raise ValueError(f"smoothing must be a number, zero or more, not {self.smoothing!r}.")

@@ -38,7 +38,7 @@ class TPredictive:
         if structure.spherical:
             rows, means = rows * d, means * d
         size = 1 if structure.diagonal else d
-        # Shrinkage stands for the fewest prior rows that give a covariance a mean.
+        # A shrunk class gets the least degrees of freedom at which its covariance has a mean.
         rows = rows + (size + 1) * shrunk[:, None]
         df = np.maximum(rows - means - (size - 1), 1.0)
         return cls(normal, df, (1 + 1 / seen) * rows / df)

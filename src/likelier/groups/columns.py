@@ -22,6 +22,7 @@ from likelier.groups.covariances import Structure
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.parts import LevelPart, Part
 from likelier.groups.redundancy import IndependentColumns
+from likelier.inputs import ColumnLike, TableLike
 from likelier.outcomes.registry import COLUMN_FAMILIES
 
 MAX_CELLS = 100_000_000
@@ -42,7 +43,7 @@ class ColumnChoices(NamedTuple):
 def _read(
     model: Any,
     table: Table,
-    roles: Mapping[str, Any],
+    roles: Mapping[str, ColumnLike],
     target: TargetKind,
     coded: list[Any],
     **options: Any,
@@ -74,7 +75,9 @@ def _read(
     )
 
 
-def read_columns(model: Any, X: Any, roles: Mapping[str, Any], target: TargetKind) -> ColumnChoices:
+def read_columns(
+    model: Any, X: TableLike, roles: Mapping[str, ColumnLike], target: TargetKind
+) -> ColumnChoices:
     """Read a table as the model's `distributions`, `categorical` and `missing` say."""
     asked, X, default, named = model.distributions, open_table(X), None, {}
     if isinstance(asked, Mapping):
@@ -134,8 +137,8 @@ def _require_numbers(schema: Schema, named: Mapping[str, str]) -> None:
 
 def read_numbers(
     model: Any,
-    X: Any,
-    roles: Mapping[str, Any],
+    X: TableLike,
+    roles: Mapping[str, ColumnLike],
     target: TargetKind,
     alternative: str,
     **options: Any,

@@ -17,6 +17,11 @@ from likelier.engine.source import Source
 P = TypeVar("P")
 
 DEFAULT_TOL = 1e-8
+"""About the square root of the rounding unit, which is as near as a maximum can be located."""
+_OPTIMISM = 20
+"""EM's gains shrink, so it will not gain this many times what its last two steps did."""
+_LEAST_LEAP = 1.5
+"""A shorter extrapolation, in plain steps, is not worth the pass that checks it."""
 WINDOW = 10
 """The steps over which progress is judged, and that the accelerator remembers."""
 
@@ -58,9 +63,9 @@ class EMStatus(Enum):
 class Stopping(NamedTuple):
     max_iter: int
     tol: float = 0.0
-    """The distance still to go, in the model's chart. Zero asks for plain steps, and no stop."""
+    """The estimated distance to the maximum. Zero asks for plain steps, and no early stop."""
     negligible: float = 0.0
-    """After `patience` steps, a window that gains less than this also ends the climb. It grows
+    """After `patience` steps, a window that gains less than this also ends the run. It grows
     with the square of the steps, up to a hundredfold."""
     patience: int = 0
     goal: float = -math.inf
@@ -139,7 +144,7 @@ def run_em(
         else:
             distance = history.add(here) if parameterisation else math.inf
             if 0 < distance <= stop.tol and precise:
-                # The start's units may be far coarser than those of the place that it led to.
+                # The start's covariances may be far wider than these, so measure again in these.
                 flatten = model.parameterisation(here.parameters).flatten
                 step = flatten(here.following) - flatten(here.parameters)
                 distance *= _norm(step) / _norm(here.step)
@@ -152,17 +157,21 @@ def run_em(
 
 
 def rounding(objective: float) -> float:
+    """The error of a log-likelihood, whose terms may be far larger than their sum."""
     return 1e-12 * (abs(objective) + 100)
 
 
 def _at_least(value: float, least: float) -> float:
-    """A shortfall that is only rounding is not one."""
+    """Raise a value to `least` if it falls short only by rounding."""
     return least if least - rounding(least) <= value < least else value
 
 
 def is_hopeless(objectives: list[float], goal: float) -> bool:
-    """Gains shrink, so a climb that twenty times its last two steps would not save is lost."""
-    return len(objectives) > 3 and objectives[-1] + 20 * (objectives[-1] - objectives[-3]) < goal
+    """Whether a run is too far behind the goal to reach it."""
+    return (
+        len(objectives) > 3
+        and objectives[-1] + _OPTIMISM * (objectives[-1] - objectives[-3]) < goal
+    )
 
 
 def _verdict(objectives: list[float], distance: float, stop: Stopping) -> EMStatus | None:
@@ -229,7 +238,7 @@ def _accelerated(
     history: _StepHistory,
 ) -> Iterator[_Iterate]:
     """SQUAREM (Varadhan and Roland, 2008) crosses plateaus, and Anderson's mixing closes in on a
-    peak. A leap counts only if it reaches the bound that a plain step is sure of."""
+    peak. An extrapolation is kept only if it reaches the bound of a plain step."""
 
     def leap(place: Array | None, may_settle: bool) -> _Iterate | None:
         parameters = None if place is None else restore(place, here.following)
@@ -247,7 +256,7 @@ def _accelerated(
         yield here
         curvature = here.step - first.step
         length = min(_norm(first.step) / max(_norm(curvature), 1e-300), reach)
-        if length > 1.5:
+        if length > _LEAST_LEAP:
             there = leap(first.place + 2 * length * first.step + length**2 * curvature, True)
             reach = max(length / 2, 2.0) if there is None else max(reach, 4 * length)
             if there:

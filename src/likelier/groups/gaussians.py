@@ -10,14 +10,13 @@ from scipy.linalg import lapack
 from likelier.arrays import Array, Index, Mask
 from likelier.data.block import ones
 from likelier.data.column_moments import ColumnMoments
-from likelier.data.imputer import CELL_ENTROPY, expected_moments
+from likelier.data.imputer import CELL_ENTROPY, conditional_fill, expected_moments
 from likelier.data.moments import GroupMoments, Moments, diagonals
 from likelier.distributions.continuous import LOG_2PI
 from likelier.engine.pool import one_blas_thread
 from likelier.groups.covariances import Structure
 from likelier.groups.memberships import HardAssignment, Memberships, SoftAssignment, rows_of
 from likelier.kernels import quadratic
-from likelier.kernels.conditional import fill_missing
 from likelier.kernels.factors import invert_small, mark_degenerate, write_natural
 from likelier.kernels.gram import weighted_grams
 from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HOLES
@@ -25,7 +24,9 @@ from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HO
 COLLINEAR = 1e-11
 """A column that has less than this share of its variance to itself repeats the others."""
 _ROUNDING = 4e-15
+"""A standard deviation below this share of the values' size is only their rounding."""
 _SMALL = 20
+"""Up to this many columns, a compiled loop inverts a matrix faster than a call to LAPACK."""
 _MOST_CANCELLED = 3e4
 """The factor by which the expanded form may magnify rounding."""
 
@@ -124,7 +125,7 @@ class Gaussians:
 
     @cached_property
     def _pools(self) -> bool:
-        """Whether one matrix serves several groups, and so one product a row can."""
+        """Whether the groups share a covariance, so that each row needs one quadratic form."""
         return not self.diagonal and len(self.covariances) < len(self.means) and self.is_compact
 
     @cached_property
@@ -152,7 +153,7 @@ class Gaussians:
 
     @cached_property
     def _natural_with_holes(self) -> Array:
-        """A missing cell counts as one at the centre, and its flag takes that cell's term back."""
+        """A missing cell is scored as if at the centre, and its indicator subtracts that score."""
         roots, log_peaks = self._cell_factors
         at_centre = log_peaks - 0.5 * ((self.centre - self.means) * roots) ** 2
         return np.hstack([self._natural, -at_centre])
@@ -212,17 +213,7 @@ class Gaussians:
         return self.factors.precisions[k % len(self.covariances)]
 
     def _filled(self, X: Array, k: int) -> tuple[Array, Array]:
-        filled, half_log_det = np.array(X, np.float64, order="C"), np.empty(len(X))
-        conditional_covariance = np.zeros_like(self._precision(k))
-        fill_missing(
-            filled,
-            ones(len(X)),
-            self.means[k],
-            self._precision(k),
-            conditional_covariance,
-            half_log_det,
-        )
-        return filled, half_log_det
+        return conditional_fill(X, ones(len(X)), self.means[k], self._precision(k))[::2]
 
     def conditional_mean(self, X: Array, responsibilities: Array) -> Array:
         """Each cell's expected value given its row, where `responsibilities` are the row's."""
@@ -246,7 +237,7 @@ class Gaussians:
         if isinstance(members, SoftAssignment) and complete and self._pools:
             return self._pooled_moments(X, members.responsibilities)
         if complete and not self.diagonal:
-            return observed_moments(X, members, pooled=False)
+            return group_moments(X, members, pooled=False)
         return self.completed(X, members)[0]
 
     def completed(self, X: Array, members: Memberships) -> tuple[GroupMoments, float]:
@@ -262,11 +253,13 @@ class Gaussians:
             whole, entropy = seen.merge(unseen), CELL_ENTROPY - np.log(self.factors.roots)
             moments = GroupMoments(whole.weight[:, 0], whole.mean, whole.scatter)
             return moments, float((seen.absent * entropy).sum())
-        found, total = {}, 0.0
+        (count, d), total = self.means.shape, 0.0
+        weight, mean, scatter = np.zeros(count), np.zeros((count, d)), np.zeros((count, d, d))
         for k, rows, w in members.each(X):
-            found[k], own = expected_moments(rows, w, self.means[k], self._precision(k))
+            found, own = expected_moments(rows, w, self.means[k], self._precision(k))
+            weight[k], mean[k], scatter[k] = found.weight, found.mean, found.scatter
             total += own
-        return _stacked(found, *self.means.shape), total
+        return GroupMoments(weight, mean, scatter), total
 
     def _expanded_moments(self, X: Array, complete: bool, responsibilities: Array) -> GroupMoments:
         d, form = X.shape[1], self._form(complete)
@@ -327,7 +320,7 @@ class Gaussians:
         return self.means[groups] + noise
 
 
-def observed_moments(X: Array, members: Memberships, pooled: bool) -> GroupMoments:
+def group_moments(X: Array, members: Memberships, pooled: bool) -> GroupMoments:
     """Of complete rows, with each group's scatter matrix, or only their sum."""
     if not pooled:
         count, d = members.count, X.shape[1]
@@ -341,13 +334,6 @@ def observed_moments(X: Array, members: Memberships, pooled: bool) -> GroupMomen
     residuals = spread.mean.take(members.groups, axis=0)
     within = Moments.of(np.subtract(X, residuals, out=residuals), members.w)
     return GroupMoments(members.weight, spread.mean, within.scatter[None])
-
-
-def _stacked(found: dict[int, Moments], count: int, d: int) -> GroupMoments:
-    weight, mean, scatter = np.zeros(count), np.zeros((count, d)), np.zeros((count, d, d))
-    for k, moments in found.items():
-        weight[k], mean[k], scatter[k] = moments.weight, moments.mean, moments.scatter
-    return GroupMoments(weight, mean, scatter)
 
 
 def _split(X: Array) -> tuple[Index, Index]:

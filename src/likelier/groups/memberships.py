@@ -1,14 +1,14 @@
-"""Which group each row of a block belongs to: for certain, as with classes, or by shares."""
+"""Which group each row of a block belongs to: for certain, as with classes, or in part."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias, final
+from typing import TypeAlias, final
 
 import numpy as np
 import scipy.sparse
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Matrix
 from likelier.data.column_moments import ColumnMoments
 from likelier.kernels import grouped
 
@@ -32,7 +32,7 @@ class HardAssignment:
             if size:
                 yield k, dealt[end - size : end], w[end - size : end]
 
-    def total(self, matrix: Any) -> Array:
+    def total(self, matrix: Matrix) -> Array:
         """Groups × columns: the weighted sums of a dense or CSR matrix."""
         if isinstance(matrix, np.ndarray):
             entries = self.w, self.groups, np.arange(len(self.w) + 1)
@@ -49,15 +49,11 @@ class HardAssignment:
 
     def spread(self, X: Array) -> ColumnMoments:
         """Groups × columns. A column that is constant in a group has a scatter of exactly zero."""
-        shift, sums = (
-            np.full((self.count, X.shape[1]), np.nan),
-            np.zeros((self.count, 4, X.shape[1])),
-        )
+        d = X.shape[1]
+        shift, sums = np.full((self.count, d), np.nan), np.zeros((self.count, 4, d))
         grouped.sum_columns_by_group(X, self.groups, self.w, shift, sums)
         seen, absent, total, squares = sums.transpose(1, 0, 2)
-        gap = total / np.where(seen > 0, seen, 1)
-        mean = np.where(seen > 0, shift + gap, 0)
-        return ColumnMoments(seen, mean, np.maximum(squares - gap * total, 0), absent)
+        return ColumnMoments.from_sums(seen, absent, total, squares, np.where(seen > 0, shift, 0))
 
 
 @final
@@ -84,7 +80,7 @@ class SoftAssignment:
             elif len(rows):
                 yield k, rows_of(X, rows), w[rows]
 
-    def total(self, matrix: Any) -> Array:
+    def total(self, matrix: Matrix) -> Array:
         return self.responsibilities @ matrix
 
     def tally(self, codes: Index, firsts: Index) -> Array:

@@ -11,15 +11,21 @@ from typing import Any, Protocol, Self, TypeVar, final
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.data.block import Block
+from likelier.data.block import Block, ones
 from likelier.data.moments import GroupMoments
+from likelier.estimator.estimator import require_finite
 from likelier.groups.covariances import STRUCTURES, Structure, each
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.memberships import Memberships
 from likelier.kernels.grouped import add_level_scores, by_term
+from likelier.kernels.responsibilities import to_responsibilities
 from likelier.outcomes.column_family import NEVER
 
 Kind = TypeVar("Kind")
+LEAST_LOG = -700.0
+"""The log of the smallest probability that is told from zero."""
+_LEAP_FLOOR = 0.05
+"""The share of its last value below which an extrapolation may not take a probability or rate."""
 
 
 class Part(Protocol):
@@ -51,6 +57,12 @@ class Part(Protocol):
 
     def expect(self, block: Block, responsibilities: Array, numbers: Array, codes: Index) -> None:
         """Fill this part's columns with each cell's mean or likeliest level, given its row."""
+
+
+def posterior(scores: Array, block: Block) -> Array:
+    """Turn groups × rows of log scores into probabilities, and return each row's log evidence."""
+    evidence = to_responsibilities(scores, ones(len(block)), LEAST_LOG)
+    return require_finite(evidence[None], block)[0]
 
 
 def select(numbers: Any, columns: Index) -> Any:
@@ -106,7 +118,7 @@ class NormalPart:
         return self.gaussians.coordinates(anchor.gaussians)
 
     def at(self, coordinates: Array, near: Self, weights: Array) -> Self | None:
-        # A straight line leaves a curved structure, and an M step leads back to it.
+        # Extrapolated covariances may break the structure's constraints. An M step restores them.
         return self.nearest(self.gaussians.at(coordinates), weights, near)
 
     def take(self, groups: Index) -> Self:
@@ -183,7 +195,7 @@ class LevelPart:
 
 def short_of_zero(values: Array, near: Array) -> Array:
     """EM cannot leave a probability or rate of zero, so a leap must stop short of one."""
-    return np.maximum(values.reshape(near.shape), 0.05 * near)
+    return np.maximum(values.reshape(near.shape), _LEAP_FLOOR * near)
 
 
 @final

@@ -1,6 +1,6 @@
 """A fitted product of column distributions, in the shapes and tables that a user sees."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
@@ -14,6 +14,10 @@ from likelier.groups.family_part import FamilyPart
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import LevelPart, NormalPart, Product
 from likelier.groups.redundancy import IndependentColumns
+from likelier.inputs import Seed
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def gaussians_of(product: Product, basis: IndependentColumns) -> Gaussians:
@@ -43,8 +47,8 @@ def profile(product: Product, basis: IndependentColumns, schema: Schema) -> tupl
 
 
 def draw_rows(
-    product: Product, basis: IndependentColumns, schema: Schema, n: int, seed: Any
-) -> tuple[Any, Index]:
+    product: Product, basis: IndependentColumns, schema: Schema, n: int, seed: Seed
+) -> tuple["DataFrame | Array", Index]:
     require_count("n", n)
     rng = np.random.default_rng(seed)
     groups = rng.choice(len(product.weights), n, p=product.weights)
@@ -55,7 +59,7 @@ def draw_rows(
     return as_table(schema, numbers, codes), groups
 
 
-def as_table(schema: Schema, numbers: Array, codes: Index) -> Any:
+def as_table(schema: Schema, numbers: Array, codes: Index) -> "DataFrame | Array":
     """An array, where the model was fitted on one of numbers; otherwise a pandas frame."""
     if not (schema.named or schema.categorical):
         return scipy.sparse.csr_array(numbers) if schema.sparse else numbers
@@ -77,7 +81,7 @@ def filled_from(frame: Any, filled: Any) -> Any:
         at = names.index(name)
         column, values = frame.iloc[:, at], filled[own].to_numpy()
         if (absent := column.isna().to_numpy()).any():
-            # A mean is no whole number, and a level may be one that the column's type lacks.
+            # The type may have to widen: for a mean among integers, or for a level that it lacks.
             if values.dtype.kind == "f" and filled[own].dtype != "category":
                 column = column if column.dtype.kind == "f" else column.astype("Float64")
                 values = values.astype(getattr(column.dtype, "numpy_dtype", column.dtype))

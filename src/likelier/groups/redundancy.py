@@ -13,6 +13,9 @@ from likelier.data.moments import Moments
 from likelier.groups.gaussians import COLLINEAR, Gaussians
 from likelier.optimize.triangles import cholesky, skipping_cholesky
 
+_EXACT = 1e-4
+"""The share of a column's range, less any wide gaps, below which a residual is rounding."""
+
 
 @dataclass(frozen=True, eq=False)
 class IndependentColumns:
@@ -91,9 +94,11 @@ def independent_in_sample(basis: IndependentColumns, sample: Block | None) -> In
     moments = Moments.of(X, w)
 
     def confirm(j: int, combination: Array) -> bool:
-        # Clusters that lie far apart look collinear, but not on the scale of their own gaps.
+        # Far clusters look collinear, so compare the residual with the spacing of the values.
         gaps = np.diff(np.unique(X[:, j]))
         left = np.abs((X - moments.mean) @ combination).max()
-        return bool(left < 1e-4 * np.median(gaps) * len(gaps) and len(np.unique(X, axis=0)) > 2 * d)
+        return bool(
+            left < _EXACT * np.median(gaps) * len(gaps) and len(np.unique(X, axis=0)) > 2 * d
+        )
 
     return basis.independent(moments.mean, moments.scatter, confirm)

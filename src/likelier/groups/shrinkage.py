@@ -15,6 +15,9 @@ from likelier.data.moments import GroupMoments, diagonals
 from likelier.groups.covariances import Structure, each
 from likelier.groups.gaussians import Gaussians
 
+_LEAST_INTENSITY = 1e-7
+"""With less shrinkage, a singular covariance could still look collinear."""
+
 
 class Singular(NamedTuple):
     constant: Mask
@@ -63,7 +66,7 @@ def estimate_classes(
         scatter, intensity = _towards_diagonal(moments, sd, shrinkage), intensity + shrinkage
         moments = GroupMoments(weight, moments.mean, scatter)
     if singular is None and shrinkage == "auto" and not structure.is_linear:
-        # An iteration stops short of the singular covariance that it is heading for.
+        # An iterative M step stops before its covariance turns singular, so test the scatter.
         suspect = Singular.find(moments)
         singular = suspect if suspect.own.any() else None
     if singular is None:
@@ -107,7 +110,7 @@ def _intensity(white: Array, df: float) -> float:
     """For a covariance whose target is the identity. With no degree of freedom, it is 1."""
     squares, trace, d = np.vdot(white, white), white.trace(), len(white)
     noise, distance = squares + trace**2 + d, df * max(squares - 2 * trace + d, 0)
-    return float(max(noise / max(distance, noise), 1e-7))
+    return float(max(noise / max(distance, noise), _LEAST_INTENSITY))
 
 
 def _sound_pool(moments: GroupMoments, sd: Array, singular: Singular) -> tuple[Array, float]:

@@ -26,7 +26,7 @@ def starting_centres(
     sample = coreset(points, metric, size, k, rng)
     best = search(sample, k, rng, starts=starts or (4 if rows >= 50_000 else 1), seeds=seeds)
     centres = descend(sample, best.centres, 0.0 if _fits(points, size) else 1e-4, 100).centres
-    # Copies of a centre start empty, and are refilled from all the rows.
+    # With too few distinct rows, repeat centres. Lloyd's steps reseed the empty copies.
     return centres[np.arange(k) % len(centres)]
 
 

@@ -20,7 +20,13 @@ REFERENCES = 10
 ERRORS = 2.5
 """The fewest clusters are chosen whose gap is within this many standard errors of the largest."""
 _FIRST, _PROBES = range(1, 13), (18, 27, 40, 60, 100)
-_FEW_COLUMNS, _FEW_VALUES, _FALL, _LEAP = 6, 6, 0.05, 0.25
+"""Every small count is tried, and the probes only if there is a sign of more clusters."""
+_FEW_COLUMNS = 6
+"""In so few, many clusters can tile the space, and then no small count shows a sign of them."""
+_FEW_VALUES = 6
+"""A column with fewer steps between its values holds real groups, and not rounded numbers."""
+_FALL, _LEAP = 0.05, 0.25
+"""The gap's fall that speaks for one cluster, and the rise that a skewed blob does not reach."""
 
 
 class Gap(NamedTuple):
@@ -123,7 +129,7 @@ def _references(
 
 
 def _gap(samples: list[DistinctRows], metric: Metric, seed: int, k: int) -> Gap:
-    # The references of many clusters vary little.
+    # With many clusters the references' costs vary little, so five are enough.
     samples = samples if k <= _FIRST[-1] else samples[:6]
 
     def cost(at: int) -> float:

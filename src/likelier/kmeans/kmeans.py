@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
@@ -26,11 +27,16 @@ from likelier.estimator.parameters import (
     require_stopping_rule,
 )
 from likelier.estimator.summary import Grid, Summary
+from likelier.groups.argument_types import Counts, Starts
+from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
 from likelier.kmeans.coreset import starting_centres
 from likelier.kmeans.gap import Gap, choose_count
 from likelier.kmeans.lloyd import Lloyd
 from likelier.kmeans.points import METRICS, Points, all_distances
 from likelier.kmeans.seeding import greedy_seeds, random_rows
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _SEEDS = {"k-means++": greedy_seeds, "random": random_rows}
 
@@ -81,16 +87,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def __init__(
         self,
-        n_clusters: int | range | str = "auto",
-        metric: str = "euclidean",
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
+        n_clusters: Counts = "auto",
+        metric: Literal["euclidean", "cosine", "manhattan"] = "euclidean",
+        init: Literal["k-means++", "random"] | ArrayLike = "k-means++",
+        n_init: Starts = "auto",
         *,
-        missing: str = "indicator",
-        categorical: Any = None,
+        missing: Missing = "indicator",
+        categorical: ColumnChoice = None,
         tol: float = 1e-8,
         max_iter: int = 1000,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -102,7 +108,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Self:
         """`y` is ignored. `sample_weight` is an array or a column's name, and counts repeats."""
         counts = self._checked_counts()
         with one_blas_thread:
@@ -145,24 +151,26 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             self.labels_ = self._labels_with_left_out(X, points) if labels is None else labels
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Index:
+    def fit_predict(
+        self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None
+    ) -> Index:
         """Fit, and label every row."""
         self.fit(X, sample_weight=sample_weight)
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
-    def predict(self, X: Any) -> Index:
+    def predict(self, X: TableLike) -> Index:
         """Each row's nearest centre. Ties go to the first."""
         return self._apply(
             lambda b: METRICS[self.metric_].labels(self._points(b), self._centres), X
         )
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: TableLike) -> Array:
         """Rows × clusters: the distance to each centre."""
         return self._apply(
             lambda b: all_distances(self._points(b), self._centres, METRICS[self.metric_]), X
         )
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> float:
         """Minus the inertia of these rows."""
         blocks = self._schema.blocks(X, type(self).__name__, {"sample_weight": sample_weight})
         metric, centres = METRICS[self.metric_], self._centres
@@ -173,7 +181,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return -metric.inertia(blocks.reduce(cost))
 
     @property
-    def selection_(self) -> Any:
+    def selection_(self) -> "DataFrame":
         """Each count's inertia, gap and standard error, on the sample that chose among them."""
         self._require_fit()
         if not self.gaps_:
@@ -225,7 +233,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             raise ValueError(f"n_clusters must be 'auto', at least 1, or a range, not {given!r}.")
         return sorted({int(count) for count in counts})
 
-    def _read(self, table: Any, sample_weight: Any) -> Training:
+    def _read(self, table: Any, sample_weight: ColumnLike) -> Training:
         if table.sparse:
             raise DataError("KMeans takes no sparse matrix. Make it dense, as TruncatedSVD does.")
         roles = {"sample_weight": sample_weight}
@@ -292,7 +300,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         np.fill_diagonal(covariance, np.maximum(np.diag(covariance), self.spread_.sd**2))
         return Imputer(weight, mean, covariance)
 
-    def _labels_with_left_out(self, X: Any, points: Source[Points]) -> Index:
+    def _labels_with_left_out(self, X: TableLike, points: Source[Points]) -> Index:
         """Rows that the fit left out are labelled too; but if one cannot be, they all get -1."""
         with suppress(DataError):
             return self.predict(X)

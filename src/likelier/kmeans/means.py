@@ -29,7 +29,7 @@ class RoundingGrid(NamedTuple):
     @classmethod
     def of(cls, anchors: Array, room: float, weight: float, rows: int) -> Self:
         room, weight = (2.0 ** math.frexp(max(total, 1e-280))[1] for total in (room, weight))
-        # The second bound is Cauchy and Schwarz's.
+        # By Cauchy-Schwarz, a sum of gaps is at most √(room × weight).
         bounds = math.sqrt(room) * math.sqrt(weight), room, weight, rows
         return cls(anchors, room, np.array([2.0 ** (51 - math.frexp(b)[1]) for b in bounds]))
 

@@ -21,6 +21,8 @@ from likelier.kernels.tiles import (
 
 _ROUGHLY = 1e-3
 """A trial descent ends once a sweep gains less than this share of the cost."""
+_SAME_COST, _IMPROVEMENT = 1e-12, 1e-9
+"""Shares of the cost: what rounding alone can change, and what it surely cannot."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class DistinctRows:
             X = X[order]
             starts = np.flatnonzero(np.r_[True, ~tied | (X[1:] != X[:-1]).any(axis=1)])
             X, w, order = X[starts], np.add.reduceat(w[order], starts), np.arange(len(starts))
-        # Tiles should be alike: a sweep from the middle outwards would see one shell at a time.
+        # The rows are sorted by radius. Interleave them, so that each tile spans the whole sample.
         mixed = order[(np.arange(len(order)) * 0.6180339887 % 1).argsort()]
         return cls(np.ascontiguousarray(X[mixed], dtype=np.float64), w[mixed], manhattan)
 
@@ -140,7 +142,7 @@ def best_descent(
     best = descend(sample, seeds(sample, k, rng))
     for _ in range(tries - 1):
         other = descend(sample, seeds(sample, k, rng))
-        if abs(other.cost - best.cost) <= 1e-12 * best.cost:
+        if abs(other.cost - best.cost) <= _SAME_COST * best.cost:
             break
         best = other if other.cost < best.cost else best
     return best
@@ -164,7 +166,7 @@ def swap_search(
         trial = descend(sample, grown.centres[:k])
         used += grown.sweeps + trial.sweeps
         patience -= not trial.cost < found.cost * (1 - _ROUGHLY / 4)
-        found = trial if trial.cost < found.cost * (1 - 1e-9) else found
+        found = trial if trial.cost < found.cost * (1 - _IMPROVEMENT) else found
     return found._replace(sweeps=found.sweeps + used)
 
 

@@ -110,5 +110,5 @@ def _draw(rows: TrainingDesign, outputs: int) -> Source[Design] | None:
     count = rows.target.rows
     affordable = min(count // 32, 2**21 // (1 + rows.terms.n_dense))
     size = max(16_384, 40 * outputs * len(rows.candidates), affordable)
-    sample = rows.designs.sample(size * rows.designs.n_rows // count) if count >= 4 * size else None
+    sample = rows.designs.subsample(size, counted=count, saving=4)
     return LocalSource.of(sample) if sample else None

@@ -181,7 +181,7 @@ def fit_sigmoid(
     planes, problem = minimiser.planes, minimiser.total(Sigmoid(positive))
     pilot, whole = problem, minimiser.C * planes.weight
     size = max(_PILOT_ROWS, 20 * len(minimiser.columns))
-    if planes.designs.n_rows > 2 * size and (sample := planes.designs.sample(size)):
+    if sample := planes.designs.subsample(size):
         pilot = replace(problem, designs=LocalSource.of(sample), scale=whole / sample.weight.sum())
     points = _starts(minimiser, replace(pilot, likelihood=Squared(positive)), starts)
     tried = [minimiser.descend(pilot, point, 1e-7 * whole, max_iter) for point in points]

@@ -3,15 +3,18 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from likelier.arrays import Array
 from likelier.data.training import Note
 from likelier.errors import DataWarning
 from likelier.groups import columns, em
+from likelier.groups.argument_types import Counts, CovarianceType, Criterion, MissingCells, Starts
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.memberships import HardAssignment
 from likelier.groups.parts import NormalPart, Product, select
 from likelier.groups.redundancy import IndependentColumns
+from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.mixtures.mixing import ProductMixing
 from likelier.mixtures.partitions import View, centred, standardized, whitened
 from likelier.mixtures.pilot import PilotSample
@@ -76,19 +79,19 @@ class GaussianMixture(ProductMixture):
 
     def __init__(
         self,
-        n_components: Any = "auto",
-        covariance_type: Any = "full",
-        criterion: str = "bic",
-        means_init: Any = None,
+        n_components: Counts = "auto",
+        covariance_type: CovarianceType = "full",
+        criterion: Criterion = "bic",
+        means_init: ArrayLike | None = None,
         *,
-        weights_init: Any = None,
-        precisions_init: Any = None,
-        n_init: Any = "auto",
+        weights_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
+        n_init: Starts = "auto",
         tol: float = em.DEFAULT_TOL,
         max_iter: int = 1000,
-        missing: str = "integrate",
-        categorical: Any = None,
-        random_state: Any = 0,
+        missing: MissingCells = "integrate",
+        categorical: ColumnChoice = None,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -103,7 +106,7 @@ class GaussianMixture(ProductMixture):
         self.categorical = categorical
         self.random_state = random_state
 
-    def _read(self, X: Any, roles: dict[str, Any]) -> columns.ColumnChoices:
+    def _read(self, X: TableLike, roles: dict[str, ColumnLike]) -> columns.ColumnChoices:
         return columns.read_numbers(self, X, roles, "none", "Mixture")
 
     def _counts(self, least: int = 1) -> list[int]:

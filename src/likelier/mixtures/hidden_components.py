@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,17 +20,24 @@ from likelier.estimator.parameters import (
 )
 from likelier.estimator.summary import Grid
 from likelier.groups import em
+from likelier.groups.argument_types import Counts, Criterion, Starts
+from likelier.inputs import Seed
 from likelier.mixtures.search import Mixing, Search
 from likelier.mixtures.selection import ALWAYS_TRIED, MOST_TRIED, Candidate, Selection
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 MAX_COMPONENTS = 2_000
+_FALL = 1e6
+"""A fall of this many times the log-likelihood's rounding shows a nearly singular component."""
 
 
-def seed_from(random_state: Any) -> int:
+def seed_from(random_state: Seed) -> int:
     return int(np.random.default_rng(random_state).integers(2**62))
 
 
-def frame_of(columns: dict[str, Any]) -> Any:
+def frame_of(columns: dict[str, Any]) -> "DataFrame":
     import pandas as pd
 
     return pd.DataFrame(columns)
@@ -41,12 +48,12 @@ def unsettled(run: em.EMRun[Any]) -> str:
 
 
 class HiddenComponents(Estimator):
-    n_components: Any
-    criterion: str
-    n_init: Any
+    n_components: Counts
+    criterion: Criterion
+    n_init: Starts
     tol: float
     max_iter: int
-    random_state: Any
+    random_state: Seed
 
     def _counts(self, least: int = 1) -> list[int]:
         """Those to try, rising. Every other setting that the search uses is checked too."""
@@ -136,7 +143,7 @@ class HiddenComponents(Estimator):
         self.converged_ = run.status.settled
         self.n_iter_ = len(run.objectives) - 1
         self._selection, self._history = selection.table(chosen), run.history
-        if run.first_fall(1e6):
+        if run.first_fall(_FALL):
             self.converged_ = False
             text = (
                 "Rounding lowered the log-likelihood, so a component is close to collapse. Add "
@@ -148,14 +155,14 @@ class HiddenComponents(Estimator):
         return [Note(unsettled(run), None if self.converged_ else ConvergenceWarning)]
 
     @property
-    def selection_(self) -> Any:
+    def selection_(self) -> "DataFrame":
         """What was tried, as a pandas frame."""
         self._require_fit()
         return frame_of(self._selection)
 
     @property
-    def history_(self) -> Any:
-        """A pandas frame, with a row for the start and one for each step of the last climb.
+    def history_(self) -> "DataFrame":
+        """A pandas frame, with a row for the start and one for each step of the last run.
 
         `bound` is Jensen's, after that step's M step. The E step then lifts it to `objective`.
         """

@@ -25,6 +25,14 @@ from likelier.mixtures.partitions import View, centred, standardized, whitened, 
 LEAST_LOG_RESPONSIBILITY = -45.0
 """The log of a membership too small to change any sum, which is taken as none."""
 _MOST_COORDINATES = 64
+"""Wider counts or levels are projected to this many before k-means, to keep the starts cheap."""
+_EMPTY = 1e-15
+"""A component with less of the weight is lost in the rounding of the others."""
+_START_SMOOTHING = 0.02
+"""The pseudo-count of a start, as a share of an average component's rows."""
+_NARROW_STEPS, _NARROW_SDS = 0.35, 0.25
+"""A component whose sd is below both these shares, of a column's rounding step and of its sd, sits
+on one rounded value. Rounding alone gives an sd of 0.29 steps."""
 
 Statistics = tuple[Array, tuple[Any, ...]]
 """Each component's weight, and each part's summary."""
@@ -32,7 +40,7 @@ Statistics = tuple[Array, tuple[Any, ...]]
 
 def solved_weights(weight: Array) -> Array | None:
     weights = weight / weight.sum()
-    return weights if weights.min() > 1e-15 else None
+    return weights if weights.min() > _EMPTY else None
 
 
 def weights_at(coordinates: Array, near: Array) -> Array:
@@ -149,7 +157,7 @@ class ProductMixing:
                 parts.append(None if found.degenerate(part.sd).any() else part.holding(found))
             else:
                 # EM could not leave a probability of zero.
-                parts.append(part.solve(summary, 0.02 * self.weight / k))
+                parts.append(part.solve(summary, _START_SMOOTHING * self.weight / k))
         return _product(weights, parts)
 
     def is_sound(self, parameters: Product, rows: Array | None = None) -> bool:
@@ -163,13 +171,16 @@ class ProductMixing:
             return False
         structure, gaussians, d = normal.structure, normal.gaussians, len(normal.columns)
         few = rows < (0 if structure.shared else 2 * (2 if structure.diagonal else d + 1) - 0.5)
-        narrow = gaussians.variances < np.minimum(0.35 * self.grid, 0.25 * normal.sd) ** 2
+        narrow = (
+            gaussians.variances
+            < np.minimum(_NARROW_STEPS * self.grid, _NARROW_SDS * normal.sd) ** 2
+        )
         if not len(suspects := np.flatnonzero(few | narrow.any(axis=1))):
             return True
         widened, probes = gaussians.covariances.copy(), gaussians.means[None, suspects]
         diagonals(widened)[:] += (self.grid * narrow.any(axis=0)) ** 2
         if not (structure.diagonal or structure.shared):
-            # A needle from an outlier into another cluster has only its mean far from that one.
+            # A thin component may reach from an outlier into a cluster, so probe its long axis.
             lengths, axes = np.linalg.eigh(
                 gaussians.covariances[suspects] / np.outer(normal.sd, normal.sd)
             )
@@ -181,6 +192,7 @@ class ProductMixing:
         )
         squared = 2 * (others.factors.log_peaks[:, None] - density)
         squared[owners, np.arange(len(owners))] = np.inf
+        # A cluster's own rows have squared distances of mean d and sd √(2d), far below this.
         return bool(squared.min() > 25 + d + 10 * np.sqrt(2 * d))
 
     def outlyingness(self, sample: Block) -> Callable[[Block], Array]:
@@ -248,7 +260,9 @@ def _coordinates(part: Part, block: Block) -> Array:
     assert isinstance(part, LevelPart)
     levels = part.firsts[-1]
     places = (
-        np.eye(levels) if levels <= _MOST_COORDINATES else rng.standard_normal((levels, 64)) / 8
+        np.eye(levels)
+        if levels <= _MOST_COORDINATES
+        else rng.standard_normal((levels, _MOST_COORDINATES)) / _MOST_COORDINATES**0.5
     )
     points = np.zeros((len(block), places.shape[1]))
     for first, codes in zip(part.firsts, block.codes.T):

@@ -1,12 +1,20 @@
 """Mixtures over tables of numbers, categories and counts."""
 
-from typing import Any
-
 import scipy.sparse
+from sklearn.utils import Tags
 
 from likelier.arrays import Array
 from likelier.errors import DataError
 from likelier.groups import columns, em, products
+from likelier.groups.argument_types import (
+    ColumnKinds,
+    Counts,
+    CovarianceType,
+    Criterion,
+    MissingCells,
+    Starts,
+)
+from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.mixtures.product_mixture import ProductMixture
 
 
@@ -47,17 +55,17 @@ class Mixture(ProductMixture):
 
     def __init__(
         self,
-        n_components: Any = "auto",
-        distributions: Any = None,
-        covariance_type: Any = "diag",
-        criterion: str = "bic",
+        n_components: Counts = "auto",
+        distributions: ColumnKinds = None,
+        covariance_type: CovarianceType = "diag",
+        criterion: Criterion = "bic",
         *,
-        n_init: Any = "auto",
+        n_init: Starts = "auto",
         tol: float = em.DEFAULT_TOL,
         max_iter: int = 1000,
-        missing: str = "integrate",
-        categorical: Any = None,
-        random_state: Any = 0,
+        missing: MissingCells = "integrate",
+        categorical: ColumnChoice = None,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.distributions = distributions
@@ -70,12 +78,12 @@ class Mixture(ProductMixture):
         self.categorical = categorical
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.distributions is not None
         return tags
 
-    def _read(self, X: Any, roles: dict[str, Any]) -> columns.ColumnChoices:
+    def _read(self, X: TableLike, roles: dict[str, ColumnLike]) -> columns.ColumnChoices:
         if scipy.sparse.issparse(X) and self.distributions is None:
             raise DataError(
                 "Say what the sparse matrix holds: distributions='multinomial' for word counts, "

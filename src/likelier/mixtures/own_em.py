@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,11 +20,17 @@ from likelier.engine.source import Source
 from likelier.errors import DataError, warn
 from likelier.estimator.parameters import require_count, require_stopping_rule
 from likelier.groups import em as driver
+from likelier.groups.em import P
+from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.mixtures.hidden_components import frame_of, seed_from, unsettled
 from likelier.mixtures.pilot import PilotSample
 from likelier.mixtures.race import Race, finish
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 _SAMPLE = 4096
+S = TypeVar("S")
 
 
 class Batch:
@@ -61,18 +67,28 @@ class Batch:
         return np.array([*levels, None] if codes.min() < 0 else levels)[codes]
 
 
+class OwnModel(Protocol[P, S]):
+    """What `em` needs of a model, whose parameters have type P and whose summaries have type S."""
+
+    def start(self, rows: Batch, rng: np.random.Generator, /) -> P: ...
+
+    def summarize(self, parameters: P, rows: Batch, /) -> tuple[float, S]: ...
+
+    def solve(self, summary: S, /) -> P | None: ...
+
+
 @dataclass(frozen=True, eq=False)
-class EMFit:
+class EMFit(Generic[P]):
     """The result of `em`."""
 
-    parameters_: Any
+    parameters_: P
     log_likelihood_: float
     converged_: bool
     n_iter_: int
     _history: dict[str, Array] = field(repr=False)
 
     @property
-    def history_(self) -> Any:
+    def history_(self) -> "DataFrame":
         """As in `GaussianMixture`. `bound` is NaN unless the model has `expected`."""
         return frame_of(self._history)
 
@@ -168,16 +184,16 @@ class _Adapted:
 
 
 def em(
-    model: Any,
-    data: Any,
-    sample_weight: Any = None,
+    model: OwnModel[P, S],
+    data: TableLike,
+    sample_weight: ColumnLike = None,
     *,
     n_init: int = 10,
     tol: float = driver.DEFAULT_TOL,
     max_iter: int = 10_000,
-    categorical: Any = None,
-    random_state: Any = 0,
-) -> EMFit:
+    categorical: ColumnChoice = None,
+    random_state: Seed = 0,
+) -> EMFit[P]:
     """Fit your own hidden-variable model, with restarts, a stopping rule, history and threads.
 
     Parameters

@@ -13,6 +13,7 @@ from likelier.engine.local import LocalSource, MemoryBudget
 from likelier.engine.source import Source
 
 _OUTLIERS = 128
+"""The most outlying rows that join a sample: enough to fit a few small, far clusters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +36,12 @@ class PilotSample:
     ) -> "PilotSample":
         """About `size` of the `n_rows` that count, or all of them if they are not many more.
 
-        A sample would miss a small group that lies far out. So `oddness` makes, from the sample, a
-        score for the rows of any block, and the table's oddest rows join with their own weights.
+        A sample would miss a small group that lies far out. So `outlyingness` makes, from the sample, a
+        score for the rows of any block, and the table's highest join with their own weights.
         """
-        if n_rows <= 2 * size:
+        if (block := source.subsample(size, seed, n_rows)) is None:
             blocks = source.reduce(lambda block: [block])
             return cls(type(blocks[0]).join(blocks), True, 1.0)
-        block = source.sample(size * source.n_rows // n_rows, seed)
-        assert block is not None
         odd = []
         if outlyingness is not None:
             odd = [source.reduce(partial(_most_outlying, outlyingness(block)), _more_outlying)[1]]

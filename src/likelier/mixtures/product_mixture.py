@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
@@ -17,28 +17,34 @@ from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, listing
 from likelier.estimator.summary import Summary
-from likelier.generative.bayes_rule import posterior
 from likelier.groups import columns, products
+from likelier.groups.argument_types import CovarianceType
 from likelier.groups.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.gaussians import Gaussians
-from likelier.groups.parts import NormalPart, Part, Product, select
+from likelier.groups.parts import NormalPart, Part, Product, posterior, select
 from likelier.groups.redundancy import IndependentColumns, independent_in_sample
+from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.kernels.responsibilities import largest
 from likelier.mixtures import traits
 from likelier.mixtures.hidden_components import HiddenComponents, by_name
 from likelier.mixtures.mixing import ProductMixing, grid_of, log_joint
 from likelier.mixtures.selection import Candidate, Selection
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+_CHECKED_ROWS = 4096
+"""Enough to show each column's rounding step, and any column that repeats others."""
+
 
 class ProductMixture(DensityMixin, HiddenComponents):
-    covariance_type: Any
-    categorical: Any
+    covariance_type: CovarianceType
+    categorical: ColumnChoice
     _per_row = ("labels_",)
     _title = ""
     _remedy = ""
 
-    def _read(self, X: Any, roles: dict[str, Any]) -> columns.ColumnChoices:
+    def _read(self, X: TableLike, roles: dict[str, ColumnLike]) -> columns.ColumnChoices:
         raise NotImplementedError
 
     def _from_given_start(
@@ -46,7 +52,14 @@ class ProductMixture(DensityMixin, HiddenComponents):
     ) -> tuple[Candidate | None, list[Note]]:
         return None, []
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        *,
+        labels: ColumnLike = None,
+    ) -> Self:
         """`y` is ignored. `sample_weight` and `labels` are arrays or names of columns.
 
         A row's label fixes its component, and a missing one, or -1, leaves it to EM. The labels,
@@ -61,7 +74,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
             matrices = max(counts) * any(not each.diagonal for each in structures)
             columns.require_room(training.schema, len(gaussian), max(counts), matrices)
             basis = IndependentColumns.varying(training.spread, gaussian)
-            sample = rows.sample(max(4096, 8 * len(gaussian))) if len(gaussian) else None
+            sample = rows.sample(max(_CHECKED_ROWS, 8 * len(gaussian))) if len(gaussian) else None
             basis = independent_in_sample(basis, sample) if matrices else basis
             models, spares = _models(training, rows, sample, basis, structures, others)
             selection = self._selection_for(training, rows)
@@ -88,7 +101,13 @@ class ProductMixture(DensityMixin, HiddenComponents):
         self._remember(training, notes)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **labels: Any) -> Index:
+    def fit_predict(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        **labels: ColumnLike,
+    ) -> Index:
         return self.fit(X, y, sample_weight, **labels).predict(X)
 
     @property
@@ -130,25 +149,25 @@ class ProductMixture(DensityMixin, HiddenComponents):
                 seen |= ~np.isnan(select(block.numbers, part.columns)).all(axis=1)
         return np.where(seen, density, np.nan)
 
-    def _in_pieces(self, function: Callable[[Block], Array], X: Any) -> Array:
+    def _in_pieces(self, function: Callable[[Block], Array], X: TableLike) -> Array:
         return self._apply(partial(by_pieces, function, len(self._product.weights)), X)
 
-    def predict(self, X: Any) -> Index:
+    def predict(self, X: TableLike) -> Index:
         """Each row's likeliest component."""
         return self._in_pieces(lambda block: largest(self._posterior(block)[0]), X)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """Rows × components: the memberships, given each row's observed cells."""
         return self._in_pieces(lambda block: self._posterior(block)[0].T, X)
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: TableLike) -> Array:
         """The log density of each row's observed cells, and NaN for a row that has none.
 
         Low scores are anomalies. Compare only rows that have the same cells.
         """
         return self._in_pieces(lambda b: self._log_density(b, self._posterior(b)[1]), X)
 
-    def _totals(self, X: Any, sample_weight: Any) -> Array:
+    def _totals(self, X: TableLike, sample_weight: ColumnLike) -> Array:
         """The log-likelihood, the memberships' entropy, all rows' weight, and scored rows'.
 
         The weights are scaled as a fit's are.
@@ -170,31 +189,31 @@ class ProductMixture(DensityMixin, HiddenComponents):
             raise DataError("No row has both a weight and a value, so there is nothing to score.")
         return totals[:4] * kish_factor(totals[2], totals[4])
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> float:
         """The mean of `score_samples`, over the rows that have one."""
         total, _, _, scored = self._totals(X, sample_weight)
         return float(total / scored)
 
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
+    def bic(self, X: TableLike, sample_weight: ColumnLike = None) -> float:
         """-2 log-likelihood + parameters × log rows. Lower is better. `bic_` is the fit's own."""
         total, _, weight, _ = self._totals(X, sample_weight)
         return self._criterion_of(total, weight)
 
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
+    def aic(self, X: TableLike, sample_weight: ColumnLike = None) -> float:
         total, _, weight, _ = self._totals(X, sample_weight)
         return self._criterion_of(total, weight, bic=False)
 
-    def icl(self, X: Any, sample_weight: Any = None) -> float:
+    def icl(self, X: TableLike, sample_weight: ColumnLike = None) -> float:
         """BIC plus twice the entropy of the memberships, which favours clusters that lie apart."""
         total, entropy, weight, _ = self._totals(X, sample_weight)
         return self._criterion_of(total - entropy, weight)
 
-    def sample(self, n: int = 1, random_state: Any = None) -> tuple[Any, Index]:
+    def sample(self, n: int = 1, random_state: Seed = None) -> tuple["DataFrame | Array", Index]:
         """`n` new rows and their components. The rows are a frame, if the columns have names."""
         seed = self.random_state if random_state is None else random_state
         return products.draw_rows(self._product, self.basis_, self.schema_, n, seed)
 
-    def impute(self, X: Any) -> Any:
+    def impute(self, X: TableLike) -> "DataFrame | Array":
         """The table with each missing number at its mean given its row, and each missing category
         at its likeliest level. A pandas frame keeps its other columns; any other table comes back
         as the model's columns, in an array if they are unnamed numbers."""
@@ -263,12 +282,11 @@ def _models(
             Product(np.ones(1), (*normal, *others)), training.weight, grid, log_base
         )
 
-    # Where it is rows that are lacking, a shared covariance would only fit their noise.
+    # If components collapse for lack of rows, a shared covariance would only fit noise.
     plenty = training.weight >= 8 * (2 if structures[0].diagonal else len(kept) + 1)
     spare = len(kept) and plenty and not any(each.shared for each in structures)
-    return list(map(model, distinct(structures, len(kept)))), [model(structures[0].pooled)] * bool(
-        spare
-    )
+    spares = [model(structures[0].pooled)] if spare else []
+    return list(map(model, distinct(structures, len(kept)))), spares
 
 
 def _sorted(product: Product, basis: IndependentColumns, training: Training, fixed: int) -> Product:

@@ -16,8 +16,9 @@ from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing, warn
 from likelier.estimator.parameters import require_choice
 from likelier.estimator.summary import Grid, Summary
-from likelier.generative.bayes_rule import posterior
 from likelier.groups import em
+from likelier.groups.argument_types import Counts, Criterion, Starts
+from likelier.groups.parts import posterior
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
 from likelier.linear.mean_model import read_amounts
 from likelier.linear.score_model import ScoreModel, missing_notes
@@ -71,16 +72,16 @@ class RegressionMixture(HiddenComponents, ScoreModel):
 
     def __init__(
         self,
-        n_components: Any = 2,
+        n_components: Counts = 2,
         family: FamilyName = "gaussian",
         formula: str | None = None,
         *,
         link: LinkName | None = None,
-        criterion: str = "bic",
+        criterion: Criterion = "bic",
         fit_intercept: bool = True,
         missing: Missing = "indicator",
         categorical: ColumnChoice = None,
-        n_init: Any = "auto",
+        n_init: Starts = "auto",
         tol: float = em.DEFAULT_TOL,
         max_iter: int = 1000,
         random_state: Seed = 0,
@@ -209,7 +210,7 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         scores = self.components_.log_joint(self._design(block))
         return np.vstack([posterior(scores, block), scores]).T
 
-    def _given_outcomes(self, X: TableLike, y: ColumnLike, roles: dict[str, Any]) -> Array:
+    def _given_outcomes(self, X: TableLike, y: ColumnLike, roles: dict[str, ColumnLike]) -> Array:
         X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
         found = np.tile([np.nan, *self.weights_], (X.n_rows, 1))
         if (y := self._roles(X, {"y": y})["y"]) is None:
@@ -235,7 +236,7 @@ class RegressionMixture(HiddenComponents, ScoreModel):
         return self._given_outcomes(X, y, roles)[:, 0]
 
     def _totals(
-        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, roles: dict[str, Any]
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, roles: dict[str, ColumnLike]
     ) -> tuple[float, float]:
         X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
         roles |= self._roles(X, {"sample_weight": sample_weight})

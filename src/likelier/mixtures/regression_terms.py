@@ -62,7 +62,7 @@ def released(selection: Selection, chosen: Candidate) -> tuple[Candidate, Mask]:
         return chosen, model.ridge > 0
     free, rows = replace(model, ridge=0 * model.ridge), selection.search.rows
     found, stop = chosen.run, selection.stop
-    # Separation shows within a few steps, and would otherwise use up them all.
+    # Separation shows within a few steps, and would otherwise use up max_iter.
     for limit in sorted({min(50, stop.max_iter) if stop.tol else stop.max_iter, stop.max_iter}):
         found = em.run_em(free, rows, chosen.run.parameters, stop._replace(max_iter=limit))
         held = free.unidentified(free.expect(rows, found.parameters)[1], model.ridge)

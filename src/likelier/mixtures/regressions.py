@@ -158,7 +158,7 @@ class RegressionMixing:
         found = replace(objective.at(point), weights=weights)
         spread = self._spread(found, objective.losses(point), statistics)
         if self.one.family.has_dispersion and len(weights) == 1:
-            # One curve through every row is no collapse. Its floor must dwarf the rounding.
+            # A curve through every row is a valid fit, so its variance gets a floor above rounding.
             spread = np.fmax(spread, max(self.least_dispersion, 1e-16 * self.one.spread[0]))
         elif self.one.family.has_dispersion and not spread.min() > self.least_dispersion:
             return None
@@ -212,7 +212,7 @@ class RegressionMixing:
         return invert(self.root).T
 
     def from_labels(self, block: Design, labels: Index, k: int) -> Regressions | None:
-        # A little of every row keeps a small or one-sided group's coefficients finite.
+        # Each group gets a little of every row, so that its coefficients stay finite.
         responsibilities = (labels == np.arange(k)[:, None]) * block.weight + 1e-3 * (
             k > 1
         ) * block.weight

@@ -207,7 +207,7 @@ class Terms:
         if gram is not None and gram[0, 0] and count == self.n_dense and not self.groupings:
             moments = Moments.from_gram(gram[: count + 1, : count + 1], self.centre[1 : count + 1])
             return self.with_imputer(Imputer(training.weight, self.spread.mean, moments.covariance))
-        sample = blocks.sample(_IMPUTER_ROWS) if blocks.n_rows > _IMPUTER_ROWS else None
+        sample = blocks.subsample(_IMPUTER_ROWS, saving=1)
         sums = self._sums(sample) if sample else blocks.reduce(self._sums)
         return self.with_imputer(Imputer.of_sums(training.weight, *sums))
 
