@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.cells import level_text
 from likelier.data.moments import diagonals
@@ -45,9 +45,9 @@ class GenerativeClassifier(Classifier):
         if given is None:
             return training.class_weights / training.class_weights.sum()
         if hasattr(given, "items"):
-            given = dict(given.items())
-            places = list(map(Matcher(given).find, classes))
-            shares = list(given.values())
+            by_class = dict(given.items())
+            places = list(map(Matcher(by_class).find, classes))
+            shares = list(by_class.values())
             matches = None not in places and len(shares) == len(classes)
             given = [shares[at] for at in places if at is not None] if matches else []
         priors = np.asarray(given, dtype=float)
@@ -178,7 +178,7 @@ def _normalised(scores: Array, block: Block) -> Array:
 
 
 def singular_reasons(
-    schema: Schema, kept: Array, weight: Array, scatter: Array, estimate: ClassEstimate
+    schema: Schema, kept: Index, weight: Array, scatter: Array, estimate: ClassEstimate
 ) -> str:
     """Why some covariances cannot be estimated. `scatter` is groups × kept columns, or pooled."""
     classes, flat = schema.classes or (), diagonals(scatter) <= 0
@@ -211,7 +211,7 @@ def shrinkage_note(reasons: str) -> Note:
     )
 
 
-def unobserved_notes(schema: Schema, kept: Array, seen: Array) -> list[Note]:
+def unobserved_notes(schema: Schema, kept: Index, seen: Array) -> list[Note]:
     classes = schema.classes or ()
     cases = [f"{schema.numeric[kept[j]]} in class {classes[k]}" for k, j in np.argwhere(seen == 0)]
     text = f"No value was observed for {listing(cases)}, so the whole table's stand in there."

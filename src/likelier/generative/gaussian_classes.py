@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class ClassFit(NamedTuple):
 
 
 def classes_of(block: Block, count: int) -> HardAssignment:
-    return HardAssignment(block.target, block.weight, count)
+    return HardAssignment(cast(Index, block.target), block.weight, count)
 
 
 def class_moments(blocks: Source[Block], count: int, structures: list[Structure]) -> GroupMoments:

@@ -1,6 +1,7 @@
 """Linear and quadratic discriminant analysis, and every covariance structure between them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
@@ -29,9 +30,9 @@ from likelier.groups.argument_types import CovarianceType, MissingCells, Priors,
 from likelier.groups.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import NormalPart, Product, select
+from likelier.groups.products import frame_of
 from likelier.groups.redundancy import IndependentColumns
 from likelier.inputs import ColumnChoice, ColumnLike, TableLike
-from likelier.mixtures.hidden_components import frame_of, unsettled
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -74,6 +75,8 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
     >>> model.predict_dist({"x": [4]}).probs.round(2)
     array([[0.11, 0.89]])
     """
+
+    _fitted_type: str | Sequence[str]
 
     def __init__(
         self,
@@ -233,7 +236,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
             notes.append(bayes_rule.shrinkage_note(why))
         converged = run is None or run.status.settled
         if run and not converged and self.tol:
-            notes.append(Note(unsettled(run), ConvergenceWarning))
+            notes.append(Note(run.ending, ConvergenceWarning))
 
         product = Product(priors, (NormalPart(kept, estimate.gaussians, code, sd),))
         self._adopt(training, product, basis, estimate.intensity, cells)

@@ -58,7 +58,8 @@ def _read(
     if isinstance(labels, str):
         if model.missing != "integrate":
             raise ValueError("A column of labels has missing cells, so leave `missing` as it is.")
-        (labels,) = find_columns([roles.pop("labels")], table.names, "was given as labels")
+        (labels,) = find_columns([labels], table.names, "was given as labels")
+        del roles["labels"]
         coded = [*coded, labels]
     elif labels is not None:
         roles["labels"], names = known_labels.from_array(labels)
@@ -108,7 +109,7 @@ def read_columns(
                 "'bernoulli' or 'poisson' in distributions=, or pass the matrix dense."
             )
     gaussian = np.array(by_kind.pop("gaussian", []), np.intp)
-    others: list[Any] = [
+    others: list[Part] = [
         FamilyPart.blank(np.asarray(columns), kind) for kind, columns in by_kind.items()
     ]
     firsts = np.cumsum([0, *map(len, schema.levels)])
@@ -117,7 +118,7 @@ def read_columns(
     return ColumnChoices(training, gaussian, tuple(others), labels)
 
 
-def _kind_of(given: Any) -> str:
+def _kind_of(given: object) -> str:
     """A name, or the class of that name in `lk.distributions`."""
     name = str(getattr(given, "__name__", given)).lower()
     name = "gaussian" if name == "normal" else name

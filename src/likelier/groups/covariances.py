@@ -8,9 +8,8 @@ Scatter and covariances are stacks of matrices, or of diagonals where the axes a
 stack of one is shared by every group.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -76,7 +75,9 @@ def _own_axes(rule: Rule, weight: Array, scatter: Array, near: Array | None) -> 
 def _common_axes(rule: Rule, weight: Array, scatter: Array, near: Array | None) -> Array:
     """From `near`, a few sweeps improve the likelihood, which is all that EM needs."""
     guide = scatter if near is None else near
-    axes = np.linalg.eigh((guide / each(np.arange(len(guide)) + np.pi, guide)).sum(axis=0))[1]
+    axes = np.linalg.eigh(
+        (guide / each(np.arange(len(guide), dtype=np.float64) + np.pi, guide)).sum(axis=0)
+    )[1]
     turned = axes.T @ scatter @ axes
     for _ in range(500 if near is None else 3):
         if not rotate_pairs(turned, rule(weight, diagonals(turned)), axes) > 1e-10:
@@ -172,7 +173,7 @@ ALIASES = {
 }
 
 
-def structures_named(name: Any) -> list[Structure]:
+def structures_named(name: str | Sequence[str]) -> list[Structure]:
     """What a `covariance_type` stands for: one structure, a list of them, or "auto" for all."""
     names = list(STRUCTURES) if name == "auto" else name if isinstance(name, list) else [name]
     known = [*ALIASES, *STRUCTURES]
@@ -184,7 +185,7 @@ def structures_named(name: Any) -> list[Structure]:
     return [STRUCTURES[ALIASES.get(one, one)] for one in names]
 
 
-def name_chosen(asked: Any, code: str) -> str:
+def name_chosen(asked: str | Sequence[str], code: str) -> str:
     """The user's own name for a structure, unless it was chosen among several."""
     return asked if isinstance(asked, str) and asked != "auto" else code
 

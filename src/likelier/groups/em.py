@@ -13,6 +13,7 @@ from scipy.linalg import blas
 
 from likelier.arrays import Array
 from likelier.engine.source import Source
+from likelier.errors import counted
 
 P = TypeVar("P")
 
@@ -96,6 +97,10 @@ class EMRun(Generic[P]):
         """The first step that lowered the objective by more than so many times its rounding."""
         steps = enumerate(pairwise(self.objectives), 1)
         return next((at for at, (a, b) in steps if b < a - roundings * rounding(a)), None)
+
+    @property
+    def ending(self) -> str:
+        return f"EM stopped after {counted(len(self.objectives) - 1, 'step')}: {self.status.value}."
 
     @property
     def history(self) -> dict[str, Array]:

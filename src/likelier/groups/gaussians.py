@@ -309,7 +309,8 @@ class Gaussians:
 
     @cached_property
     def _cholesky(self) -> Array:
-        return np.sqrt(self.covariances) if self.diagonal else np.linalg.cholesky(self.covariances)
+        root = np.sqrt if self.diagonal else np.linalg.cholesky
+        return np.asarray(root(self.covariances), np.float64)
 
     def draw(self, rng: np.random.Generator, groups: Index) -> Array:
         """A row from each of the groups listed."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.cells import Level, as_labels, to_cells
 from likelier.data.layout import missing_cells
@@ -45,7 +45,7 @@ def from_column(training: Training, column: str) -> tuple[Training, list[Level]]
     return replace(training, level_weights=without(training.level_weights)), names
 
 
-def _places(levels: Sequence[Level], used: Array) -> tuple[list[Level], Array]:
+def _places(levels: Sequence[Level], used: Array | Index) -> tuple[list[Level], Array]:
     """The sorted labels, and each level's place among them. Last is that of a missing cell."""
     known = [level for level, weight in zip(levels, used) if weight and level not in (-1, "-1")]
     known.sort(key=lambda level: (isinstance(level, str), level))

@@ -22,7 +22,7 @@ class HardAssignment:
 
     @cached_property
     def weight(self) -> Array:
-        return np.bincount(self.groups, self.w, self.count)
+        return np.asarray(np.bincount(self.groups, self.w, self.count), np.float64)
 
     def each(self, X: Array) -> Iterator[tuple[int, Array, Array]]:
         """Each group that has rows, with those rows of `X` and their weights."""

@@ -59,6 +59,12 @@ def draw_rows(
     return as_table(schema, numbers, codes), groups
 
 
+def frame_of(columns: dict[str, Any]) -> "DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns)
+
+
 def as_table(schema: Schema, numbers: Array, codes: Index) -> "DataFrame | Array":
     """An array, where the model was fitted on one of numbers; otherwise a pandas frame."""
     if not (schema.named or schema.categorical):

@@ -8,17 +8,17 @@ from likelier.kernels.compile import kernel
 
 @kernel
 def fill_missing(
-    X: Array, w: Array, mean: Array, precision: Array, doubt: Array, half_log_det: Array
+    X: Array, w: Array, mean: Array, precision: Array, covariance: Array, half_log_det: Array
 ) -> None:
     """Replace each NaN of `X` by its conditional mean.
 
-    Adds the weighted conditional covariances to `doubt`, and sets `half_log_det` to half the
+    Adds the weighted conditional covariances to `covariance`, and sets `half_log_det` to half the
     log-determinant of each row's missing part of `precision`, which the density of its observed
     cells needs. A row that lacks m of its p cells costs m p + m³.
     """
     p = X.shape[1]
     absent, gap = np.empty(p, np.int64), np.empty(p)
-    pull, inverse = np.empty(p), np.empty((p, p))
+    gradient, inverse = np.empty(p), np.empty((p, p))
     for i in range(len(X)):
         m = 0
         for j in range(p):
@@ -30,15 +30,15 @@ def fill_missing(
             total, row = 0.0, precision[absent[a]]
             for j in range(p):
                 total += row[j] * gap[j]
-            pull[a] = total
+            gradient[a] = total
             for b in range(m):
                 inverse[a, b] = row[absent[b]]
         half_log_det[i] = 0.5 * _invert(inverse, m)
         for a in range(m):
             value = mean[absent[a]]
             for b in range(m):
-                value -= inverse[a, b] * pull[b]
-                doubt[absent[a], absent[b]] += w[i] * inverse[a, b]
+                value -= inverse[a, b] * gradient[b]
+                covariance[absent[a], absent[b]] += w[i] * inverse[a, b]
             X[i, absent[a]] = value
 
 

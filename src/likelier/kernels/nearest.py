@@ -6,10 +6,13 @@ A row stands for `X[i] * stretch[i]`, or for `X[i]` where `stretch` is `None`.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 from likelier.kernels.simd import CACHE_LINE, prefetch
+
+Singles = NDArray[np.float32]
 
 TILE = 256
 """Rows screened by one matrix product, whose scores then stay in cache."""
@@ -60,7 +63,7 @@ def unsettled(
     centres: Array,
     before: Array,
     labels: Index,
-    leads: Array,
+    leads: Singles,
     rescale: float,
     unit: float,
     rows: Index,
@@ -95,7 +98,7 @@ def assign(
     rows: Index,
     screen: Screen,
     labels: Index,
-    leads: Array,
+    leads: Singles,
     left: Index,
 ) -> int:
     """Give some rows the centre that float64 distances would. Ties go to the first.
@@ -128,7 +131,7 @@ def assign(
 
 @kernel
 def _gather_columns(
-    X: Array, stretch: Array | None, rows: Index, screen: Screen, columns: Array, squares: Array
+    X: Array, stretch: Array | None, rows: Index, screen: Screen, columns: Singles, squares: Singles
 ) -> None:
     for r in range(TILE):
         squares[r] = 0
@@ -144,7 +147,7 @@ def _gather_columns(
 
 @kernel
 def _gather_rows(
-    X: Array, stretch: Array | None, rows: Index, screen: Screen, tile: Array, squares: Array
+    X: Array, stretch: Array | None, rows: Index, screen: Screen, tile: Singles, squares: Singles
 ) -> None:
     d, origin, unit = X.shape[1], screen.origin, screen.unit
     base, size = np.int64(X.ctypes.data), min(d * X.itemsize, _MOST_BYTES_AHEAD)
@@ -162,7 +165,12 @@ def _gather_rows(
 
 @kernel
 def _rank(
-    scores: Array, norms: Array, squares: Array, slack: np.float32, nearest: Index, lead: Array
+    scores: Singles,
+    norms: Array,
+    squares: Singles,
+    slack: np.float32,
+    nearest: Index,
+    lead: Singles,
 ) -> None:
     """Each row's nearest centre, and its lead, which is positive only if that centre is sure."""
     best, second = np.full(TILE, np.float32(_FARTHEST)), np.full(TILE, np.float32(_FARTHEST))
@@ -190,7 +198,7 @@ def _settle(
     stretch: Array | None,
     i: np.uint32,
     screen: Screen,
-    scores: Array,
+    scores: Singles,
     r: int,
     guess: int,
     square: float,

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
@@ -78,7 +79,7 @@ def _drawn(
 def _uniforms(rows: range | Index, seed: int) -> Array:
     """A random number for each row's position, however the table is cut: SplitMix64's mixing."""
     at = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows.astype(np.int64)
-    z: Array = (at + seed).view(np.uint64)
+    z: NDArray[np.uint64] = (at + seed).view(np.uint64)
     for factor, shift in (
         (0x9E3779B97F4A7C15, 30),
         (0xBF58476D1CE4E5B9, 27),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,6 +83,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     (array([ 1., 31., 61.]), 6.0)
     """
 
+    metric_: str
     _per_row = ("labels_",)
 
     def __init__(
@@ -256,9 +257,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _given(self, schema: Schema, counts: Sequence[int] | None) -> Array:
         named = schema.named and set(schema.numeric) <= set(getattr(self.init, "columns", ()))
-        centres = np.array(
-            self.init[list(schema.numeric)] if named else self.init, float, order="C"
-        )
+        given = cast("DataFrame", self.init)[list(schema.numeric)] if named else self.init
+        centres = np.array(given, float, order="C")
         shape = centres.shape[1:] == (len(schema.numeric),) and len(centres) in (
             counts or [len(centres) or 1]
         )
@@ -282,7 +282,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         shape = k, len(training.spread.mean)
         starts = None if self.n_init == "auto" else int(self.n_init)
         centres = starting_centres(
-            points, metric, shape, rng, starts=starts, seeds=_SEEDS[self.init]
+            points, metric, shape, rng, starts=starts, seeds=_SEEDS[str(self.init)]
         )
         return centres[_sorting(centres)], gaps
 

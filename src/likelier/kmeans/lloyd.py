@@ -99,7 +99,7 @@ def _first_distinct(k: int, X: Array) -> Array:
 def _distinct(k: int, points: Points) -> Array:
     for rows in (slice(4 * k), slice(None)):
         X = points.positions(rows)
-        # Multiples of one row differ in direction only by rounding, which is not a cost.
+        # Multiples of one row differ in direction only by rounding, so they count as one.
         found = _first_distinct(k, X if points.stretch is None else X.round(12))
         if len(found) == k:
             break

@@ -13,7 +13,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
-from likelier.kernels.nearest import Screen, add_rows, assign, unsettled
+from likelier.kernels.nearest import Screen, Singles, add_rows, assign, unsettled
 from likelier.kmeans.points import LloydStep, Points
 
 
@@ -46,7 +46,7 @@ class Tracked:
 
     points: Points
     labels: Index
-    leads: Array
+    leads: Singles
     sums: Array | None
     """`None` where they would be large beside the rows."""
     screen: Screen | None = None

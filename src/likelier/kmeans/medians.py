@@ -6,10 +6,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Mask
 from likelier.engine.source import Source
 from likelier.kernels.histogram import add_to_bins
 from likelier.kmeans.points import LloydStep, Points, nearest_by_tiles
+
+_ROUNDING = 1e-12
+"""A running weight this near to half the total is taken as exactly half."""
 
 
 class Bins(NamedTuple):
@@ -63,13 +66,13 @@ class MedianSteps:
 
     def __call__(self, centres: Array) -> LloydStep:
         sizes, costs = self._blocks.reduce(lambda block: block.relabel(centres))
-        # A median lies within twice the mean distance, and most likely moves less than it last did.
+        # Search near the centre: within twice the mean distance, or twice the last move.
         reach = 2 * costs / np.where(sizes > 0, sizes, 1) if self._moved is None else self._moved
         medians = self._medians(centres, reach[:, None], sizes > 0)
         self._moved = 2 * np.abs(medians - centres).max(axis=1)
         return LloydStep(sizes, costs, medians)
 
-    def _medians(self, centres: Array, reach: Array, filled: Array) -> Array:
+    def _medians(self, centres: Array, reach: Array, filled: Mask) -> Array:
         """Where a range of values halves the weight, its middle, as `np.median` has it."""
         count = max(8, min(2**16 // centres.size, self._blocks.n_rows // len(centres), 1024))
         low, high, medians = centres - reach, centres + reach, centres.copy()
@@ -78,8 +81,8 @@ class MedianSteps:
             bins = self._blocks.reduce(partial(_binned, centres, low, high, count))
             running = bins.weight.cumsum(axis=-1)
             half = running[..., -1:] / 2
-            lower = (running >= half * (1 - 1e-12)).argmax(axis=-1)[..., None]
-            upper = (running > half * (1 + 1e-12)).argmax(axis=-1)[..., None]
+            lower = (running >= half * (1 - _ROUNDING)).argmax(axis=-1)[..., None]
+            upper = (running > half * (1 + _ROUNDING)).argmax(axis=-1)[..., None]
             least = np.take_along_axis(bins.least, upper, axis=-1)[..., 0]
             greatest = np.take_along_axis(bins.greatest, lower, axis=-1)[..., 0]
             found = wanted & (greatest <= least + 1e-300)

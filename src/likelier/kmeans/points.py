@@ -1,7 +1,7 @@
 """Rows as points in space, and the ways to measure between them."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Self, final
+from typing import NamedTuple, Protocol, Self, TypeVar, final
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from likelier.data.cells import read_only
 from likelier.engine.blocks import Rows
 from likelier.kernels.nearest import Screen, assign, own_squares
 from likelier.kernels.tiles import LANES, all_costs, least_costs, tiled
+
+Cost = TypeVar("Cost", float, Array)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,18 +26,24 @@ class Points(Rows):
     def of(cls, X: Array, w: Array) -> Self:
         return cls(range(len(X)), read_only(X), read_only(w))
 
-    def positions(self, picked: Any = slice(None)) -> Array:
+    def positions(self, picked: slice | Index | list[int] = slice(None)) -> Array:
         X = self.X[picked]
         return X if self.stretch is None else X * self.stretch[picked, None]
 
     def totals(self, labels: Index, costs: Array, k: int) -> tuple[Array, Array]:
         """Each cluster's weight and cost."""
-        return np.bincount(labels, self.weight, k), np.bincount(labels, self.weight * costs, k)
+        return weighted_counts(labels, self.weight, k), weighted_counts(
+            labels, self.weight * costs, k
+        )
 
     def pieces(self) -> list[slice]:
         """Stretches of rows whose tiles stay in the processor's cache."""
         size = LANES * max(1, 1024 // self.X.shape[1])
         return [slice(start, start + size) for start in range(0, len(self), size)]
+
+
+def weighted_counts(labels: Index, w: Array, k: int) -> Array:
+    return np.asarray(np.bincount(labels, w, k), np.float64)
 
 
 class LloydStep(NamedTuple):
@@ -63,7 +71,7 @@ class Metric(Protocol):
     def distances(self, costs: Array) -> Array:
         """In the user's terms. It may overwrite `costs`."""
 
-    def inertia(self, cost: Any) -> Any:
+    def inertia(self, cost: Cost) -> Cost:
         """A total of costs, in the user's terms."""
 
 
@@ -97,7 +105,7 @@ class Euclidean:
     def distances(self, costs: Array) -> Array:
         return np.sqrt(costs, out=costs)
 
-    def inertia(self, cost: Any) -> Any:
+    def inertia(self, cost: Cost) -> Cost:
         return cost
 
 
@@ -114,7 +122,7 @@ class Cosine(Euclidean):
     def distances(self, costs: Array) -> Array:
         return costs / 2
 
-    def inertia(self, cost: Any) -> Any:
+    def inertia(self, cost: Cost) -> Cost:
         return cost / 2
 
 
@@ -134,7 +142,7 @@ class Manhattan:
     def distances(self, costs: Array) -> Array:
         return costs
 
-    def inertia(self, cost: Any) -> Any:
+    def inertia(self, cost: Cost) -> Cost:
         return cost
 
 

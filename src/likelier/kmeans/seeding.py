@@ -18,6 +18,7 @@ from likelier.kernels.tiles import (
     to_medians,
     transfer,
 )
+from likelier.kmeans.points import weighted_counts
 
 _ROUGHLY = 1e-3
 """A trial descent ends once a sweep gains less than this share of the cost."""
@@ -122,7 +123,7 @@ def descend(
         before = np.inf
         while sweeps < most and (cost := float(w @ costs.ravel())) < before * (1 - tol):
             stop_if_interrupted()
-            sizes = np.bincount(labels.ravel(), w, len(centres))
+            sizes = weighted_counts(labels.ravel(), w, len(centres))
             to_medians(sample.X, sample.ranks, w, labels.ravel(), centres, sizes)
             (labels, costs), sweeps, before = sample.nearest(centres), sweeps + 1, cost
     else:
@@ -161,7 +162,9 @@ def swap_search(
     while patience and k > 1 and used < sweeps and found.cost > 0:
         more = min(patience, 1 + k // 3)
         grown = descend(sample, _with_seeds(sample, found.centres, found.costs, more, rng))
-        sizes = np.bincount(grown.labels.ravel(), sample.tiled_weights.ravel(), len(grown.centres))
+        sizes = weighted_counts(
+            grown.labels.ravel(), sample.tiled_weights.ravel(), len(grown.centres)
+        )
         merge_closest(grown.centres, sizes, len(sizes) - k)
         trial = descend(sample, grown.centres[:k])
         used += grown.sweeps + trial.sweeps

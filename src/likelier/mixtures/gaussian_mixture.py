@@ -1,11 +1,13 @@
 """Mixtures of normal distributions."""
 
-from typing import Any
+from collections.abc import Sized
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from likelier.arrays import Array
+from likelier.data.block import Block
 from likelier.data.training import Note
 from likelier.errors import DataWarning
 from likelier.groups import columns, em
@@ -115,7 +117,7 @@ class GaussianMixture(ProductMixture):
             if self.weights_init is not None or self.precisions_init is not None:
                 raise ValueError("weights_init and precisions_init need means_init as well.")
             return counts
-        k = len(self.means_init)
+        k = len(cast(Sized, self.means_init))
         if k < least or not (self.n_components == "auto" or k in counts):
             raise ValueError(
                 f"means_init has {k:,} rows, but there must be one for each component."
@@ -170,7 +172,7 @@ class GaussianMixture(ProductMixture):
         return np.einsum("kii->ki", matrices) if normal.structure.diagonal else matrices
 
 
-def _within_groups(normal: NormalPart, means: Array, sample: Any) -> Array:
+def _within_groups(normal: NormalPart, means: Array, sample: Block) -> Array:
     """The pooled covariance of the groups of rows that are nearest each mean."""
     structure, X, w = normal.structure, select(sample.numbers, normal.columns), sample.weight
     rescale = centred if structure.spherical else whitened if structure.affine else standardized

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.training import Note, Training
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted
@@ -21,6 +21,7 @@ from likelier.estimator.parameters import (
 from likelier.estimator.summary import Grid
 from likelier.groups import em
 from likelier.groups.argument_types import Counts, Criterion, Starts
+from likelier.groups.products import frame_of
 from likelier.inputs import Seed
 from likelier.mixtures.search import Mixing, Search
 from likelier.mixtures.selection import ALWAYS_TRIED, MOST_TRIED, Candidate, Selection
@@ -35,16 +36,6 @@ _FALL = 1e6
 
 def seed_from(random_state: Seed) -> int:
     return int(np.random.default_rng(random_state).integers(2**62))
-
-
-def frame_of(columns: dict[str, Any]) -> "DataFrame":
-    import pandas as pd
-
-    return pd.DataFrame(columns)
-
-
-def unsettled(run: em.EMRun[Any]) -> str:
-    return f"EM stopped after {counted(len(run.objectives) - 1, 'step')}: {run.status.value}."
 
 
 class HiddenComponents(Estimator):
@@ -63,7 +54,8 @@ class HiddenComponents(Estimator):
         asked = self.n_components
         if isinstance(asked, str) and asked == "auto":
             return list(range(least, max(least + 2, ALWAYS_TRIED) + 1))
-        counts = asked[: MAX_COMPONENTS + 1] if isinstance(asked, range | list | tuple) else [asked]
+        several = isinstance(asked, range | list | tuple)
+        counts = cast(Sequence[int], asked)[: MAX_COMPONENTS + 1] if several else [cast(int, asked)]
         if not (counts and all(map(is_count, counts)) and max(counts) <= MAX_COMPONENTS):
             raise ValueError(
                 f"n_components must be 'auto', a count from 1 to {MAX_COMPONENTS:,}, or a range of "
@@ -152,7 +144,7 @@ class HiddenComponents(Estimator):
             return [Note(text, ConvergenceWarning)]
         if run.status is em.EMStatus.CONVERGED or not self.tol:
             return []
-        return [Note(unsettled(run), None if self.converged_ else ConvergenceWarning)]
+        return [Note(run.ending, None if self.converged_ else ConvergenceWarning)]
 
     @property
     def selection_(self) -> "DataFrame":
@@ -194,7 +186,7 @@ class HiddenComponents(Estimator):
         return [Grid(columns, caption="selection")] if len(rows) > 1 else []
 
 
-def by_name(names: list[str], values: Array) -> Array:
+def by_name(names: list[str], values: Array) -> Index:
     """The order of components by their values, the term that is first by name deciding first.
 
     So no unit changes it, nor any order of the rows or of named columns.

@@ -21,8 +21,9 @@ from likelier.errors import DataError, warn
 from likelier.estimator.parameters import require_count, require_stopping_rule
 from likelier.groups import em as driver
 from likelier.groups.em import P
+from likelier.groups.products import frame_of
 from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
-from likelier.mixtures.hidden_components import frame_of, seed_from, unsettled
+from likelier.mixtures.hidden_components import seed_from
 from likelier.mixtures.pilot import PilotSample
 from likelier.mixtures.race import Race, finish
 
@@ -286,7 +287,7 @@ def em(
             )
     converged = found.status.settled
     if falls or (tol and not converged):
-        warn(falls[0] if falls else unsettled(found), ConvergenceWarning)
+        warn(falls[0] if falls else found.ending, ConvergenceWarning)
     steps = len(found.objectives) - 1
     return EMFit(found.parameters, found.objective, converged and not falls, steps, found.history)
 

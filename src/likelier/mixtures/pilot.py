@@ -36,8 +36,8 @@ class PilotSample:
     ) -> "PilotSample":
         """About `size` of the `n_rows` that count, or all of them if they are not many more.
 
-        A sample would miss a small group that lies far out. So `outlyingness` makes, from the sample, a
-        score for the rows of any block, and the table's highest join with their own weights.
+        A sample would miss a small group that lies far out. So `outlyingness` makes a score from
+        the sample, and the table's rows that score highest join it with their own weights.
         """
         if (block := source.subsample(size, seed, n_rows)) is None:
             blocks = source.reduce(lambda block: [block])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.schema import Schema
 from likelier.groups.covariances import STRUCTURES
 from likelier.groups.family_part import FamilyPart
@@ -29,7 +29,8 @@ def read_distributions(
     """`weights` has each group's prior probability."""
     p, parts = len(schema.numeric), list[Part]()
     redundant = document.section("redundant")
-    left_out, kept = redundant.positions("columns", p), np.empty(0, np.intp)
+    left_out = redundant.positions("columns", p)
+    kept: Index = np.empty(0, np.intp)
     columns, families = [left_out], set[str]()
     for each in document.sections("distributions"):
         family = each.text("family", {"gaussian", "categorical", *COLUMN_FAMILIES} - families)
@@ -70,7 +71,7 @@ def _write_part(part: Part) -> Plain:
     }
 
 
-def _read_gaussian(gaussian: Document, columns: Array, k: int) -> NormalPart:
+def _read_gaussian(gaussian: Document, columns: Index, k: int) -> NormalPart:
     code, d = gaussian.text("structure", STRUCTURES), len(columns)
     if STRUCTURES[code].diagonal:
         covariances = gaussian.array("variances", {1, k}, d)
