@@ -82,7 +82,7 @@ class LevelSums(NamedTuple):
             return self.gram @ B - np.outer(self.counts, shares @ B) + _PSEUDO_ROWS * B
 
         if len(shares) ** 2 <= _FEW_CELLS:
-            B: Array = np.linalg.solve(product(np.eye(len(shares))), right)
+            B = np.asarray(np.linalg.solve(product(np.eye(len(shares))), right), np.float64)
         else:
             diagonal = self.counts * (1 - shares) + _PSEUDO_ROWS
             B = conjugate_gradients(product, right, lambda R: R / diagonal[:, None])

@@ -22,7 +22,7 @@ from likelier.generative.t_predictive import TPredictive
 from likelier.groups import columns, products
 from likelier.groups.argument_types import Priors
 from likelier.groups.parts import NormalPart, Product, posterior
-from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.redundancy import ColumnBasis
 from likelier.groups.shrinkage import ClassEstimate
 from likelier.inputs import Seed, TableLike
 from likelier.kernels.responsibilities import largest
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 class GenerativeClassifier(Classifier):
     priors: Priors
     product_: Product
-    basis_: IndependentColumns
+    basis_: ColumnBasis
     class_count_: Array
     shrinkage_: Array
     _cells_seen: Array
@@ -66,7 +66,7 @@ class GenerativeClassifier(Classifier):
         self,
         training: Training,
         product: Product,
-        basis: IndependentColumns,
+        basis: ColumnBasis,
         intensity: Array,
         seen: Array,
     ) -> None:

@@ -18,7 +18,7 @@ from likelier.groups.covariances import Structure
 from likelier.groups.gaussians import group_moments
 from likelier.groups.memberships import HardAssignment
 from likelier.groups.parts import select
-from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.redundancy import ColumnBasis
 from likelier.groups.shrinkage import ClassEstimate, Singular, estimate_classes, from_observed
 
 _RUNAWAY = 1e16
@@ -71,9 +71,7 @@ def restricted(moments: GroupMoments, columns: Index, diagonal: bool) -> GroupMo
     return GroupMoments(moments.weight, select(moments.mean, columns), scatter)
 
 
-def without_combinations(
-    basis: IndependentColumns, moments: GroupMoments | None
-) -> IndependentColumns:
+def without_combinations(basis: ColumnBasis, moments: GroupMoments | None) -> ColumnBasis:
     """With few rows for the columns, some combination vanishes by chance, and shrinkage serves."""
     if moments is None or moments.scatter.ndim == 2 or len(basis.kept) < 2:
         return basis

@@ -31,7 +31,7 @@ from likelier.groups.covariances import Structure, distinct, name_chosen, struct
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import NormalPart, Product, select
 from likelier.groups.products import frame_of
-from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.redundancy import ColumnBasis
 from likelier.inputs import ColumnChoice, ColumnLike, TableLike
 
 if TYPE_CHECKING:
@@ -192,7 +192,7 @@ class GaussianClassifier(bayes_rule.GenerativeClassifier):
         schema, spread, weight = training.schema, training.spread, training.class_weights
         assert weight is not None
         priors, structures = self._class_priors(training), structures_named(self.covariance_type)
-        basis = IndependentColumns.varying(spread, np.arange(len(schema.numeric)))
+        basis = ColumnBasis.varying(spread, np.arange(len(schema.numeric)))
         basis = solver.without_combinations(basis, moments)
         kept, sd = basis.kept, spread.sd[basis.kept]
         if not len(kept):

@@ -20,7 +20,7 @@ from likelier.groups.argument_types import ColumnKinds, MissingCells, Priors
 from likelier.groups.covariances import STRUCTURES
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.parts import NormalPart, Product, select
-from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.redundancy import ColumnBasis
 from likelier.groups.shrinkage import estimate_classes, from_observed
 from likelier.inputs import ColumnChoice, ColumnLike, TableLike
 
@@ -92,10 +92,8 @@ class NaiveBayes(bayes_rule.GenerativeClassifier):
             assert weight is not None
             require_two_classes(schema)
             columns.require_room(schema, 0, len(weight), 0)
-            priors, basis = (
-                self._class_priors(training),
-                IndependentColumns.varying(training.spread, gaussian),
-            )
+            priors = self._class_priors(training)
+            basis = ColumnBasis.varying(training.spread, gaussian)
             kept = basis.kept
 
             def summarize(block: Block) -> tuple[Any, ...]:
@@ -113,10 +111,8 @@ class NaiveBayes(bayes_rule.GenerativeClassifier):
             sd, cells = training.spread.sd[kept], seen.weight
             moments = from_observed(seen, weight, training.spread.mean[kept], sd)
             found = estimate_classes(moments, STRUCTURES["VVI"], "auto", sd)
-            parts, intensity = (
-                [NormalPart(kept, found.gaussians, "VVI", sd), *parts],
-                found.intensity,
-            )
+            parts = [NormalPart(kept, found.gaussians, "VVI", sd), *parts]
+            intensity = found.intensity
             notes += bayes_rule.unobserved_notes(schema, kept, cells)
             if found.singular:
                 why = bayes_rule.singular_reasons(schema, kept, weight, moments.scatter, found)

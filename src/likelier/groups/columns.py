@@ -21,7 +21,7 @@ from likelier.groups import known_labels
 from likelier.groups.covariances import Structure
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.parts import LevelPart, Part
-from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.redundancy import ColumnBasis
 from likelier.inputs import ColumnLike, TableLike
 from likelier.outcomes.registry import COLUMN_FAMILIES
 
@@ -64,12 +64,7 @@ def _read(
     elif labels is not None:
         roles["labels"], names = known_labels.from_array(labels)
     training = read_training(
-        table,
-        roles,
-        target=target,
-        categorical=coded or None,
-        missing=model.missing,
-        **options,
+        table, roles, target=target, categorical=coded or None, missing=model.missing, **options
     )
     return (
         known_labels.from_column(training, labels) if isinstance(labels, str) else (training, names)
@@ -190,7 +185,7 @@ def unit_advice(structures: list[Structure], sd: Array) -> str:
     )
 
 
-def reading_notes(training: Training, basis: IndependentColumns) -> list[Note]:
+def reading_notes(training: Training, basis: ColumnBasis) -> list[Note]:
     notes, names = [], training.schema.numeric
     if training.incomplete_rows:
         rows = counted(training.incomplete_rows, "row")

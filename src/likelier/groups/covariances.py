@@ -126,10 +126,8 @@ class Structure:
 
     def n_parameters(self, groups: int, columns: int) -> int:
         """Of the covariances and the means."""
-        copies, sizes = (
-            {"I": 0, "E": 1, "V": groups},
-            (1, columns - 1, columns * (columns - 1) // 2),
-        )
+        copies = {"I": 0, "E": 1, "V": groups}
+        sizes = (1, columns - 1, columns * (columns - 1) // 2)
         return groups * columns + sum(copies[c] * size for c, size in zip(self.code, sizes))
 
     def estimate(self, weight: Array, scatter: Array, near: Array | None = None) -> Array:
@@ -182,7 +180,7 @@ def structures_named(name: str | Sequence[str]) -> list[Structure]:
             f"covariance_type must be 'auto', one of {listing(known, 30)}, or a list of those, "
             f"not {name!r}."
         )
-    return [STRUCTURES[ALIASES.get(one, one)] for one in names]
+    return [STRUCTURES[ALIASES.get(one, one)] for one in map(str, names)]
 
 
 def name_chosen(asked: str | Sequence[str], code: str) -> str:

@@ -13,14 +13,14 @@ from likelier.estimator.parameters import require_count
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import LevelPart, NormalPart, Product
-from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.redundancy import ColumnBasis
 from likelier.inputs import Seed
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def gaussians_of(product: Product, basis: IndependentColumns) -> Gaussians:
+def gaussians_of(product: Product, basis: ColumnBasis) -> Gaussians:
     """Over every Gaussian column, with any that were left out."""
     normal, count = product.find(NormalPart), len(product.weights)
     return basis.widened(normal.gaussians if normal else Gaussians(*np.empty((2, count, 0))))
@@ -33,7 +33,7 @@ def shaped_covariances(gaussians: Gaussians, name: str) -> Array:
     return gaussians.take(slice(1)).matrices[0] if name == "tied" else gaussians.matrices
 
 
-def profile(product: Product, basis: IndependentColumns, schema: Schema) -> tuple[list[str], Array]:
+def profile(product: Product, basis: ColumnBasis, schema: Schema) -> tuple[list[str], Array]:
     """Each number's mean and each level's probability: names, and groups × names."""
     means = np.zeros((len(product.weights), len(schema.numeric)))
     means[:, basis.columns] = gaussians_of(product, basis).means
@@ -47,7 +47,7 @@ def profile(product: Product, basis: IndependentColumns, schema: Schema) -> tupl
 
 
 def draw_rows(
-    product: Product, basis: IndependentColumns, schema: Schema, n: int, seed: Seed
+    product: Product, basis: ColumnBasis, schema: Schema, n: int, seed: Seed
 ) -> tuple["DataFrame | Array", Index]:
     require_count("n", n)
     rng = np.random.default_rng(seed)

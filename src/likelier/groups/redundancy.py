@@ -18,7 +18,7 @@ _EXACT = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class IndependentColumns:
+class ColumnBasis:
     """The columns that a normal distribution models, and how the rest follow from them."""
 
     centre: Array
@@ -82,7 +82,7 @@ class IndependentColumns:
         return Gaussians(means[:, columns], mixing @ gaussians.covariances @ mixing.T)
 
 
-def independent_in_sample(basis: IndependentColumns, sample: Block | None) -> IndependentColumns:
+def independent_in_sample(basis: ColumnBasis, sample: Block | None) -> ColumnBasis:
     """Less the columns that are combinations of others in a sample's complete rows."""
     d = len(basis.kept)
     if d < 2 or sample is None:

@@ -87,4 +87,4 @@ def _uniforms(rows: range | Index, seed: int) -> Array:
     ):
         z *= np.uint64(factor)
         z ^= z >> np.uint64(shift)
-    return (z >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return (z >> np.uint64(11)).view(np.int64).astype(np.float64) * 2.0**-53

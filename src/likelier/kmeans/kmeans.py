@@ -199,10 +199,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         }
         for name, centre in zip(names, self.cluster_centers_.T):
             columns[f"{name} (centre)" if name in columns else name] = centre
-        grids = [
-            Grid(columns),
-            *([Grid(self.gaps_, caption="selection")] if self.gaps_ else []),
-        ]
+        grids = [Grid(columns), *([Grid(self.gaps_, caption="selection")] if self.gaps_ else [])]
         facts = {
             "rows": self.n_rows_,
             "clusters": len(sizes),

@@ -23,10 +23,8 @@ class Bins(NamedTuple):
     greatest: Array
 
     def merge(self, other: Self) -> Self:
-        least, greatest = (
-            np.minimum(self.least, other.least),
-            np.maximum(self.greatest, other.greatest),
-        )
+        least = np.minimum(self.least, other.least)
+        greatest = np.maximum(self.greatest, other.greatest)
         return type(self)(self.weight + other.weight, least, greatest)
 
 

@@ -68,10 +68,8 @@ class DistinctRows:
 
     def nearest(self, centres: Array) -> tuple[Index, Array]:
         """Each row's nearest centre and its cost, as tiles × lanes."""
-        labels, costs = (
-            np.empty(self.tiled_weights.shape, np.int32),
-            np.empty_like(self.tiled_weights),
-        )
+        labels = np.empty(self.tiled_weights.shape, np.int32)
+        costs = np.empty_like(self.tiled_weights)
         least_costs(self.tiles, centres, self.manhattan, labels, costs)
         return labels, costs
 

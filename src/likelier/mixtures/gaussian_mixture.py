@@ -15,7 +15,7 @@ from likelier.groups.argument_types import Counts, CovarianceType, Criterion, Mi
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.memberships import HardAssignment
 from likelier.groups.parts import NormalPart, Product, select
-from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.redundancy import ColumnBasis
 from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.mixtures.mixing import ProductMixing
 from likelier.mixtures.partitions import View, centred, standardized, whitened
@@ -125,7 +125,7 @@ class GaussianMixture(ProductMixture):
         return [k]
 
     def _from_given_start(
-        self, selection: Selection, models: list[ProductMixing], basis: IndependentColumns
+        self, selection: Selection, models: list[ProductMixing], basis: ColumnBasis
     ) -> tuple[Candidate | None, list[Note]]:
         if self.means_init is None:
             return None, []

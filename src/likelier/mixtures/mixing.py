@@ -38,6 +38,11 @@ Statistics = tuple[Array, tuple[Any, ...]]
 """Each component's weight, and each part's summary."""
 
 
+def e_step(scores: Array, w: Array) -> tuple[float, Array]:
+    """The log-likelihood, and the weighted responsibilities, which overwrite the log scores."""
+    return float(to_responsibilities(scores, w, LEAST_LOG_RESPONSIBILITY) @ w), scores
+
+
 def solved_weights(weight: Array) -> Array | None:
     weights = weight / weight.sum()
     return weights if weights.min() > _EMPTY else None
@@ -96,22 +101,15 @@ class ProductMixing:
         return k * max(128, 16 * len(self.normal.columns) if self.normal and full else 0)
 
     def responsibilities(self, block: Block, parameters: Product) -> Array:
-        to_responsibilities(
-            responsibilities := log_joint(parameters, block), block.weight, LEAST_LOG_RESPONSIBILITY
-        )
-        return responsibilities
+        return e_step(log_joint(parameters, block), block.weight)[1]
 
     def expect(self, rows: Source[Block], parameters: Product) -> tuple[float, Statistics]:
         def summarize(block: Block) -> tuple[float, Statistics]:
-            evidence = to_responsibilities(
-                responsibilities := log_joint(parameters, block),
-                block.weight,
-                LEAST_LOG_RESPONSIBILITY,
-            )
+            total, responsibilities = e_step(log_joint(parameters, block), block.weight)
             members = SoftAssignment(responsibilities)
             sums = tuple([part.summarize(block, members) for part in parameters.parts])
             weight = sums[0].weight if isinstance(sums[0], GroupMoments) else members.weight
-            return float(evidence @ block.weight), (weight, sums)
+            return total, (weight, sums)
 
         total, statistics = rows.reduce(partial(piecewise, summarize, len(parameters.weights)))
         return total + self.log_base, statistics

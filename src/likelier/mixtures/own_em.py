@@ -255,11 +255,9 @@ def em(
         codes="numbers",
         scale_weights=False,
     )
-    adapted, rows, seed = (
-        _Adapted(model, training.schema),
-        training.blocks.cached(),
-        seed_from(random_state),
-    )
+    adapted = _Adapted(model, training.schema)
+    rows = training.blocks.cached()
+    seed = seed_from(random_state)
     falls: list[str] = []
     with one_blas_thread:
         # Weights are left as they are, since a model that was given none need not use them.

@@ -23,7 +23,7 @@ from likelier.groups.covariances import Structure, distinct, name_chosen, struct
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import NormalPart, Part, Product, posterior, select
-from likelier.groups.redundancy import IndependentColumns, independent_in_sample
+from likelier.groups.redundancy import ColumnBasis, independent_in_sample
 from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.kernels.responsibilities import largest
 from likelier.mixtures import traits
@@ -48,7 +48,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
         raise NotImplementedError
 
     def _from_given_start(
-        self, selection: Selection, models: list[ProductMixing], basis: IndependentColumns
+        self, selection: Selection, models: list[ProductMixing], basis: ColumnBasis
     ) -> tuple[Candidate | None, list[Note]]:
         return None, []
 
@@ -73,7 +73,7 @@ class ProductMixture(DensityMixin, HiddenComponents):
             counts, rows = self._counts(least), training.blocks.cached()
             matrices = max(counts) * any(not each.diagonal for each in structures)
             columns.require_room(training.schema, len(gaussian), max(counts), matrices)
-            basis = IndependentColumns.varying(training.spread, gaussian)
+            basis = ColumnBasis.varying(training.spread, gaussian)
             sample = rows.sample(max(_CHECKED_ROWS, 8 * len(gaussian))) if len(gaussian) else None
             basis = independent_in_sample(basis, sample) if matrices else basis
             models, spares = _models(training, rows, sample, basis, structures, others)
@@ -254,7 +254,7 @@ def _models(
     training: Training,
     rows: Source[Block],
     sample: Block | None,
-    basis: IndependentColumns,
+    basis: ColumnBasis,
     structures: list[Structure],
     others: tuple[Part, ...],
 ) -> tuple[list[ProductMixing], list[ProductMixing]]:
@@ -289,7 +289,7 @@ def _models(
     return list(map(model, distinct(structures, len(kept)))), spares
 
 
-def _sorted(product: Product, basis: IndependentColumns, training: Training, fixed: int) -> Product:
+def _sorted(product: Product, basis: ColumnBasis, training: Training, fixed: int) -> Product:
     names, means = products.profile(product, basis, training.schema)
     return product.take(np.concatenate([np.arange(fixed), fixed + by_name(names, means[fixed:])]))
 

@@ -39,10 +39,8 @@ def mixing_for(
     spread = null.typical_loss if family.has_dispersion else float(not family.shape)
     rounding = 1e-13 * null.typical_loss
     if family.is_least_squares:
-        spread, rounding = (
-            (target.high - target.low) ** 2,
-            (1e-14 * max(-target.low, target.high)) ** 2,
-        )
+        spread = (target.high - target.low) ** 2
+        rounding = (1e-14 * max(-target.low, target.high)) ** 2
     return RegressionMixing(
         Regressions(family, np.ones(1), coef, np.array([spread or float(family.has_dispersion)])),
         columns,

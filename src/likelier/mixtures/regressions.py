@@ -11,10 +11,9 @@ from likelier.arrays import Array, Index, Mask
 from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
 from likelier.groups import em
-from likelier.kernels.responsibilities import to_responsibilities
 from likelier.linear.coordinates import Coordinates
 from likelier.linear.objective import add_up
-from likelier.mixtures.mixing import LEAST_LOG_RESPONSIBILITY, solved_weights, weights_at
+from likelier.mixtures.mixing import e_step, solved_weights, weights_at
 from likelier.mixtures.partitions import View, standardized
 from likelier.optimize.newton import Quadratic, Status, newton
 from likelier.optimize.triangles import invert
@@ -22,6 +21,9 @@ from likelier.outcomes.family import Family
 from likelier.outcomes.outcome import Information
 from likelier.outcomes.target import ScoredRows
 from likelier.terms.design import Design
+
+_START_SHARE = 1e-3
+"""Each group of a start gets this much of every row, so that its coefficients stay finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +72,9 @@ class Statistics(NamedTuple):
     responsibilities: Callable[[Design], Array]
 
 
-def _own_rows(design: Design, responsibilities: Array) -> Design:
+def _own_rows(design: Design, w: Array) -> Design:
     """The design as one component sees it."""
-    weight = (
-        responsibilities * design.fit_weight / design.weight
-        if "fit_weight" in design.roles
-        else responsibilities
-    )
+    weight = w * design.fit_weight / design.weight if "fit_weight" in design.roles else w
     return replace(design, roles=design.roles | {"fit_weight": weight})
 
 
@@ -118,23 +116,12 @@ class RegressionMixing:
         return float((parameters.coef[:, self.columns] ** 2 @ self.ridge).sum() / 2)
 
     def responsibilities(self, block: Design, parameters: Regressions) -> Array:
-        to_responsibilities(
-            responsibilities := parameters.log_joint(block), block.weight, LEAST_LOG_RESPONSIBILITY
-        )
-        return responsibilities
+        return e_step(parameters.log_joint(block), block.weight)[1]
 
     def expect(self, rows: Source[Design], parameters: Regressions) -> tuple[float, Statistics]:
         def summarize(design: Design) -> tuple[float, Array, tuple[Quadratic, ...]]:
-            responsibilities = parameters.log_joint(design)
-            evidence = (
-                to_responsibilities(responsibilities, design.weight, LEAST_LOG_RESPONSIBILITY)
-                @ design.weight
-            )
-            return (
-                float(evidence),
-                responsibilities.sum(axis=1),
-                _sums(parameters, design, responsibilities),
-            )
+            total, responsibilities = e_step(parameters.log_joint(design), design.weight)
+            return total, responsibilities.sum(axis=1), _sums(parameters, design, responsibilities)
 
         total, weight, sums = rows.reduce(summarize)
         statistics = Statistics(
@@ -212,10 +199,8 @@ class RegressionMixing:
         return invert(self.root).T
 
     def from_labels(self, block: Design, labels: Index, k: int) -> Regressions | None:
-        # Each group gets a little of every row, so that its coefficients stay finite.
-        responsibilities = (labels == np.arange(k)[:, None]) * block.weight + 1e-3 * (
-            k > 1
-        ) * block.weight
+        own = labels == np.arange(k)[:, None]
+        responsibilities = (own + _START_SHARE * (k > 1)) * block.weight
         rows, one = LocalSource.of(block, len(block)), self.one
         found: Regressions | None = replace(
             one, weights=np.ones(k) / k, coef=one.coef.repeat(k, 0), spread=one.spread.repeat(k)

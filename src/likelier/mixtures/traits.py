@@ -8,7 +8,7 @@ from likelier.data.schema import Schema
 from likelier.estimator.summary import Grid
 from likelier.groups.parts import Product
 from likelier.groups.products import profile
-from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.redundancy import ColumnBasis
 
 _MOST_TRAITS = 3
 _WORTH_SAYING = 0.25
@@ -35,7 +35,7 @@ def traits(names: list[str], here: Array, usual: Array, sd: Array) -> dict[int, 
 
 
 def describe(
-    product: Product, basis: IndependentColumns, schema: Schema, sd: Array, labels: list[Level]
+    product: Product, basis: ColumnBasis, schema: Schema, sd: Array, labels: list[Level]
 ) -> list[Grid]:
     names, values = profile(product, basis, schema)
     values[:, len(schema.numeric) :] = values[:, len(schema.numeric) :].round(10)

@@ -8,7 +8,7 @@ from likelier.groups.covariances import STRUCTURES
 from likelier.groups.family_part import FamilyPart
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import LevelPart, NormalPart, Part, Product
-from likelier.groups.redundancy import IndependentColumns
+from likelier.groups.redundancy import ColumnBasis
 from likelier.outcomes.registry import COLUMN_FAMILIES
 from likelier.store.document import Document, Plain
 
@@ -16,7 +16,7 @@ _AVERAGES = ("means", "mean_logs")
 """Of a family's sufficient statistics. Only the gamma has the second."""
 
 
-def write_distributions(product: Product, basis: IndependentColumns) -> Plain:
+def write_distributions(product: Product, basis: ColumnBasis) -> Plain:
     return {
         "distributions": [_write_part(part) for part in product.parts],
         "redundant": {"columns": basis.left_out, "centre": basis.centre, "slopes": basis.slopes},
@@ -25,7 +25,7 @@ def write_distributions(product: Product, basis: IndependentColumns) -> Plain:
 
 def read_distributions(
     document: Document, schema: Schema, weights: Array
-) -> tuple[Product, IndependentColumns]:
+) -> tuple[Product, ColumnBasis]:
     """`weights` has each group's prior probability."""
     p, parts = len(schema.numeric), list[Part]()
     redundant = document.section("redundant")
@@ -51,7 +51,7 @@ def read_distributions(
     covered = np.array_equal(np.sort(np.concatenate(columns)), np.arange(p))
     document.require(covered, "distributions", "does not hold each numeric column once")
     slopes = redundant.array("slopes", len(left_out), len(kept))
-    basis = IndependentColumns(redundant.array("centre", p), kept, left_out, slopes)
+    basis = ColumnBasis(redundant.array("centre", p), kept, left_out, slopes)
     return Product(weights, tuple(parts)), basis
 
 
