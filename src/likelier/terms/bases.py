@@ -17,7 +17,7 @@ MAX_DEGREE = 30
 MAX_KNOTS = 200
 
 
-class Observed(NamedTuple):
+class TrainingValues(NamedTuple):
     """The training values of a transform's argument."""
 
     blocks: Source[Block]
@@ -33,7 +33,7 @@ class Basis(Protocol):
     @property
     def width(self) -> int: ...
 
-    def learn(self, observed: Observed) -> Self:
+    def learn(self, observed: TrainingValues) -> Self:
         """The basis with its constants. A `ValueError` says why it cannot have them."""
 
     def columns(self, x: Array) -> Array:
@@ -53,7 +53,7 @@ class Standardized:
     sd: float = 1.0
     width = 1
 
-    def learn(self, observed: Observed) -> Self:
+    def learn(self, observed: TrainingValues) -> Self:
         spread = observed.spread()
         if not np.isfinite(spread.scatter[0]):
             raise ValueError("its values are too large to square")
@@ -82,7 +82,7 @@ class Polynomial:
     def width(self) -> int:
         return self.degree
 
-    def learn(self, observed: Observed) -> Self:
+    def learn(self, observed: TrainingValues) -> Self:
         if self.raw:
             return self
         spread = observed.spread()
@@ -141,7 +141,7 @@ class Spline:
             return self.df
         return len(self.knots or ()) + self.degree + self.include_intercept
 
-    def learn(self, observed: Observed) -> Self:
+    def learn(self, observed: TrainingValues) -> Self:
         inner = self.width - self.degree - self.include_intercept
         low, *middle, high = quantiles(*observed, np.linspace(0, 1, inner + 2)).tolist()
         low = low if self.lower_bound is None else float(self.lower_bound)

@@ -17,7 +17,7 @@ from likelier.data.names import Matcher, find_columns, fold
 from likelier.data.schema import Schema
 from likelier.engine.source import Source
 from likelier.errors import DataError
-from likelier.terms.bases import Basis, Observed, Polynomial, Spline, Standardized
+from likelier.terms.bases import Basis, Polynomial, Spline, Standardized, TrainingValues
 from likelier.terms.grammar import read_predictors, read_response
 
 _BASES: dict[str, tuple[Callable[..., Basis], tuple[str, ...]]] = {
@@ -136,7 +136,9 @@ class Variable:
         if self.basis is None:
             return self
         try:
-            basis = self.basis.learn(Observed(blocks, partial(self.argument, columns=columns)))
+            basis = self.basis.learn(
+                TrainingValues(blocks, partial(self.argument, columns=columns))
+            )
         except DataError:
             raise
         except (ValueError, TypeError) as error:
