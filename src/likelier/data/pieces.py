@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 
-from likelier.arrays import Array
 from likelier.engine.blocks import Rows
 from likelier.engine.merge import Summary, merge_summaries
 from likelier.engine.pool import stop_if_interrupted
@@ -36,7 +36,7 @@ def piecewise(summarize: Callable[[R], Summary], width: int, block: R) -> Summar
     return reduce(merge_summaries, map(summarize, pieces(block, width)))
 
 
-def by_pieces(function: Callable[[R], Array], width: int, block: R) -> Array:
+def by_pieces(function: Callable[[R], NDArray[Any]], width: int, block: R) -> NDArray[Any]:
     """A result with an entry a row, worked out a piece at a time."""
     results = [function(piece) for piece in pieces(block, width)]
     return results[0] if len(results) == 1 else np.concatenate(results)

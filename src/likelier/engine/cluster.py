@@ -15,6 +15,7 @@ import dask
 import dask.array
 import numpy as np
 from dask.delayed import Delayed
+from numpy.typing import NDArray
 
 from likelier.arrays import Array
 from likelier.engine.local import LocalSource
@@ -129,7 +130,7 @@ class ClusterSource(Source[B]):
             for results in _computed(tasks[at : at + _PARTITIONS_AT_ONCE]):
                 yield from results
 
-    def gather(self, function: Callable[[B], Array]) -> Array:
+    def gather(self, function: Callable[[B], NDArray[Any]]) -> NDArray[Any]:
         """A lazy Dask array. The first block is computed now, to learn the results' shape."""
         probes = replace(self, remarks=list)._tasks(partial(_none_of, function), count=False)
         like = next(

@@ -4,9 +4,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import accumulate, chain, pairwise
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from likelier.arrays import Array
 from likelier.engine.blocks import rows_per_block
@@ -82,7 +83,7 @@ class LocalSource(Source[B]):
         for first in range(0, self.n_blocks, size):
             yield from batch(range(first, min(first + size, self.n_blocks)))
 
-    def gather(self, function: Callable[[B], Array]) -> Array:
+    def gather(self, function: Callable[[B], NDArray[Any]]) -> NDArray[Any]:
         if self.n_blocks == 1:
             with one_blas_thread if self.n_rows > _BLAS_THREADING_ROWS else nullcontext():
                 return function(self._load(0))

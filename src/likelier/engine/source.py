@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from likelier.arrays import Array
 from likelier.engine.blocks import Rows
 from likelier.engine.merge import Summary, merge_summaries
 
@@ -44,7 +44,7 @@ class Source(ABC, Generic[B]):
         """Each block's result, in order and a few at a time."""
 
     @abstractmethod
-    def gather(self, function: Callable[[B], Array]) -> Array:
+    def gather(self, function: Callable[[B], NDArray[Any]]) -> NDArray[Any]:
         """One array of the results, each of which has an entry for every row of its block."""
 
     @abstractmethod
