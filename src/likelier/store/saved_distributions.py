@@ -2,32 +2,35 @@
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.schema import Schema
-from likelier.distributions.covariances import STRUCTURES
-from likelier.distributions.gaussians import Gaussians
+from likelier.groups.covariances import STRUCTURES
 from likelier.groups.family_part import FamilyPart
+from likelier.groups.gaussians import Gaussians
 from likelier.groups.parts import LevelPart, NormalPart, Part, Product
+from likelier.groups.redundancy import ColumnBasis
 from likelier.outcomes.registry import COLUMN_FAMILIES
-from likelier.solvers.mixtures.redundancy import Basis
 from likelier.store.document import Document, Plain
 
 _AVERAGES = ("means", "mean_logs")
 """Of a family's sufficient statistics. Only the gamma has the second."""
 
 
-def write_distributions(product: Product, basis: Basis) -> Plain:
+def write_distributions(product: Product, basis: ColumnBasis) -> Plain:
     return {
         "distributions": [_write_part(part) for part in product.parts],
         "redundant": {"columns": basis.left_out, "centre": basis.centre, "slopes": basis.slopes},
     }
 
 
-def read_distributions(document: Document, schema: Schema, weights: Array) -> tuple[Product, Basis]:
+def read_distributions(
+    document: Document, schema: Schema, weights: Array
+) -> tuple[Product, ColumnBasis]:
     """`weights` has each group's prior probability."""
     p, parts = len(schema.numeric), list[Part]()
     redundant = document.section("redundant")
-    left_out, kept = redundant.positions("columns", p), np.empty(0, np.intp)
+    left_out = redundant.positions("columns", p)
+    kept: Index = np.empty(0, np.intp)
     columns, families = [left_out], set[str]()
     for each in document.sections("distributions"):
         family = each.text("family", {"gaussian", "categorical", *COLUMN_FAMILIES} - families)
@@ -48,7 +51,7 @@ def read_distributions(document: Document, schema: Schema, weights: Array) -> tu
     covered = np.array_equal(np.sort(np.concatenate(columns)), np.arange(p))
     document.require(covered, "distributions", "does not hold each numeric column once")
     slopes = redundant.array("slopes", len(left_out), len(kept))
-    basis = Basis(redundant.array("centre", p), kept, left_out, slopes)
+    basis = ColumnBasis(redundant.array("centre", p), kept, left_out, slopes)
     return Product(weights, tuple(parts)), basis
 
 
@@ -68,7 +71,7 @@ def _write_part(part: Part) -> Plain:
     }
 
 
-def _read_gaussian(gaussian: Document, columns: Array, k: int) -> NormalPart:
+def _read_gaussian(gaussian: Document, columns: Index, k: int) -> NormalPart:
     code, d = gaussian.text("structure", STRUCTURES), len(columns)
     if STRUCTURES[code].diagonal:
         covariances = gaussian.array("variances", {1, k}, d)
