@@ -1,31 +1,24 @@
 """What a model remembers of its training table, and how new tables are matched to it."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from likelier.arrays import Array
+from likelier.arrays import Mask
 from likelier.data.block import Block
-from likelier.data.cells import MISSING, UNSEEN, Kind, Level
+from likelier.data.cells import MISSING, UNSEEN, Cells, Kind, Level
 from likelier.data.layout import Layout, locate_roles, recode
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
 from likelier.data.pairing import paired
+from likelier.data.remarks import Finding, Remarks
 from likelier.data.table import Expectation, Expected, Table
 from likelier.engine.source import Source
-from likelier.errors import DataError, counted, listing, warn
-
-Unseen = list[tuple[str, Level, int]]
-"""Column, level and rows, for each level of each block that training never saw."""
-
-_gathered: ContextVar[Unseen | None] = ContextVar("likelier_unseen", default=None)
+from likelier.errors import DataError, listing
+from likelier.inputs import ColumnLike, TableLike
 
 
 @dataclass(frozen=True)
@@ -65,71 +58,47 @@ class Schema:
             expected[target] = self.classes
         return expected
 
-    def open(self, X: Any) -> Table:
+    def open(self, X: TableLike) -> Table:
         return open_table(X, self._expected)
 
-    def apply(
-        self,
-        function: Callable[[Block], Array],
-        X: Any,
-        model: str,
-        arguments: Mapping[str, Any],
-        reveals_gaps: bool = False,
-    ) -> Array:
-        """A result for every row of a new table. `arguments` are roles, such as its exposure.
-
-        A function that `reveals_gaps` raises a `DataError` on meeting a number that is not finite.
-        It is first tried on each block unchecked, which spares a pass over the cells.
-        """
-        unseen: Unseen = []
-        table = self.open(X)
-        trusting = reveals_gaps and not (self.sparse or table.sparse or self.missing == "error")
-        layout, blocks = self._conformed(table, model, arguments, unseen, trusting)
-
-        def attempt(block: Block) -> Array:
-            with suppress(DataError), np.errstate(all="ignore"):
-                return function(block)
-            return function(replace(block, complete=layout.check_numbers(block)))
-
-        result = blocks.gather(attempt if trusting else function)
-        warn_of_unseen(unseen)
-        return result
-
     def blocks(
-        self, X: Any, model: str, arguments: Mapping[str, Any], unseen: Unseen | None = None
+        self,
+        X: TableLike,
+        model: str,
+        arguments: Mapping[str, ColumnLike],
+        remarks: Remarks | None = None,
     ) -> Source[Block]:
         """A new table, coded as the training rows were.
 
         Every row is there, unless `arguments` has a target: then rows count as they do in a fit.
         """
-        return self._conformed(self.open(X), model, arguments, unseen, trusting=False)[1]
+        table, layout, given = self.locate(X, model, arguments)
+        blocks = layout.blocks(table, given).derive(partial(self.conform, layout, remarks))
+        return blocks if remarks is None else blocks.remarking(remarks.texts)
 
-    def _conformed(
-        self,
-        table: Table,
-        model: str,
-        arguments: Mapping[str, Any],
-        unseen: Unseen | None,
-        trusting: bool,
-    ) -> tuple[Layout, Source[Block]]:
+    def locate(
+        self, X: TableLike, model: str, arguments: Mapping[str, ColumnLike]
+    ) -> tuple[Table, Layout, dict[str, Cells]]:
+        """A new table, the parts that its columns play, and the roles that came beside it."""
+        table = self.open(X)
         if arguments:
             table, arguments = paired(table, arguments)
         roles, given = locate_roles(table, arguments)
-        layout = self.match(table, roles, model)
+        return table, self.match(table, roles, model), given
 
-        def conform(block: Block) -> Block:
-            if "y" in roles and not len(block := layout.usable_rows(block, self.missing)):
-                return block
-            complete = trusting or layout.check_numbers(block)
-            if block.roles:
-                layout.check_weights(block)
-                layout.check_roles(block)
-            if self.missing == "error" and not (complete and (block.codes != MISSING).all()):
-                layout.refuse_missing(block)
-            return self.recoded(block, complete, unseen)
-
-        blocks = layout.blocks(table, given).derive(conform)
-        return layout, blocks if unseen is None else blocks.remarking(partial(_remarks_on, unseen))
+    def conform(
+        self, layout: Layout, remarks: Remarks | None, block: Block, complete: bool = False
+    ) -> Block:
+        """Check and recode a new block. The numbers of a `complete` one are taken to be finite."""
+        if "y" in layout.roles and not len(block := layout.usable_rows(block, self.missing)):
+            return block
+        complete = complete or layout.check_numbers(block)
+        if block.roles:
+            layout.check_weights(block)
+            layout.check_roles(block)
+        if self.missing == "error" and not (complete and (block.codes != MISSING).all()):
+            layout.refuse_missing(block)
+        return self.recoded(block, complete, remarks)
 
     def match(self, table: Table, roles: dict[str, str | None], model: str) -> Layout:
         """Where a new table keeps the columns that the model was fitted on."""
@@ -164,7 +133,7 @@ class Schema:
             )
         return dict(zip(self.features, names))
 
-    def recoded(self, block: Block, complete: bool, unseen: Unseen | None = None) -> Block:
+    def recoded(self, block: Block, complete: bool, remarks: Remarks | None = None) -> Block:
         """Turn a block's own codes into the schema's, and its numbers dense if training's were."""
         numbers = block.numbers
         if self.sparse == isinstance(numbers, np.ndarray):
@@ -176,11 +145,11 @@ class Schema:
                 roles = roles | {"y": recode(block.target, places)}
                 continue
             codes[:, j] = recode(block.codes[:, j], places)
-            if unseen is not None and UNSEEN in places:
-                self._note_unseen(block, j, codes[:, j] == UNSEEN, unseen)
+            if remarks is not None and UNSEEN in places:
+                self._note_unseen(block, j, codes[:, j] == UNSEEN, remarks)
         return Block(block.rows, roles, block.name_row, numbers, codes, (), complete)
 
-    def _note_unseen(self, block: Block, j: int, strange: Array, unseen: Unseen) -> None:
+    def _note_unseen(self, block: Block, j: int, strange: Mask, remarks: Remarks) -> None:
         column, levels = self.categorical[j], block.own_levels[j]
         if self.missing == "error" and strange.any():
             at = int(strange.argmax())
@@ -188,8 +157,8 @@ class Schema:
                 f"Column {column!r} has {levels[block.codes[at, j]]!r} in {block.where(at)}, which "
                 f"the model never saw, and missing='error'. Use one of {listing(self.levels[j])}."
             )
-        codes, counts = np.unique(block.codes[strange, j], return_counts=True)
-        unseen.extend((column, levels[code], int(count)) for code, count in zip(codes, counts))
+        unseen = (levels[code] for code in np.unique(block.codes[strange, j]))
+        remarks.add(_unseen_levels, column, block, strange, unseen)
 
 
 def _as_sparse(block: Block, names: tuple[str, ...]) -> scipy.sparse.csr_array:
@@ -200,34 +169,8 @@ def _as_sparse(block: Block, names: tuple[str, ...]) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array(block.numbers, dtype=np.float64)
 
 
-@contextmanager
-def unseen_gathered() -> Iterator[Unseen]:
-    """Warn of each column's unseen levels once, although a model is asked chunk by chunk."""
-    unseen: Unseen = []
-    token = _gathered.set(unseen)
-    try:
-        yield unseen
-    finally:
-        _gathered.reset(token)
-    warn_of_unseen(unseen)
-
-
-def warn_of_unseen(unseen: Unseen) -> None:
-    if (gathered := _gathered.get()) is not None:
-        gathered.extend(unseen)
-    elif unseen:
-        for remark in _remarks_on(unseen):
-            warn(remark)
-
-
-def _remarks_on(unseen: Unseen) -> list[str]:
-    remarks = []
-    for column in sorted({column for column, _, _ in unseen}):
-        rows: Counter[str] = Counter()
-        for _, level, count in (entry for entry in unseen if entry[0] == column):
-            rows[str(level)] += count
-        remarks.append(
-            f"Column {column!r} has {listing(sorted(rows))} in {counted(rows.total(), 'row')}, "
-            "which the model never saw. Those rows were treated as having no particular level."
-        )
-    return remarks
+def _unseen_levels(found: Finding) -> str:
+    return (
+        f"Column {found.subject!r} has {listing(found.values)} in {found.rows}, which the model "
+        "never saw. Those rows were treated as having no particular level."
+    )

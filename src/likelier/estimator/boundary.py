@@ -5,6 +5,9 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.errors import DataError
 
+_LEAST_LENGTH = 1e-150
+"""Two classes with the same slopes have no plane between them, so it counts as far away."""
+
 
 def signed_distance(scores: Array, coef: Array) -> Array:
     """Distances in the raw units of the terms, shaped as `decision_function`'s scores are.
@@ -23,6 +26,6 @@ def signed_distance(scores: Array, coef: Array) -> Array:
     nearest = []
     for k in range(len(coef)):
         others = np.flatnonzero(np.arange(len(coef)) != k)
-        lengths = np.maximum(np.linalg.norm(coef[others] - coef[k], axis=1), 1e-150)
+        lengths = np.maximum(np.linalg.norm(coef[others] - coef[k], axis=1), _LEAST_LENGTH)
         nearest.append(((scores[:, [k]] - scores[:, others]) / lengths).min(axis=1))
     return np.stack(nearest, axis=1)

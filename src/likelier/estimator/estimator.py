@@ -1,31 +1,43 @@
 """What every estimator shares: the schema, the notes, and scikit-learn's protocol."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.block import Block, Observations
+from likelier.data.cells import Cells
 from likelier.data.names import Matcher
-from likelier.data.schema import Schema, Unseen, warn_of_unseen
+from likelier.data.remarks import Remarks
+from likelier.data.schema import Schema
+from likelier.data.table import Chunk
 from likelier.data.training import Note, Training
 from likelier.engine.source import Source
 from likelier.errors import DataError, listing, warn
+from likelier.estimator.prediction import Answer, ChunkPredictor, ModelInput, Predictive
+from likelier.inputs import ColumnLike, TableLike
 from likelier.kernels.responsibilities import largest
 
 
 class Estimator(BaseEstimator):
-    """A fit sets its attributes only once it has succeeded, so a failure changes nothing."""
+    """A fit sets its attributes only once it has succeeded, so a failure changes nothing.
+
+    A subclass predicts for one block: `_design` builds its input once, and `_predictions`,
+    `_probabilities` and `_predictive` answer from that. Public methods, policies and the command
+    all reach these through `_predictor`.
+    """
 
     schema_: Schema
 
     def __sklearn_is_fitted__(self) -> bool:
         return "schema_" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = getattr(self, "missing", None) != "error"
         return tags
@@ -63,8 +75,63 @@ class Estimator(BaseEstimator):
             if category:
                 warn(text, category)
 
-    def _apply(self, function: Callable[[Block], Array], X: Any, **roles: Any) -> Array:
-        return self._schema.apply(function, X, type(self).__name__, roles, self._scores_reveal_gaps)
+    def _design(self, block: Block) -> ModelInput:
+        return block
+
+    def _remark(self, block: Block, design: ModelInput, remarks: Remarks) -> None:
+        """Add what the user should know about the predictions for these rows."""
+
+    def _predictions(self, design: ModelInput) -> Array:
+        raise NotImplementedError
+
+    def _probabilities(self, design: ModelInput) -> Array:
+        """Rows × classes or components, at the point estimate."""
+        raise NotImplementedError
+
+    def _predictive(self, plug_in: bool) -> Predictive[Any]:
+        raise NotImplementedError
+
+    def _predictive_roles(
+        self, X: TableLike, given: Mapping[str, ColumnLike]
+    ) -> tuple[TableLike, dict[str, ColumnLike]]:
+        """`X`, and the exposure and the like that the predictive distribution of its rows uses."""
+        require_roles(given, ())
+        return X, {}
+
+    def _predictor(
+        self,
+        X: TableLike,
+        roles: Mapping[str, ColumnLike],
+        remarks: Remarks,
+        columns: Iterable[str] = (),
+        beside: Mapping[str, Cells] = {},
+    ) -> tuple[ChunkPredictor, Source[Chunk]]:
+        """With the table's chunks, which also hold the caller's `columns` and arrays `beside`."""
+        schema = self._schema
+        table, layout, given = schema.locate(X, type(self).__name__, roles)
+        others = [*layout.categorical, *filter(None, layout.roles.values())]
+        others += [name for name in columns if name not in others]
+        chunks = table.chunks(layout.numeric, others, {**given, **beside})
+        must_check = schema.sparse or table.sparse or schema.missing == "error"
+        predictor = ChunkPredictor(
+            self, layout, remarks, self._scores_reveal_gaps and not must_check
+        )
+        return predictor, chunks.remarking(remarks.texts)
+
+    def _apply(
+        self, function: Callable[[ModelInput], Array], X: TableLike, **roles: ColumnLike
+    ) -> Array:
+        """A result for every row of a new table."""
+        with Remarks() as remarks:
+            predictor, chunks = self._predictor(X, roles, remarks)
+            return chunks.gather(partial(predictor, function))
+
+    def _distribution(self, X: TableLike, plug_in: bool, **given: ColumnLike) -> Any:
+        """The predictive distribution of every row of a new table."""
+        self._require_fit()
+        X, roles = self._predictive_roles(X, given)
+        parameters, distribution = self._predictive(plug_in)
+        return distribution(np.asarray(self._apply(parameters, X, **roles)))
 
     @property
     def _scores_reveal_gaps(self) -> bool:
@@ -73,8 +140,8 @@ class Estimator(BaseEstimator):
         return False
 
     def _roles(
-        self, X: Any, given: Mapping[str, Any], needed: tuple[str, ...] = ()
-    ) -> dict[str, Any]:
+        self, X: TableLike, given: Mapping[str, ColumnLike], needed: tuple[str, ...] = ()
+    ) -> dict[str, ColumnLike]:
         """Each role as it was given, or else as the column that held it at the fit.
 
         One that the fit used and that is `needed` must be found.
@@ -98,17 +165,18 @@ class Estimator(BaseEstimator):
         return roles
 
     def _observed(
-        self, X: Any, y: Any, unseen: Unseen | None = None, **roles: Any
+        self, X: TableLike, y: ColumnLike, remarks: Remarks | None = None, **roles: ColumnLike
     ) -> Source[Block]:
         """New rows with their target, which by default is the column that it was at the fit."""
         y = self._schema.roles.get("y") if y is None else y
         require_target(y, self)
-        return self._schema.blocks(X, type(self).__name__, {"y": y, **roles}, unseen)
+        return self._schema.blocks(X, type(self).__name__, {"y": y, **roles}, remarks)
 
-    def _total(self, summarize: Callable[[Block], Any], X: Any, y: Any, **roles: Any) -> Any:
-        unseen: Unseen = []
-        total = self._observed(X, y, unseen, **roles).reduce(summarize)
-        warn_of_unseen(unseen)
+    def _total(
+        self, summarize: Callable[[Block], Answer], X: TableLike, y: ColumnLike, **roles: ColumnLike
+    ) -> Answer:
+        with Remarks() as remarks:
+            total = self._observed(X, y, remarks, **roles).reduce(summarize)
         if total is None:
             raise DataError("No row has both a target and a weight, so there is nothing to score.")
         return total
@@ -117,7 +185,7 @@ class Estimator(BaseEstimator):
 class Classifier(ClassifierMixin, Estimator):
     """A subclass says how a block's rows score for each class. The largest score wins."""
 
-    def _class_scores(self, block: Block) -> Array:
+    def _class_scores(self, design: ModelInput) -> Array:
         """classes × rows"""
         raise NotImplementedError
 
@@ -125,20 +193,23 @@ class Classifier(ClassifierMixin, Estimator):
     def classes_(self) -> Array:
         return np.array(self._schema.classes)
 
-    def _winners(self, block: Block) -> Array:
-        scores = self._class_scores(block)
+    def _winners(self, design: ModelInput) -> Index:
+        scores = self._class_scores(design)
         return (scores[1] > scores[0]).view(np.int8) if len(scores) == 2 else largest(scores)
 
-    def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
-        classes = self.classes_
-        return self._apply(lambda block: classes.take(self._winners(block)), X)
+    def _predictions(self, design: ModelInput) -> Array:
+        return self.classes_.take(self._winners(design))
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def predict(self, X: TableLike) -> Array:
+        """The likeliest class of each row."""
+        return self._apply(self._predictions, X)
+
+    def score(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> float:
         """The share of rows whose class is predicted. `y` and the weights may name columns."""
 
         def count(block: Block) -> tuple[float, float]:
-            return block.weight @ (self._winners(block) == block.target), block.weight.sum()
+            right = self._winners(self._design(block)) == block.target
+            return float(block.weight @ right), float(block.weight.sum())
 
         right, weight = self._total(count, X, y, sample_weight=sample_weight)
         return float(right / weight)
@@ -156,7 +227,12 @@ def require_finite(scores: Array, rows: Observations, *, best_only: bool = False
     return scores
 
 
-def require_target(y: Any, model: object) -> None:
+def require_roles(given: Iterable[str], allowed: Iterable[str]) -> None:
+    if strange := set(given).difference(allowed):
+        raise TypeError(f"Unexpected keyword argument {listing(sorted(strange))}.")
+
+
+def require_target(y: object, model: object) -> None:
     if y is None:
         raise DataError(
             f"{type(model).__name__} requires y to be passed, but the target y is None. Give an "
