@@ -1,6 +1,6 @@
 """What linear regression, GLMs and logistic regression share: priors, posteriors and inference."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -9,12 +9,13 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.block import Block
+from likelier.data.remarks import Finding, Remarks
 from likelier.data.training import Training
 from likelier.data.weights import as_fitted
 from likelier.errors import DataError, counted, listing, warn
 from likelier.estimator.parameters import require_choice, require_stopping_rule
 from likelier.estimator.summary import Summary
-from likelier.inputs import ColumnLike, TableLike, TrainingData
+from likelier.inputs import TrainingData
 from likelier.linear.coefficient_table import coefficient_grid
 from likelier.linear.conclusion import conclude
 from likelier.linear.covariance import Covariance
@@ -30,6 +31,14 @@ from likelier.optimize.curvature import MOST_DENSE
 from likelier.outcomes.outcome import Outcome
 from likelier.outcomes.target import TargetSummary
 from likelier.terms.design import Design
+
+
+def _unsettled(found: Finding) -> str:
+    return (
+        f"The training rows cannot settle the prediction for {found.rows}, the first being "
+        f"{found.first}: none had such a combination of {found.subject}. `predict_dist` is wider "
+        "there."
+    )
 
 
 class BayesianLinearModel(ScoreModel):
@@ -76,30 +85,12 @@ class BayesianLinearModel(ScoreModel):
     def _design(self, block: Block) -> Design:
         return outcome_design(self.terms_, self.fit_.outcome, block)
 
-    def _apply(
-        self, function: Callable[[Block], Array], X: TableLike, **roles: ColumnLike
-    ) -> Array:
-        self._require_fit()
-        if (unidentified := self.fit_.unidentified) is None:
-            return super()._apply(function, X, **roles)
-        doubtful: dict[int, tuple[int, str]] = {}
-
-        def noting_doubt(block: Block) -> Array:
-            result, design = function(block), self.terms_.design(block)
+    def _remark(self, block: Block, design: Design, remarks: Remarks) -> None:
+        if (unidentified := self.fit_.unidentified) is not None:
             # An unknown level has a warning of its own.
-            if (rows := unidentified.affects(design) & (block.codes >= 0).all(axis=1)).any():
-                doubtful[block.rows[0]] = int(rows.sum()), block.where(int(rows.argmax()))
-            return result
-
-        result = super()._apply(noting_doubt, X, **roles)
-        if doubtful:
-            rows = counted(sum(count for count, _ in doubtful.values()), "row")
-            warn(
-                f"The training rows cannot settle the prediction for {rows}, the first being "
-                f"{doubtful[min(doubtful)][1]}: none had such a combination of "
-                f"{listing(unidentified.names())}. `predict_dist` is wider there."
-            )
-        return result
+            rows = unidentified.affects(design) & (block.codes >= 0).all(axis=1)
+            if rows.any():
+                remarks.add(_unsettled, listing(unidentified.names()), block, rows)
 
     @property
     def posterior_(self) -> Posterior:

@@ -124,7 +124,7 @@ class GLM(MeanModel):
         The dispersion or shape stays at its estimate. With `trials`, the outcome counts successes.
         """
         roles = {"exposure": exposure, "offset": offset, "trials": trials}
-        return self._predict_dist(X, plug_in, **roles, precision_weight=precision_weight)
+        return self._distribution(X, plug_in, **roles, precision_weight=precision_weight)
 
     def _title(self) -> str:
         schema = self.schema_

@@ -6,10 +6,10 @@ from typing import Self, cast
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.data.block import Block
 from likelier.data.pieces import by_pieces
 from likelier.distributions.categorical import Categorical
 from likelier.engine.pool import one_blas_thread
+from likelier.estimator.prediction import Predictive
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.priors import Prior
@@ -97,7 +97,7 @@ class LogisticRegression(ScoreClassifier, BayesianLinearModel):
 
     def predict_proba(self, X: TableLike) -> Array:
         """Rows × `classes_`, at the point estimate."""
-        return self._apply(lambda block: softmax(self._scores(block)).T, X)
+        return self._apply(self._probabilities, X)
 
     def predict_log_proba(self, X: TableLike) -> Array:
         """Finite however far into a tail a row lies."""
@@ -105,13 +105,20 @@ class LogisticRegression(ScoreClassifier, BayesianLinearModel):
 
     def predict_dist(self, X: TableLike, plug_in: bool = False) -> Categorical:
         """Class probabilities averaged over the posterior, in `probs`."""
-        plug_in = plug_in or not self._reports_uncertainty()
-        log_probs = np.asarray(self._apply(partial(self._log_probs, plug_in=plug_in), X))
-        return Categorical(classes=self.classes_, log_probs=log_probs)
+        return self._distribution(X, plug_in)
 
-    def _log_probs(self, block: Block, plug_in: bool) -> Array:
+    def _probabilities(self, design: Design) -> Array:
+        return softmax(self._scores(design)).T
+
+    def _predictive(self, plug_in: bool) -> Predictive[Categorical]:
+        return Predictive(
+            partial(self._log_probs, plug_in=plug_in or not self._reports_uncertainty()),
+            lambda log_probs: Categorical(classes=self.classes_, log_probs=log_probs),
+        )
+
+    def _log_probs(self, design: Design, plug_in: bool) -> Array:
         if plug_in:
-            return log_softmax(self._scores(block)).T
+            return log_softmax(self._scores(design)).T
         posterior = self.fit_.predictive
 
         def averaged(design: Design) -> Array:
@@ -120,7 +127,7 @@ class LogisticRegression(ScoreClassifier, BayesianLinearModel):
             return mixed_log_softmax(eta, posterior.covariance.of_scores(design)).T
 
         # Each row has a covariance between every two classes.
-        return by_pieces(averaged, len(posterior.mean) ** 2 // 4 + 1, self.terms_.design(block))
+        return by_pieces(averaged, len(posterior.mean) ** 2 // 4 + 1, design)
 
     def _as_attribute(self, by_output: Array) -> tuple[Array, Array]:
         if len(by_output) > 1:

@@ -11,7 +11,8 @@ from likelier.data.column_moments import ColumnMoments
 from likelier.data.training import Training
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError, listing
-from likelier.estimator.estimator import require_two_classes
+from likelier.estimator.estimator import require_roles, require_two_classes
+from likelier.estimator.prediction import Predictive
 from likelier.inputs import ColumnLike, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.fit import Fit
@@ -92,15 +93,21 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
             )
         return eta, mean
 
-    def _mean(self, design: Design) -> Array:
+    def _predictions(self, design: Design) -> Array:
         return where_exposed(design, self._checked(design, self.fit_.point_estimate)[1])
 
     def _predict(self, X: TableLike, **given: ColumnLike) -> Array:
         X, roles = self._new_roles(X, given, ())
-        return self._apply(lambda block: self._mean(self._design(block)), X, **roles)
+        return self._apply(self._predictions, X, **roles)
 
-    def _predict_dist(self, X: TableLike, plug_in: bool, **given: ColumnLike) -> Distribution:
-        X, roles = self._new_roles(X, given, ("trials",))
+    def _predictive_roles(
+        self, X: TableLike, given: Mapping[str, ColumnLike]
+    ) -> tuple[TableLike, dict[str, ColumnLike]]:
+        roles = dict.fromkeys(("exposure", "offset", "trials", "precision_weight"))
+        require_roles(given, roles)
+        return self._new_roles(X, {**roles, **given}, ("trials",))
+
+    def _predictive(self, plug_in: bool) -> Predictive[Distribution]:
         plug_in, fit = plug_in or not self._reports_uncertainty(), self.fit_
         if np.isnan(self.dispersion_):
             raise DataError(
@@ -111,19 +118,22 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         coef = fit.point_estimate if plug_in else fit.predictive.mean
         covariance = None if plug_in else fit.predictive.covariance
 
-        def describe(block: Block) -> Array:
-            design = self._design(block)
+        def parameters(design: Design) -> Array:
             eta = self._checked(design, coef)[0]
-            variance = covariance.of_scores(design)[:, 0, 0] if covariance else np.zeros(len(block))
+            variance = (
+                covariance.of_scores(design)[:, 0, 0] if covariance else np.zeros(len(design))
+            )
             sd = np.sqrt(dispersion * np.maximum(variance, 0))
             with np.errstate(divide="ignore"):
                 return np.array([*eta, sd, dispersion / design.fit_weight]).T
 
-        described = np.asarray(self._apply(describe, X, **roles)).T
-        eta, (sd, noise) = described[:-2], described[-2:]
-        if plug_in:
-            return fit.outcome.distribution(eta, noise)
-        return fit.outcome.predictive(eta, sd, noise, fit.statistics.df)
+        def distribution(parameters: Array) -> Distribution:
+            eta, (sd, noise) = parameters.T[:-2], parameters.T[-2:]
+            if plug_in:
+                return fit.outcome.distribution(eta, noise)
+            return fit.outcome.predictive(eta, sd, noise, fit.statistics.df)
+
+        return Predictive(parameters, distribution)
 
     def score(
         self,
@@ -142,7 +152,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         def summarize(block: Block) -> tuple[float, ColumnMoments]:
             design = self._design(block)
             y, w = design.target.astype(float), design.weight
-            return float(w @ (y - self._mean(design)) ** 2), ColumnMoments.of(y[:, None], w)
+            return float(w @ (y - self._predictions(design)) ** 2), ColumnMoments.of(y[:, None], w)
 
         missed, spread = self._total(summarize, X, y, sample_weight=sample_weight, **roles)
         return float(1 - missed / spread.scatter[0]) if spread.scatter[0] else float(not missed)

@@ -132,7 +132,7 @@ class LinearRegression(MeanModel):
         precision_weight: ColumnLike = None,
     ) -> Distribution:
         """The distribution of a new outcome: Student's t, or normal if the noise is known."""
-        return self._predict_dist(X, plug_in, offset=offset, precision_weight=precision_weight)
+        return self._distribution(X, plug_in, offset=offset, precision_weight=precision_weight)
 
     def _options(self, outcome: Outcome) -> FitOptions:
         if self.noise is not None and (isinstance(self.noise, str) or not 0 < self.noise < np.inf):

@@ -103,20 +103,23 @@ class ScoreClassifier(Classifier, ScoreModel):
         A logistic regression's are log-odds against the first class.
         """
         if len(self._schema.classes or ()) == 2:
-            return self._apply(lambda block: self._scores(block)[0], X)
-        return self._apply(lambda block: self._class_scores(block).T, X)
+            return self._apply(lambda design: self._scores(design)[0], X)
+        return self._apply(lambda design: self._class_scores(design).T, X)
 
     def signed_distance(self, X: TableLike) -> Array:
         """Each row's distance to the boundary, in the terms' units, shaped as its scores are."""
         return signed_distance(np.asarray(self.decision_function(X)), self.coef_)
 
-    def _scores(self, block: Block) -> Array:
-        return finite_scores(self.terms_.design(block), self._coefficients)
+    def _design(self, block: Block) -> Design:
+        return self.terms_.design(block)
 
-    def _class_scores(self, block: Block) -> Array:
-        scores = self._scores(block)
+    def _scores(self, design: Design) -> Array:
+        return finite_scores(design, self._coefficients)
+
+    def _class_scores(self, design: Design) -> Array:
+        scores = self._scores(design)
         whole = len(scores) == len(self.schema_.classes or ())
-        return scores if whole else np.vstack([np.zeros(len(block)), scores])
+        return scores if whole else np.vstack([np.zeros(len(design)), scores])
 
 
 def require_classes(schema: Schema) -> None:
