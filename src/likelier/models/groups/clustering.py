@@ -10,7 +10,7 @@ from sklearn.base import DensityMixin
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.pieces import by_pieces, piecewise
-from likelier.data.schema import Unseen, warn_of_unseen
+from likelier.data.remarks import Remarks
 from likelier.data.training import Note, Training
 from likelier.data.weights import kish_factor
 from likelier.distributions.covariances import Structure, distinct, name_chosen, structures_named
@@ -134,11 +134,17 @@ class ProductMixture(DensityMixin, HiddenComponents):
 
     def predict(self, X: Any) -> Index:
         """Each row's likeliest component."""
-        return self._in_pieces(lambda block: largest(self._posterior(block)[0]), X)
+        return self._apply(self._predictions, X)
 
     def predict_proba(self, X: Any) -> Array:
         """Rows × components: the memberships, given each row's observed cells."""
-        return self._in_pieces(lambda block: self._posterior(block)[0].T, X)
+        return self._apply(self._probabilities, X)
+
+    def _predictions(self, block: Block) -> Index:
+        return by_pieces(lambda b: largest(self._posterior(b)[0]), len(self.weights_), block)
+
+    def _probabilities(self, block: Block) -> Array:
+        return by_pieces(lambda b: self._posterior(b)[0].T, len(self.weights_), block)
 
     def score_samples(self, X: Any) -> Array:
         """The log density of each row's observed cells, and NaN for a row that has none.
@@ -159,12 +165,11 @@ class ProductMixture(DensityMixin, HiddenComponents):
             entropy = -(shares * np.log(np.maximum(shares, 1e-300))).sum(axis=0)
             return np.array([np.nan_to_num(density), entropy, w * 0 + 1, density == density, w]) @ w
 
-        unseen: Unseen = []
         X = self._schema.open(X)
         roles = self._roles(X, {"sample_weight": sample_weight})
-        blocks = self.schema_.blocks(X, type(self).__name__, roles, unseen)
-        totals = blocks.reduce(partial(piecewise, summarize, 4 * len(self.weights_)))
-        warn_of_unseen(unseen)
+        with Remarks() as remarks:
+            blocks = self.schema_.blocks(X, type(self).__name__, roles, remarks)
+            totals = blocks.reduce(partial(piecewise, summarize, 4 * len(self.weights_)))
         if not totals[3]:
             raise DataError("No row has both a weight and a value, so there is nothing to score.")
         return totals[:4] * kish_factor(totals[2], totals[4])

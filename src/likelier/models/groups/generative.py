@@ -17,6 +17,7 @@ from likelier.data.training import Note, Training
 from likelier.distributions.categorical import Categorical
 from likelier.errors import DataWarning, counted, listing
 from likelier.estimator.estimator import Classifier, require_finite
+from likelier.estimator.prediction import Predictive
 from likelier.estimator.summary import Grid, Summary
 from likelier.groups.parts import NormalPart, Product
 from likelier.groups.students import Students
@@ -119,27 +120,37 @@ class GenerativeClassifier(Classifier):
 
     def predict_proba(self, X: Any) -> Array:
         """Rows × `classes_`, at the point estimate. A missing cell carries no evidence."""
+        return self._apply(self._probabilities, X)
 
-        def probabilities(block: Block) -> Array:
-            posterior(scores := self._log_joint(block), block)
+    def _probabilities(self, block: Block) -> Array:
+        def of_piece(piece: Block) -> Array:
+            posterior(scores := self._log_joint(piece), piece)
             return scores.T
 
-        return self._in_pieces(probabilities, X)
+        return by_pieces(of_piece, len(self.product_.weights), block)
+
+    def _log_probs(self, block: Block) -> Array:
+        width = len(self.product_.weights)
+        return by_pieces(lambda piece: _normalised(self._log_joint(piece), piece), width, block)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Finite however far into a tail a row lies."""
-        return self._in_pieces(lambda block: _normalised(self._log_joint(block), block), X)
+        return self._apply(self._log_probs, X)
 
     def predict_dist(self, X: Any, plug_in: bool = False) -> Categorical:
         """Class probabilities that allow for the uncertainty of the Gaussians, in `probs`.
 
         Each becomes a Student-t, which matters where a class has few rows for its columns.
         """
+        return self._distribution(X, plug_in)
+
+    def _predictive(self, plug_in: bool) -> Predictive[Categorical]:
+        def distribution(log_probs: Array) -> Categorical:
+            return Categorical(classes=self.classes_, log_probs=log_probs)
+
         normal = self._product.find(NormalPart)
         if plug_in or normal is None:
-            return Categorical(
-                classes=self.classes_, log_probs=np.asarray(self.predict_log_proba(X))
-            )
+            return Predictive(self._log_probs, distribution)
         students = Students.of(normal, self._cells_seen, self.shrinkage_ > 0)
         others = Product(self.product_.weights, self.product_.parts[1:])
 
@@ -149,8 +160,7 @@ class GenerativeClassifier(Classifier):
             return _normalised(scores, block)
 
         width = max(len(others.weights), 4 * len(normal.columns))
-        found = self._apply(partial(by_pieces, log_probs, width), X)
-        return Categorical(classes=self.classes_, log_probs=np.asarray(found))
+        return Predictive(partial(by_pieces, log_probs, width), distribution)
 
     def sample(self, n: int = 1, random_state: Any = None) -> tuple[Any, Array]:
         """`n` new rows and their classes. The rows are a frame, if the columns have names."""

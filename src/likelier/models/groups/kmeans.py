@@ -152,9 +152,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def predict(self, X: Any) -> Index:
         """Each row's nearest centre. Ties go to the first."""
-        return self._apply(
-            lambda b: METRICS[self.metric_].labels(self._points(b), self._centres), X
-        )
+        return self._apply(self._predictions, X)
+
+    def _predictions(self, block: Block) -> Index:
+        return METRICS[self.metric_].labels(self._points(block), self._centres)
 
     def transform(self, X: Any) -> Array:
         """Rows × clusters: the distance to each centre."""

@@ -1,5 +1,6 @@
 """Mixtures of generalised linear models."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +9,14 @@ from sklearn.utils import Tags
 
 from likelier.arrays import Array
 from likelier.data.block import Block
-from likelier.data.schema import Unseen, warn_of_unseen
+from likelier.data.remarks import Remarks
 from likelier.data.training import Note
 from likelier.data.weights import kish_factor, sum_of_squares
 from likelier.distributions.blend import Blend
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing, warn
 from likelier.estimator.parameters import require_choice
+from likelier.estimator.prediction import Predictive
 from likelier.estimator.summary import Grid, Summary
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
 from likelier.linear.mean_model import read_amounts
@@ -177,23 +179,26 @@ class RegressionMixture(HiddenComponents, ScoreModel):
     def predict(self, X: TableLike, **roles: ColumnLike) -> Array:
         """The mixture's mean. An `exposure` or `offset` that the fit used is needed here too."""
         X, roles = self._roles_for(X, roles, ("exposure", "offset"))
+        return self._apply(self._predictions, X, **roles)
+
+    def _predictions(self, design: Design) -> Array:
         link = self.components_.family.link
-
-        def mean(block: Block) -> Array:
-            design = self._design(block)
-            return where_exposed(design, self.weights_ @ link.mean(self._scores(design)))
-
-        return self._apply(mean, X, **roles)
+        return where_exposed(design, self.weights_ @ link.mean(self._scores(design)))
 
     def predict_dist(self, X: TableLike, plug_in: bool = False, **roles: ColumnLike) -> Blend:
         """The mixture of the components' distributions, each at its point estimate."""
-        X, roles = self._roles_for(X, roles, ("exposure", "offset", "trials"))
+        return self._distribution(X, plug_in, **roles)
 
-        def describe(block: Block) -> Array:
-            design = self._design(block)
-            return np.vstack([design.fit_weight, self._scores(design)]).T
+    def _predictive_roles(
+        self, X: TableLike, given: Mapping[str, ColumnLike]
+    ) -> tuple[TableLike, dict[str, ColumnLike]]:
+        return self._roles_for(X, dict(given), ("exposure", "offset", "trials"))
 
-        trials, *scores = np.asarray(self._apply(describe, X, **roles)).T
+    def _predictive(self, plug_in: bool) -> Predictive[Blend]:
+        return Predictive(lambda d: np.vstack([d.fit_weight, self._scores(d)]).T, self._mixed)
+
+    def _mixed(self, parameters: Array) -> Blend:
+        trials, *scores = parameters.T
         with np.errstate(divide="ignore"):
             noise = self.dispersion_[:, None] / trials
         each = [
@@ -214,11 +219,10 @@ class RegressionMixture(HiddenComponents, ScoreModel):
             self._apply(lambda block: block.weight, X)
             warn("Without outcomes, no row says anything of its component. Pass them as y.")
             return found
-        unseen: Unseen = []
-        observed = self._observed(X, y, unseen, **roles)
-        for rows, values in observed.map(lambda block: (block.places, self._posterior(block))):
-            found[rows] = values
-        warn_of_unseen(unseen)
+        with Remarks() as remarks:
+            observed = self._observed(X, y, remarks, **roles)
+            for rows, values in observed.map(lambda block: (block.places, self._posterior(block))):
+                found[rows] = values
         return found
 
     def predict_proba(self, X: TableLike, y: ColumnLike = None, **roles: ColumnLike) -> Array:
