@@ -1,10 +1,10 @@
 """`likelier predict`: the input's columns and then ours, a stretch of rows at a time."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,19 @@ from likelier.cli.costs import policy_over, read_costs
 from likelier.cli.output import Format, check_outputs, write_table
 from likelier.cli.reading import table_from
 from likelier.data.cells import Kind, level_text
-from likelier.data.schema import unseen_gathered
-from likelier.data.table import Table
+from likelier.data.files.table import FileTable
+from likelier.data.remarks import Remarks
+from likelier.data.table import Chunk, Table
+from likelier.decision.amounts import QuantileRule
+from likelier.decision.beliefs import target_transform
+from likelier.decision.cases import CostColumns, chunk_cases
+from likelier.decision.policy import Decided, Policy
 from likelier.errors import DataError
+from likelier.estimator.estimator import Estimator
+from likelier.estimator.prediction import ModelInput
+from likelier.inputs import ColumnLike
 
-Columns = dict[str, Any]
+Columns = dict[str, Array]
 Batches = Iterator[pa.RecordBatch]
 
 
@@ -35,7 +43,8 @@ def predict(args: Namespace) -> None:
     policy = None if model is loaded else loaded
     if args.costs:
         policy = policy_over(model, read_costs(args.costs), prefit=True)
-    if args.interval is not None and (is_classifier(model) or not hasattr(model, "predict_dist")):
+    of_amounts = hasattr(model, "predict_dist") and not is_classifier(model)
+    if args.interval is not None and not of_amounts:
         raise ValueError(
             f"--interval is for amounts, which {type(model).__name__} does not predict."
         )
@@ -48,57 +57,69 @@ def predict(args: Namespace) -> None:
         )
     table = model.schema_.open(table_from(args, args.data))
     output.require_room(table.n_rows)
-    with unseen_gathered():
-        if policy and is_classifier(model):
-            parts = map(partial(_of_decisions, model.classes_), policy.decisions(table))
+    with Remarks() as remarks:
+        if of_amounts:
+            parts = _amounts(model, policy, args.interval, table, roles, remarks)
+        elif policy:
+            parts = map(partial(_decisions, model), policy.decisions(table))
         else:
-            describe = partial(_of_model, model, policy, args.interval, roles)
-            chunks = table.chunks((), table.names, {})
-            parts = chunks.map(lambda chunk: describe(chunk.as_table()))
+            predictor, chunks = model._predictor(table, roles, remarks)
+            parts = chunks.map(partial(predictor, partial(_labels, model)))
         records = _typed(table) if output.is_typed else table.records()
         write_table(_joined(records, parts), args.output)
 
 
-def _probability_columns(labels: Any, probs: Array) -> Columns:
-    return {f"p_{level_text(label)}": column for label, column in zip(labels, probs.T)}
+def _probability_columns(model: Estimator, probs: Array) -> Columns:
+    labels = model.schema_.classes if is_classifier(model) else None
+    return {f"p_{level_text(k)}": p for k, p in zip(labels or range(probs.shape[1]), probs.T)}
 
 
-def _of_decisions(classes: Array, decided: Any) -> Columns:
-    columns = {"prediction": classes[decided.probs.argmax(axis=1)]}
-    columns |= _probability_columns(classes.tolist(), decided.probs)
+def _decisions(model: Estimator, decided: Decided) -> Columns:
+    columns = {"prediction": model.classes_[decided.probs.argmax(axis=1)]}
+    columns |= _probability_columns(model, decided.probs)
     return columns | {"action": decided.action, "expected_cost": decided.expected_cost}
 
 
-def _of_model(
-    model: Any, policy: Any, level: float | None, roles: dict[str, Any], table: Table
-) -> Columns:
-    columns = {"prediction": model.predict(table, **roles)}
-    with unseen_gathered() as repeats:
-        columns |= _beside_prediction(model, policy, level, roles, table)
-        # The prediction has counted these rows' unseen levels.
-        repeats.clear()
+def _labels(model: Estimator, design: ModelInput) -> Columns:
+    columns = {"prediction": model._predictions(design)}
+    if hasattr(model, "predict_proba"):
+        columns |= _probability_columns(model, model._probabilities(design))
     return columns
 
 
-def _beside_prediction(
-    model: Any, policy: Any, level: float | None, roles: dict[str, Any], table: Table
-) -> Columns:
-    columns: Columns = {}
-    if hasattr(model, "predict_dist") and not is_classifier(model):
-        if level or policy or not np.isnan(getattr(model, "dispersion_", 0)).any():
-            outcome = model.predict_dist(table, **roles)
-            # With trials, the prediction is a share of them, and so is its interval.
-            unit = outcome.support[1] if "trials" in model.schema_.roles else 1
-            with np.errstate(invalid="ignore"):
-                columns["lower"], columns["upper"] = np.divide(outcome.interval(level or 0.9), unit)
-    elif hasattr(model, "predict_proba"):
-        probs = model.predict_proba(table)
-        labels = model.classes_.tolist() if hasattr(model, "classes_") else range(probs.shape[1])
-        columns |= _probability_columns(labels, probs)
-    if policy:
-        columns["action"] = policy.predict(table, **roles)
-        columns["expected_cost"] = policy.risk(table, **roles)[:, 0]
-    return columns
+def _amounts(
+    model: Estimator,
+    policy: Policy | None,
+    level: float | None,
+    table: Table,
+    given: Mapping[str, ColumnLike],
+    remarks: Remarks,
+) -> Iterator[Columns]:
+    """Under a policy, every column is in the target's units, whatever the formula does to it."""
+    rule = cast(QuantileRule, policy._read_rule()) if policy else None
+    costs = CostColumns.locate(table, rule.columns if rule else (), {}, labelled=False)
+    predictor, chunks = model._predictor(
+        *model._predictive_roles(table, given), remarks, costs.names
+    )
+    if not (level or policy) and np.isnan(getattr(model, "dispersion_", 0)).any():
+        return chunks.map(lambda chunk: {"prediction": predictor(model._predictions, chunk)})
+    believe = policy._forecaster().by_block() if policy else model._predictive(plug_in=False)
+    transform = target_transform(model) if policy else None
+
+    def describe(chunk: Chunk) -> Columns:
+        mean, outcome = predictor(lambda d: (model._predictions(d), believe(d)), chunk)
+        columns = {"prediction": transform.undo(mean) if transform else mean}
+        # With trials, the prediction is a share of them, and so is its interval.
+        unit = outcome.support[1] if "trials" in model.schema_.roles and not transform else 1
+        with np.errstate(invalid="ignore"):
+            columns["lower"], columns["upper"] = np.divide(outcome.interval(level or 0.9), unit)
+        if rule:
+            cases = chunk_cases(costs.layout, chunk, outcome)
+            columns["action"] = amounts = rule.amounts(cases)
+            columns["expected_cost"] = rule.expected(cases, amounts)[0]
+        return columns
+
+    return chunks.map(describe)
 
 
 def _aligned(records: Batches, parts: Iterator[Columns]) -> Iterator[tuple[pa.RecordBatch, ...]]:
@@ -121,7 +142,7 @@ def _joined(records: Batches, parts: Iterator[Columns]) -> Batches:
         yield pa.record_batch([*given.columns, *added.columns], names)
 
 
-def _typed(table: Any) -> Batches:
+def _typed(table: FileTable) -> Batches:
     """The input, with the numbers and dates that a text file holds as text given their types."""
     names = []
     for name in table.names:

@@ -1,55 +1,26 @@
 """What a model believes of each row, whether it is one of ours or scikit-learn's."""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import get_config
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array
 from likelier.data.cells import Level
-from likelier.data.frames import as_frame
-from likelier.data.names import Matcher, find_columns
-from likelier.data.opening import open_table
-from likelier.data.pairing import paired
-from likelier.decision.loss import for_every_state
+from likelier.decision.loss import Shares, for_every_state
+from likelier.decision.other_libraries import features_for, final_step
 from likelier.decision.transformed import Transformed
 from likelier.decision.transforms import Transform
 from likelier.distributions.base import Distribution
 from likelier.distributions.continuous import Normal
 from likelier.errors import DataError
-from likelier.estimator.estimator import Estimator
+from likelier.estimator.estimator import Estimator, require_roles
+from likelier.estimator.prediction import ModelInput
+from likelier.inputs import ColumnLike, TableLike
 
-
-def is_in_memory(X: Any) -> bool:
-    """Whether scikit-learn can take `X` as it is."""
-    known = hasattr(X, "shape") or isinstance(X, list | tuple)
-    return known and not hasattr(X, "dask") and not hasattr(X, "column_names")
-
-
-def for_scikit_learn(X: Any) -> Any:
-    return X if is_in_memory(X) else as_frame(open_table(X))
-
-
-def together(X: Any, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """`X` and what comes beside it, in one order of rows, with any Dask columns collected."""
-    X, arguments = paired(X, arguments)
-    return X, {
-        name: value.compute() if hasattr(type(value), "to_delayed") and value.ndim == 1 else value
-        for name, value in arguments.items()
-    }
-
-
-def final_step(model: Any) -> Any:
-    """The estimator at the heart of a pipeline or a search."""
-    while True:
-        if hasattr(model, "best_estimator_"):
-            model = model.best_estimator_
-        elif hasattr(model, "steps"):
-            model = model.steps[-1][1]
-        else:
-            return model
+_SUM_TOLERANCE = 1e-6
+"""Shares that were typed to six decimals may miss 1 by this much."""
 
 
 def require_probabilities(model: Any, *, fitted: bool = True) -> None:
@@ -63,117 +34,26 @@ def require_probabilities(model: Any, *, fitted: bool = True) -> None:
         )
 
 
-class Examples(NamedTuple):
-    """Rows that have a target, as another library's model takes them."""
-
-    X: Any
-    y: Any
-    roles: dict[str, Any]
-
-    @classmethod
-    def read(cls, X: Any, y: Any, roles: Mapping[str, Any]) -> Self:
-        given = {role: value for role, value in roles.items() if value is not None}
-        X, found = together(X, {"y": y, **given})
-        X, (y, *values) = split_columns(for_scikit_learn(X), [*found.values()])
-        rows = cls(X, y, dict(zip(given, values)))
-        if y is not None and (absent := np.asarray(as_series(y).isna())).any():
-            return rows.take(~absent)
-        return rows
-
-    def take(self, rows: Array) -> Self:
-        roles = {role: take_rows(values, rows) for role, values in self.roles.items()}
-        return type(self)(take_rows(self.X, rows), take_rows(self.y, rows), roles)
-
-    def fit(self, model: Any) -> None:
-        model.fit(self.X, self.y, **{_addressed(model, k): v for k, v in self.roles.items()})
-
-    @property
-    def weight(self) -> Array:
-        given = (v for role, v in self.roles.items() if role.endswith("sample_weight"))
-        return np.broadcast_to(np.asarray(next(given, 1), dtype=float), len(self.y))
-
-    def codes(self, states: tuple[Level, ...]) -> Index:
-        """Each row's position among `states`, or -1."""
-        codes, labels = as_series(self.y).factorize()
-        return np.array(Matcher(states).places(labels.tolist()), dtype=np.intp)[codes]
-
-    def shares(self, states: tuple[Level, ...]) -> Array:
-        totals = np.bincount(self.codes(states) + 1, self.weight, len(states) + 1)[1:]
-        return totals / max(totals.sum(), 1e-300)
-
-
-def _addressed(model: Any, role: str) -> str:
-    """The name under which an argument of `fit` reaches the last step of nested pipelines."""
-    if "__" in role or get_config()["enable_metadata_routing"]:
-        return role
-    if hasattr(model, "steps"):
-        name, last = model.steps[-1]
-        return f"{name}__{_addressed(last, role)}"
-    # A search keeps `groups` for its folds, and passes the rest on.
-    searches = hasattr(model, "refit") and hasattr(model, "estimator")
-    return _addressed(model.estimator, role) if searches and role != "groups" else role
-
-
-def as_series(values: Any) -> Any:
-    import pandas as pd
-
-    return pd.Series(np.asarray(values).ravel())
-
-
-def take_rows(values: Any, rows: Array) -> Any:
-    """Rows by position or by mask. A column's name, a number and `None` stay as they are."""
-    from sklearn.utils import _safe_indexing
-
-    if values is None or np.isscalar(values):
-        return values
-    values = np.asarray(values) if hasattr(type(values), "to_delayed") else values
-    return _safe_indexing(values, np.flatnonzero(rows) if rows.dtype == bool else rows)
-
-
-def split_columns(X: Any, arguments: list[Any]) -> tuple[Any, list[Any]]:
-    """Take the arguments that name columns out of the frame."""
-    named = [value for value in arguments if isinstance(value, str)]
-    if not named:
-        return X, arguments
-    spelling = dict(zip(named, find_columns(named, open_table(X).names, "was given by name")))
-    values = [np.asarray(X[spelling[v]]) if isinstance(v, str) else v for v in arguments]
-    return X[[name for name in X.columns if name not in spelling.values()]], values
-
-
-def features_for(model: Any, X: Any) -> Any:
-    """Other libraries refuse a table with extra or reordered columns."""
-    if isinstance(model, Estimator):
-        return X
-    X, names = for_scikit_learn(X), getattr(model, "feature_names_in_", None)
-    if names is None or not hasattr(X, "columns"):
-        return X
-    chosen = X[list(find_columns(names, open_table(X).names, "the model was fitted on"))]
-    if list(chosen.columns) != list(names):
-        chosen.columns = list(names)
-    return chosen
-
-
 class Correction(NamedTuple):
     """Turns probabilities `p` into `(p + floor) ** power * tilt`, and makes those sum to 1."""
 
     tilt: Array
     power: float = 1.0
     floor: float = 1e-300
-    """At its least, it settles a row whose only possible class has a base rate of zero."""
+    """The default only avoids 0 / 0 in a row whose one possible class has a base rate of zero."""
 
     def __call__(self, probs: Array) -> Array:
         scaled = (probs + self.floor) ** self.power * self.tilt
         return scaled / (scaled @ np.ones(len(self.tilt)))[:, None]
 
 
-def probabilities(model: Any, X: Any, correction: Correction | None = None) -> Array:
+def probabilities(model: Any, X: TableLike) -> Array:
     """rows × classes"""
     X = features_for(model, X)
     probs = (
         model.predict_dist(X).probs if hasattr(model, "predict_dist") else model.predict_proba(X)
     )
-    probs = np.asarray(probs, dtype=float)
-    return probs if correction is None else correction(probs)
+    return np.asarray(probs, dtype=float)
 
 
 def target_transform(model: Any) -> Transform | None:
@@ -183,26 +63,60 @@ def target_transform(model: Any) -> Transform | None:
     return Transform.of(response.expression) if response and not response.is_column else None
 
 
-def outcomes(model: Any, X: Any, roles: Mapping[str, Any]) -> Distribution | Transformed:
-    """In the units of the target's column, whatever a formula does to it."""
-    X = features_for(model, X)
-    if hasattr(model, "predict_dist") and not hasattr(model, "classes_"):
-        outcome, transform = model.predict_dist(X, **roles), target_transform(model)
-        return outcome if transform is None else Transformed(outcome, transform)
-    if "return_std" in inspect.signature(final_step(model).predict).parameters:
-        return Normal(*model.predict(X, return_std=True))
-    raise DataError(
-        f"AsymmetricLoss needs a distribution of amounts, which {type(final_step(model)).__name__} "
-        "does not give. Use lk.LinearRegression or lk.GLM."
-    )
+class Forecaster(NamedTuple):
+    """Gives what decisions rest on: class probabilities, or the distribution of an amount.
+
+    Probabilities are corrected to the base rate. Amounts are in the units of the target's column,
+    whatever a formula does to it.
+    """
+
+    model: Any
+    labelled: bool
+    correction: Correction | None = None
+
+    @property
+    def works_by_block(self) -> bool:
+        model = self.model
+        ours = isinstance(model, Estimator) and hasattr(model, "predict_dist")
+        return ours and hasattr(type(model), "classes_") == self.labelled
+
+    def by_block(self, plug_in: bool = False) -> Callable[[ModelInput], Any]:
+        predictive, transform = self.model._predictive(plug_in), target_transform(self.model)
+        if self.labelled:
+            return lambda design: self._corrected(predictive(design).probs)
+        return lambda design: _untransformed(predictive(design), transform)
+
+    def of_table(self, X: TableLike, roles: Mapping[str, ColumnLike]) -> Any:
+        model = self.model
+        if self.labelled:
+            require_roles(roles, ())
+            return self._corrected(probabilities(model, X))
+        X = features_for(model, X)
+        if hasattr(model, "predict_dist") and not hasattr(model, "classes_"):
+            return _untransformed(model.predict_dist(X, **roles), target_transform(model))
+        if "return_std" in inspect.signature(final_step(model).predict).parameters:
+            return Normal(*model.predict(X, return_std=True))
+        raise DataError(
+            "AsymmetricLoss needs a distribution of amounts, which "
+            f"{type(final_step(model)).__name__} does not give. Use lk.LinearRegression or lk.GLM."
+        )
+
+    def _corrected(self, probs: Array) -> Array:
+        return probs if self.correction is None else self.correction(probs)
 
 
-def read_base_rate(base_rate: Any, states: tuple[Level, ...]) -> Array | None:
+def _untransformed(amount: Distribution, transform: Transform | None) -> Distribution | Transformed:
+    return amount if transform is None else Transformed(amount, transform)
+
+
+def read_base_rate(base_rate: Shares | None, states: tuple[Level, ...]) -> Array | None:
     if base_rate is None:
         return None
     given = for_every_state(base_rate, states, "The base rate")
     numeric = all(isinstance(share, int | float | np.number) for share in given)
-    if not numeric or not (0 <= min(given) <= max(given) <= 1 and abs(sum(given) - 1) <= 1e-6):
+    if not numeric or not (
+        0 <= min(given) <= max(given) <= 1 and abs(sum(given) - 1) <= _SUM_TOLERANCE
+    ):
         raise DataError(f"The base rate must be shares that sum to 1, but it is {dict(base_rate)}.")
     return np.array(given, dtype=float) / sum(given)
 
@@ -216,4 +130,4 @@ def stated_prior(model: Any) -> Array | None:
     if hasattr(model, "class_log_prior_"):
         return np.exp(model.class_log_prior_)
     # A policy that is scored, or wrapped in another, has already applied its base rate.
-    return model._priors().wanted() if hasattr(model, "_believer") else None
+    return model._priors().wanted() if hasattr(model, "_forecaster") else None

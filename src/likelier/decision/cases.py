@@ -1,22 +1,26 @@
 """The rows to be decided: what a model believes of each, and the columns that their costs use."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from likelier.data.block import Block
+from likelier.data.cells import Cells
 from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import FrameTable
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
 from likelier.data.pairing import paired
+from likelier.data.remarks import Remarks
 from likelier.data.table import Chunk, Table
-from likelier.decision.beliefs import for_scikit_learn, split_columns, together
+from likelier.decision.beliefs import Forecaster
+from likelier.decision.other_libraries import for_scikit_learn, split_columns, together
 from likelier.engine.source import Source
 from likelier.errors import DataError
 from likelier.estimator.estimator import Estimator
+from likelier.inputs import ColumnLike, TableLike
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,56 +34,77 @@ class Cases:
         return len(self.block)
 
 
-def cost_layout(
-    table: Table, columns: tuple[str, ...], roles: Mapping[str, Any], labelled: bool
-) -> tuple[Layout, dict[str, Any]]:
-    if columns and not table.named:
-        raise DataError(
-            f"The costs use the column {columns[0]!r}, but these rows have no named columns. "
-            "Pass a table that has it as data=."
+class CostColumns(NamedTuple):
+    """Where a table keeps what the costs use, and the target and weights of an evaluation."""
+
+    layout: Layout
+    given: dict[str, Cells]
+
+    @classmethod
+    def locate(
+        cls, table: Table, columns: tuple[str, ...], roles: Mapping[str, ColumnLike], labelled: bool
+    ) -> Self:
+        if columns and not table.named:
+            raise DataError(
+                f"The costs use the column {columns[0]!r}, but these rows have no named columns. "
+                "Pass a table that has it as data=."
+            )
+        found, given = locate_roles(table, roles)
+        spelling = find_columns(columns, table.names, "the costs use") if columns else ()
+        return cls(Layout(spelling, (), (), found, labelled), given)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys([*self.layout.numeric, *filter(None, self.layout.roles.values())])
         )
-    found, given = locate_roles(table, roles)
-    spelling = find_columns(columns, table.names, "the costs use") if columns else ()
-    return Layout(spelling, (), (), found, labelled), given
+
+
+def chunk_cases(layout: Layout, chunk: Chunk, belief: Any) -> Cases:
+    """From a chunk that was cut for the model, so that its matrix is not of the costs' columns."""
+    flat = belief if isinstance(belief, np.ndarray) else belief.flattened((len(chunk),))
+    return _usable(layout.read(replace(chunk, matrix=None)), flat, layout)
 
 
 def model_cases(
-    model: Any,
-    believer: Callable[[Mapping[str, Any]], Callable[[Any], Any]],
-    X: Any,
-    data: Any,
+    forecaster: Forecaster,
+    X: TableLike,
+    data: TableLike | None,
     columns: tuple[str, ...],
-    roles: Mapping[str, Any],
-    outcome: Mapping[str, Any],
-    labelled: bool,
+    roles: Mapping[str, ColumnLike],
+    outcome: Mapping[str, ColumnLike],
+    remarks: Remarks,
 ) -> Source[Cases]:
-    """`believer` takes the model's `roles`, and `outcome` holds the target and the weights."""
-    if isinstance(model, Estimator) and not roles and data is None:
-        schema, (X, outcome) = model.schema_, paired(X, outcome)
-        if not (X := schema.open(X)).chunks((), (), {}).in_memory:
-            known = Matcher([*schema.features, *filter(None, schema.roles.values())])
-            used = tuple(n for n in X.names if not schema.named or known.find(n) is not None)
-            return streamed_cases(believer({}), X, used, columns, outcome, labelled)
-    else:
-        X, found = together(X, {"data": data, **roles, **outcome})
-        data, roles, outcome = found["data"], *({k: found[k] for k in m} for m in (roles, outcome))
-        X = model.schema_.open(X) if isinstance(model, Estimator) else for_scikit_learn(X)
+    """`roles` go to the model, and `outcome` holds the target and the weights."""
+    model, labelled = forecaster.model, forecaster.labelled
+    if forecaster.works_by_block and data is None:
+        X, found = paired(X, {**roles, **outcome})
+        table = model._schema.open(X)
+        own = {role: found[role] for role in roles if role != "plug_in"}
+        costs = CostColumns.locate(table, columns, {k: found[k] for k in outcome}, labelled)
+        table, own = model._predictive_roles(table, own)
+        predictor, chunks = model._predictor(table, own, remarks, costs.names, costs.given)
+        believe, layout = forecaster.by_block(bool(roles.get("plug_in"))), costs.layout
+        return chunks.derive(lambda chunk: chunk_cases(layout, chunk, predictor(believe, chunk)))
+    X, found = together(X, {"data": data, **roles, **outcome})
+    data, roles, outcome = found["data"], *({k: found[k] for k in m} for m in (roles, outcome))
+    opened = model.schema_.open(X) if isinstance(model, Estimator) else for_scikit_learn(X)
     # Counting a lazy table's rows fixes their order, for the model and then for the costs.
-    rows = X.n_rows if isinstance(model, Estimator) else None
-    belief = believer(roles)(X)
+    rows = opened.n_rows if isinstance(model, Estimator) else None
+    belief = forecaster.of_table(opened, roles)
     rows = belief.shape[0] if rows is None else rows
     if data is not None:
-        outcome = {role: _beside(data, X, value) for role, value in outcome.items()}
-    return known_cases(belief, rows, X if data is None else data, columns, outcome, labelled)
+        outcome = {role: _beside(data, opened, value) for role, value in outcome.items()}
+    return known_cases(belief, rows, opened if data is None else data, columns, outcome, labelled)
 
 
-def has_column(table: Any, name: str | None) -> bool:
+def has_column(table: TableLike | None, name: str | None) -> bool:
     if name is None or table is None:
         return False
     return Matcher(open_table(table).names).find(name) is not None
 
 
-def _beside(data: Any, X: Any, value: Any) -> Any:
+def _beside(data: TableLike, X: TableLike, value: ColumnLike) -> ColumnLike:
     """A role as `data` can supply it: a column that only `X` has becomes an array."""
     if isinstance(value, str) and not has_column(data, value):
         return split_columns(for_scikit_learn(X), [value])[1][0]
@@ -99,7 +124,7 @@ def known_cases(
     table = open_table(table) if needed else FrameTable([], rows, [].__getitem__)
     if table.n_rows != rows:
         raise DataError(f"`data` has {table.n_rows:,} rows, but {rows:,} are to be decided.")
-    layout, given = cost_layout(table, columns, roles, labelled)
+    layout, given = CostColumns.locate(table, columns, roles, labelled)
     whole: Any = belief if isinstance(belief, np.ndarray) else belief.flattened((rows,))
 
     def attach(block: Block) -> Cases:
@@ -107,28 +132,6 @@ def known_cases(
         return _usable(block, whole[part] if whole is belief else whole.take(part), layout)
 
     return layout.blocks(table, given).derive(attach)
-
-
-def streamed_cases(
-    believe: Callable[[Table], Any],
-    table: Table,
-    used: tuple[str, ...],
-    columns: tuple[str, ...],
-    roles: Mapping[str, Any],
-    labelled: bool,
-) -> Source[Cases]:
-    """From a model that is asked chunk by chunk. `used` are the columns that it reads."""
-    layout, given = cost_layout(table, columns, roles, labelled)
-
-    def attach(chunk: Chunk) -> Cases:
-        belief = believe(chunk.as_table())
-        flat = belief if isinstance(belief, np.ndarray) else belief.flattened((len(chunk),))
-        return _usable(layout.read(chunk), flat, layout)
-
-    others = dict.fromkeys([*used, *filter(None, layout.roles.values())])
-    return table.chunks(
-        layout.numeric, [c for c in others if c not in layout.numeric], given
-    ).derive(attach)
 
 
 def _usable(block: Block, belief: Any, layout: Layout) -> Cases:

@@ -15,6 +15,7 @@ from likelier.arrays import Array, Index
 from likelier.data.cells import Level
 from likelier.decision import beliefs, folds
 from likelier.decision.beliefs import Correction
+from likelier.decision.other_libraries import Examples, final_step, take_rows
 from likelier.errors import warn
 
 _PARAMETERS = (
@@ -36,7 +37,7 @@ _LOG_TILTS, _POWERS, _LOG_FLOORS = (-15.0, 15.0), (0.1, 3.0), (-20.0, -3.0)
 
 def may_bend(model: Any) -> bool:
     """Whether any part of the model has class weights. One that states its prior is believed."""
-    return beliefs.stated_prior(model) is None and _has_weights(beliefs.final_step(model))
+    return beliefs.stated_prior(model) is None and _has_weights(final_step(model))
 
 
 def _has_weights(part: Any) -> bool:
@@ -54,7 +55,7 @@ def _has_weights(part: Any) -> bool:
 
 def _nominal(model: Any, states: tuple[Level, ...], shares: Array | None) -> Correction | None:
     """The correction of a likelihood that has the model's weights, if they are known."""
-    weights = getattr(beliefs.final_step(model), "class_weight", None)
+    weights = getattr(final_step(model), "class_weight", None)
     if isinstance(weights, Mapping):
         # No factor brings back a class that had no weight.
         return Correction(1 / np.array([weights.get(state, 1) or 1 for state in states]))
@@ -64,12 +65,12 @@ def _nominal(model: Any, states: tuple[Level, ...], shares: Array | None) -> Cor
 
 
 def _is_logistic(model: Any) -> bool:
-    return any(k.__name__ == "LogisticRegression" for k in type(beliefs.final_step(model)).__mro__)
+    return any(k.__name__ == "LogisticRegression" for k in type(final_step(model)).__mro__)
 
 
 def is_balanced_likelihood(model: Any) -> bool:
     """Whether the probabilities are those of equal classes, whatever the training shares were."""
-    weights = getattr(beliefs.final_step(model), "class_weight", None)
+    weights = getattr(final_step(model), "class_weight", None)
     return _is_logistic(model) and isinstance(weights, str)
 
 
@@ -80,14 +81,14 @@ def unmeasured(
     if _is_logistic(model) and (known := _nominal(model, states, shares)) is not None:
         return known
     warn(
-        f"{type(beliefs.final_step(model)).__name__} has class weights (class_weight), which may "
+        f"{type(final_step(model)).__name__} has class weights (class_weight), which may "
         f"have bent its probabilities. They are used as they are. {remedy}"
     )
     return None
 
 
 def measured(
-    model: Any, rows: beliefs.Examples, states: tuple[Level, ...], *, held_out: bool
+    model: Any, rows: Examples, states: tuple[Level, ...], *, held_out: bool
 ) -> Correction | None:
     """Unless `rows` were `held_out` of the model's fit, copies are fitted without some of them."""
     codes, w = rows.codes(states), rows.weight
@@ -105,7 +106,7 @@ def measured(
     return _chosen(probs[known], truth, w[at][known], _nominal(model, states, shares))
 
 
-def _out_of_fold(model: Any, rows: beliefs.Examples, codes: Index) -> tuple[Index, Array]:
+def _out_of_fold(model: Any, rows: Examples, codes: Index) -> tuple[Index, Array]:
     chosen, classes = getattr(model, "best_estimator_", model), len(model.classes_)
     at, probs = np.empty(0, np.intp), np.empty((0, classes))
     # The copies would only repeat what the fit itself has said.
@@ -114,7 +115,7 @@ def _out_of_fold(model: Any, rows: beliefs.Examples, codes: Index) -> tuple[Inde
             copy = clone(chosen)
             rows.take(train).fit(copy)
             if len(copy.classes_) == classes:
-                found = beliefs.probabilities(copy, beliefs.take_rows(rows.X, test))
+                found = beliefs.probabilities(copy, take_rows(rows.X, test))
                 at, probs = np.r_[at, test], np.r_[probs, found]
             if np.bincount(codes[at] + 1, minlength=classes + 1)[1:].min() >= _ENOUGH_ROWS:
                 break

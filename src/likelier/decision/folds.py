@@ -1,27 +1,33 @@
 """Cross-validation: each row is decided by a model that was fitted without it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from sklearn.base import clone
 
 from likelier.arrays import Index
-from likelier.decision.beliefs import (
+from likelier.decision.cases import known_cases
+from likelier.decision.evaluation import CostReport, evaluate_amounts
+from likelier.decision.other_libraries import (
     as_series,
     for_scikit_learn,
     split_columns,
     take_rows,
     together,
 )
-from likelier.decision.cases import known_cases
-from likelier.decision.evaluation import CostReport, evaluate_amounts
 from likelier.decision.rule import Rule
 from likelier.errors import DataError
 from likelier.estimator.estimator import require_target
 from likelier.terms.formula import response_of
+
+
+class Splitter(Protocol):
+    """One of scikit-learn's, such as `KFold`."""
+
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[Index, Index]]: ...
 
 
 def cross_validate(
@@ -45,7 +51,8 @@ def cross_validate(
     ]
     held_out = [test for _, test in pairs]
     believed = [
-        fit._believer(_part(roles, rows))(take_rows(X, rows)) for fit, rows in zip(fits, held_out)
+        fit._forecaster().of_table(take_rows(X, rows), _part(roles, rows))
+        for fit, rows in zip(fits, held_out)
     ]
     rule = fits[0]._read_rule()
     if not isinstance(rule, Rule):
@@ -56,7 +63,7 @@ def cross_validate(
             for belief, rows in zip(believed, held_out)
         ]
         return evaluate_amounts(rule, parts)
-    if any(fit._states != rule.loss.states for fit in fits):
+    if any(fit._states() != rule.loss.states for fit in fits):
         raise DataError("A class has too few rows to be in every fold. Merge it, or drop it.")
     probs = np.full((len(known["y"]), len(rule.loss.states)), np.nan)
     probs[np.concatenate(held_out)] = np.concatenate(believed)

@@ -1,5 +1,6 @@
 """What each action costs in each state."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -17,6 +18,11 @@ from likelier.estimator.summary import Grid
 
 ABSTAIN = "abstain"
 Cost: TypeAlias = float | Expression
+Label: TypeAlias = Any
+"""The name of an action or a state. A mapping's key type is invariant, so it cannot be narrower."""
+CostTable: TypeAlias = Mapping[Label, float | str | Mapping[Label, float | str]]
+"""Each action's cost, or its cost in each state: a number, or arithmetic over columns."""
+Shares: TypeAlias = Mapping[Label, float]
 
 
 @final
@@ -40,13 +46,13 @@ class AsymmetricLoss:
     over: float | str = 1.0
 
 
-def read_cost(cost: Any, title: str) -> Cost:
+def read_cost(cost: object, title: str) -> Cost:
     if isinstance(cost, str):
         expression = Expression(cost)
         if expression.columns:
             return expression
         cost = float(expression({}))
-    if not isinstance(cost, int | float | np.number) or not -1e308 <= cost <= 1e308:
+    if not isinstance(cost, int | float | np.number) or not abs(cost) <= sys.float_info.max:
         raise DataError(
             f"{title} must be a finite number or arithmetic over columns, not {cost!r}."
         )
@@ -113,7 +119,9 @@ class LossTable:
     columns: tuple[str, ...]
 
     @classmethod
-    def read(cls, loss: Any, states: Sequence[Level], abstain: Any = None) -> Self:
+    def read(
+        cls, loss: object, states: Sequence[Level], abstain: float | str | None = None
+    ) -> Self:
         """`None` is zero-one loss. `abstain` is the cost of a further action of that name."""
         if loss is None:
             loss = {action: {state: int(state != action) for state in states} for action in states}

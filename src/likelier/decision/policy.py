@@ -1,23 +1,25 @@
 """A model, and the costs that turn its probabilities into actions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy, deepcopy
-from functools import partial
-from typing import Any, NamedTuple, Self
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 
 from likelier.arrays import Array
 from likelier.data.cells import Level
-from likelier.data.schema import unseen_gathered
+from likelier.data.remarks import Remarks
 from likelier.decision import beliefs, class_weights, folds
 from likelier.decision.amounts import QuantileRule
+from likelier.decision.beliefs import Forecaster
 from likelier.decision.cases import Cases, has_column, model_cases
 from likelier.decision.evaluation import CostReport, evaluate_actions, evaluate_amounts
-from likelier.decision.loss import AsymmetricLoss, LossTable
+from likelier.decision.loss import AsymmetricLoss, CostTable, LossTable, Shares
+from likelier.decision.other_libraries import Examples
 from likelier.decision.priors import Priors
 from likelier.decision.rule import Rule
 from likelier.decision.thresholds import cost_lines, threshold_table
@@ -25,6 +27,10 @@ from likelier.engine.source import Source
 from likelier.errors import DataError, each_warning_once
 from likelier.estimator.estimator import Estimator, require_target
 from likelier.estimator.summary import Grid, Summary, shown
+from likelier.inputs import ColumnLike, TableLike
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Decided(NamedTuple):
@@ -68,13 +74,13 @@ class Policy(BaseEstimator):
 
     def __init__(
         self,
-        model: Any,
-        loss: Any = None,
-        base_rate: Any = None,
-        capacity: Any = None,
+        model: BaseEstimator,
+        loss: CostTable | AsymmetricLoss | None = None,
+        base_rate: Shares | None = None,
+        capacity: Shares | None = None,
         *,
-        abstain: Any = None,
-        prices: Any = None,
+        abstain: float | str | None = None,
+        prices: Shares | None = None,
         prefit: bool = False,
     ) -> None:
         self.model = model
@@ -88,7 +94,7 @@ class Policy(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self) or bool(self.prefit)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return deepcopy(get_tags(self.model))
 
     def __sklearn_clone__(self) -> Self:
@@ -96,12 +102,20 @@ class Policy(BaseEstimator):
         twin.model = self.model if self.prefit else twin.model
         return twin
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        **roles: ColumnLike,
+    ) -> Self:
         """Fit a copy of the model. Arguments after `X` are arrays or names of columns."""
         roles = roles if sample_weight is None else {"sample_weight": sample_weight, **roles}
         return self._fit(X, y, roles)
 
-    def _fit(self, X: Any, y: Any, roles: Mapping[str, Any], *, held_out: bool = False) -> Self:
+    def _fit(
+        self, X: TableLike, y: Any, roles: Mapping[str, Any], *, held_out: bool = False
+    ) -> Self:
         """`held_out` says that a prefit model has not seen these rows."""
         model = self.model if self.prefit else clone(self.model)
         if not self._decides_amounts:
@@ -113,12 +127,12 @@ class Policy(BaseEstimator):
             if not self.prefit:
                 model.fit(X, y, **roles)
         else:
-            rows, weights = beliefs.Examples.read(X, y, roles), roles.get("sample_weight")
+            rows, weights = Examples.read(X, y, roles), roles.get("sample_weight")
             fitted._weight_column = weights if isinstance(weights, str) else None
             if not self.prefit:
                 rows.fit(model)
             if y is not None and not self._decides_amounts:
-                states = fitted._states
+                states = fitted._states()
                 fitted._sample_shares = rows.shares(states)
                 if class_weights.may_bend(model):
                     fitted._unbending = class_weights.measured(
@@ -148,59 +162,65 @@ class Policy(BaseEstimator):
         rule = self._read_rule()
         return rule.loss.labels if isinstance(rule, Rule) else np.array(["amount"])
 
-    def predict(self, X: Any, data: Any = None, **roles: Any) -> Array:
+    def predict(self, X: TableLike, data: TableLike | None = None, **roles: ColumnLike) -> Array:
         """An action for each row, or under `AsymmetricLoss` an amount.
 
         `data` holds the columns that the costs use, if `X` does not. A capacity holds over the
         rows of this one call. `roles` go to the model: an `exposure`, say.
         """
         rule = self._read_rule()
-        with unseen_gathered():
-            cases = self._cases(rule, X, data, roles)
+        with Remarks() as remarks:
+            cases = self._cases(rule, X, data, roles, {}, remarks)
             return rule.actions(cases) if isinstance(rule, Rule) else cases.gather(rule.amounts)
 
-    def decisions(self, X: Any) -> Iterator[Decided]:
+    def decisions(self, X: TableLike) -> Iterator[Decided]:
         """`predict` with its reasons, a stretch of rows at a time, for output that must stream."""
         rule = self._action_rule("Decisions")
         labels = rule.loss.labels
-        decided = rule.decide(self._cases(rule, X, None, {}))[0]
-        return decided.map(
-            lambda d: Decided(d.cases.belief, labels.take(d.choice), d.expected_cost)
-        )
+        with Remarks() as remarks:
+            decided = rule.decide(self._cases(rule, X, None, {}, {}, remarks))[0]
+            yield from decided.map(
+                lambda d: Decided(d.cases.belief, labels.take(d.choice), d.expected_cost)
+            )
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """The probabilities that decisions rest on: the predictive ones, at the base rate."""
-        return self._believer({})(X)
+        return self._forecaster().of_table(X, {})
 
-    def risk(self, X: Any, data: Any = None, **roles: Any) -> Array:
+    def risk(self, X: TableLike, data: TableLike | None = None, **roles: ColumnLike) -> Array:
         """Expected costs, rows × `actions_`."""
         rule = self._read_rule()
-        with unseen_gathered():
-            cases = self._cases(rule, X, data, roles)
+        with Remarks() as remarks:
+            cases = self._cases(rule, X, data, roles, {}, remarks)
             if isinstance(rule, Rule):
                 return cases.gather(lambda found: rule.unlimited(found).risk.T)
             return cases.gather(lambda found: rule.expected(found, rule.amounts(found))[0][:, None])
 
     def evaluate(
-        self, X: Any, y: Any = None, sample_weight: Any = None, data: Any = None, **roles: Any
+        self,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        data: TableLike | None = None,
+        **roles: ColumnLike,
     ) -> CostReport:
         """What the decisions cost where `y` is known. Hold those rows out of the fit."""
         rule, y = self._read_rule(), self._columns.get("y") if y is None else y
         require_target(y, self)
         outcome = {"y": y, "sample_weight": sample_weight}
-        with unseen_gathered():
-            return self._report(rule, self._cases(rule, X, data, roles, outcome))
+        with Remarks() as remarks:
+            return self._report(rule, self._cases(rule, X, data, roles, outcome, remarks))
 
     def cross_validate(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        data: Any = None,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        data: TableLike | None = None,
         *,
-        cv: Any = 5,
-        groups: Any = None,
-        **roles: Any,
+        cv: int | ColumnLike | folds.Splitter = 5,
+        groups: ColumnLike = None,
+        **roles: ColumnLike,
     ) -> CostReport:
         """`evaluate` from one table: each row is decided by a model that was fitted without it.
 
@@ -215,19 +235,24 @@ class Policy(BaseEstimator):
         with each_warning_once():
             return folds.cross_validate(self, X, data, cv, groups, roles)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> float:
         """Minus the cost for one row, so that a grid search finds the cheapest policy."""
         return -self.evaluate(X, y, sample_weight).cost
 
     def shadow_prices(
-        self, X: Any, data: Any = None, *, y: Any = None, sample_weight: Any = None
+        self,
+        X: TableLike,
+        data: TableLike | None = None,
+        *,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
     ) -> dict[Level, float]:
         """For each limited action: what one more place would save, in expectation.
 
         Rows with a target are reweighted, as in `evaluate`. `y` and the weights default to the
         columns that held them at the fit. Rows with no target are taken for the world's own.
         """
-        rule, base_rate = self._action_rule("Shadow prices"), self._base_rate
+        rule, base_rate = self._action_rule("Shadow prices"), self._base_rate()
         target, weights = (
             name if has_column(X, name) or has_column(data, name) else None
             for name in map(self._columns.get, ("y", "sample_weight"))
@@ -236,18 +261,22 @@ class Policy(BaseEstimator):
         weights = weights if sample_weight is None else sample_weight
         if y is not None and (base_rate is not None or weights is not None):
             outcomes.insert(0, {"y": y, "sample_weight": weights})
-        with unseen_gathered():
+        with Remarks() as remarks:
             # Targets that are all still unknown leave no row, and so no prices.
             for outcome in outcomes:
                 rate = base_rate if "y" in outcome else None
-                if prices := rule.decide(self._cases(rule, X, data, {}, outcome), rate, lean=True)[
-                    1
-                ]:
+                cases = self._cases(rule, X, data, {}, outcome, remarks)
+                if prices := rule.decide(cases, rate, lean=True)[1]:
                     break
         return prices
 
     def at_prices(
-        self, X: Any, data: Any = None, *, y: Any = None, sample_weight: Any = None
+        self,
+        X: TableLike,
+        data: TableLike | None = None,
+        *,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
     ) -> Self:
         """A policy that charges the `shadow_prices` of the reference rows `X`, in place of limits.
 
@@ -257,7 +286,7 @@ class Policy(BaseEstimator):
         priced.prices, priced.capacity = prices or self.prices, None
         return priced
 
-    def thresholds(self, state: Any = None, data: Any = None) -> Any:
+    def thresholds(self, state: Level | None = None, data: TableLike | None = None) -> "DataFrame":
         """For two states: a frame of the range in which each action wins, if it ever does.
 
         The ranges are of the probability of `state`, by default the second class, and of its
@@ -277,7 +306,10 @@ class Policy(BaseEstimator):
         """The costs and limits. For the fit itself, see `model_.summary()`."""
         rule, title = self._read_rule(), f"Policy over {type(self.model_).__name__}"
         if isinstance(rule, QuantileRule):
-            costs = {"miss": ["under", "over"], "cost a unit": [self.loss.under, self.loss.over]}
+            costs = {
+                "miss": ["under", "over"],
+                "cost a unit": [*astuple(cast(AsymmetricLoss, self.loss))],
+            }
             return Summary(title, {}, [Grid(costs)])
         settings = {"Base rate": self.base_rate, "Capacity": self.capacity, "Prices": self.prices}
         notes = [
@@ -293,14 +325,12 @@ class Policy(BaseEstimator):
     def _decides_amounts(self) -> bool:
         return isinstance(self.loss, AsymmetricLoss)
 
-    @property
     def _states(self) -> tuple[Level, ...]:
         beliefs.require_probabilities(self.model_)
         return tuple(np.asarray(self.model_.classes_).tolist())
 
-    @property
     def _base_rate(self) -> Array | None:
-        return beliefs.read_base_rate(self.base_rate, self._states)
+        return beliefs.read_base_rate(self.base_rate, self._states())
 
     @property
     def _columns(self) -> Mapping[str, str | None]:
@@ -311,15 +341,12 @@ class Policy(BaseEstimator):
         return {"y": state.get("_target"), "sample_weight": state.get("_weight_column")}
 
     def _read_rule(self) -> Rule | QuantileRule:
-        if not self._decides_amounts:
+        if not isinstance(self.loss, AsymmetricLoss):
             self._priors().assumed()
             return Rule.read(
-                LossTable.read(self.loss, self._states, self.abstain), self.capacity, self.prices
+                LossTable.read(self.loss, self._states(), self.abstain), self.capacity, self.prices
             )
-        if any(
-            value is not None
-            for value in (self.base_rate, self.capacity, self.abstain, self.prices)
-        ):
+        if any(v is not None for v in (self.base_rate, self.capacity, self.abstain, self.prices)):
             raise DataError("base_rate, capacity, abstain and prices need a table of actions.")
         beliefs.target_transform(self.model_)
         return QuantileRule.read(self.loss)
@@ -333,31 +360,25 @@ class Policy(BaseEstimator):
 
     def _priors(self) -> Priors:
         measured = map(vars(self).get, ("_sample_shares", "_unbending"))
-        return Priors(self.model_, self._states, self._base_rate, *measured)
+        return Priors(self.model_, self._states(), self._base_rate(), *measured)
 
-    def _believer(self, roles: Mapping[str, Any]) -> Callable[[Any], Any]:
-        if self._decides_amounts:
-            return partial(beliefs.outcomes, self.model_, roles=roles)
-        if roles:
-            raise TypeError(f"A classifier takes no {', '.join(roles)}.")
-        return partial(beliefs.probabilities, self.model_, correction=self._priors().correction())
+    def _forecaster(self) -> Forecaster:
+        correction = None if self._decides_amounts else self._priors().correction()
+        return Forecaster(self.model_, not self._decides_amounts, correction)
 
     def _cases(
         self,
         rule: Rule | QuantileRule,
-        X: Any,
-        data: Any,
-        roles: Mapping[str, Any],
-        outcome: Mapping[str, Any] | None = None,
+        X: TableLike,
+        data: TableLike | None,
+        roles: Mapping[str, ColumnLike],
+        outcome: Mapping[str, ColumnLike],
+        remarks: Remarks,
     ) -> Source[Cases]:
-        labelled = isinstance(rule, Rule)
-        return model_cases(
-            self.model_, self._believer, X, data, rule.columns, roles, outcome or {}, labelled
-        )
+        return model_cases(self._forecaster(), X, data, rule.columns, roles, outcome, remarks)
 
     def _report(self, rule: Rule | QuantileRule, cases: Source[Cases]) -> CostReport:
         if isinstance(rule, QuantileRule):
             return evaluate_amounts(rule, [cases])
-        return evaluate_actions(
-            rule, cases, beliefs.read_base_rate(self.base_rate, rule.loss.states)
-        )
+        base_rate = beliefs.read_base_rate(self.base_rate, rule.loss.states)
+        return evaluate_actions(rule, cases, base_rate)

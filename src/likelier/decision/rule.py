@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from likelier.data.cells import Level
 from likelier.decision.capacity import Allocation, Claims, read_limits, room_for
 from likelier.decision.cases import Cases, known_cases
 from likelier.decision.census import Census, true_states
-from likelier.decision.loss import LossTable, by_name
+from likelier.decision.loss import CostTable, LossTable, Shares, by_name
 from likelier.engine.source import Source
 from likelier.errors import DataError, listing
+from likelier.inputs import TableLike, Values
 from likelier.kernels.risk import choose
 
 
@@ -66,12 +67,16 @@ class Rule:
     """A surcharge on each action, which steers the choice and is no part of its cost."""
 
     @classmethod
-    def read(cls, loss: LossTable, capacity: Any = None, prices: Any = None) -> Self:
+    def read(
+        cls, loss: LossTable, capacity: Shares | None = None, prices: Shares | None = None
+    ) -> Self:
         charges = np.zeros(len(loss.actions))
         for at, price in by_name(prices or {}, loss.actions, "The prices", "action").items():
             charges[at] = price
         if not np.isfinite(charges).all():
-            raise DataError(f"The prices must be finite numbers, but they are {dict(prices)}.")
+            raise DataError(
+                f"The prices must be finite numbers, but they are {dict(prices or {})}."
+            )
         if capacity and prices:
             raise DataError("Prices stand in for a capacity. Give one or the other.")
         return cls(loss, read_limits(capacity, loss), charges)
@@ -158,13 +163,13 @@ def _allocated(allocation: Allocation, decisions: Decisions) -> Decisions:
 
 
 def decide(
-    probs: Any,
-    loss: Any = None,
-    classes: Any = None,
-    data: Any = None,
-    capacity: Any = None,
+    probs: TableLike,
+    loss: CostTable | None = None,
+    classes: Values | None = None,
+    data: TableLike | None = None,
+    capacity: Shares | None = None,
     *,
-    abstain: Any = None,
+    abstain: float | str | None = None,
 ) -> Array:
     """The action with the least expected cost for each row, from bare probabilities.
 
@@ -186,25 +191,18 @@ def decide(
     >>> decide([[0.9, 0.1], [0.7, 0.3]], loss, classes=["dry", "rain"]).tolist()
     ['none', 'umbrella']
     """
-    names = (
-        list(getattr(probs, "columns", ()))
-        if not hasattr(probs, "column_names")
-        else probs.column_names
+    names = list(
+        getattr(probs, "column_names" if hasattr(probs, "column_names") else "columns", ())
     )
-    classes = names if classes is None else np.asarray(classes, dtype=object).tolist()
-    if names != classes and len(names) == len(classes) and set(names) == set(classes):
-        classes = names
+    states = names if classes is None else np.asarray(classes, dtype=object).tolist()
+    if len(names) == len(states) and set(names) == set(states):
+        states = names
     table = np.asarray(probs)
     table = table if table.dtype.char in "fd" else table.astype(float)
-    if (
-        table.ndim != 2
-        or not len(table)
-        or table.shape[1] != len(set(classes))
-        or len(classes) != table.shape[1]
-    ):
+    if table.ndim != 2 or not len(table) or not table.shape[1] == len(states) == len(set(states)):
         raise DataError(
-            f"probs has shape {table.shape}, and `classes` is {classes}. Give a row for each case "
+            f"probs has shape {table.shape}, and `classes` is {states}. Give a row for each case "
             "and a column for each class, and name the columns in order with classes=[...]."
         )
-    rule = Rule.read(LossTable.read(loss, classes, abstain), capacity)
+    rule = Rule.read(LossTable.read(loss, states, abstain), capacity)
     return rule.actions(known_cases(table, len(table), data, rule.loss.columns, {}, labelled=True))

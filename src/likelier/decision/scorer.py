@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from likelier.decision.loss import AsymmetricLoss, CostTable, Shares
 from likelier.decision.policy import Policy
+from likelier.inputs import ColumnLike, TableLike
 
 
 @dataclass(eq=False)
@@ -15,7 +18,13 @@ class CostScorer:
     settings: dict[str, Any]
     weights_request: bool | str | None = True
 
-    def __call__(self, model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def __call__(
+        self,
+        model: BaseEstimator,
+        X: TableLike,
+        y: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+    ) -> float:
         policy = Policy(model, prefit=True, **self.settings)
         policy._fit(X, y, {"sample_weight": sample_weight}, held_out=True)
         return policy.score(X, y, sample_weight)
@@ -35,7 +44,11 @@ class CostScorer:
 
 
 def cost_scorer(
-    loss: Any = None, base_rate: Any = None, capacity: Any = None, *, abstain: Any = None
+    loss: CostTable | AsymmetricLoss | None = None,
+    base_rate: Shares | None = None,
+    capacity: Shares | None = None,
+    *,
+    abstain: float | str | None = None,
 ) -> CostScorer:
     """A `scoring=` for `GridSearchCV`: minus the cost, for one row, of a model's best decisions.
 

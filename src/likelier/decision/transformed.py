@@ -29,7 +29,11 @@ class Transformed:
     def quantile(self, q: Array) -> Array:
         return self.transform.undo(self.modelled.quantile(q if self.transform.rising else 1 - q))
 
+    def interval(self, level: float) -> tuple[Array, Array]:
+        low, high = map(self.transform.undo, self.modelled.interval(level))
+        return (low, high) if self.transform.rising else (high, low)
+
     def cdf(self, y: Array) -> Array:
-        """Exact wherever `y` is no atom."""
+        """Under a falling transform, this leaves out any probability at `y` itself."""
         below = self.modelled.cdf(self.transform(y))
         return below if self.transform.rising else 1 - below

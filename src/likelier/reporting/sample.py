@@ -14,7 +14,7 @@ from likelier.data.frames import as_frame
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
 from likelier.data.pairing import paired
-from likelier.decision.beliefs import features_for, take_rows
+from likelier.decision.other_libraries import features_for, take_rows
 from likelier.errors import DataError
 from likelier.estimator.estimator import Estimator
 

@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 
 from likelier.arrays import Array
 from likelier.decision import folds
-from likelier.decision.beliefs import Examples
+from likelier.decision.other_libraries import Examples
 from likelier.errors import DataError, counted
 from likelier.estimator.estimator import Estimator
 from likelier.reporting.sample import Sample

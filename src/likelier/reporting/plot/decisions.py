@@ -7,11 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from likelier.arrays import Array
+from likelier.data.remarks import Remarks
 from likelier.decision.census import Census, true_states
 from likelier.decision.loss import by_name
 from likelier.decision.policy import Policy
 from likelier.decision.rule import Decisions
 from likelier.decision.thresholds import cost_lines, winning_ranges
+from likelier.engine.local import LocalSource
 from likelier.errors import DataError
 from likelier.reporting import style
 from likelier.reporting.sample import Sample
@@ -86,9 +88,13 @@ def capacity_curve(
             np.sort(np.random.default_rng(0).permutation(len(sample))[:_MOST_ROWS])
         )
     known = {role: sample.roles.get(role) for role in ("y", "sample_weight")}
-    base_rate, states = None if known["y"] is None else policy._base_rate, rule.loss.states
-    cases = policy._cases(rule, sample.X, sample.table if rule.columns else None, {}, known)
-
+    base_rate, states = None if known["y"] is None else policy._base_rate(), rule.loss.states
+    with Remarks() as remarks:
+        data = sample.table if rule.columns else None
+        # The model is asked once, for all the limits that are tried.
+        cases = LocalSource.over(
+            list(policy._cases(rule, sample.X, data, {}, known, remarks).map(lambda found: found))
+        )
     size = Census.of(sample.weight).size
 
     def tally(decided: Decisions) -> tuple[Census, Array]:
