@@ -108,5 +108,8 @@ def test_folds_the_command_and_the_page_are_in_the_targets_units(tmp_path, monke
     main(["predict", "m.lk", "t.csv", "-o", "out.csv"])
     found = pd.read_csv("out.csv")
     assert_allclose(found.action, policy.predict(SALES), rtol=1e-5)
+    assert_allclose(found.prediction, np.exp(policy.model_.predict(SALES)), rtol=1e-5)
+    ends = np.exp(policy.model_.predict_dist(SALES).interval(0.9))
+    assert_allclose([found.lower, found.upper], ends, rtol=1e-5)
     assert_allclose(found.expected_cost, policy.risk(SALES)[:, 0], rtol=1e-5)
     assert f"cost {held_out.cost:.3g} a row" in (tmp_path / "r.html").read_text(encoding="utf-8")

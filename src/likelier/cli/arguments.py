@@ -5,7 +5,7 @@ from typing import Any
 
 import likelier as lk
 from likelier.cli.choices import CLUSTERINGS, PREDICTORS
-from likelier.cli.reading import add_reading_options
+from likelier.cli.read_options import add_reading_options
 
 _DATA = "a CSV, Excel or Parquet file, a folder or quoted glob of them, or - for standard input"
 

@@ -34,7 +34,7 @@ def read_costs(path: str) -> dict[str, Any]:
     return tables
 
 
-def policy_over(model: Any, costs: dict[str, Any], *, prefit: bool = False) -> Any:
+def policy_over(model: object, costs: dict[str, Any], *, prefit: bool = False) -> Any:
     from sklearn.base import is_classifier
 
     if not is_classifier(model):

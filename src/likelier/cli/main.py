@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
@@ -17,7 +18,7 @@ BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
 def program() -> int:
     """`main`, for a process that does nothing else."""
-    # Imports make a million objects that all stay, and collecting among them is a fifth of a run.
+    # Garbage collection would spend a fifth of a run on imported objects, which are never freed.
     gc.set_threshold(1_000_000)
     status = main()
     gc.freeze()
@@ -47,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(args: Any) -> None:
+def _run(args: Namespace) -> None:
     from likelier.kernels.compile import on_first_compilation
 
     def show(message: Warning | str, *_where: Any, **_more: Any) -> None:

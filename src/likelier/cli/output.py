@@ -56,7 +56,7 @@ class Format(NamedTuple):
 
     def require_room(self, n_rows: int) -> None:
         if self.name == "xlsx":
-            from likelier.cli.workbook import require_room
+            from likelier.cli.excel import require_room
 
             require_room(n_rows)
 
@@ -94,7 +94,7 @@ def write_table(batches: Iterator[pa.RecordBatch], path: str | None) -> None:
     with ExitStack() as stack:
         file = stack.enter_context(written_atomically(path)) if path else sys.stdout.buffer
         if name == "xlsx":
-            from likelier.cli.workbook import write_workbook
+            from likelier.cli.excel import write_workbook
 
             write_workbook(first.schema.names, batches, file)
         elif name == "parquet":

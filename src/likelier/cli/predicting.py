@@ -15,7 +15,7 @@ from likelier.arrays import Array
 from likelier.cli import console
 from likelier.cli.costs import policy_over, read_costs
 from likelier.cli.output import Format, check_outputs, write_table
-from likelier.cli.reading import table_from
+from likelier.cli.read_options import table_from
 from likelier.data.cells import Kind, level_text
 from likelier.data.files.table import FileTable
 from likelier.data.remarks import Remarks

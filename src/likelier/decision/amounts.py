@@ -16,8 +16,14 @@ from likelier.distributions.base import Distribution
 from likelier.errors import DataError
 
 _MOST_COUNTS = 128
+"""A count's cdf is summed exactly over this many steps, and a wider one by the midpoint rule."""
+_NODES = 32
+"""Of the Gauss-Legendre rule that integrates a continuous cdf."""
+_NEGLIGIBLE = 1e-8
+"""The share of a tail's probability that the integral leaves out."""
 _FARTHEST = 1e6
-"""In widths of a tail's nearer half: how far it is followed, so that the nodes still resolve it."""
+"""A tail is followed to at most this multiple of its median's distance. Any further would leave too
+few nodes near the amount, where most of the area is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +103,7 @@ Curve = Callable[[Array], Array]
 
 def _area_in_steps(cdf: Curve, quantile: Curve, amounts: Array, share: Array) -> Array:
     """The area under a count's cdf, up to the amount."""
-    span = amounts - quantile(1e-8 * share)
+    span = amounts - quantile(_NEGLIGIBLE * share)
     steps = np.clip(span, 1, _MOST_COUNTS)
     taken = np.arange(steps.max())[:, None]
     heights = cdf(np.floor(amounts - (taken + 0.5) * span / steps))
@@ -106,11 +112,11 @@ def _area_in_steps(cdf: Curve, quantile: Curve, amounts: Array, share: Array) ->
 
 def _area(cdf: Curve, quantile: Curve, amounts: Array, share: Array) -> Array:
     """The area under the cdf, up to the amount. Nodes thin out with distance, for heavy tails."""
-    span, near = (amounts - quantile(part * share) for part in (1e-8, 0.5))
+    span, near = (amounts - quantile(part * share) for part in (_NEGLIGIBLE, 0.5))
     endless = np.isinf(near)
-    # An atom at the amount can hold the nearer half of the tail.
+    # If the tail's median is the amount itself, the nodes are scaled to the whole span instead.
     near = np.where((near > 0) & ~endless, near, np.clip(span, 1e-300, 1e100) / 100)
-    (nodes, weights), reach = roots_legendre(32), np.arcsinh(np.minimum(span / near, _FARTHEST))
+    (nodes, weights), reach = roots_legendre(_NODES), np.arcsinh(np.minimum(span / near, _FARTHEST))
     z = (nodes[:, None] + 1) / 2 * reach
     heights = np.nan_to_num(cdf(amounts - near * np.sinh(z))) * np.cosh(z)
     # Some tails have no mean, such as that of exp(Student's t), because of outcomes far beyond any

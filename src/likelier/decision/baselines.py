@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.decision.capacity import Claims, allocate
+from likelier.decision.capacity import CapacityRequests, allocate
 
 
 class Demand(NamedTuple):
@@ -32,7 +32,7 @@ class Demand(NamedTuple):
         totals = [
             [np.bincount(states[at], each, count) for each in costs[:, at] * w[at]] for at in asking
         ]
-        best = Claims.of(np.ascontiguousarray(costs), costs.argmin(axis=0), limited)
+        best = CapacityRequests.of(np.ascontiguousarray(costs), costs.argmin(axis=0), limited)
         return cls(np.array(weight), np.array(totals), [(best.saving, w[best.at], states[best.at])])
 
     def surcharges(
@@ -40,7 +40,7 @@ class Demand(NamedTuple):
     ) -> Array:
         """For one row: what limits add to each "always" rule, "likeliest class", and perfection.
 
-        `always` is each action's mean cost. `factors` and `size` are the census's.
+        `always` is each action's mean cost. `factors` and `size` are as in `WeightTotals`.
         """
         places = np.full(len(always), np.inf)
         places[limited] = room

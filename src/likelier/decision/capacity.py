@@ -4,20 +4,26 @@ import math
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.decision.loss import LossTable, by_name
+from likelier.decision.loss import LossTable, Shares, by_name
 from likelier.errors import DataError, counted, listing
 from likelier.kernels.risk import claims
 from likelier.kernels.transport import assign
 
 _ROWS_WORTH_A_SAMPLE, _SAMPLE_STRIDE = 10_000, 11
+"""Past this many requests, starting prices come from every eleventh. A prime stride is unlikely to
+fall in step with a pattern in the rows."""
+_SPARE_SDS = 6
+"""The sample gets this many standard deviations of extra room, so that its prices are too low."""
+_ROUNDING = 1e-15
+"""A share times a count can fall short by this share: 0.29 × 100 is just under 29."""
 
 
-def read_limits(capacity: Any, loss: LossTable) -> dict[int, int | float]:
+def read_limits(capacity: Shares | None, loss: LossTable) -> dict[int, int | float]:
     """By action: a count, or a share of the rows."""
     limits = by_name({} if capacity is None else capacity, loss.actions, "The capacity", "action")
     for at, limit in limits.items():
@@ -39,15 +45,14 @@ def room_for(
     room: list[float] = []
     for at, limit in limits.items():
         places = min(limit, rows) if isinstance(limit, int) else limit * rows
-        # 0.29 × 100 is a hair under 29.
-        room.append(math.floor(places * (1 + 1e-15)) if whole else places)
+        room.append(math.floor(places * (1 + _ROUNDING)) if whole else places)
         if limit and not room[-1]:
             raise DataError(
                 f"The capacity of {loss.actions[at]!r}, a share of {limit:g}, rounds down to none "
                 f"of {counted(rows, 'row')}. To decide a few rows at a time, use "
                 "policy.at_prices(reference_table)."
             )
-    if len(room) == len(loss.actions) and sum(room) < rows * (1 - 1e-15 * len(room)):
+    if len(room) == len(loss.actions) and sum(room) < rows * (1 - _ROUNDING * len(room)):
         raise DataError(
             f"The capacities of {listing(loss.actions)} add up to {sum(room):,.0f}, which leaves "
             f"some of the {rows:,.0f} rows with no action. Raise one, or leave an action unlimited."
@@ -55,7 +60,7 @@ def room_for(
     return np.array(room, dtype=float)
 
 
-class Claims(NamedTuple):
+class CapacityRequests(NamedTuple):
     """The rows of a block whose best action is limited. No other row can be affected by a limit."""
 
     at: Index
@@ -68,35 +73,32 @@ class Claims(NamedTuple):
     def of(cls, risk: Array, choice: Index, limited: Index) -> Self:
         place, n = np.full(len(risk), -1), len(choice)
         place[limited] = np.arange(len(limited))
-        at, fallback, saving = (
-            np.empty(n + 1, np.int32),
-            np.zeros(n, choice.dtype),
-            np.empty((len(limited), n)),
-        )
+        at, fallback = np.empty(n + 1, np.int32), np.zeros(n, choice.dtype)
+        saving = np.empty((len(limited), n))
         count = claims(risk, choice, place, at, fallback, saving)
         return cls(at[:count], fallback[:count], saving[:, :count])
 
 
-class Solution(NamedTuple):
+class Assignment(NamedTuple):
     option: Index
-    """For each claim, its limited action's place, or else their count."""
+    """For each request, its limited action's place, or else their count."""
     prices: Array
     """What one more place would save, for each limited action."""
     held: Array | None = None
-    """Options × claims: how the claims' masses are divided, if they have any."""
+    """Options × requests: how the requests' masses are divided, if they have any."""
 
 
-def allocate(saving: Array, room: Array, actions: int, mass: Array | None = None) -> Solution:
-    """The greatest total saving. A claim takes one place, or else `mass` that may be divided."""
+def allocate(saving: Array, room: Array, actions: int, mass: Array | None = None) -> Assignment:
+    """The greatest total saving. A request takes one place, or else `mass` that may be divided."""
     count, rows = saving.shape
     if count == 1 < actions:
         if mass is None:
-            return Solution(*_keep_largest(saving[0], int(room[0])))
+            return Assignment(*_keep_largest(saving[0], int(room[0])))
         return _fill_largest(saving[0], room[0], mass)
     if count < actions:
         saving, room = np.vstack([saving, np.zeros(rows)]), np.append(room, np.inf)
     option, prices, held = _settle(saving, room, np.ones(rows) if mass is None else mass)
-    return Solution(option, prices[:count], None if mass is None else held)
+    return Assignment(option, prices[:count], None if mass is None else held)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -104,7 +106,7 @@ class Allocation:
     limited: Index
     prices: Array
     granted: dict[int, tuple[Index, Array | None]]
-    """By a block's first row: each claim's option, and the share of it that each option has."""
+    """By a block's first row: each request's option, and the share of it that each option has."""
 
     @classmethod
     def solve(
@@ -129,13 +131,15 @@ class Allocation:
         }
         return cls(limited, prices, granted)
 
-    def applied(self, first_row: int, choice: Index, found: Claims) -> Index:
+    def applied(self, first_row: int, choice: Index, found: CapacityRequests) -> Index:
         option, final = self.granted[first_row][0], choice.copy()
         awarded = self.limited.astype(choice.dtype).take(option, mode="clip")
         final[found.at] = np.where(option == len(self.limited), found.fallback, awarded)
         return final
 
-    def portions(self, first_row: int, choice: Index, found: Claims, actions: int) -> Array | None:
+    def portions(
+        self, first_row: int, choice: Index, found: CapacityRequests, actions: int
+    ) -> Array | None:
         """Actions × rows: the share of each row that takes each action, if rows have masses."""
         if (held := self.granted[first_row][1]) is None:
             return None
@@ -157,7 +161,7 @@ def _keep_largest(saving: Array, room: int) -> tuple[Index, Array]:
     return refused.view(np.int8), np.array([price])
 
 
-def _fill_largest(saving: Array, room: float, mass: Array) -> Solution:
+def _fill_largest(saving: Array, room: float, mass: Array) -> Assignment:
     """Rows are served in order of saving, and the one at the limit is divided."""
     order, served = np.argsort(-saving, kind="stable"), np.empty(len(mass))
     reached = np.cumsum(mass[order])
@@ -166,15 +170,15 @@ def _fill_largest(saving: Array, room: float, mass: Array) -> Solution:
     refused = np.zeros(len(mass), np.int8)
     refused[short] = 1
     price = saving[short[:1]] if len(short) else np.zeros(1)
-    return Solution(refused, price, np.array([served, mass - served]))
+    return Assignment(refused, price, np.array([served, mass - served]))
 
 
-def _settle(saving: Array, room: Array, mass: Array) -> Solution:
-    """Prices only rise, so a start from a sample's, with room to spare, skips most of the moves."""
+def _settle(saving: Array, room: Array, mass: Array) -> Assignment:
+    """The solver only raises prices, so a start just below the answer saves most of its work."""
     prices, option = np.zeros(len(room)), None
     if len(mass) > _ROWS_WORTH_A_SAMPLE:
         share, heaviest, some = room / _SAMPLE_STRIDE, mass.max(), slice(0, None, _SAMPLE_STRIDE)
-        generous = np.floor(share + 6 * np.sqrt(share * heaviest) + 2 * heaviest)
+        generous = np.floor(share + _SPARE_SDS * np.sqrt(share * heaviest) + 2 * heaviest)
         guess = _settle(saving[:, some].copy(), generous, mass[some].copy()).prices
         chosen = (saving - guess[:, None]).argmax(axis=0)
         # If every priced option is still over its limit, no price is too high.
@@ -182,4 +186,4 @@ def _settle(saving: Array, room: Array, mass: Array) -> Solution:
             prices, option = guess, chosen
     option, held = saving.argmax(axis=0) if option is None else option, np.zeros(saving.shape)
     assign(saving, mass, room, option, prices, held)
-    return Solution(option, prices, held)
+    return Assignment(option, prices, held)

@@ -1,7 +1,7 @@
 """How far class weights have bent another library's probabilities.
 
 Weights multiply a likelihood's odds, bend a forest of pure leaves hardly at all, and bend an
-ensemble in part. So parameters only say which models to measure.
+ensemble in part. So the size of the effect is measured, for any model that has such a parameter.
 """
 
 import warnings
@@ -32,7 +32,8 @@ _ENOUGH_ROWS = 1_000
 _GAP_IN_ERRORS = 2.0
 """A class's expected count may miss its real one by this much by chance."""
 _LOG_TILTS, _POWERS, _LOG_FLOORS = (-15.0, 15.0), (0.1, 3.0), (-20.0, -3.0)
-"""These keep the search finite where held-out rows are separated, and keep the rows' order."""
+"""Bounds that keep the fit finite if the held-out classes are separated. A positive power also
+keeps the rows in order of probability."""
 
 
 def may_bend(model: Any) -> bool:
@@ -57,7 +58,7 @@ def _nominal(model: Any, states: tuple[Level, ...], shares: Array | None) -> Cor
     """The correction of a likelihood that has the model's weights, if they are known."""
     weights = getattr(final_step(model), "class_weight", None)
     if isinstance(weights, Mapping):
-        # No factor brings back a class that had no weight.
+        # A class with a weight of zero cannot be corrected, so it is left as it is.
         return Correction(1 / np.array([weights.get(state, 1) or 1 for state in states]))
     if isinstance(weights, str) and shares is not None:
         return Correction(shares)

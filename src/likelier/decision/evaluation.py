@@ -6,21 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Mask
 from likelier.data.cells import Level
 from likelier.data.column_moments import ColumnMoments
 from likelier.decision.amounts import QuantileRule
 from likelier.decision.baselines import Demand
 from likelier.decision.cases import Cases
-from likelier.decision.census import Census, effective_size, true_states
 from likelier.decision.loss import LossTable
-from likelier.decision.rule import Decisions, Rule
+from likelier.decision.reweighting import WeightTotals, true_states
+from likelier.decision.rule import BayesRule, Decisions
 from likelier.engine.merge import merge_summaries
 from likelier.engine.source import Source
 from likelier.errors import DataError
+from likelier.estimator.prediction import Answer
 from likelier.estimator.summary import Grid, Summary
 
-_GAP_IN_ERRORS = 2.58
+_CRITICAL_Z = 2.58
+"""A normal deviate is beyond this, on either side, 1 % of the time."""
+_ROUNDING = 1e-9
+"""A gap below this share of the cost is rounding, however small its standard error."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,71 +113,55 @@ def _report(
     with np.errstate(divide="ignore", invalid="ignore"):
         each = [s.scatter / (s.weight * max(n - 1, 0)) for s, n in zip(strata, sizes)]
     error = np.sqrt(shares**2 @ np.array(each))
-    off = abs(mean[1]) > _GAP_IN_ERRORS * error[1] + 1e-9 * abs(mean[0]) and error[0] > 0
+    off = abs(mean[1]) > _CRITICAL_Z * error[1] + _ROUNDING * abs(mean[0]) and error[0] > 0
     baselines = dict(zip(names, (mean[2:] + surcharges).tolist()))
-    return CostReport(
-        float(mean[0]),
-        float(error[0]),
-        float(mean[0] - mean[1]),
-        bool(off),
-        baselines,
-        rows,
-        **more,
-    )
+    cost, expected = float(mean[0]), float(mean[0] - mean[1])
+    return CostReport(cost, float(error[0]), expected, bool(off), baselines, rows, **more)
 
 
-def _require_rows(total: Any) -> Any:
+def _require_rows(total: Answer | None) -> Answer:
     if total is None:
         raise DataError("No row has both a target and a weight, so there is nothing to evaluate.")
     return total
 
 
 class _Tally(NamedTuple):
-    census: Census
+    weights: WeightTotals
     counts: Array
     """actions × states"""
     by_state: tuple[ColumnMoments, ...]
     demand: Demand | None
 
 
-def evaluate_actions(rule: Rule, cases: Source[Cases], base_rate: Array | None) -> CostReport:
+def evaluate_actions(rule: BayesRule, cases: Source[Cases], base_rate: Array | None) -> CostReport:
     loss = rule.loss
     decisions, prices = rule.decide(cases, base_rate)
     limited = np.array(list(rule.limits)) if rule.limits else np.flatnonzero(rule.prices > 0)
-    census, counts, by_state, demand = _require_rows(
+    weights, counts, by_state, demand = _require_rows(
         decisions.reduce(partial(_tally, loss, limited))
     )
-    factors, size = census.factors(base_rate, loss.states), census.size
+    factors, size = weights.factors(base_rate, loss.states), weights.size
     if base_rate is None:
-        strata, sizes, shares = (
-            [reduce(ColumnMoments.merge, by_state)],
-            np.array([size]),
-            np.ones(1),
-        )
+        strata = [reduce(ColumnMoments.merge, by_state)]
+        sizes, shares = np.array([size]), np.ones(1)
     else:
-        strata, shares = [s for s, share in zip(by_state, base_rate) if share], base_rate
-        sizes, shares = (
-            effective_size(census.weight, census.squares)[shares > 0],
-            shares[shares > 0],
-        )
-    taken, surcharges = counts @ factors, 0.0
+        strata = [stratum for stratum, share in zip(by_state, base_rate) if share]
+        sizes, shares = weights.sizes(base_rate > 0), base_rate[base_rate > 0]
+    taken, surcharges = counts @ factors, np.zeros(1)
     if demand is not None:
         # Prices stand in for limits, so other rules get as much room as the prices gave.
-        room = rule.room(census, base_rate) if rule.limits else taken[limited]
+        room = rule.room(weights, base_rate) if rule.limits else taken[limited]
         always = shares @ np.array([stratum.mean[2:-2] for stratum in strata])
         surcharges = demand.surcharges(always, limited, room, factors, size)
-    names = [
-        *(f"always {action}" for action in loss.actions),
-        "likeliest class",
-        "perfect knowledge",
-    ]
-    counts = counts if census.fractional else np.rint(counts).astype(int)
+    names = [f"always {action}" for action in loss.actions]
+    names += ["likeliest class", "perfect knowledge"]
+    counts = counts if weights.fractional else np.rint(counts).astype(int)
     return _report(
         strata,
         sizes,
         shares,
         names,
-        census.rows,
+        weights.rows,
         surcharges,
         shadow_prices=prices,
         outcomes=loss.by_action(counts.T, "actions by state"),
@@ -191,7 +179,7 @@ def _tally(loss: LossTable, limited: Index, decided: Decisions) -> _Tally:
     demand = None
     if len(limited):
         demand = Demand.of(costs, likeliest, limited, block.weight, states, shape[1])
-    census = Census.of(block.weight, states, shape[1])
+    weights = WeightTotals.of(block.weight, states, shape[1])
     action, at, w = decided.pieces()
     paid, if_likeliest = costs[action, at], costs[likeliest[at], at]
     if decided.portions is not None:
@@ -199,24 +187,24 @@ def _tally(loss: LossTable, limited: Index, decided: Decisions) -> _Tally:
     excess = paid - decided.risk[action, at]
     figures = np.array([paid, excess, *costs, if_likeliest, costs.min(axis=0)])
     counts = np.bincount(np.ravel_multi_index((action, states), shape), w, np.prod(shape))
-    by_state = tuple(_spread(figures, w, states == k) for k in range(shape[1]))
-    return _Tally(census, counts.reshape(shape), by_state, demand)
+    by_state = tuple(_moments(figures, w, states == k) for k in range(shape[1]))
+    return _Tally(weights, counts.reshape(shape).astype(float), by_state, demand)
 
 
-def _spread(figures: Array, w: Array, chosen: Array) -> ColumnMoments:
+def _moments(figures: Array, w: Array, chosen: Mask) -> ColumnMoments:
     if not chosen.any():
         return ColumnMoments(*np.zeros((4, len(figures))))
     return ColumnMoments.of(np.ascontiguousarray(figures[:, chosen]).T, w[chosen])
 
 
 def evaluate_amounts(rule: QuantileRule, sources: list[Source[Cases]]) -> CostReport:
-    def tally(found: Cases) -> tuple[Census, ColumnMoments]:
+    def tally(found: Cases) -> tuple[WeightTotals, ColumnMoments]:
         amounts, w = rule.amounts(found), found.block.weight
         paid, (risk, mean) = rule.cost(found, amounts), rule.expected(found, amounts)
         figures = np.array([paid, paid - risk, rule.cost(found, mean), np.zeros(len(found))])
-        return Census.of(w), ColumnMoments.of(figures.T, w)
+        return WeightTotals.of(w), ColumnMoments.of(figures.T, w)
 
     totals = [total for cases in sources if (total := cases.reduce(tally))]
-    census, spread = _require_rows(reduce(merge_summaries, totals) if totals else None)
+    weights, spread = _require_rows(reduce(merge_summaries, totals) if totals else None)
     names = ["the predicted mean", "perfect knowledge"]
-    return _report([spread], np.array([census.size]), np.ones(1), names, census.rows)
+    return _report([spread], np.array([weights.size]), np.ones(1), names, weights.rows)

@@ -18,7 +18,7 @@ from likelier.decision.other_libraries import (
     take_rows,
     together,
 )
-from likelier.decision.rule import Rule
+from likelier.decision.rule import BayesRule
 from likelier.errors import DataError
 from likelier.estimator.estimator import require_target
 from likelier.terms.formula import response_of
@@ -55,7 +55,7 @@ def cross_validate(
         for fit, rows in zip(fits, held_out)
     ]
     rule = fits[0]._read_rule()
-    if not isinstance(rule, Rule):
+    if not isinstance(rule, BayesRule):
         parts = [
             known_cases(
                 belief, len(rows), take_rows(data, rows), rule.columns, _part(known, rows), False

@@ -1,6 +1,5 @@
 """What each action costs in each state."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -46,13 +45,13 @@ class AsymmetricLoss:
     over: float | str = 1.0
 
 
-def read_cost(cost: object, title: str) -> Cost:
+def read_cost(cost: Any, title: str) -> Cost:
     if isinstance(cost, str):
         expression = Expression(cost)
         if expression.columns:
             return expression
         cost = float(expression({}))
-    if not isinstance(cost, int | float | np.number) or not abs(cost) <= sys.float_info.max:
+    if not isinstance(cost, int | float | np.number) or not -1e308 <= cost <= 1e308:
         raise DataError(
             f"{title} must be a finite number or arithmetic over columns, not {cost!r}."
         )

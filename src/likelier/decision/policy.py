@@ -17,11 +17,11 @@ from likelier.decision import beliefs, class_weights, folds
 from likelier.decision.amounts import QuantileRule
 from likelier.decision.beliefs import Forecaster
 from likelier.decision.cases import Cases, has_column, model_cases
+from likelier.decision.class_priors import ClassPriors
 from likelier.decision.evaluation import CostReport, evaluate_actions, evaluate_amounts
 from likelier.decision.loss import AsymmetricLoss, CostTable, LossTable, Shares
 from likelier.decision.other_libraries import Examples
-from likelier.decision.priors import Priors
-from likelier.decision.rule import Rule
+from likelier.decision.rule import BayesRule
 from likelier.decision.thresholds import cost_lines, threshold_table
 from likelier.engine.source import Source
 from likelier.errors import DataError, each_warning_once
@@ -160,7 +160,7 @@ class Policy(BaseEstimator):
     def actions_(self) -> Array:
         """The columns of `risk`."""
         rule = self._read_rule()
-        return rule.loss.labels if isinstance(rule, Rule) else np.array(["amount"])
+        return rule.loss.labels if isinstance(rule, BayesRule) else np.array(["amount"])
 
     def predict(self, X: TableLike, data: TableLike | None = None, **roles: ColumnLike) -> Array:
         """An action for each row, or under `AsymmetricLoss` an amount.
@@ -171,7 +171,9 @@ class Policy(BaseEstimator):
         rule = self._read_rule()
         with Remarks() as remarks:
             cases = self._cases(rule, X, data, roles, {}, remarks)
-            return rule.actions(cases) if isinstance(rule, Rule) else cases.gather(rule.amounts)
+            return (
+                rule.actions(cases) if isinstance(rule, BayesRule) else cases.gather(rule.amounts)
+            )
 
     def decisions(self, X: TableLike) -> Iterator[Decided]:
         """`predict` with its reasons, a stretch of rows at a time, for output that must stream."""
@@ -192,7 +194,7 @@ class Policy(BaseEstimator):
         rule = self._read_rule()
         with Remarks() as remarks:
             cases = self._cases(rule, X, data, roles, {}, remarks)
-            if isinstance(rule, Rule):
+            if isinstance(rule, BayesRule):
                 return cases.gather(lambda found: rule.unlimited(found).risk.T)
             return cases.gather(lambda found: rule.expected(found, rule.amounts(found))[0][:, None])
 
@@ -258,9 +260,9 @@ class Policy(BaseEstimator):
             for name in map(self._columns.get, ("y", "sample_weight"))
         )
         y, outcomes = target if y is None else y, [{"sample_weight": sample_weight}]
-        weights = weights if sample_weight is None else sample_weight
-        if y is not None and (base_rate is not None or weights is not None):
-            outcomes.insert(0, {"y": y, "sample_weight": weights})
+        w = weights if sample_weight is None else sample_weight
+        if y is not None and (base_rate is not None or w is not None):
+            outcomes.insert(0, {"y": y, "sample_weight": w})
         with Remarks() as remarks:
             # Targets that are all still unknown leave no row, and so no prices.
             for outcome in outcomes:
@@ -340,10 +342,10 @@ class Policy(BaseEstimator):
         state = vars(self)
         return {"y": state.get("_target"), "sample_weight": state.get("_weight_column")}
 
-    def _read_rule(self) -> Rule | QuantileRule:
+    def _read_rule(self) -> BayesRule | QuantileRule:
         if not isinstance(self.loss, AsymmetricLoss):
             self._priors().assumed()
-            return Rule.read(
+            return BayesRule.read(
                 LossTable.read(self.loss, self._states(), self.abstain), self.capacity, self.prices
             )
         if any(v is not None for v in (self.base_rate, self.capacity, self.abstain, self.prices)):
@@ -351,16 +353,16 @@ class Policy(BaseEstimator):
         beliefs.target_transform(self.model_)
         return QuantileRule.read(self.loss)
 
-    def _action_rule(self, what: str) -> Rule:
+    def _action_rule(self, what: str) -> BayesRule:
         if isinstance(rule := self._read_rule(), QuantileRule):
             raise DataError(
                 f"{what} need a table of actions, and AsymmetricLoss decides an amount."
             )
         return rule
 
-    def _priors(self) -> Priors:
+    def _priors(self) -> ClassPriors:
         measured = map(vars(self).get, ("_sample_shares", "_unbending"))
-        return Priors(self.model_, self._states(), self._base_rate(), *measured)
+        return ClassPriors(self.model_, self._states(), self._base_rate(), *measured)
 
     def _forecaster(self) -> Forecaster:
         correction = None if self._decides_amounts else self._priors().correction()
@@ -368,7 +370,7 @@ class Policy(BaseEstimator):
 
     def _cases(
         self,
-        rule: Rule | QuantileRule,
+        rule: BayesRule | QuantileRule,
         X: TableLike,
         data: TableLike | None,
         roles: Mapping[str, ColumnLike],
@@ -377,7 +379,7 @@ class Policy(BaseEstimator):
     ) -> Source[Cases]:
         return model_cases(self._forecaster(), X, data, rule.columns, roles, outcome, remarks)
 
-    def _report(self, rule: Rule | QuantileRule, cases: Source[Cases]) -> CostReport:
+    def _report(self, rule: BayesRule | QuantileRule, cases: Source[Cases]) -> CostReport:
         if isinstance(rule, QuantileRule):
             return evaluate_amounts(rule, [cases])
         base_rate = beliefs.read_base_rate(self.base_rate, rule.loss.states)

@@ -8,14 +8,18 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.cells import Level
-from likelier.decision.capacity import Allocation, Claims, read_limits, room_for
+from likelier.decision.capacity import Allocation, CapacityRequests, read_limits, room_for
 from likelier.decision.cases import Cases, known_cases
-from likelier.decision.census import Census, true_states
 from likelier.decision.loss import CostTable, LossTable, Shares, by_name
+from likelier.decision.reweighting import WeightTotals, true_states
 from likelier.engine.source import Source
 from likelier.errors import DataError, listing
 from likelier.inputs import TableLike, Values
 from likelier.kernels.risk import choose
+
+_PRICE_MARGIN = 1 + 1e-9
+"""A shadow price equals the saving of the best row that was refused. Charging slightly more breaks
+that tie, so that the priced policy refuses the row too."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,9 +30,9 @@ class Decisions:
     """actions × rows"""
     varying: Array
     """The costs that depend on the row."""
-    claims: Claims | None = None
+    requests: CapacityRequests | None = None
     portions: Array | None = None
-    """Actions × rows. A reweighted row stands for many, which a limit may part between actions."""
+    """Actions × rows. A reweighted row stands for many, which a limit may split among actions."""
 
     def __len__(self) -> int:
         return len(self.choice)
@@ -50,17 +54,17 @@ class Decisions:
         return action, at, w[at] * self.portions[action, at]
 
 
-class _Claimed(NamedTuple):
+class _Requested(NamedTuple):
     rows: int
     savings: list[tuple[int, Array]]
     """With each block's first row."""
-    census: Census | None = None
+    totals: WeightTotals | None = None
     weights: list[tuple[Array, Index]] | None = None
-    """Each claim's weight and stratum."""
+    """Each request's weight and stratum."""
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class BayesRule:
     loss: LossTable
     limits: dict[int, int | float]
     prices: Array
@@ -88,9 +92,8 @@ class Rule:
     def unlimited(self, cases: Cases) -> Decisions:
         loss, probs, varying = self.loss, cases.belief, self.loss.varying(cases.block)
         risk = np.empty((len(loss.actions), len(cases)))
-        choice = np.empty(len(cases), np.int8 if len(risk) < 128 else np.int32)
-        # The reference row that sets a price gains exactly that much, and did not get a place.
-        prices = self.prices * (1 + 1e-9)
+        choice: Index = np.empty(len(cases), "i1" if len(risk) < 128 else "i4")
+        prices = self.prices * _PRICE_MARGIN
         bad = choose(probs, loss.constants, loss.slots, varying, prices, risk, choice)
         if bad >= 0:
             raise DataError(
@@ -102,62 +105,64 @@ class Rule:
     def decide(
         self, cases: Source[Cases], base_rate: Array | None = None, *, lean: bool = False
     ) -> tuple[Source[Decisions], dict[Level, float]]:
-        """The decisions, and each limit's shadow price. `lean` ones may lack all but the choice.
+        """The decisions, and each limit's shadow price. With `lean`, only the choices are kept.
 
         Limits are on rows as reweighted by their weights, and by their target to `base_rate`.
         """
         if not self.limits:
             return cases.derive(self.unlimited), {}
         limited = np.array(list(self.limits))
-        claimed = cases.derive(partial(self._claim, limited, lean)).cached()
-        found = claimed.reduce(partial(_savings, None if base_rate is None else self.loss.states))
+        requested = cases.derive(partial(self._request, limited, lean)).cached()
+        found = requested.reduce(partial(_savings, None if base_rate is None else self.loss.states))
         if found is None:
-            return claimed, {}
-        census, mass = found.census, None
-        if census is None or (base_rate is None and census.counts_once):
+            return requested, {}
+        totals, mass = found.totals, None
+        if totals is None or (base_rate is None and totals.counts_once):
             room = room_for(self.limits, self.loss, found.rows)
         else:
             factors, room = (
-                census.factors(base_rate, self.loss.states),
-                self.room(census, base_rate),
+                totals.factors(base_rate, self.loss.states),
+                self.room(totals, base_rate),
             )
             mass = np.concatenate([w * factors[strata] for w, strata in found.weights or ()])
         actions = self.loss.actions
         allocation = Allocation.solve(dict(found.savings), limited, room, len(actions), mass)
         prices = {actions[at]: float(price) for at, price in zip(limited, allocation.prices)}
-        return claimed.derive(partial(_allocated, allocation)), prices
+        return requested.derive(partial(_allocated, allocation)), prices
 
-    def room(self, census: Census, base_rate: Array | None) -> Array:
+    def room(self, totals: WeightTotals, base_rate: Array | None) -> Array:
         """The places for each limited action, among the rows that a table stands for."""
-        if base_rate is None and (census.counts_once or not census.fractional):
-            return room_for(self.limits, self.loss, round(census.size))
-        return room_for(self.limits, self.loss, census.size, whole=False)
+        if base_rate is None and (totals.counts_once or not totals.fractional):
+            return room_for(self.limits, self.loss, round(totals.size))
+        return room_for(self.limits, self.loss, totals.size, whole=False)
 
-    def _claim(self, limited: Index, lean: bool, cases: Cases) -> Decisions:
+    def _request(self, limited: Index, lean: bool, cases: Cases) -> Decisions:
         free = self.unlimited(cases)
-        claimed = replace(free, claims=Claims.of(free.risk, free.choice, limited))
-        return replace(claimed, risk=np.empty(0), varying=np.empty(0)) if lean else claimed
+        requested = replace(free, requests=CapacityRequests.of(free.risk, free.choice, limited))
+        return replace(requested, risk=np.empty(0), varying=np.empty(0)) if lean else requested
 
     def actions(self, cases: Source[Cases]) -> Array:
         labels = self.loss.labels
         return self.decide(cases, lean=True)[0].gather(lambda decided: labels.take(decided.choice))
 
 
-def _savings(states: tuple[Level, ...] | None, decisions: Decisions) -> _Claimed:
+def _savings(states: tuple[Level, ...] | None, decisions: Decisions) -> _Requested:
     """`states` are given where the rows are to be reweighted to a base rate."""
-    block, claims = decisions.cases.block, decisions.claims
-    assert claims is not None
-    savings = [(decisions.first_row, claims.saving)]
+    block, requests = decisions.cases.block, decisions.requests
+    assert requests is not None
+    savings = [(decisions.first_row, requests.saving)]
     if states is None and "sample_weight" not in block.roles:
-        return _Claimed(len(block), savings)
+        return _Requested(len(block), savings)
     strata = np.zeros(len(block), np.int8) if states is None else true_states(block, states)
-    census = Census.of(block.weight, strata, 1 if states is None else len(states))
-    return _Claimed(len(block), savings, census, [(block.weight[claims.at], strata[claims.at])])
+    totals = WeightTotals.of(block.weight, strata, 1 if states is None else len(states))
+    return _Requested(
+        len(block), savings, totals, [(block.weight[requests.at], strata[requests.at])]
+    )
 
 
 def _allocated(allocation: Allocation, decisions: Decisions) -> Decisions:
-    assert decisions.claims is not None
-    free = decisions.first_row, decisions.choice, decisions.claims
+    assert decisions.requests is not None
+    free = decisions.first_row, decisions.choice, decisions.requests
     portions = allocation.portions(*free, len(decisions.risk)) if decisions.risk.size else None
     return replace(decisions, choice=allocation.applied(*free), portions=portions)
 
@@ -204,5 +209,5 @@ def decide(
             f"probs has shape {table.shape}, and `classes` is {states}. Give a row for each case "
             "and a column for each class, and name the columns in order with classes=[...]."
         )
-    rule = Rule.read(LossTable.read(loss, states, abstain), capacity)
+    rule = BayesRule.read(LossTable.read(loss, states, abstain), capacity)
     return rule.actions(known_cases(table, len(table), data, rule.loss.columns, {}, labelled=True))

@@ -7,11 +7,11 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.decision.cases import known_cases
 from likelier.decision.loss import by_name
-from likelier.decision.rule import Rule
+from likelier.decision.rule import BayesRule
 from likelier.errors import DataError
 
 
-def cost_lines(rule: Rule, state: Any, row: Any) -> tuple[Array, int]:
+def cost_lines(rule: BayesRule, state: Any, row: Any) -> tuple[Array, int]:
     """Each action's priced cost if `state` is impossible and if certain; and the state's place."""
     loss = rule.loss
     if len(loss.states) != 2:

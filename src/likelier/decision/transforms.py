@@ -13,7 +13,7 @@ from likelier.data.expressions import Expression, dotted_name
 from likelier.errors import DataError
 
 
-class Step(NamedTuple):
+class Inverse(NamedTuple):
     """The inverse of one operation. A value past the operation's range goes to the nearer end."""
 
     undo: Callable[[Array], Array]
@@ -31,21 +31,21 @@ def _log(base: float, z: Array) -> Array:
     return np.log(np.maximum(z, 0)) / np.log(base)
 
 
-def _linear(slope: float, shift: float = 0.0) -> Step:
+def _linear(slope: float, shift: float = 0.0) -> Inverse:
     """Undoes `slope * y + shift`."""
-    return Step(lambda z: (z - shift) / slope, slope > 0, linear=True)
+    return Inverse(lambda z: (z - shift) / slope, slope > 0, linear=True)
 
 
 _FUNCTIONS = {
     "I": _linear(1),
-    "log": Step(np.exp),
-    "log2": Step(np.exp2),
-    "log10": Step(partial(np.power, 10.0)),
-    "log1p": Step(np.expm1),
-    "sqrt": Step(partial(_root, 0.5)),
-    "exp": Step(partial(_log, np.e)),
-    "expm1": Step(lambda z: np.log1p(np.maximum(z, -1))),
-    "tanh": Step(lambda z: np.arctanh(np.clip(z, -1, 1))),
+    "log": Inverse(np.exp),
+    "log2": Inverse(np.exp2),
+    "log10": Inverse(partial(np.power, 10.0)),
+    "log1p": Inverse(np.expm1),
+    "sqrt": Inverse(partial(_root, 0.5)),
+    "exp": Inverse(partial(_log, np.e)),
+    "expm1": Inverse(lambda z: np.log1p(np.maximum(z, -1))),
+    "tanh": Inverse(lambda z: np.arctanh(np.clip(z, -1, 1))),
 }
 
 
@@ -54,7 +54,7 @@ class Transform:
     """A monotone function of one column. A divisor, or a negative power's base, is above zero."""
 
     expression: Expression
-    steps: tuple[Step, ...]
+    steps: tuple[Inverse, ...]
     """From the outermost operation inwards."""
 
     @classmethod
@@ -95,7 +95,7 @@ def _number(node: ast.expr) -> float | None:
     return None if expression.columns else float(expression({}))
 
 
-def _peel(node: ast.expr) -> tuple[ast.expr, Step] | None:
+def _peel(node: ast.expr) -> tuple[ast.expr, Inverse] | None:
     """The operand that holds the column, and the step back to it, if there is one."""
     match node:
         case ast.Call(func=called, args=[operand]):
@@ -113,7 +113,7 @@ def _peel(node: ast.expr) -> tuple[ast.expr, Step] | None:
     return None
 
 
-def _number_on_right(op: ast.operator, c: float) -> Step | None:
+def _number_on_right(op: ast.operator, c: float) -> Inverse | None:
     match op:
         case ast.Add():
             return _linear(1, c)
@@ -122,21 +122,21 @@ def _number_on_right(op: ast.operator, c: float) -> Step | None:
         case ast.Mult() if c:
             return _linear(c)
         case ast.Div() if c:
-            return Step(partial(np.multiply, c), c > 0, linear=True)
+            return Inverse(partial(np.multiply, c), c > 0, linear=True)
         # An even power loses the sign.
         case ast.Pow() if c % 2:
-            return Step(partial(_root, c), c > 0)
+            return Inverse(partial(_root, c), c > 0)
     return None
 
 
-def _number_on_left(op: ast.operator, c: float) -> Step | None:
+def _number_on_left(op: ast.operator, c: float) -> Inverse | None:
     match op:
         case ast.Add() | ast.Mult():
             return _number_on_right(op, c)
         case ast.Sub():
             return _linear(-1, c)
         case ast.Div() if c:
-            return Step(lambda z: _root(-1, z / c), c < 0)
+            return Inverse(lambda z: _root(-1, z / c), c < 0)
         case ast.Pow() if 0 < c != 1:
-            return Step(partial(_log, c), c > 1)
+            return Inverse(partial(_log, c), c > 1)
     return None

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -81,7 +82,8 @@ class Estimator(BaseEstimator):
     def _remark(self, block: Block, design: ModelInput, remarks: Remarks) -> None:
         """Add what the user should know about the predictions for these rows."""
 
-    def _predictions(self, design: ModelInput) -> Array:
+    def _predictions(self, design: ModelInput) -> NDArray[Any]:
+        """A mean, a class or a cluster for each row."""
         raise NotImplementedError
 
     def _probabilities(self, design: ModelInput) -> Array:
@@ -110,7 +112,7 @@ class Estimator(BaseEstimator):
         schema = self._schema
         table, layout, given = schema.locate(X, type(self).__name__, roles)
         others = [*layout.categorical, *filter(None, layout.roles.values())]
-        others += [name for name in columns if name not in others]
+        others += [name for name in columns if name not in others and name not in layout.numeric]
         chunks = table.chunks(layout.numeric, others, {**given, **beside})
         must_check = schema.sparse or table.sparse or schema.missing == "error"
         predictor = ChunkPredictor(
@@ -119,8 +121,8 @@ class Estimator(BaseEstimator):
         return predictor, chunks.remarking(remarks.texts)
 
     def _apply(
-        self, function: Callable[[ModelInput], Array], X: TableLike, **roles: ColumnLike
-    ) -> Array:
+        self, function: Callable[[ModelInput], NDArray[Any]], X: TableLike, **roles: ColumnLike
+    ) -> NDArray[Any]:
         """A result for every row of a new table."""
         with Remarks() as remarks:
             predictor, chunks = self._predictor(X, roles, remarks)

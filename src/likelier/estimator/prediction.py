@@ -6,7 +6,7 @@ gives the answer. Whatever the coding or the model notices on the way is added t
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -43,7 +43,8 @@ class BlockModel(Protocol):
     def _remark(self, block: Block, design: ModelInput, remarks: Remarks) -> None: ...
 
 
-class ChunkPredictor(NamedTuple):
+@dataclass(slots=True)
+class ChunkPredictor:
     """A model that has been matched to the columns of a new table."""
 
     model: BlockModel
@@ -53,12 +54,12 @@ class ChunkPredictor(NamedTuple):
     """Whether to assume that every number is finite, and check only if the model then fails."""
 
     def __call__(self, function: Callable[[ModelInput], Answer], chunk: Chunk) -> Answer:
-        model, layout, remarks, unchecked = self
-        block = model.schema_.conform(layout, remarks, layout.read(chunk), unchecked)
-        if unchecked:
+        block = self.layout.read(chunk)
+        block = self.model.schema_.conform(self.layout, self.remarks, block, self.unchecked)
+        if self.unchecked:
             with suppress(DataError), np.errstate(all="ignore"):
                 return self._answer(function, block)
-            block = replace(block, complete=layout.check_numbers(block))
+            block = replace(block, complete=self.layout.check_numbers(block))
         return self._answer(function, block)
 
     def _answer(self, function: Callable[[ModelInput], Answer], block: Block) -> Answer:

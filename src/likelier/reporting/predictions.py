@@ -11,12 +11,14 @@ from likelier.data.cells import level_text
 from likelier.errors import DataError
 from likelier.estimator.summary import Grid, shown
 from likelier.reporting import page, plot, style
+from likelier.reporting.cross_validation import CrossValidation
 from likelier.reporting.plot.classes import draw_calibration
 from likelier.reporting.plot.linear import draw_residuals, quantile_residuals
 from likelier.reporting.sample import Sample
-from likelier.reporting.trial import Trial
 
 _MOST_BARS = 12
+_LEAST_PROBABILITY = 1e-6
+"""Without a floor, one confident miss would make the log loss infinite."""
 
 
 class Account(NamedTuple):
@@ -30,14 +32,14 @@ def percent(share: float) -> str:
     return f"{round(100 * share, int(not 0.05 < share < 0.95)):g}\N{NO-BREAK SPACE}%"
 
 
-def of_classifier(trial: Trial) -> Account:
-    sample, classes = trial.sample, trial.sample.model.classes_
+def of_classifier(cv: CrossValidation) -> Account:
+    sample, classes = cv.sample, cv.sample.model.classes_
     codes, w = sample.class_codes(classes), sample.weight
-    chosen = trial.each_row(lambda model, part: np.searchsorted(classes, part.predict(model)))
+    chosen = np.searchsorted(classes, cv.each_row(lambda model, part: part.predict(model)))
     shares = np.bincount(codes + 1, w, len(classes) + 1)[1:] / w.sum()
-    right, usual = trial.mean(chosen == codes), level_text(classes.tolist()[shares.argmax()])
+    right, usual = cv.mean(chosen == codes), level_text(classes.tolist()[shares.argmax()])
     figures = {
-        f"predicted right, on {trial.rows}": percent(right),
+        f"predicted right, on {cv.rows}": percent(right),
         f"right, by always saying “{usual}”": percent(shares.max()),
     }
     counts = np.array(
@@ -48,44 +50,44 @@ def of_classifier(trial: Trial) -> Account:
         for c, column in zip(classes.tolist(), counts.T)
     }
     beside = [
-        page.table(Grid({"truly": classes.tolist()} | said, caption=f"Counts, on {trial.rows}"))
+        page.table(Grid({"truly": classes.tolist()} | said, caption=f"Counts, on {cv.rows}"))
     ] * (len(classes) <= 12)
 
     def wrong(model: Any, part: Sample) -> Array:
         return np.searchsorted(classes, part.predict(model)) != part.class_codes(classes)
 
-    def surprise(model: Any, part: Sample) -> Array:
+    def log_loss(model: Any, part: Sample) -> Array:
         probs = model.predict_proba(part.X)[np.arange(len(part)), part.class_codes(classes)]
-        return -np.log(np.maximum(probs, 1e-6))
+        return -np.log(np.maximum(probs, _LEAST_PROBABILITY))
 
     probabilistic = hasattr(sample.model, "predict_proba")
     if probabilistic:
-        guess = trial.mean(-np.log(np.maximum(shares[codes], 1e-6)))
+        guess = cv.mean(-np.log(np.maximum(shares[codes], _LEAST_PROBABILITY)))
         figures[f"log loss, against {guess:.3g} by guessing"] = (
-            f"{trial.mean(trial.each_row(surprise)):.3g}"
+            f"{cv.mean(cv.each_row(log_loss)):.3g}"
         )
-        probs = trial.each_row(lambda model, part: model.predict_proba(part.X))
+        probs = cv.each_row(lambda model, part: model.predict_proba(part.X))
         caption = (
-            f"Do its probabilities come true? On {trial.rows}, points near the dashed line say yes."
+            f"Do its probabilities come true? On {cv.rows}, points near the dashed line say yes."
         )
         beside.insert(0, page.figure(partial(draw_calibration, probs, codes, w, classes), caption))
     answer = (
-        f"On {trial.rows}, the model gets {sample.target_name} right {percent(right)} of the time. "
+        f"On {cv.rows}, the model gets {sample.target_name} right {percent(right)} of the time. "
         f"Always saying “{usual}” gets {percent(shares.max())}."
     )
     quality = [
         page.heading("How well it predicts"),
-        page.paragraph(trial.method),
+        page.paragraph(cv.method),
         page.side_by_side(*beside),
     ]
     drivers = _drivers(
-        trial, *((surprise, "log loss") if probabilistic else (wrong, "the share wrong"))
+        cv, *((log_loss, "log loss") if probabilistic else (wrong, "the share wrong"))
     )
     return Account(answer, figures, quality + drivers)
 
 
-def of_regression(trial: Trial) -> Account:
-    sample, name = trial.sample, trial.sample.target_name
+def of_regression(cv: CrossValidation) -> Account:
+    sample, name = cv.sample, cv.sample.target_name
 
     def miss(model: Any, part: Sample) -> Array:
         return np.abs(part.amounts() - part.predict(model) * part.trials)
@@ -99,38 +101,41 @@ def of_regression(trial: Trial) -> Account:
         sample.amounts(),
         sample.roles.get("exposure", 1.0) * sample.trials * np.ones(len(sample)),
     )
-    typical, usual = trial.mean(trial.each_row(miss)), "average rate" if np.ptp(size) else "average"
-    guess = trial.mean(np.abs(y - size * trial.mean(y) / trial.mean(size)))
+    typical, usual = (
+        cv.mean(cv.each_row(miss)),
+        "average rate" if np.ptp(size) else "average",
+    )
+    guess = cv.mean(np.abs(y - size * cv.mean(y) / cv.mean(size)))
     figures = {
-        f"mean miss, on {trial.rows}": shown(typical, 3),
+        f"mean miss, on {cv.rows}": shown(typical, 3),
         f"mean miss, by guessing the {usual}": shown(guess, 3),
     }
     answer = (
-        f"On {trial.rows}, the model misses {name} by {shown(typical, 3)} on average. Guessing the "
+        f"On {cv.rows}, the model misses {name} by {shown(typical, 3)} on average. Guessing the "
         f"{usual} misses by {shown(guess, 3)}."
     )
-    predicted = trial.each_row(lambda model, part: part.predict(model) * part.trials)
-    caption = f"Outcomes against predictions, on {trial.rows}."
+    predicted = cv.each_row(lambda model, part: part.predict(model) * part.trials)
+    caption = f"Outcomes against predictions, on {cv.rows}."
     pictures = [page.figure(partial(_draw_outcomes, predicted, y, name), caption)]
-    quality = [page.heading("How well it predicts"), page.paragraph(trial.method)]
+    quality = [page.heading("How well it predicts"), page.paragraph(cv.method)]
     try:
-        inside, residual = trial.each_row(checks).T
+        inside, residual = cv.each_row(checks).T
     except (DataError, NotImplementedError, AttributeError):
         quality.append(page.paragraph("This fit gives no intervals for new outcomes."))
     else:
-        figures["of outcomes fell in their 90 % interval"] = percent(covered := trial.mean(inside))
+        figures["of outcomes fell in their 90 % interval"] = percent(covered := cv.mean(inside))
         if covered < 0.9 - max(0.03, 0.8 / np.sqrt(len(y))):
             answer += (
                 f" Its intervals are too narrow: 90 % ones held {percent(covered)} of outcomes."
             )
         caption = (
-            f"Residuals on {trial.rows}. A bend or a funnel means that the model misses something."
+            f"Residuals on {cv.rows}. A bend or a funnel means that the model misses something."
         )
         pictures.append(page.figure(partial(draw_residuals, predicted, residual, name), caption))
     return Account(
         answer,
         figures,
-        [*quality, page.side_by_side(*pictures), *_drivers(trial, miss, "the mean miss")],
+        [*quality, page.side_by_side(*pictures), *_drivers(cv, miss, "the mean miss")],
     )
 
 
@@ -142,16 +147,16 @@ def _draw_outcomes(predicted: Array, y: Array, name: str, ax: Axes) -> None:
     style.legend(ax, ax.plot(ends, ends, color=style.GREY, lw=1, ls="--"), ["exactly right"])
 
 
-def _drivers(trial: Trial, loss: Any, loss_name: str) -> list[str]:
-    model, pictures = trial.sample.model, []
-    rises = dict(list(trial.reliance(loss).items())[:_MOST_BARS])
+def _drivers(cv: CrossValidation, loss: Any, loss_name: str) -> list[str]:
+    model, pictures = cv.sample.model, []
+    rises = dict(list(cv.reliance(loss).items())[:_MOST_BARS])
     parts = [page.heading("What drives the predictions")]
     if leaders := [name for name, rise in rises.items() if rise > 0.1 * max(rises.values()) > 0][
         :3
     ]:
         text = f"The model relies most on {', then '.join(leaders)}."
         parts.append(page.paragraph(f"{text} These are associations, and need not be causes."))
-        caption = f"How much worse the model does on {trial.rows} when one column is shuffled."
+        caption = f"How much worse the model does on {cv.rows} when one column is shuffled."
         pictures.append(
             page.figure(partial(_draw_bars, rises, loss_name), caption, _height(len(rises)))
         )

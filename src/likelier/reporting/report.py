@@ -4,17 +4,18 @@ import os
 import warnings
 from typing import Any
 
-from sklearn.base import is_classifier, is_clusterer
+from sklearn.base import BaseEstimator, is_classifier, is_clusterer
 
 from likelier.decision.policy import Policy
 from likelier.errors import DataError, counted
 from likelier.estimator.estimator import Estimator
+from likelier.inputs import ColumnLike, TableLike
 from likelier.reporting import page
-from likelier.reporting.decisions import of_policy
+from likelier.reporting.cluster_account import of_clustering
+from likelier.reporting.cross_validation import CrossValidation
+from likelier.reporting.policy_account import of_policy
 from likelier.reporting.predictions import Account, of_classifier, of_regression
 from likelier.reporting.sample import Sample, model_of
-from likelier.reporting.segments import of_clustering
-from likelier.reporting.trial import Trial
 from likelier.store.atomic import written_atomically
 
 MOST_ROWS = 50_000
@@ -22,7 +23,11 @@ _MOST_CELLS = 5_000_000
 
 
 def report(
-    model: Any, data: Any, path: str | os.PathLike[str], y: Any = None, **roles: Any
+    model: BaseEstimator,
+    data: TableLike,
+    path: str | os.PathLike[str],
+    y: ColumnLike = None,
+    **roles: ColumnLike,
 ) -> None:
     """Write one HTML page that explains a fitted model or policy, and fetches nothing.
 
@@ -77,6 +82,6 @@ def _account(model: Any, sample: Sample) -> Account:
         hasattr(inner, "score_samples") and not is_classifier(inner) and "y" not in sample.roles
     ):
         return of_clustering(sample)
-    trial = Trial.of(sample, inner)
-    account = of_classifier(trial) if is_classifier(inner) else of_regression(trial)
-    return of_policy(model, trial, account) if isinstance(model, Policy) else account
+    cv = CrossValidation.of(sample, inner)
+    account = of_classifier(cv) if is_classifier(inner) else of_regression(cv)
+    return of_policy(model, cv, account) if isinstance(model, Policy) else account

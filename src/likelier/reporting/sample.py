@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.frames import as_frame
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
@@ -20,6 +20,8 @@ from likelier.estimator.estimator import Estimator
 
 MOST_DOTS = 3_000
 _AT_PREDICT = ("exposure", "offset")
+_RIDGE = 1e-6
+"""This keeps the covariance of collinear standardised columns invertible."""
 
 
 def model_of(fitted: Any) -> Any:
@@ -72,7 +74,7 @@ class Sample:
     def __len__(self) -> int:
         return int(self.table.shape[0])
 
-    def take(self, rows: Array) -> Self:
+    def take(self, rows: Index) -> Self:
         roles = {role: values[rows] for role, values in self.roles.items()}
         return replace(self, table=take_rows(self.table, rows), roles=roles)
 
@@ -114,21 +116,16 @@ class Sample:
 
     @property
     def target_name(self) -> str:
-        response = self._response
-        return (
-            response.text
-            if response
-            else self.model.schema_.title("y")
-            if isinstance(self.model, Estimator)
-            else "y"
-        )
+        if self._response:
+            return str(self._response.text)
+        return self.model.schema_.title("y") if isinstance(self.model, Estimator) else "y"
 
     @property
     def _response(self) -> Any:
         formula = getattr(getattr(self.model, "terms_", None), "formula", None)
         return formula and formula.response
 
-    def class_codes(self, classes: Array) -> Array:
+    def class_codes(self, classes: Array) -> Index:
         """Each row's position among `classes`, or -1."""
         (codes, labels), known = pd.factorize(self.y), Matcher(classes.tolist())
         return np.array(known.places(labels.tolist()))[codes]
@@ -169,7 +166,7 @@ class Sample:
         return replace(self, table=table, roles=roles)
 
     def axes(
-        self, chosen: Sequence[Any] | None, count: int, groups: Array | None = None
+        self, chosen: Sequence[str | int] | None, count: int, groups: Array | Index | None = None
     ) -> list[str]:
         """The chosen columns, or else the numeric ones that best tell the groups apart."""
         if scipy.sparse.issparse(self.table):
@@ -205,7 +202,7 @@ def _typical(column: Any, numeric: bool) -> Any:
     )
 
 
-def _most_telling(numbers: Any, groups: Array, count: int) -> list[str]:
+def _most_telling(numbers: Any, groups: Array | Index, count: int) -> list[str]:
     """The columns over which most rows lie nearest their own group's mean."""
     z = ((numbers - numbers.mean()) / numbers.std()).fillna(0)[:MOST_DOTS]
     codes = pd.factorize(groups[:MOST_DOTS])[0]
@@ -214,7 +211,7 @@ def _most_telling(numbers: Any, groups: Array, count: int) -> list[str]:
 
     def rightly_placed(names: tuple[str, ...]) -> float:
         chosen = list(names)
-        metric = np.linalg.inv(within[chosen].cov().fillna(0) + 1e-6 * np.eye(count))
+        metric = np.linalg.inv(within[chosen].cov().fillna(0) + _RIDGE * np.eye(count))
         gaps = z[chosen].to_numpy()[:, None] - means[chosen].to_numpy()
         return float(np.mean((gaps @ metric * gaps).sum(axis=2).argmin(axis=1) == codes))
 

@@ -140,4 +140,4 @@ class Document:
         found = self.array(key, None, dtype=np.intp)
         inside = ((found >= 0) & (found < among)).all()
         self.require(inside and len(np.unique(found)) == len(found), key, "is out of range")
-        return found
+        return found.astype(np.intp, copy=False)

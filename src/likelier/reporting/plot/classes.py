@@ -8,16 +8,23 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.decision.beliefs import require_probabilities
 from likelier.decision.policy import Policy
+from likelier.inputs import ColumnLike, TableLike
 from likelier.reporting import style
 from likelier.reporting.sample import Sample, numbers_of
 from likelier.reporting.style import GREY, INK, plain
 
+_Z_90 = 1.645
+"""Nine in ten normal deviates are within this of zero."""
 
-def calibration(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
+
+def calibration(
+    model: BaseEstimator, X: TableLike, y: ColumnLike = None, *, ax: Axes | None = None
+) -> Axes:
     """How often each class occurs, against how often the model said that it would."""
     sample = Sample.of(model, X, {"y": y}, most=200_000)
     require_probabilities(sample.model)
@@ -26,7 +33,7 @@ def calibration(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) ->
     return draw_calibration(probs, sample.class_codes(classes), sample.weight, classes, ax)
 
 
-def draw_calibration(probs: Array, codes: Array, w: Array, classes: Array, ax: Axes | None) -> Axes:
+def draw_calibration(probs: Array, codes: Index, w: Array, classes: Array, ax: Axes | None) -> Axes:
     ax = style.prepared(ax, "predicted probability", "share that came true")
     (ideal,) = ax.plot([0, 1], [0, 1], color=GREY, lw=1, ls="--")
     drawn = [1] if len(classes) == 2 else np.sort(np.argsort(-probs.sum(axis=0))[:5]).tolist()
@@ -37,12 +44,12 @@ def draw_calibration(probs: Array, codes: Array, w: Array, classes: Array, ax: A
         sums = np.array([np.bincount(bins, w * v) for v in (1, probs[:, k], codes == k)])
         mass, *totals = sums[:, sums[0] > 0]
         said, true = totals / mass
-        # Wilson's 90 % interval, which stays honest in a bin of few rows.
-        pull = 1.645**2 / mass
-        half = np.sqrt(pull * true * (1 - true) + pull**2 / 4)
+        # Wilson's 90 % interval, which keeps its coverage in a bin of few rows.
+        shrinkage = _Z_90**2 / mass
+        half = np.sqrt(shrinkage * true * (1 - true) + shrinkage**2 / 4)
         ax.vlines(
             said,
-            *((true + pull / 2 + s * half) / (1 + pull) for s in (-1, 1)),
+            *((true + shrinkage / 2 + s * half) / (1 + shrinkage) for s in (-1, 1)),
             color=colour,
             alpha=0.4,
         )
@@ -55,11 +62,11 @@ def draw_calibration(probs: Array, codes: Array, w: Array, classes: Array, ax: A
 
 
 def regions(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: BaseEstimator,
+    X: TableLike,
+    y: ColumnLike = None,
     *,
-    columns: Sequence[Any] | None = None,
+    columns: Sequence[str | int] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """What any classifier or policy chooses over two columns. Other columns are typical."""

@@ -7,14 +7,16 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from likelier.arrays import Array
+from likelier.data.cells import Level
 from likelier.data.remarks import Remarks
-from likelier.decision.census import Census, true_states
 from likelier.decision.loss import by_name
 from likelier.decision.policy import Policy
+from likelier.decision.reweighting import WeightTotals, true_states
 from likelier.decision.rule import Decisions
 from likelier.decision.thresholds import cost_lines, winning_ranges
 from likelier.engine.local import LocalSource
 from likelier.errors import DataError
+from likelier.inputs import TableLike
 from likelier.reporting import style
 from likelier.reporting.sample import Sample
 from likelier.reporting.style import BLUE, GREY, INK, ORANGE, plain
@@ -22,7 +24,13 @@ from likelier.reporting.style import BLUE, GREY, INK, ORANGE, plain
 _MOST_ROWS = 20_000
 
 
-def risk(policy: Policy, *, state: Any = None, data: Any = None, ax: Axes | None = None) -> Axes:
+def risk(
+    policy: Policy,
+    *,
+    state: Level | None = None,
+    data: TableLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """For two states: each action's expected cost against the probability, and the thresholds.
 
     If the costs use columns, `data` is the one row to use. Frozen prices count, and limits do not.
@@ -60,7 +68,9 @@ def risk(policy: Policy, *, state: Any = None, data: Any = None, ax: Axes | None
     return ax
 
 
-def capacity(policy: Policy, X: Any, *, action: Any = None, ax: Axes | None = None) -> Axes:
+def capacity(
+    policy: Policy, X: TableLike, *, action: Level | None = None, ax: Axes | None = None
+) -> Axes:
     """The expected cost for one row of `X`, as one action's limit grows. Other limits stay.
 
     Rows with a target are reweighted, as they are for shadow prices.
@@ -69,7 +79,7 @@ def capacity(policy: Policy, X: Any, *, action: Any = None, ax: Axes | None = No
 
 
 def capacity_curve(
-    policy: Policy, sample: Sample, *, action: Any = None, ax: Axes | None = None
+    policy: Policy, sample: Sample, *, action: Level | None = None, ax: Axes | None = None
 ) -> Axes:
     rule = policy._action_rule("Capacity plots")
     if action is None and not rule.limits:
@@ -81,7 +91,7 @@ def capacity_curve(
             else by_name({action: 0}, rule.loss.actions, "action=", "action")
         )
     )
-    rows = Census.of(sample.weight).size / sample.fraction
+    rows = WeightTotals.of(sample.weight).size / sample.fraction
     shares = {a: min(v, rows) / rows if isinstance(v, int) else v for a, v in rule.limits.items()}
     if len(sample) > _MOST_ROWS:
         sample = sample.take(
@@ -95,21 +105,21 @@ def capacity_curve(
         cases = LocalSource.over(
             list(policy._cases(rule, sample.X, data, {}, known, remarks).map(lambda found: found))
         )
-    size = Census.of(sample.weight).size
+    size = WeightTotals.of(sample.weight).size
 
-    def tally(decided: Decisions) -> tuple[Census, Array]:
+    def tally(decided: Decisions) -> tuple[WeightTotals, Array]:
         block, (taken, row, w) = decided.cases.block, decided.pieces()
         strata = np.zeros(len(block), int) if base_rate is None else true_states(block, states)
         figures = decided.risk[taken, row], taken == at
         totals = [np.bincount(strata[row], w * each, len(states)) for each in figures]
-        return Census.of(block.weight, strata, len(states)), np.array(totals)
+        return WeightTotals.of(block.weight, strata, len(states)), np.array(totals)
 
     def outcome(share: float) -> Array:
         """The expected cost for one row, and the share of rows that take the action."""
         counts = {a: round(value * size) for a, value in sorted((shares | {at: share}).items())}
         decided = replace(rule, limits={**counts}).decide(cases, base_rate)[0]
-        census, totals = decided.reduce(tally)
-        return totals @ census.factors(base_rate, states) / census.size
+        weights, totals = decided.reduce(tally)
+        return totals @ weights.factors(base_rate, states) / weights.size
 
     others = sum(share for a, share in shares.items() if a != at)
     least = (

@@ -1,29 +1,41 @@
 """Plots of regressions, their coefficients and their posteriors."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
+from sklearn.base import BaseEstimator
 
 from likelier.arrays import Array
+from likelier.distributions.base import Distribution
 from likelier.errors import DataError
+from likelier.inputs import ColumnLike, TableLike, Values
 from likelier.reporting import style
 from likelier.reporting.sample import Sample, model_of
 from likelier.reporting.style import BLUE, GREY, INK, ORANGE, plain
 
+_LEAST_TAIL = 1e-9
+"""This keeps a residual within six standard deviations, so that it stays on the plot."""
+
+
+class Updatable(Protocol):
+    """A conjugate prior, such as `Beta`."""
+
+    def update(self, x: Any, /) -> Any: ...
+
 
 def regression(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: BaseEstimator,
+    X: TableLike,
+    y: ColumnLike = None,
     *,
-    x: Any = None,
+    x: str | int | None = None,
     level: float = 0.9,
     ax: Axes | None = None,
-    **roles: Any,
+    **roles: ColumnLike,
 ) -> Axes:
     """The prediction along the column `x`, with a band for new outcomes. All else is typical."""
     sample = Sample.of(model, X, {"y": y, **roles})
@@ -50,7 +62,14 @@ def regression(
     return ax
 
 
-def residuals(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **roles: Any) -> Axes:
+def residuals(
+    model: BaseEstimator,
+    X: TableLike,
+    y: ColumnLike = None,
+    *,
+    ax: Axes | None = None,
+    **roles: ColumnLike,
+) -> Axes:
     """Quantile residuals against predictions: for a right model of any family, a level band."""
     sample = Sample.of(model, X, {"y": y, **roles})
     outcome = sample.model.predict_dist(sample.X, **sample.outcome_roles)
@@ -59,13 +78,13 @@ def residuals(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **ro
     )
 
 
-def quantile_residuals(outcome: Any, y: Array) -> Array:
+def quantile_residuals(outcome: Distribution, y: Array) -> Array:
     """Dunn and Smyth's (1996): an outcome that has a probability of its own is spread over it."""
     from scipy.special import ndtri
 
     below, through = outcome.cdf(np.nextafter(y, -np.inf)), outcome.cdf(y)
     share = below + np.random.default_rng(0).random(len(y)) * (through - below)
-    return ndtri(np.clip(share, 1e-9, 1 - 1e-9))
+    return ndtri(np.clip(share, _LEAST_TAIL, 1 - _LEAST_TAIL))
 
 
 def draw_residuals(predicted: Array, residual: Array, target: str, ax: Axes | None) -> Axes:
@@ -91,7 +110,7 @@ def draw_residuals(predicted: Array, residual: Array, target: str, ax: Axes | No
 
 
 def coefficients(
-    model: Any, *, level: float = 0.95, most: int = 15, ax: Axes | None = None
+    model: BaseEstimator, *, level: float = 0.95, most: int = 15, ax: Axes | None = None
 ) -> Axes:
     """The clearest effects, with intervals: of one sd of a number, or of a level."""
     model = model_of(model)
@@ -126,7 +145,7 @@ def coefficients(
 
 
 def posterior(
-    prior: Any, x: Any, *, after: Sequence[int] | None = None, ax: Axes | None = None
+    prior: Updatable, x: Values, *, after: Sequence[int] | None = None, ax: Axes | None = None
 ) -> Axes:
     """A conjugate prior's density for one parameter, as it sees more of the values `x`."""
     x = np.asarray(x)

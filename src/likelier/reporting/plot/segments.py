@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 
 from likelier.arrays import Array
 from likelier.errors import DataError
+from likelier.inputs import ColumnLike, TableLike
 from likelier.reporting import style
 from likelier.reporting.plot.classes import regions
 from likelier.reporting.sample import Sample, numbers_of
@@ -25,11 +26,15 @@ def memberships(sample: Sample) -> Array:
     model = sample.model
     if hasattr(model, "predict_proba"):
         return model.predict_proba(sample.X)
-    return np.eye(len(model.cluster_centers_))[sample.predict()]
+    return np.eye(len(model.cluster_centers_))[sample.predict().astype(int)]
 
 
 def clusters(
-    model: Any, X: Any, *, columns: Sequence[Any] | None = None, ax: Axes | None = None
+    model: BaseEstimator,
+    X: TableLike,
+    *,
+    columns: Sequence[str | int] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Rows over two columns, coloured by membership, with each component's 90 % ellipse."""
     sample = Sample.of(model, X, {})
@@ -65,7 +70,7 @@ def _shapes(model: Any, numbers: int, pair: list[int]) -> tuple[Array, Array | N
     return np.empty((0, 2)), None
 
 
-def selection(model: Any, *, ax: Axes | None = None) -> Axes:
+def selection(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     """The criterion for each count of clusters that was tried, and the one that was chosen."""
     table = model.selection_.reset_index()
     mixture = "n_components" in table
@@ -85,7 +90,7 @@ def selection(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def em(model: Any, *, ax: Axes | None = None) -> Axes:
+def em(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     """EM's objective, and Jensen's bound: an M step raises it, and an E step closes the gap."""
     objective, bound = np.asarray(model.history_.objective), np.asarray(model.history_.bound)
     ax, step = style.prepared(ax, "step", "log-likelihood"), np.arange(len(objective))
@@ -99,12 +104,12 @@ def em(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def steps(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: BaseEstimator,
+    X: TableLike,
+    y: ColumnLike = None,
     *,
     after: Sequence[int] = (1, 2, 4, 20),
-    columns: Sequence[Any] | None = None,
+    columns: Sequence[str | int] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A strip of snapshots of a Gaussian mixture, k-means or a perceptron, refitted step by step.

@@ -8,20 +8,20 @@ from sklearn.base import clone, is_classifier
 
 from likelier.decision.evaluation import CostReport
 from likelier.decision.policy import Policy
-from likelier.decision.rule import Rule
+from likelier.decision.rule import BayesRule
 from likelier.estimator.summary import shown
 from likelier.reporting import page, plot
+from likelier.reporting.cross_validation import FOLDS, CrossValidation
 from likelier.reporting.plot.decisions import capacity_curve
 from likelier.reporting.predictions import Account, percent
-from likelier.reporting.trial import FOLDS, Trial
 
 
-def of_policy(policy: Policy, trial: Trial, model: Account) -> Account:
-    found, sample = _costs(policy, trial), trial.sample
+def of_policy(policy: Policy, cv: CrossValidation, model: Account) -> Account:
+    found, sample = _costs(policy, cv), cv.sample
     rivals = {name: cost for name, cost in found.baselines.items() if name != "perfect knowledge"}
     best = min(rivals, key=rivals.__getitem__)
     answer = (
-        f"On {trial.rows}, these decisions cost {shown(found.cost, 3)} a row. The best "
+        f"On {cv.rows}, these decisions cost {shown(found.cost, 3)} a row. The best "
         f"simpler rule, “{best}”, costs {shown(rivals[best], 3)}."
     )
     figures = {
@@ -29,12 +29,13 @@ def of_policy(policy: Policy, trial: Trial, model: Account) -> Account:
         f"a row, by “{best}”": shown(rivals[best], 3),
     } | dict(list(model.figures.items())[:1])
     summary = found.summary()
-    compared = replace(summary.grids[0], caption=f"Cost for one row, on {trial.rows}")
+    compared = replace(summary.grids[0], caption=f"Cost for one row, on {cv.rows}")
     tables = [compared, replace(policy.summary().grids[0], caption="The costs that were given")]
     parts, pictures = [page.heading("The decisions and their cost")], []
     if found.outcomes:
         tables.insert(
-            1, replace(found.outcomes, caption=f"Rows by action and true state, on {trial.rows}")
+            1,
+            replace(found.outcomes, caption=f"Rows by action and true state, on {cv.rows}"),
         )
         taken = ", ".join(
             f"“{action}” for {percent(share)}" for action, share in found.shares.items() if share
@@ -52,11 +53,11 @@ def of_policy(policy: Policy, trial: Trial, model: Account) -> Account:
     return Account(answer, figures, [page.paragraph(model.answer), *model.parts, *parts])
 
 
-def _costs(policy: Policy, trial: Trial) -> CostReport:
-    sample = trial.sample
+def _costs(policy: Policy, cv: CrossValidation) -> CostReport:
+    sample = cv.sample
     rule = policy._read_rule()
     limits = None
-    if isinstance(rule, Rule) and rule.limits:
+    if isinstance(rule, BayesRule) and rule.limits:
         # A count is for the whole table, of which the sample is a part.
         limits = {
             rule.loss.actions[at]: round(min(v, 2**53) * sample.fraction)
@@ -65,7 +66,7 @@ def _costs(policy: Policy, trial: Trial) -> CostReport:
             for at, v in rule.limits.items()
         }
     data = sample.table if rule.columns else None
-    if trial.failure:
+    if cv.failure:
         return policy.evaluate(sample.X, data=data, **sample.roles)
     fresh = clone(policy).set_params(model=clone(policy.model_), prefit=False, capacity=limits)
     return fresh.cross_validate(sample.X, data=data, cv=FOLDS, **sample.roles)

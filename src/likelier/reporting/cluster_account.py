@@ -14,21 +14,22 @@ from likelier.data.cells import level_text
 from likelier.estimator.summary import shown
 from likelier.models.groups.segments import traits
 from likelier.reporting import page, plot
+from likelier.reporting.cross_validation import CrossValidation
 from likelier.reporting.plot.segments import memberships
 from likelier.reporting.predictions import Account, percent
 from likelier.reporting.sample import Sample, numbers_of
-from likelier.reporting.trial import Trial
+
+_LEAST_WEIGHT = 1e-9
+"""A cluster with less weight than this on a column's observed cells has no mean to report."""
 
 
 def of_clustering(sample: Sample) -> Account:
     model, shares = sample.model, memberships(sample)
     count, mass = shares.shape[1], shares * sample.weight[:, None]
-    sizes, (trial, single) = mass.sum(axis=0) / mass.sum(), _trials(sample, count)
-    verdict, figures = (_likelihood if hasattr(model, "score_samples") else _distances)(
-        trial, single
-    )
+    sizes, (cv, single) = mass.sum(axis=0) / mass.sum(), _trials(sample, count)
+    verdict, figures = (_likelihood if hasattr(model, "score_samples") else _distances)(cv, single)
     if hasattr(model, "predict_proba"):
-        sure = trial.mean(shares.max(axis=1) >= 0.9)
+        sure = cv.mean(shares.max(axis=1) >= 0.9)
         figures["of training rows are 90 % sure of their segment"] = percent(sure)
     titles = [f"Segment {k} · {percent(size)} of rows" for k, size in enumerate(sizes)]
     pictures = []
@@ -40,7 +41,7 @@ def of_clustering(sample: Sample) -> Account:
         pictures.append(page.figure(partial(plot.selection, model), caption))
     parts = [
         page.heading("How well they hold up"),
-        page.paragraph(f"{verdict} {trial.method}"),
+        page.paragraph(f"{verdict} {cv.method}"),
         page.heading("What sets the segments apart"),
         page.paragraph("Each segment's averages and shares, against those of all training rows."),
         page.cards(dict(zip(titles, _traits(sample, mass)))),
@@ -53,7 +54,7 @@ def of_clustering(sample: Sample) -> Account:
     return Account(answer, {"segments": str(count)} | figures, parts)
 
 
-def _trials(sample: Sample, count: int) -> tuple[Trial, Trial]:
+def _trials(sample: Sample, count: int) -> tuple[CrossValidation, CrossValidation]:
     """Of the model with what it chose fixed, and of the same with a single segment."""
     model, defaults = sample.model, type(sample.model)().get_params()
     parameter = "n_clusters" if "n_clusters" in defaults else "n_components"
@@ -62,29 +63,34 @@ def _trials(sample: Sample, count: int) -> tuple[Trial, Trial]:
         chosen["covariance_type"] = model.covariance_type_
     starts = {name: defaults[name] for name in ("init", "means_init") if name in defaults}
     lone = clone(model).set_params(**chosen | starts | {parameter: 1})
-    trial, single = Trial.of(sample, clone(model).set_params(**chosen)), Trial.of(sample, lone)
-    if failure := trial.failure or single.failure:
+    cv, single = (
+        CrossValidation.of(sample, clone(model).set_params(**chosen)),
+        CrossValidation.of(sample, lone),
+    )
+    if failure := cv.failure or single.failure:
         alone = replace(sample, model=lone.fit(sample.X, **sample.roles))
-        return Trial.on_training_rows(sample, failure), Trial.on_training_rows(alone, failure)
-    return trial, single
+        return CrossValidation.on_training_rows(sample, failure), CrossValidation.on_training_rows(
+            alone, failure
+        )
+    return cv, single
 
 
-def _likelihood(trial: Trial, single: Trial) -> tuple[str, dict[str, str]]:
-    scores = (t.each_row(lambda fit, part: fit.score_samples(part.X)) for t in (trial, single))
-    gain = trial.mean(np.nan_to_num(np.subtract(*scores)))
+def _likelihood(cv: CrossValidation, single: CrossValidation) -> tuple[str, dict[str, str]]:
+    scores = (t.each_row(lambda fit, part: fit.score_samples(part.X)) for t in (cv, single))
+    gain = cv.mean(np.nan_to_num(np.subtract(*scores)))
     ratio = shown(np.exp(min(gain, 700)), 3)
-    verdict = f"On {trial.rows}, a typical row is {ratio} times as likely as under one segment."
-    return verdict, {f"as likely as under one segment, on {trial.rows}": f"{ratio}×"}
+    verdict = f"On {cv.rows}, a typical row is {ratio} times as likely as under one segment."
+    return verdict, {f"as likely as under one segment, on {cv.rows}": f"{ratio}×"}
 
 
-def _distances(trial: Trial, single: Trial) -> tuple[str, dict[str, str]]:
+def _distances(cv: CrossValidation, single: CrossValidation) -> tuple[str, dict[str, str]]:
     def squared(fit: Any, part: Sample) -> Array:
         return fit.transform(part.X).min(axis=1) ** 2
 
-    left, whole = (t.mean(t.each_row(squared)) for t in (trial, single))
+    left, whole = (t.mean(t.each_row(squared)) for t in (cv, single))
     cut = percent(max(1 - left / (whole or 1), 0))
-    verdict = f"On {trial.rows}, squared distances to a centre are {cut} less than with one centre."
-    return verdict, {f"of the spread is explained, on {trial.rows}": cut}
+    verdict = f"On {cv.rows}, squared distances to a centre are {cut} less than with one centre."
+    return verdict, {f"of the spread is explained, on {cv.rows}": cut}
 
 
 def _traits(sample: Sample, mass: Array) -> list[list[str]]:
@@ -95,7 +101,7 @@ def _traits(sample: Sample, mass: Array) -> list[list[str]]:
     for name in sorted(sample.features, key=lambda name: name not in sample.numeric):
         column = sample.table[name].dropna()
         w = weights[sample.table[name].notna().to_numpy()]
-        w = w / np.where(w.sum(axis=0) > 1e-9, w.sum(axis=0), np.nan)
+        w = w / np.where(w.sum(axis=0) > _LEAST_WEIGHT, w.sum(axis=0), np.nan)
         if name in sample.numeric:
             x = numbers_of(column).to_numpy()
             names.append(name)

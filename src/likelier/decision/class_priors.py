@@ -13,7 +13,7 @@ from likelier.errors import DataError
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Priors:
+class ClassPriors:
     model: Any
     states: tuple[Level, ...]
     base_rate: Array | None
@@ -41,7 +41,7 @@ class Priors:
         return assumed if self.base_rate is None else self.base_rate
 
     def correction(self) -> Correction | None:
-        """Class weights are undone too, since costs have already said what matters more."""
+        """Class weights are undone too, or they would count again what the costs already say."""
         assumed, found = self.assumed(), self.unbending
         if assumed is None and class_weights.may_bend(self.model):
             remedy = "To check and correct them, pass the training rows to policy.fit."

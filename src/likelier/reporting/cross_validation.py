@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import clone, is_classifier
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.decision import folds
 from likelier.decision.other_libraries import Examples
 from likelier.errors import DataError, counted
@@ -32,9 +32,9 @@ def _refitted(model: Any, rows: Sample) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class CrossValidation:
     sample: Sample
-    fits: list[tuple[Any, Array, Array]]
+    fits: list[tuple[Any, Index, Index]]
     """A model, the rows that it was fitted on, and the rows to try it on."""
     failure: str | None = None
     """Why no rows could be held out, in which case the model is tried on its training rows."""

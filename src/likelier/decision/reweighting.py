@@ -5,15 +5,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Mask
 from likelier.data.block import Block
 from likelier.data.cells import Level
 from likelier.data.layout import recode
 from likelier.data.names import Matcher
+from likelier.data.weights import kish_factor
 from likelier.errors import DataError, listing
 
+_SUM_ROUNDING = 1e-12
+"""Sums of equal weights miss their exact value by less than this share."""
 
-class Census(NamedTuple):
+
+class WeightTotals(NamedTuple):
     """The weights of some rows, summed in each stratum."""
 
     rows: int
@@ -27,19 +31,26 @@ class Census(NamedTuple):
         fractional = int(np.count_nonzero(w != np.rint(w)))
         if strata is None:
             return cls(len(w), np.array([w.sum()]), np.array([w @ w]), fractional)
-        weight, squares = np.bincount(strata, w, count), np.bincount(strata, w * w, count)
+        weight, squares = (np.bincount(strata, v, count).astype(float) for v in (w, w * w))
         return cls(len(w), weight, squares, fractional)
 
     @property
     def size(self) -> float:
         """The rows that the table stands for."""
-        return float(effective_size(self.weight.sum(), self.squares.sum()))
+        return float(self.weight.sum() * kish_factor(self.weight.sum(), self.squares.sum()))
+
+    def sizes(self, strata: Mask) -> Array:
+        """The rows that each of these strata would stand for by itself."""
+        pairs = zip(self.weight[strata], self.squares[strata])
+        return np.array([weight * kish_factor(weight, squares) for weight, squares in pairs])
 
     @property
     def counts_once(self) -> bool:
         """Whether the weights are equal, and stand for no more rows than there are."""
         kish = self.weight.sum() ** 2 / self.squares.sum()
-        return all(math.isclose(size, self.rows, rel_tol=1e-12) for size in (self.size, kish))
+        return all(
+            math.isclose(size, self.rows, rel_tol=_SUM_ROUNDING) for size in (self.size, kish)
+        )
 
     def factors(self, base_rate: Array | None, states: tuple[Level, ...]) -> Array:
         """For each stratum, the world's rows for one unit of weight. They add up to `size`."""
@@ -51,11 +62,6 @@ class Census(NamedTuple):
                 "the base rate. Use more rows."
             )
         return self.size * base_rate / np.where(self.weight > 0, self.weight, 1)
-
-
-def effective_size(weight: Array, squares: Array) -> Array:
-    """Weights count repeats, unless their sum is below Kish's effective size."""
-    return np.maximum(weight, weight * (weight / np.where(squares > 0, squares, 1)))
 
 
 def true_states(block: Block, states: tuple[Level, ...]) -> Index:
