@@ -1,7 +1,7 @@
 """Tables that are already in memory."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import scipy.sparse
 
 from likelier.arrays import Array
 from likelier.data.cells import Cells, Kind, kind_of, read_only, to_cells
-from likelier.data.table import Chunk, RowNamer, Table, name_by_position
+from likelier.data.table import Chunk, RowNamer, name_by_position
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
 from likelier.engine.memory_budget import MemoryBudget
@@ -27,7 +27,6 @@ def _cut(
     allowance: MemoryBudget,
     column: Callable[[str, slice], Cells],
     matrix: Callable[[slice], Any],
-    table_of: Callable[[slice, RowNamer], Table],
     given: Mapping[str, Cells],
     name_row: RowNamer,
 ) -> LocalSource[Chunk]:
@@ -37,8 +36,7 @@ def _cut(
         part = slice(bounds[number], bounds[number + 1])
         beside = {role: cells[part] for role, cells in given.items()}
         rows = range(part.start, part.stop)
-        table = partial(table_of, part, lambda at: name_row(rows[at]))
-        return Chunk(rows, lambda name: column(name, part), table, beside, matrix(part), name_row)
+        return Chunk(rows, lambda name: column(name, part), beside, matrix(part), name_row)
 
     return LocalSource(load, bounds, allowance)
 
@@ -80,10 +78,7 @@ class MatrixTable:
         else:
             size = rows_per_block(len(numeric) + len(others))
             allowance = MemoryBudget(max(whole.nbytes // 10, 2**23))
-        return _cut(self.n_rows, size, allowance, column, matrix, self._part, given, self._name_row)
-
-    def _part(self, part: slice, name_row: RowNamer) -> Table:
-        return MatrixTable(self._matrix[part], name_row)
+        return _cut(self.n_rows, size, allowance, column, matrix, given, self._name_row)
 
 
 def _canonical(matrix: Any) -> scipy.sparse.csr_array:
@@ -154,15 +149,9 @@ class FrameTable:
             MemoryBudget(),
             lambda name, part: self.cells(name)[part],
             lambda part: None if whole is None else whole[part],
-            self._part,
             given,
             self._name_row,
         )
-
-    def _part(self, part: slice, name_row: RowNamer) -> Table:
-        names = self.names if self.named else range(len(self.names))
-        count = part.stop - part.start
-        return FrameTable(names, count, lambda at: self.cells(self.names[at])[part], name_row)
 
 
 class PandasTable(FrameTable):

@@ -27,8 +27,6 @@ class Chunk:
     rows: range
     cells: Callable[[str], Cells]
     """A column's cells, by its name."""
-    as_table: Callable[[], "Table"]
-    """These rows, with at least the columns that were asked for, under the user's row names."""
     given: Mapping[str, Cells]
     """Arrays that came beside the table, by their role."""
     matrix: Any = None

@@ -13,9 +13,8 @@ import pyarrow.compute as pc
 
 from likelier.data.cells import Cells, Kind
 from likelier.data.files.shelf import Shelf, Stretch
-from likelier.data.memory import FrameTable
 from likelier.data.names import Matcher
-from likelier.data.table import Chunk, Expected, RowNamer, Table
+from likelier.data.table import Chunk, Expected, RowNamer
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
 from likelier.errors import DataError, listing
@@ -150,18 +149,12 @@ class FileTable:
             self.kind(name)
             return columns[name].restored(stretch.cells(name))
 
-        def as_table(stretch: Stretch, rows: range) -> Table:
-            return FrameTable(
-                wanted, len(rows), lambda j: cells(stretch, wanted[j]), lambda i: name_row(rows[i])
-            )
-
         def load(number: int) -> Chunk:
             rows = range(bounds[number], bounds[number + 1])
             stretch = shelf.stretch(rows.start, rows.stop)
             return Chunk(
                 rows,
                 partial(cells, stretch),
-                partial(as_table, stretch, rows),
                 {role: values[rows.start : rows.stop] for role, values in given.items()},
                 stretch.matrix(places) if len(places) == len(numeric) else None,
                 name_row,
