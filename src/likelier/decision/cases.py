@@ -17,6 +17,7 @@ from likelier.data.remarks import Remarks
 from likelier.data.table import Chunk, Table
 from likelier.decision.beliefs import Forecaster
 from likelier.decision.other_libraries import for_scikit_learn, split_columns, together
+from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
 from likelier.errors import DataError
 from likelier.estimator.estimator import Estimator
@@ -96,6 +97,12 @@ def model_cases(
     if data is not None:
         outcome = {role: _beside(data, opened, value) for role, value in outcome.items()}
     return known_cases(belief, rows, opened if data is None else data, columns, outcome, labelled)
+
+
+def held(cases: Source[Cases]) -> Source[Cases]:
+    """For several passes. Rows that are in memory keep their beliefs, so the model runs once."""
+    blocks = list(cases.map(lambda found: found)) if cases.in_memory else []
+    return LocalSource.over(blocks) if blocks else cases
 
 
 def has_column(table: TableLike | None, name: str | None) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.data.cells import Level
 from likelier.decision.capacity import Allocation, CapacityRequests, read_limits, room_for
-from likelier.decision.cases import Cases, known_cases
+from likelier.decision.cases import Cases, held, known_cases
 from likelier.decision.loss import CostTable, LossTable, Shares, by_name
 from likelier.decision.reweighting import WeightTotals, true_states
 from likelier.engine.source import Source
@@ -112,7 +112,7 @@ class BayesRule:
         if not self.limits:
             return cases.derive(self.unlimited), {}
         limited = np.array(list(self.limits))
-        requested = cases.derive(partial(self._request, limited, lean)).cached()
+        requested = held(cases).derive(partial(self._request, limited, lean)).cached()
         found = requested.reduce(partial(_savings, None if base_rate is None else self.loss.states))
         if found is None:
             return requested, {}

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from likelier.arrays import Array
 from likelier.data.cells import Level
 from likelier.data.remarks import Remarks
+from likelier.decision.cases import held
 from likelier.decision.loss import by_name
 from likelier.decision.policy import Policy
 from likelier.decision.reweighting import WeightTotals, true_states
 from likelier.decision.rule import Decisions
 from likelier.decision.thresholds import cost_lines, winning_ranges
-from likelier.engine.local import LocalSource
 from likelier.errors import DataError
 from likelier.inputs import TableLike
 from likelier.reporting import style
@@ -101,10 +101,7 @@ def capacity_curve(
     base_rate, states = None if known["y"] is None else policy._base_rate(), rule.loss.states
     with Remarks() as remarks:
         data = sample.table if rule.columns else None
-        # The model is asked once, for all the limits that are tried.
-        cases = LocalSource.over(
-            list(policy._cases(rule, sample.X, data, {}, known, remarks).map(lambda found: found))
-        )
+        cases = held(policy._cases(rule, sample.X, data, {}, known, remarks))
     size = WeightTotals.of(sample.weight).size
 
     def tally(decided: Decisions) -> tuple[WeightTotals, Array]:
