@@ -7,7 +7,6 @@ from typing import TypeVar
 import numpy as np
 import scipy.sparse
 
-from likelier.arrays import Array
 from likelier.engine.blocks import Rows
 from likelier.engine.merge import Summary, merge_summaries
 from likelier.engine.pool import stop_if_interrupted
@@ -36,7 +35,7 @@ def piecewise(summarize: Callable[[R], Summary], width: int, block: R) -> Summar
     return reduce(merge_summaries, map(summarize, pieces(block, width)))
 
 
-def by_pieces(function: Callable[[R], Array], width: int, block: R) -> Array:
+def by_pieces(function: Callable[[R], np.ndarray], width: int, block: R) -> np.ndarray:
     """A result with an entry a row, worked out a piece at a time."""
     results = [function(piece) for piece in pieces(block, width)]
     return results[0] if len(results) == 1 else np.concatenate(results)

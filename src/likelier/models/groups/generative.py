@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.block import Block, ones
 from likelier.data.cells import level_text
 from likelier.data.moments import diagonals
@@ -102,7 +102,7 @@ class GenerativeClassifier(Classifier):
         width = len(self._product.weights)
         return self._apply(partial(by_pieces, function, width), X)
 
-    def _winners(self, block: Block) -> Array:
+    def _winners(self, block: Block) -> Index:
         width = len(self.product_.weights)
         return by_pieces(lambda piece: largest(self._class_scores(piece)), width, block)
 
