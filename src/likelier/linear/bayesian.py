@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -105,7 +105,8 @@ class BayesianLinearModel(ScoreModel):
 
     def _training_design(self, data: TrainingData) -> TrainingDesign:
         """From the training rows, which the model does not keep."""
-        X, y, *rest = data if isinstance(data, tuple) else (data, None)
+        parts: tuple[Any, ...] = data if isinstance(data, tuple) else (data, None)
+        X, y, *rest = parts
         X, used = self._schema.open(X), tuple(role for role in self.schema_.roles if role != "y")
         beside = rest[0] if rest and isinstance(rest[0], Mapping) else dict(zip(used, rest))
         roles = self._roles(X, {role: beside.get(role) for role in used}, used)
