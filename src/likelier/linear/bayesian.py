@@ -110,7 +110,7 @@ class BayesianLinearModel(ScoreModel):
         X, used = self._schema.open(X), tuple(role for role in self.schema_.roles if role != "y")
         beside = rest[0] if rest and isinstance(rest[0], Mapping) else dict(zip(used, rest))
         roles = self._roles(X, {role: beside.get(role) for role in used}, used)
-        blocks = self._observed(X, y, **roles)
+        blocks = self._observed(X, y, remarks=None, **roles)
         blocks = as_fitted(blocks) if "sample_weight" in used else blocks
         designs = blocks.derive(partial(outcome_design, self.terms_, self.fit_.outcome)).cached()
         target = designs.reduce(TargetSummary.of)
