@@ -130,7 +130,9 @@ class Problem:
         mixing = invert(root)
         coordinates, penalty = self.coordinates.mixed(mixing), self.penalty
         if penalty.shrinks:
-            penalty = replace(penalty, mixing=np.kron(np.eye(coordinates.grid[0]), mixing))
+            penalty = replace(
+                penalty, mixing=np.asarray(np.kron(np.eye(coordinates.grid[0]), mixing), float)
+            )
         loss = RowLoss(self.rows.designs, self.outcome, coordinates)
         premultiplied = None if self.rows.reduced else loss.premultiplied()
         return replace(self, coordinates=coordinates, penalty=penalty, premultiplied=premultiplied)

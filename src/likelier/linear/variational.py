@@ -43,7 +43,7 @@ def nearest_normal(
         divergence = (average + slope @ mean / 2) / dispersion
         divergence += (penalty.trace(curvature) + curvature.log_determinant) / 2
         target = plus(information, penalty.precision)
-        return _Normal(mean, precision, curvature, divergence, gradient + slope, target)
+        return _Normal(mean, precision, curvature, float(divergence), gradient + slope, target)
 
     best, rate = assess(mode, hessian), 1.0
     # Where every direction separates, the mass lies about twice as far out as the mode.
