@@ -17,6 +17,11 @@ from likelier.estimator.summary import Grid
 
 ABSTAIN = "abstain"
 Cost: TypeAlias = float | Expression
+Label: TypeAlias = Any
+"""The name of an action or a state. A mapping's key type is invariant, so it cannot be narrower."""
+CostTable: TypeAlias = Mapping[Label, float | str | Mapping[Label, float | str]]
+"""Each action's cost, or its cost in each state: a number, or arithmetic over columns."""
+Shares: TypeAlias = Mapping[Label, float]
 
 
 @final
@@ -113,7 +118,9 @@ class LossTable:
     columns: tuple[str, ...]
 
     @classmethod
-    def read(cls, loss: Any, states: Sequence[Level], abstain: Any = None) -> Self:
+    def read(
+        cls, loss: object, states: Sequence[Level], abstain: float | str | None = None
+    ) -> Self:
         """`None` is zero-one loss. `abstain` is the cost of a further action of that name."""
         if loss is None:
             loss = {action: {state: int(state != action) for state in states} for action in states}

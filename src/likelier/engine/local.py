@@ -4,9 +4,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import accumulate, chain, pairwise
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from likelier.arrays import Array
 from likelier.engine.blocks import rows_per_block
@@ -30,7 +31,7 @@ class LocalSource(Source[B]):
         self,
         load: Callable[[int], B],
         bounds: Sequence[int],
-        allowance: MemoryBudget,
+        budget: MemoryBudget,
         *,
         in_memory: bool = True,
         progress: Progress | None = None,
@@ -38,7 +39,7 @@ class LocalSource(Source[B]):
         self.n_rows, self.n_blocks, self.in_memory = bounds[-1], len(bounds) - 1, in_memory
         self._load = load
         self._bounds = bounds
-        self._allowance = allowance
+        self._budget = budget
         self._progress = progress or Progress()
 
     @staticmethod
@@ -82,7 +83,7 @@ class LocalSource(Source[B]):
         for first in range(0, self.n_blocks, size):
             yield from batch(range(first, min(first + size, self.n_blocks)))
 
-    def gather(self, function: Callable[[B], Array]) -> Array:
+    def gather(self, function: Callable[[B], NDArray[Any]]) -> NDArray[Any]:
         if self.n_blocks == 1:
             with one_blas_thread if self.n_rows > _BLAS_THREADING_ROWS else nullcontext():
                 return function(self._load(0))
@@ -123,7 +124,7 @@ class LocalSource(Source[B]):
             if number in held:
                 return held[number]
             block = self._load(number)
-            if self.n_blocks == 1 or self._allowance.admits(block):
+            if self.n_blocks == 1 or self._budget.admits(block):
                 held[number] = block
             return block
 
@@ -148,7 +149,7 @@ class LocalSource(Source[B]):
 
     def _with(self, load: Callable[[int], C]) -> "LocalSource[C]":
         return LocalSource(
-            load, self._bounds, self._allowance, in_memory=self.in_memory, progress=self._progress
+            load, self._bounds, self._budget, in_memory=self.in_memory, progress=self._progress
         )
 
     @contextmanager

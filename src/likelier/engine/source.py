@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from likelier.arrays import Array
 from likelier.engine.blocks import Rows
 from likelier.engine.merge import Summary, merge_summaries
 
@@ -44,7 +44,7 @@ class Source(ABC, Generic[B]):
         """Each block's result, in order and a few at a time."""
 
     @abstractmethod
-    def gather(self, function: Callable[[B], Array]) -> Array:
+    def gather(self, function: Callable[[B], NDArray[Any]]) -> NDArray[Any]:
         """One array of the results, each of which has an entry for every row of its block."""
 
     @abstractmethod
@@ -92,3 +92,14 @@ class Source(ABC, Generic[B]):
         parts = self.reduce(lambda block: [block.take_numbered(wanted)])
         joined = type(parts[0]).join(parts)
         return joined if len(joined) else None
+
+    def subsample(
+        self: "Source[R]", size: int, seed: int = 0, counted: int | None = None, saving: int = 2
+    ) -> R | None:
+        """About `size` rows to stand for the table, or `None` if it is better to use them all.
+
+        That is so unless the table has over `saving` times as many. `counted` is the number of its
+        rows that were not left out.
+        """
+        counted = counted or self.n_rows
+        return self.sample(size * self.n_rows // counted, seed) if counted > saving * size else None

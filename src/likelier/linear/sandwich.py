@@ -31,7 +31,7 @@ def sandwich(
             if (alone := np.linalg.det(rest) < 1e-10).any():
                 row = design.where(int(alone.argmax()))
                 raise DataError(f"HC3 is not defined: {row} alone settles a coefficient. Use HC0.")
-            first = np.linalg.solve(rest, first.T[..., None])[..., 0].T
+            first = np.asarray(np.linalg.solve(rest, first.T[..., None])[..., 0].T, float)
         return design.grams(first[left] * first[right] * design.weight)
 
     whole = Coordinates(outputs, width, np.arange(width)).hessian(designs.reduce(meat))

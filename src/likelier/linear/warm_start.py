@@ -121,12 +121,7 @@ class Pilot:
 def _draw(rows: TrainingDesign, outputs: int) -> Source[Design] | None:
     count = rows.target.rows
     affordable = min(count // 32, 2**21 // (1 + rows.terms.n_dense))
-    size = max(
-        16_384,
-        40
-        * outputs
-        * len(rows.terms.named_columns if rows.terms.is_penalised else rows.candidates),
-        affordable,
-    )
-    sample = rows.designs.sample(size * rows.designs.n_rows // count) if count >= 4 * size else None
+    plain = rows.terms.named_columns if rows.terms.is_penalised else rows.candidates
+    size = max(16_384, 40 * outputs * len(plain), affordable)
+    sample = rows.designs.subsample(size, counted=count, saving=4)
     return LocalSource.of(sample) if sample else None

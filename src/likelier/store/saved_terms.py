@@ -1,6 +1,5 @@
 """What a model file says of a linear model's terms, and of its outcome."""
 
-
 import numpy as np
 
 from likelier.arrays import Array, Index

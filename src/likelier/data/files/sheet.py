@@ -1,11 +1,11 @@
 """One text file, or one sheet of a workbook, as slabs and then as rows of cells."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,8 @@ import pyarrow.csv
 from likelier.arrays import Index
 from likelier.data.files import slabs
 from likelier.data.files.dialect import Dialect, sniff
+from likelier.data.files.input_files import InputFile
 from likelier.data.files.options import Options
-from likelier.data.files.origins import Origin
 from likelier.errors import DataError
 
 _HEAD_BYTES = 2**16
@@ -48,7 +48,7 @@ class Floats(NamedTuple):
 
 
 class Sheet:
-    def __init__(self, origin: Origin, options: Options) -> None:
+    def __init__(self, origin: InputFile, options: Options) -> None:
         self.name, self._origin, self.options = origin.name, origin, options
         self._converted = None
         if origin.format == "workbook":
@@ -90,7 +90,7 @@ class Sheet:
         return cells
 
     def slabs(self, *, short: bool = False) -> Iterator[bytes]:
-        """`short` ones suit a look at the first rows."""
+        """`short` ones are for inspecting the first rows."""
         dialect, skip = self.dialect, self.dialect.bytes_above
         # A slab takes memory for each of its rows, and some calls for each of its columns.
         read = slabs.READ_BYTES // 16 * (1 if short else min(max(len(dialect.names), 4), 16))
@@ -122,7 +122,7 @@ class Sheet:
         skipped: list[int] = []
         faults: list[Ragged] = []
 
-        def judge(row: Any) -> str:
+        def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
             if row.text.replace(self.dialect.delimiter, "").strip():
                 faults.append(Ragged(row.number - 1, row.actual_columns, row.text))
                 return "error"
@@ -130,7 +130,7 @@ class Sheet:
             return "skip"
 
         try:
-            cells = self._read(slab, Floats(frozenset(), ".", []), judge)
+            cells = self._read(slab, Floats(frozenset(), ".", []), on_ragged)
         except pa.ArrowInvalid as error:
             if faults:
                 return Parsed(pa.table({}), np.empty(0, int), faults[0])
@@ -141,11 +141,9 @@ class Sheet:
             cells = cells.take(np.delete(np.arange(len(cells)), blank))
         return Parsed(cells, np.union1d(numbers, skipped).astype(int))
 
-    def _read(self, slab: bytes, floats: Floats, on_ragged: Any) -> pa.Table:
+    def _read(self, slab: bytes, floats: Floats, on_ragged: Callable[..., str] | None) -> pa.Table:
         names = self.dialect.names
-        types: Mapping[str, Any] = {
-            n: pa.float64() if n in floats.names else pa.string() for n in names
-        }
+        types = {n: pa.float64() if n in floats.names else pa.string() for n in names}
         return pyarrow.csv.read_csv(
             pa.BufferReader(slab),
             pyarrow.csv.ReadOptions(

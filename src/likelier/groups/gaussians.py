@@ -1,0 +1,351 @@
+"""A normal distribution for each class or component, with missing cells integrated out."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple, Self, final
+
+import numpy as np
+from scipy.linalg import lapack
+
+from likelier.arrays import Array, Index, Mask
+from likelier.data.block import ones
+from likelier.data.column_moments import ColumnMoments
+from likelier.data.imputer import CELL_ENTROPY, conditional_fill, expected_moments
+from likelier.data.moments import GroupMoments, Moments, diagonals
+from likelier.distributions.continuous import LOG_2PI
+from likelier.engine.pool import one_blas_thread
+from likelier.groups.covariances import Structure
+from likelier.groups.memberships import HardAssignment, Memberships, SoftAssignment, rows_of
+from likelier.kernels import quadratic
+from likelier.kernels.factors import invert_small, mark_degenerate, write_natural
+from likelier.kernels.gram import weighted_grams
+from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HOLES
+
+COLLINEAR = 1e-11
+"""A column that has less than this share of its variance to itself repeats the others."""
+_ROUNDING = 4e-15
+"""A standard deviation below this share of the values' size is only their rounding."""
+_SMALL = 20
+"""Up to this many columns, a compiled loop inverts a matrix faster than a call to LAPACK."""
+_MOST_CANCELLED = 3e4
+"""The factor by which the expanded form may magnify rounding."""
+
+
+class Factors(NamedTuple):
+    roots: Array
+    """Each turns a centred row into independent standard normals. NaN for a singular one."""
+    precisions: Array
+    log_peaks: Array
+    """The log density at the mean."""
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    means: Array  # (groups, d)
+    covariances: Array
+    """A stack of matrices or of diagonals: one a group, or one for all."""
+
+    @property
+    def diagonal(self) -> bool:
+        return self.covariances.ndim == 2
+
+    @property
+    def variances(self) -> Array:
+        return np.broadcast_to(diagonals(self.covariances), self.means.shape)
+
+    @property
+    def matrices(self) -> Array:
+        """Groups × d × d."""
+        count, d = self.means.shape
+        stack = self.covariances[:, None] * np.eye(d) if self.diagonal else self.covariances
+        return stack.repeat(count // len(stack), axis=0)
+
+    @cached_property
+    def factors(self) -> Factors:
+        if self.diagonal:
+            precisions = 1 / np.where(self.covariances > 1e-300, self.covariances, np.nan)
+            roots = np.sqrt(precisions)
+        elif self.means.shape[1] <= _SMALL:
+            roots, precisions = np.zeros((2, *self.covariances.shape))
+            invert_small(np.ascontiguousarray(self.covariances), roots, precisions)
+        else:
+            roots, precisions = np.full((2, *self.covariances.shape), np.nan)
+            # A fit uses one thread, and a loaded model must round as the fitted one did.
+            with one_blas_thread:
+                for k, covariance in enumerate(self.covariances):
+                    factor, failed = lapack.dpotrf(covariance.T, 0)
+                    if not failed:
+                        roots[k] = (upper := lapack.dtrtri(factor, 0, overwrite_c=True)[0]).T
+                        half = lapack.dlauum(upper, 0, overwrite_c=True)[0]
+                        np.add(half, half.T, out=precisions[k])
+                        np.fill_diagonal(precisions[k], half.diagonal())
+        log_peaks = np.log(diagonals(roots)).sum(axis=1) - self.means.shape[1] / 2 * LOG_2PI
+        return Factors(roots, precisions, log_peaks)
+
+    def degenerate(self, size: Array | None = None) -> Mask:
+        """Groups × columns: where what is left of a column's variance, given the others, is only
+        rounding. `size` is that of the values, if it may exceed that of the means."""
+        found, means = np.empty(self.means.shape, bool), np.ascontiguousarray(self.means)
+        size = np.zeros(means.shape[1]) if size is None else size
+        mark_degenerate(means, *self._diagonals, size, (_ROUNDING, COLLINEAR), found)
+        return found
+
+    @cached_property
+    def _diagonals(self) -> tuple[Array, Array]:
+        return diagonals(self.covariances).copy(), diagonals(self.factors.precisions).copy()
+
+    def take(self, groups: Index | slice) -> Self:
+        shared = len(self.covariances) == 1
+        covariances = self.covariances if shared else self.covariances[groups]
+        return type(self)(self.means[groups], covariances)
+
+    def shaped_for(self, structure: Structure) -> Self:
+        """The same distributions, stacked as the structure's estimates are."""
+        stack = self.variances if structure.diagonal else self.matrices
+        return type(self)(self.means, np.array(stack[:1] if structure.shared else stack))
+
+    @cached_property
+    def centre(self) -> Array:
+        return self.means.sum(axis=0) / len(self.means)
+
+    @cached_property
+    def is_compact(self) -> bool:
+        """Whether the groups lie so near their centre that the expanded form keeps its digits."""
+        variances, precisions = self._diagonals
+        reach = np.vecdot((self.means - self.centre) ** 2 + variances, precisions)
+        return bool(max(reach.tolist()) < _MOST_CANCELLED)
+
+    @cached_property
+    def _expands(self) -> bool:
+        # Writing out the products pays only if enough groups share them, and they stay in cache.
+        count, d = self.means.shape
+        worthwhile = self.diagonal or (d <= min(8 * count, 48) and not (self._pools and d > 8))
+        return worthwhile and self.is_compact
+
+    @cached_property
+    def _pools(self) -> bool:
+        """Whether the groups share a covariance, so that each row needs one quadratic form."""
+        return not self.diagonal and len(self.covariances) < len(self.means) and self.is_compact
+
+    @cached_property
+    def planes(self) -> Array:
+        """Groups × (1 + d): the part of each log density that is linear in x - `centre`."""
+        offsets, precisions = self.means - self.centre, self.factors.precisions
+        planes = np.empty((len(offsets), 1 + offsets.shape[1]))
+        planes[:, 1:] = (
+            offsets * precisions if self.diagonal else (offsets[:, None] @ precisions)[:, 0]
+        )
+        planes[:, 0] = -0.5 * np.vecdot(planes[:, 1:], offsets)
+        return planes
+
+    @cached_property
+    def _natural(self) -> Array:
+        (count, d), (_, precisions, log_peaks) = self.means.shape, self.factors
+        natural = np.empty((count, quadratic.feature_count(d, self._form(True))))
+        if self.diagonal:
+            natural[:, : 1 + d], natural[:, 1 + d :] = self.planes, -0.5 * precisions
+            natural[:, 0] += log_peaks
+        else:
+            offsets = np.subtract(self.means, self.centre, order="C")
+            write_natural(offsets, precisions, log_peaks, natural)
+        return natural
+
+    @cached_property
+    def _natural_with_holes(self) -> Array:
+        """A missing cell is scored as if at the centre, and its indicator subtracts that score."""
+        roots, log_peaks = self._cell_factors
+        at_centre = log_peaks - 0.5 * ((self.centre - self.means) * roots) ** 2
+        return np.hstack([self._natural, -at_centre])
+
+    @cached_property
+    def _cell_factors(self) -> tuple[Array, Array]:
+        """Groups × columns, of diagonal covariances: each cell's root, and its log peak."""
+        roots = np.broadcast_to(self.factors.roots, self.means.shape).copy()
+        return roots, np.log(roots) - LOG_2PI / 2
+
+    def _form(self, complete: bool) -> int:
+        return PRODUCTS if not self.diagonal else SQUARES if complete else SQUARES_AND_HOLES
+
+    def add_planes(self, X: Array, scores: Array) -> None:
+        """Under a shared covariance, add each log density less that of a group at `centre`."""
+        quadratic.add_scores(X, self.centre, LINEAR, self.planes, scores)
+
+    def add_log_density(self, X: Array, complete: bool, scores: Array) -> None:
+        """Add that of each row's observed cells to `scores`, which is groups × rows."""
+        if self._expands and (complete or self.diagonal):
+            natural = self._natural if complete else self._natural_with_holes
+            quadratic.add_scores(X, self.centre, self._form(complete), natural, scores)
+        elif self.diagonal:
+            quadratic.add_cell_terms(X, self.means, *self._cell_factors, scores)
+        elif complete and self._pools:
+            self.add_planes(X, scores)
+            common = np.full((1, len(X)), self.factors.log_peaks[0])
+            quadratic.add_distances(X, self.centre[None], self.factors.roots, -0.5, common)
+            scores += common
+        elif complete:
+            quadratic.add_distances(X, self.means, self.factors.roots, -0.5, scores)
+            scores += self.factors.log_peaks[:, None]
+        else:
+            whole, holed = _split(X)
+            part = np.zeros((len(scores), len(whole)))
+            self.add_log_density(rows_of(X, whole), True, part)
+            scores[:, whole] += part
+            squared, log_peaks = self.distances(rows_of(X, holed), False)
+            scores[:, holed] += log_peaks - 0.5 * squared
+
+    def distances(self, X: Array, complete: bool) -> tuple[Array, Array]:
+        """Groups × rows, over a row's observed cells: the squared Mahalanobis distance, and the
+        log density at the mean. The covariances must be matrices."""
+        squared, (roots, _, log_peaks) = np.zeros((len(self.means), len(X))), self.factors
+        if complete:
+            quadratic.add_distances(X, self.means, roots, 1.0, squared)
+            return squared, log_peaks[:, None]
+        peaks = log_peaks[:, None] + np.isnan(X).sum(axis=1) * (LOG_2PI / 2) + squared
+        for k in range(len(self.means)):
+            filled, half_log_det = self._filled(X, k)
+            root = roots[k % len(roots), None]
+            quadratic.add_distances(filled, self.means[k, None], root, 1.0, squared[k, None])
+            peaks[k] -= half_log_det
+        return squared, peaks
+
+    def _precision(self, k: int) -> Array:
+        return self.factors.precisions[k % len(self.covariances)]
+
+    def _filled(self, X: Array, k: int) -> tuple[Array, Array]:
+        return conditional_fill(X, ones(len(X)), self.means[k], self._precision(k))[::2]
+
+    def conditional_mean(self, X: Array, responsibilities: Array) -> Array:
+        """Each cell's expected value given its row, where `responsibilities` are the row's."""
+        if self.diagonal:
+            return responsibilities.T @ self.means
+        return np.asarray(
+            sum(w[:, None] * self._filled(X, k)[0] for k, w in enumerate(responsibilities))
+        )
+
+    def moments(self, X: Array, complete: bool, members: Memberships) -> GroupMoments:
+        """EM's E step: the moments that each group's rows would have, were they complete."""
+        if isinstance(members, SoftAssignment) and self._expands:
+            if complete or self.diagonal:
+                return self._expanded_moments(X, complete, members.responsibilities)
+            whole, holed = _split(X)
+            known = self._expanded_moments(
+                rows_of(X, whole), True, members.responsibilities.take(whole, 1)
+            )
+            others = SoftAssignment(members.responsibilities.take(holed, 1))
+            return known.merge(self.completed(rows_of(X, holed), others)[0])
+        if isinstance(members, SoftAssignment) and complete and self._pools:
+            return self._pooled_moments(X, members.responsibilities)
+        if complete and not self.diagonal:
+            return group_moments(X, members, pooled=False)
+        return self.completed(X, members)[0]
+
+    def completed(self, X: Array, members: Memberships) -> tuple[GroupMoments, float]:
+        """`moments`, group by group; and the entropy of the missing cells given the others.
+
+        That and the `expected_log_density` of the moments add up to the log-likelihood.
+        """
+        if self.diagonal:
+            seen = members.spread(X)
+            unseen = ColumnMoments(
+                seen.absent, self.means, seen.absent * self.covariances, seen.absent
+            )
+            whole, entropy = seen.merge(unseen), CELL_ENTROPY - np.log(self.factors.roots)
+            moments = GroupMoments(whole.weight[:, 0], whole.mean, whole.scatter)
+            return moments, float((seen.absent * entropy).sum())
+        (count, d), total = self.means.shape, 0.0
+        weight, mean, scatter = np.zeros(count), np.zeros((count, d)), np.zeros((count, d, d))
+        for k, rows, w in members.each(X):
+            found, own = expected_moments(rows, w, self.means[k], self._precision(k))
+            weight[k], mean[k], scatter[k] = found.weight, found.mean, found.scatter
+            total += own
+        return GroupMoments(weight, mean, scatter), total
+
+    def _expanded_moments(self, X: Array, complete: bool, responsibilities: Array) -> GroupMoments:
+        d, form = X.shape[1], self._form(complete)
+        sums = np.zeros((len(responsibilities), quadratic.feature_count(d, form)))
+        quadratic.add_sums(X, self.centre, form, responsibilities, sums)
+        total, squares = sums[:, 1 : 1 + d], sums[:, 1 + d :]
+        if form == PRODUCTS:
+            squares = squares.take(_products(d), axis=1)
+        elif form == SQUARES_AND_HOLES:
+            offsets, absent = self.means - self.centre, squares[:, d:]
+            total = total + absent * offsets
+            squares = squares[:, :d] + absent * (offsets**2 + self.covariances)
+        return GroupMoments.from_sums(sums[:, 0], total, squares, self.centre)
+
+    def _pooled_moments(self, X: Array, responsibilities: Array) -> GroupMoments:
+        sums = np.zeros((len(responsibilities), 1 + X.shape[1]))
+        quadratic.add_sums(X, self.centre, LINEAR, responsibilities, sums)
+        squares = weighted_grams(X, self.centre, responsibilities.sum(axis=0, keepdims=True))[
+            :, 1:, 1:
+        ]
+        return GroupMoments.from_sums(sums[:, 0], sums[:, 1:], squares, self.centre)
+
+    def expected_log_density(self, moments: GroupMoments) -> float:
+        """The total over rows that have these moments."""
+        _, precisions, log_peaks = self.factors
+        misfit = (moments.about(self.means) * precisions).sum()
+        return float((moments.weight * log_peaks).sum() - misfit / 2)
+
+    def coordinates(self, anchor: Self) -> Array:
+        """The parameters as one vector, in the units of another set's covariances."""
+        roots, gaps = anchor.factors.roots, self.means - anchor.means
+        if self.diagonal:
+            return np.concatenate([gaps * roots, self.covariances * roots**2], axis=None)
+        white = roots @ self.covariances @ roots.mT
+        return np.concatenate([roots @ gaps[:, :, None], white], axis=None)
+
+    def at(self, coordinates: Array) -> Self:
+        """The set that has these coordinates, with this one as the anchor."""
+        gaps = coordinates[: self.means.size].reshape(self.means.shape)
+        white = coordinates[self.means.size :].reshape(self.covariances.shape)
+        factor = self._cholesky
+        if self.diagonal:
+            return type(self)(self.means + gaps * factor, white * self.covariances)
+        means = self.means + (factor @ gaps[:, :, None])[:, :, 0]
+        # Extrapolation magnifies whatever asymmetry rounding has left.
+        return type(self)(means, factor @ ((white + white.mT) / 2) @ factor.mT)
+
+    @cached_property
+    def _cholesky(self) -> Array:
+        root = np.sqrt if self.diagonal else np.linalg.cholesky
+        return np.asarray(root(self.covariances), np.float64)
+
+    def draw(self, rng: np.random.Generator, groups: Index) -> Array:
+        """A row from each of the groups listed."""
+        noise = rng.standard_normal((len(groups), self.means.shape[1]))
+        for k, factor in enumerate(self._cholesky):
+            rows = slice(None) if len(self._cholesky) == 1 else groups == k
+            noise[rows] = noise[rows] * factor if self.diagonal else noise[rows] @ factor.T
+        return self.means[groups] + noise
+
+
+def group_moments(X: Array, members: Memberships, pooled: bool) -> GroupMoments:
+    """Of complete rows, with each group's scatter matrix, or only their sum."""
+    if not pooled:
+        count, d = members.count, X.shape[1]
+        shifts, grams = np.zeros((count, d)), np.zeros((count, 1 + d, 1 + d))
+        for k, rows, w in members.each(X):
+            shifts[k] = rows[w.argmax()]
+            grams[k] = weighted_grams(rows, shifts[k], w[None])[0]
+        return GroupMoments.from_sums(grams[:, 0, 0], grams[:, 0, 1:], grams[:, 1:, 1:], shifts)
+    assert isinstance(members, HardAssignment)
+    spread = members.spread(X)
+    residuals = spread.mean.take(members.groups, axis=0)
+    within = Moments.of(np.subtract(X, residuals, out=residuals), members.w)
+    return GroupMoments(members.weight, spread.mean, within.scatter[None])
+
+
+def _split(X: Array) -> tuple[Index, Index]:
+    """The complete rows, and the others."""
+    holed = np.isnan(X @ np.ones(X.shape[1], X.dtype))
+    return (~holed).nonzero()[0], holed.nonzero()[0]
+
+
+@cache
+def _products(d: int) -> Index:
+    """Which of the products of two columns belongs at each place of a matrix."""
+    (rows, columns), products = np.tril_indices(d), np.empty((d, d), np.intp)
+    products[rows, columns] = products[columns, rows] = np.arange(len(rows))
+    return products

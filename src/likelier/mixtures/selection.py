@@ -1,0 +1,258 @@
+"""The choice of a mixture's count of components, and of its model, by BIC or ICL."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from likelier.groups import em
+from likelier.groups.em import EMStatus
+from likelier.mixtures.race import NEGLIGIBLE, Restart, finish
+from likelier.mixtures.search import STARTS, Mixing, Search
+
+ALWAYS_TRIED, MOST_TRIED, PATIENCE = 9, 64, 3
+"""An open search tries up to nine components, and then more until three in a row are no better."""
+
+_STATUS = {
+    EMStatus.CONVERGED: "converged",
+    EMStatus.FLAT: "converged",
+    EMStatus.OUT_OF_PASSES: "stopped early",
+    EMStatus.ABANDONED: "stopped early",
+    EMStatus.COLLAPSED: "collapsed",
+}
+_FEW_STEPS = 100
+"""With `tol=0` and a smaller `max_iter`, EM runs from one start."""
+_RANKING_TOL = 1e-3
+"""The distance from its maximum at which a candidate's criterion is exact enough to rank it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    model: Mixing[Any]
+    k: int
+    run: em.EMRun[Any] | None = None
+    """Over all the rows. `None` if every start collapsed."""
+    sound: bool = False
+    restart: Restart[Any] | None = None
+    """Where the race was over all the rows."""
+    others: Iterator[Restart[Any]] | None = None
+    entropy: float = math.nan
+    log_prior: float = 0.0
+    """The part of the objective that is not likelihood."""
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.run.objective - self.log_prior if self.run else math.nan
+
+    @property
+    def status(self) -> str:
+        if self.run and not self.sound:
+            return "spurious"
+        return _STATUS[self.run.status if self.run else EMStatus.COLLAPSED]
+
+
+class Selection:
+    """`candidates` lists what was tried."""
+
+    def __init__(self, search: Search, criterion: str, stop: em.Stopping, starts: int | None):
+        self.candidates: list[Candidate] = []
+        self._sound_in_race: set[int] = set()
+        self._spares: Sequence[Mixing[Any]] = ()
+        self.search, self._criterion, self.stop, self._starts = search, criterion, stop, starts
+
+    def bic(self, candidate: Candidate) -> float:
+        penalty = candidate.model.n_parameters(candidate.k) * math.log(self.search.weight)
+        return penalty - 2 * candidate.log_likelihood
+
+    def _score(self, candidate: Candidate) -> tuple[bool, float]:
+        """Lower is better, and one that is not sound never beats one that is."""
+        score = self.bic(candidate) + (2 * candidate.entropy if self._criterion == "icl" else 0)
+        return not candidate.sound, math.inf if math.isnan(score) else score
+
+    @property
+    def best(self) -> Candidate:
+        return min(self.candidates, key=self._score)
+
+    def choose(
+        self,
+        models: Sequence[Mixing[Any]],
+        counts: Sequence[int],
+        least: int,
+        open_ended: bool,
+        spares: Sequence[Mixing[Any]] = (),
+    ) -> Candidate:
+        """The `spares` compete only if no model has a sound fit of two components or more.
+
+        If every count collapses, this is the largest lower one that does not, down to `least`.
+        """
+        # A user who asks for a few plain steps wants to see them all, so no race comes first.
+        few_steps = (
+            not self.stop.tol and self.stop.max_iter < _FEW_STEPS and self._starts in (None, 1)
+        )
+        if few_steps and len(models) * len(counts) == 1:
+            start = self.search.start(models[0], counts[0])
+            if found := self.from_starts(models, [start], counts[0]):
+                return found
+        found = self._among(models, counts, open_ended)
+        several = [k for k in counts if k > 1]
+        usable = (
+            c.sound or (c.run and c.k in self._sound_in_race) for c in self.candidates if c.k > 1
+        )
+        if spares and several and not any(usable):
+            self._spares = spares
+            found = self._among(spares, several, False)
+        for k in range(min(counts) - 1, least - 1, -1):
+            if not found.run:
+                found = self._among(models, [k], False)
+        return found
+
+    def _among(
+        self, models: Sequence[Mixing[Any]], counts: Sequence[int], open_ended: bool
+    ) -> Candidate:
+        many = len(models) * len(counts) > 1
+        pilot = self.search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
+        # Many candidates get a light search each, and `_refine` searches the leaders fully.
+        light = many and (len(models) > 2 or not pilot.whole)
+        for k in chain(counts, range(max(counts) + 1, MOST_TRIED + 1) if open_ended else ()):
+            lost = not any(c.sound for c in self.candidates if c.k >= k - PATIENCE)
+            if open_ended and k > min(counts) + PATIENCE and lost:
+                break
+            if k > max(counts) and self.best.k < k - PATIENCE:
+                break
+            self.candidates += [self._tried(m, k, many, light) for m in _distinct(models, k)]
+        if many:
+            self._refine()
+        return self._winner()
+
+    def _winner(self) -> Candidate:
+        """The best candidate that does not collapse in its final run."""
+        while (leader := self.best).run:
+            found = self.replace(leader, self._finished(leader))
+            if found.run and (found.sound >= leader.sound or found is self.best):
+                return found
+        return leader
+
+    def from_starts(
+        self, models: Sequence[Mixing[Any]], starts: Sequence[Any], k: int
+    ) -> Candidate | None:
+        """The best of one run for each model, unless they all collapse."""
+        for model, start in zip(models, starts):
+            blank = Candidate(model, k)
+            self.candidates.append(
+                self._with(blank, self._run(model, start, self.stop)) if start else blank
+            )
+        if self.best.run:
+            return self.best
+        self.candidates.clear()
+        return None
+
+    def replace(self, old: Candidate, new: Candidate) -> Candidate:
+        self.candidates[self.candidates.index(old)] = new
+        return new
+
+    def _tried(self, model: Mixing[Any], k: int, many: bool, light: bool) -> Candidate:
+        """Raced, and then run on all the rows for long enough to be ranked."""
+        starts = self._starts or (STARTS // 4 if light else STARTS)
+        if model in self._spares:
+            # A spare model's highest maxima only give each rare value a component of its own.
+            restarts, pilot, sound = self.search.nearest_peaks(model, k)
+        else:
+            exits = self._starts is None
+            restarts, pilot, sound = self.search.peaks(model, k, starts, not light, exits)
+        self._sound_in_race |= {k} if sound else set()
+        if pilot.whole:
+            if (restart := next(restarts, None)) is None:
+                return Candidate(model, k)
+            return self._scored(Candidate(model, k, restart.last, sound, restart, restarts), many)
+        # Maxima within three standard errors on a sample are ranked on all the rows.
+        noise, stop = pilot.unit * model.n_parameters(k) ** 0.5 * 3, em.Stopping(3, _RANKING_TOL)
+        while finalists := list(islice(restarts, 1 if light else 2)):
+            close = [r for r in finalists if r.objective > finalists[0].objective - noise]
+            if close[0].objective - close[-1].objective < NEGLIGIBLE * pilot.unit:
+                del close[1:]
+            if len(close) == 1 and not many:
+                return Candidate(model, k, close[0].last, sound, None, restarts)
+            runs = [self._run(model, restart.last.parameters, stop) for restart in close]
+            if runs := [found for found in runs if found.status is not EMStatus.COLLAPSED]:
+                best = max(runs, key=lambda c: (model.is_sound(c.parameters), c.objective))
+                found = Candidate(model, k, best, model.is_sound(best.parameters), None, restarts)
+                return self._scored(found, many)
+        return Candidate(model, k)
+
+    def _run(self, model: Mixing[Any], start: Any, stop: em.Stopping) -> em.EMRun[Any]:
+        return em.run_em(model, self.search.rows, start, stop)
+
+    def _scored(self, candidate: Candidate, compared: bool = True) -> Candidate:
+        """With its entropy, unless that would cost a large table a pass that nothing needs."""
+        wanted = self._criterion == "icl" or (compared and candidate.restart is not None)
+        if not (candidate.run and wanted):
+            return candidate
+        summarize = partial(entropy, candidate.model, candidate.run.parameters)
+        return replace(candidate, entropy=self.search.rows.reduce(summarize))
+
+    def _refine(self) -> None:
+        """Search harder for the leaders, and continue every run that could still win."""
+        if self._starts is None:
+            for old in sorted(self.candidates, key=self._score)[: 3 if self.best.restart else 1]:
+                new = self._tried(old.model, old.k, True, False) if old.k > 1 else old
+                self.replace(old, min(old, new, key=self._score))
+        for old in sorted(self.candidates, key=self._score):
+            if old.restart or not old.run or old.run.status.settled:
+                continue
+            goal = old.log_likelihood + (self.bic(old) - self._score(self.best)[1]) / 2
+            goal = -math.inf if old is self.best else goal
+            if not em.is_hopeless(old.run.objectives, goal):
+                stop = em.Stopping(200, _RANKING_TOL, max(1e-5 * self.search.n_rows, 0.5), 0, goal)
+                found = self._run(old.model, old.run.parameters, stop)
+                self.replace(old, self._with(old, found))
+
+    def _with(self, old: Candidate, found: em.EMRun[Any]) -> Candidate:
+        if found.status is EMStatus.COLLAPSED:
+            return Candidate(old.model, old.k)
+        new = replace(old, run=found, sound=self.search.is_sound(old.model, found.parameters))
+        return self._scored(new, len(self.candidates) > 1)
+
+    def _finished(self, old: Candidate) -> Candidate:
+        """Run to convergence. If it collapses on the way, the next best restarts are tried."""
+        assert old.run is not None
+        if old.restart:
+            new = self._with(old, finish(old.model, self.search.rows, old.restart, self.stop))
+        else:
+            new = self._with(old, self._run(old.model, old.run.parameters, self.stop))
+        for restart in islice(old.others or (), 0 if new.sound else 4):
+            other = self._with(old, self._run(old.model, restart.last.parameters, self.stop))
+            if (new := min(new, other, key=self._score)).sound:
+                break
+        return new
+
+    def table(self, chosen: Candidate) -> dict[str, list[Any]]:
+        """A spurious candidate has no criterion, unless it was chosen for want of another."""
+        rows = self.candidates
+        bics = [self.bic(row) if row.sound or row is chosen else math.nan for row in rows]
+        icls = [bic + 2 * row.entropy for bic, row in zip(bics, rows)]
+        return {
+            "n_components": [row.k for row in rows],
+            "covariance_type": [row.model.name for row in rows],
+            "log_likelihood": [row.log_likelihood for row in rows],
+            "n_parameters": [row.model.n_parameters(row.k) for row in rows],
+            "bic": bics,
+            "icl": icls,
+            "status": [row.status for row in rows],
+            "chosen": [row is chosen for row in rows],
+        }
+
+
+def _distinct(models: Sequence[Mixing[Any]], k: int) -> list[Mixing[Any]]:
+    """With one component, models that differ in what components share are the same."""
+    first = {model.n_parameters(1): model for model in reversed(models)}
+    return [model for model in models if k > 1 or model in first.values()]
+
+
+def entropy(model: Mixing[Any], parameters: Any, block: Any) -> float:
+    """The total entropy of the rows' responsibilities."""
+    weighted = model.responsibilities(block, parameters)
+    return -float(np.vdot(weighted, np.log(np.maximum(weighted / block.weight, 1e-300))))
