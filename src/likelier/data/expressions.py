@@ -173,9 +173,9 @@ class Expression:
                 )
 
     def _compile(self, node: ast.expr) -> Step:
-        if name := dotted_name(node):
-            self._compared.setdefault(name, [])
-            return lambda columns: self._numbers(name, columns[name])
+        if plain := dotted_name(node) or "":
+            self._compared.setdefault(plain, [])
+            return lambda columns: self._numbers(plain, columns[plain])
         match node:
             case ast.Constant(value=int() | float() as value) if abs(value) <= 1e308:
                 return lambda _: np.float64(value)

@@ -143,7 +143,7 @@ class LocalSource(Source[B]):
 
         bounds = [*self._bounds[:-1:step], self.n_rows]
         joined = LocalSource(
-            load, bounds, self._allowance, in_memory=self.in_memory, progress=self._progress
+            load, bounds, self._budget, in_memory=self.in_memory, progress=self._progress
         )
         return joined.cached()
 

@@ -65,7 +65,7 @@ class Source(ABC, Generic[B]):
         """
 
     def coarsened(self: "Source[R]", rows: int) -> "Source[R]":
-        """With neighbouring blocks joined until they have about this many rows, where that is cheap.
+        """With neighbouring blocks joined to about this many rows, where that is cheap.
 
         It is for summaries so large that one for each small block would cost more than the rows.
         """

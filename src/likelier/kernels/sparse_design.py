@@ -96,9 +96,9 @@ def add_loaded_quadratic(
     total, used = np.zeros(len(matrix)), np.empty(len(matrix), np.uint64)
     seen = np.full(len(matrix), -1)
     for i in range(len(out)):
-        heaviest, most, count = np.int64(starts[i]), -1, 0
+        heaviest, most, count = int(starts[i]), -1, 0
         for a in range(starts[i], starts[i + 1]):
-            size = np.int64(loading_starts[columns[a] + 1] - loading_starts[columns[a]])
+            size = int(loading_starts[columns[a] + 1] - loading_starts[columns[a]])
             if size > most:
                 heaviest, most = a, size
         if most < 0:

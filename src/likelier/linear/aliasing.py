@@ -28,7 +28,7 @@ def pinned(hessian: Hessian, fixed: Mask) -> Hessian:
 def combinations(gram: Hessian, repeated: Mask) -> dict[int, tuple[Index, Array]]:
     """Each dependent coordinate, with the others and the weights that reproduce it."""
     curvature, norms = factorise(pinned(gram, repeated)), np.sqrt(gram.diagonal())
-    places, found = np.flatnonzero(repeated), {}
+    places, found = np.flatnonzero(repeated), dict[int, tuple[Index, Array]]()
     for batch in np.array_split(places, -(-len(places) * len(norms) // _VALUES_AT_ONCE)):
         units = np.zeros((len(norms), len(batch)))
         units[batch, np.arange(len(batch))] = 1

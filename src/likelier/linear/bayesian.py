@@ -101,7 +101,7 @@ class BayesianLinearModel(ScoreModel):
 
     @property
     def group_effects_(self) -> "dict[str, pd.DataFrame]":
-        """For each grouping: its levels' effects, each shrunk towards zero by how little is known."""
+        """For each grouping: its levels' effects, shrunk towards zero where rows are few."""
         self._require_fit()
         return group_tables.effects(self.fit_)
 

@@ -7,16 +7,30 @@ flat vector that a solver moves: it has only what is estimated, on axes that sui
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 
 from likelier.arrays import Array, Index, Mask, Matrix, Sparse
 from likelier.optimize.arrowhead import ArrowheadMatrix, Stage
 from likelier.optimize.curvature import Hessian
 from likelier.optimize.newton import Quadratic
 from likelier.outcomes.outcome import output_pairs
+from likelier.terms.design import SparseGram
+
+_Number = TypeVar("_Number", bound=np.number)
+
+
+class DesignSums(NamedTuple):
+    """A loss and its derivatives along the design's columns. Blocks' sums add, field by field."""
+
+    loss: float
+    gradient: Array
+    """outputs × design columns"""
+    hessian: Array | tuple[SparseGram, ...] | None
+    """A Gram matrix for each pair of outputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +82,7 @@ class Coordinates:
         return self.matrix.T.tocsr()
 
     def staged(self, levels: Sequence[Index]) -> Self:
-        """Given each design column's level of some categories. An axis that spans levels has none."""
+        """Given each design column's level of some categories. An axis across levels has none."""
         stages, left = [], np.arange(self.size)
         for labels in levels:
             each, matrix = np.tile(labels, self.outputs)[self._transposed.indices], self._transposed
@@ -91,7 +105,7 @@ class Coordinates:
         grid = grid if grid.shape == self.grid else np.broadcast_to(grid, self.grid)
         return grid.ravel() if self.free is None else grid[self.free]
 
-    def as_grid(self, points: Array) -> Array:
+    def as_grid(self, points: NDArray[_Number]) -> NDArray[_Number]:
         if self.free is None:
             return points.reshape(*points.shape[:-1], *self.grid)
         grid = np.zeros((*points.shape[:-1], *self.grid), points.dtype)
@@ -117,7 +131,7 @@ class Coordinates:
         grid, intercepts = np.zeros(self.grid), self.of_columns(np.eye(1, self.width))[0]
         free = np.ones(self.grid, bool) if self.free is None else self.free
         if self.contrasts is not None:
-            scores = np.linalg.solve(self.contrasts[:, free[:, 0]], scores)
+            scores = np.asarray(np.linalg.solve(self.contrasts[:, free[:, 0]], scores), float)
         # An output's first axis is its intercept's.
         first = (free & (intercepts != 0)).argmax(axis=1)[-len(scores) :]
         grid[np.arange(-len(scores), 0), first] = scores / intercepts[first]
@@ -136,11 +150,11 @@ class Coordinates:
         """From a Gram matrix of the design for each pair of outputs."""
         if not isinstance(grams, np.ndarray):
             pairs = dict(zip(zip(*output_pairs(self.outputs)), grams))
-            rows = [
+            blocks = [
                 [pairs[min(a, b), max(a, b)] for b in range(self.outputs)]
                 for a in range(self.outputs)
             ]
-            whole = scipy.sparse.block_array(rows, format="csr") if len(grams) > 1 else grams[0]
+            whole = scipy.sparse.block_array(blocks, format="csr") if len(grams) > 1 else grams[0]
             whole = self._transposed @ whole @ self.matrix
             return ArrowheadMatrix.of(whole, self.stages) if self.stages else whole.toarray()
         if not self._in_order:
@@ -156,11 +170,10 @@ class Coordinates:
             whole = whole.reshape(rows * k, rows * k)
         return whole if self.free is None else whole[np.ix_(*[self.free.ravel()] * 2)]
 
-    def quadratic(self, sums: Quadratic) -> Quadratic:
+    def quadratic(self, sums: DesignSums) -> Quadratic:
         """In points, from sums over the design's columns."""
         loss, gradient, grams = sums
-        if isinstance(grams, tuple):
-            grams = [gram.matrix() for gram in grams]
+        each = [gram.matrix() for gram in grams] if isinstance(grams, tuple) else grams
         return Quadratic(
-            loss, self.gradient(gradient), None if grams is None else self.hessian(grams)
+            loss, self.gradient(gradient), None if each is None else self.hessian(each)
         )

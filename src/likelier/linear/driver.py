@@ -36,8 +36,8 @@ def solve(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> Solved
     (problem, start), steps = prepare(rows, outcome, options), 0
     for turns_left in range(options.max_iter, -1, -1):
         if problem.penalty.blocks and not problem.tuned:
-            problem, point = with_variances(problem, start.point)
-            start = Start(point)
+            problem, near = with_variances(problem, start.point)
+            start = Start(near)
         mode = find_mode(problem, start)
         steps += len(mode.found.history) - 1
         revised, point = tune(problem, mode)

@@ -91,8 +91,8 @@ class Evidence:
         (loss, gradient, hessian), step = self.expansion, point - self.about
         assert hessian is not None
         deviance = 2 * loss + step @ (2 * gradient + hessian @ step)
-        misfit = deviance + point @ self.penalty.gradient(point)
-        return float(misfit if self.dispersion else max(misfit, 1e-15 * loss, 1e-300))
+        misfit = float(deviance + point @ self.penalty.gradient(point))
+        return misfit if self.dispersion else max(misfit, 1e-15 * loss, 1e-300)
 
     @cached_property
     def _misfit(self) -> float:
@@ -111,7 +111,7 @@ class Evidence:
         return (
             cost
             if self.logdet_slope is None
-            else cost + self.logdet_slope @ (self.mode - self.about)
+            else cost + float(self.logdet_slope @ (self.mode - self.about))
         )
 
     @cached_property
@@ -164,7 +164,7 @@ class Evidence:
 
 
 def likeliest_variances(start: Evidence, *, thorough: bool) -> Evidence:
-    """Unless `thorough`, it stops once most of the rise has been had, as the expansion will change."""
+    """Unless `thorough`, it stops after most of the rise, since the expansion will change."""
     here, enough = start, _SETTLED
     for _ in range(_MOST_STEPS):
         step, decrement = here.newton_step()

@@ -44,6 +44,6 @@ def require_estimable(term: RandomTerm, rows: TrainingDesign, outcome: Outcome) 
     for effect in np.array(term.effects)[~within].tolist():
         if effect != "Intercept":
             raise DataError(
-                f"{effect!r} never varies within a level of {groups.name!r}, so it can have no slope "
+                f"{effect!r} never varies within a level of {groups.name!r}, so it has no slope "
                 f"for each. Keep it as a plain term, beside (1 | {groups.name})."
             )

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 def _groupings(fit: Fit) -> Iterator[tuple[str, list[RandomTerm], list[str], Array]]:
     """Each one's name, terms, effects and covariance. Other parameters' effects have a prefix."""
-    covariances, named = dict(zip(fit.terms.random, fit.group_covariances)), {}
+    covariances = dict(zip(fit.terms.random, fit.group_covariances))
+    named: dict[str, list[RandomTerm]] = {}
     for parameter, predictor in zip(
         ["", *fit.terms.others], fit.terms.plan.predictors if covariances else ()
     ):

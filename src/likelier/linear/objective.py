@@ -9,7 +9,7 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.pieces import piecewise
 from likelier.engine.source import Source
-from likelier.linear.coordinates import Coordinates
+from likelier.linear.coordinates import Coordinates, DesignSums
 from likelier.linear.penalty import Penalty
 from likelier.optimize.curvature import is_positive_definite, plus
 from likelier.optimize.newton import Quadratic
@@ -57,7 +57,7 @@ class RowLoss:
         pairs = len(output_pairs(len(coef))[0])
         width = 1 if information is Information.NONE else min(pairs // 2 + 1, 64)
 
-        def summarize(design: Design) -> Quadratic:
+        def summarize(design: Design) -> DesignSums:
             eta = design.offset_scores(coef)
             return self.add_up(design, self.likelihood.derivatives(design.target, eta, information))
 
@@ -71,7 +71,7 @@ class RowLoss:
         scaled = None if hessian is None else self.scale * hessian
         return Quadratic(self.scale * loss, self.scale * gradient, scaled)
 
-    def add_up(self, design: Design, rows: Derivatives) -> Quadratic:
+    def add_up(self, design: Design, rows: Derivatives) -> DesignSums:
         if not (self.coordinates.stages and rows.second.size):
             return add_up(design, rows)
         sums = add_up(design, Derivatives(rows.loss, rows.first))
@@ -92,11 +92,10 @@ class RowLoss:
         return replace(self, designs=self.designs.derive(mix).cached(), coordinates=plain)
 
 
-def add_up(design: Design, rows: Derivatives) -> Quadratic:
-    """A block's sums. The gradient is outputs × width, and the Hessian a stack of Gram matrices."""
+def add_up(design: Design, rows: Derivatives) -> DesignSums:
     grams = design.grams(design.weighted(rows.second)) if rows.second.size else None
     loss = float(rows.loss @ design.fit_weight)
-    return Quadratic(loss, design.project(design.weighted(rows.first)), grams)
+    return DesignSums(loss, design.project(design.weighted(rows.first)), grams)
 
 
 @dataclass(frozen=True, eq=False)

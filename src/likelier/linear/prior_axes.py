@@ -102,7 +102,8 @@ class PriorCompiler:
                 )
         if lasso.any() and blocks:
             raise DataError(
-                "A Laplace prior cannot be joined with smooths or random effects. Use a NormalPrior, or 'evidence'."
+                "A Laplace prior cannot be joined with smooths or random effects. Use a "
+                "NormalPrior, or 'evidence'."
             )
         redundant = bool(lasso.any()) and (
             coordinates.basis is not None or len(places) > len(owners)
@@ -263,7 +264,7 @@ class PriorCompiler:
             )
         for coded in piece.coded:
             shares = coded.factor.shares
-            sd = np.kron(sd, np.sqrt(shares * (1 - shares * self.rows.terms.intercept)))
+            sd = np.outer(sd, np.sqrt(shares * (1 - shares * self.rows.terms.intercept))).ravel()
         # Two levels that each have half the prior's variance differ by the whole of it.
         halves, kept = (
             2.0 ** sum(coded.skipped for coded in piece.coded),

@@ -128,13 +128,14 @@ class Problem:
         coordinates, penalty = _compiled(
             self.rows, self.outcome, self.options, self.null, identified
         )
-        changes = {
-            "coordinates": coordinates,
-            "penalty": penalty,
-            "premultiplied": None,
-            "tuned": False,
-        }
-        return replace(self, identified=identified, **changes)
+        return replace(
+            self,
+            identified=identified,
+            coordinates=coordinates,
+            penalty=penalty,
+            premultiplied=None,
+            tuned=False,
+        )
 
     def preconditioned(self, root: Array) -> Self:
         """On axes along which a Hessian of root' root would be the identity."""

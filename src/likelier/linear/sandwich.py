@@ -7,6 +7,7 @@ from likelier.engine.source import Source
 from likelier.errors import DataError
 from likelier.linear.coordinates import Coordinates
 from likelier.linear.covariance import Covariance, DenseCovariance, pair_matrices
+from likelier.optimize.arrowhead import in_full
 from likelier.outcomes.outcome import Information, Outcome, output_pairs
 from likelier.terms.design import Design
 
@@ -36,5 +37,5 @@ def sandwich(
 
     whole = Coordinates(outputs, width, np.arange(width)).hessian(designs.reduce(meat))
     root = bread.root.reshape(len(bread.root), -1)
-    spread, axes = np.linalg.eigh(root @ whole @ root.T)
+    spread, axes = np.linalg.eigh(root @ in_full(whole) @ root.T)
     return DenseCovariance(np.tensordot(axes * np.sqrt(np.maximum(spread, 0)), bread.root, (0, 0)))

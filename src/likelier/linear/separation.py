@@ -111,7 +111,7 @@ def receding_terms(
         margins = _over_rivals(favoured, eta)
         return np.array([np.where(favoured < 0, np.abs(margins), -margins).max(), margins.max()])
 
-    worsening, improving = rows.designs.reduce(extremes, np.maximum)
+    worsening, improving = rows.designs.reduce(extremes, lambda a, b: np.maximum(a, b))
     sizes = np.abs(
         baselines.swapped(step) * np.where(rows.terms.indicators, 1, rows.scales.unit)
     ).max(axis=0)
@@ -168,7 +168,7 @@ def _free_directions(
         coordinates.flat(
             np.abs(coordinates.of_columns(rows.scales.unit))
             if coordinates.basis is None
-            else np.sqrt(rows.scales.unit**2 @ coordinates.basis.power(2))
+            else np.sqrt(rows.scales.unit**2 @ coordinates.basis**2)
         )
         * root_rows
     )

@@ -1,4 +1,4 @@
-"""Choosing the priors' variances: expand the likelihood, maximise its evidence, step, and repeat."""
+"""Choosing the priors' variances: expand the likelihood, maximise its evidence, and repeat."""
 
 from dataclasses import replace
 

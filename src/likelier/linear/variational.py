@@ -10,9 +10,11 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.distributions.quadrature import score_clouds
+from likelier.linear.coordinates import DesignSums
 from likelier.linear.covariance import covariance_of
 from likelier.linear.objective import RowLoss
 from likelier.linear.penalty import Penalty
+from likelier.optimize.arrowhead import added
 from likelier.optimize.curvature import Curvature, Hessian, factorise
 from likelier.optimize.newton import Quadratic
 from likelier.outcomes.outcome import Derivatives, Information, output_pairs
@@ -56,7 +58,7 @@ def nearest_normal(
     else:
         return mode, factorise(hessian)
     for _ in range(60):
-        precision = best.precision + rate * (best.target - best.precision)
+        precision = added((1 - rate) * best.precision, rate * best.target)
         step = factorise(precision).solve(best.gradient)
         trial = assess(best.mean - rate * step, precision)
         gain = best.divergence - trial.divergence
@@ -82,7 +84,7 @@ def _average(loss: RowLoss, mean: Array, curvature: Curvature, dispersion: float
     coef, covariance = loss.coordinates.coef(mean), covariance_of(curvature, loss.coordinates)
     m = len(coef)
 
-    def summarize(design: Design) -> Quadratic:
+    def summarize(design: Design) -> DesignSums:
         pairs = len(output_pairs(m)[0])
         averages = np.empty((1 + m + pairs, len(design)))
         spread = dispersion * covariance.of_scores(design)

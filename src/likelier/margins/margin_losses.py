@@ -19,6 +19,7 @@ from likelier.linear.problem import FitOptions
 from likelier.linear.scales import WEAK_SCALE
 from likelier.linear.training_design import TrainingDesign
 from likelier.margins.planes import Planes, signs_of
+from likelier.optimize.arrowhead import in_full
 from likelier.optimize.curvature import MOST_DENSE, factorise
 from likelier.optimize.newton import Solution, Status, newton, settled
 from likelier.outcomes.outcome import Derivatives, Information, Likelihood
@@ -201,7 +202,7 @@ def _starts(minimiser: Minimiser, squares: RowLoss, count: int) -> list[Array]:
     directions = [found.point]
     if found.last.hessian is not None:
         size = np.sqrt(minimiser.planes.rates[minimiser.columns]) * (minimiser.columns > 0)
-        gram = found.last.hessian / (minimiser.C * minimiser.planes.weight)
+        gram = in_full(found.last.hessian) / (minimiser.C * minimiser.planes.weight)
         # Coded columns are not centred, so the intercept must keep the plane through the mean.
         mean = gram[0] * (minimiser.columns[0] == 0)
         spreads, axes = np.linalg.eigh((gram - np.outer(mean, mean)) * np.outer(size, size))

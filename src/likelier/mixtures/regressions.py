@@ -11,7 +11,7 @@ from likelier.arrays import Array, Index, Mask
 from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
 from likelier.groups import em
-from likelier.linear.coordinates import Coordinates
+from likelier.linear.coordinates import Coordinates, DesignSums
 from likelier.linear.objective import add_up
 from likelier.mixtures.mixing import e_step, solved_weights, weights_at
 from likelier.mixtures.partitions import View, standardized
@@ -66,7 +66,7 @@ class Regressions:
 
 class Statistics(NamedTuple):
     weight: Array
-    sums: tuple[Quadratic, ...]
+    sums: tuple[DesignSums, ...]
     """Each component's half deviance and its derivatives, over the whole design's columns."""
     rows: Source[Design]
     responsibilities: Callable[[Design], Array]
@@ -78,7 +78,7 @@ def _own_rows(design: Design, w: Array) -> Design:
     return replace(design, roles=design.roles | {"fit_weight": weight})
 
 
-def _sums(at: Regressions, design: Design, responsibilities: Array) -> tuple[Quadratic, ...]:
+def _sums(at: Regressions, design: Design, responsibilities: Array) -> tuple[DesignSums, ...]:
     eta = np.where(responsibilities > 0, at.scores(design), at.harmless_score)
     with np.errstate(all="ignore"):
         terms = (
@@ -119,7 +119,7 @@ class RegressionMixing:
         return e_step(parameters.log_joint(block), block.weight)[1]
 
     def expect(self, rows: Source[Design], parameters: Regressions) -> tuple[float, Statistics]:
-        def summarize(design: Design) -> tuple[float, Array, tuple[Quadratic, ...]]:
+        def summarize(design: Design) -> tuple[float, Array, tuple[DesignSums, ...]]:
             total, responsibilities = e_step(parameters.log_joint(design), design.weight)
             return total, responsibilities.sum(axis=1), _sums(parameters, design, responsibilities)
 
@@ -274,7 +274,7 @@ class _MStep:
         self._is_quadratic = start.family.is_least_squares
         self._expand(start.coef[:, model.columns], statistics.sums)
 
-    def _expand(self, coef: Array, sums: tuple[Quadratic, ...]) -> None:
+    def _expand(self, coef: Array, sums: tuple[DesignSums, ...]) -> None:
         losses, gradients, hessians = zip(*map(self._own.quadratic, sums))
         self._coef, self._losses = coef, np.array(losses)
         self._gradients, self._hessians = np.vstack(gradients), np.array(hessians)

@@ -93,17 +93,13 @@ class ArrowheadMatrix:
 
     def __add__(self, other: Self) -> Self:
         border = self.border + other.border if other.border.nnz else self.border
-        return type(self)(
-            self.stage, self.blocks + other.blocks, border, self.corner + other.corner
-        )
+        corner = added(self.corner, other.corner)
+        return type(self)(self.stage, self.blocks + other.blocks, border, corner)
 
     def __rmul__(self, factor: float) -> Self:
         return type(self)(
             self.stage, factor * self.blocks, factor * self.border, factor * self.corner
         )
-
-    def __sub__(self, other: Self) -> Self:
-        return self + -1.0 * other
 
     def __matmul__(self, right: Array) -> Array:
         stage, product = self.stage, np.empty_like(right)
@@ -143,7 +139,8 @@ class ArrowheadMatrix:
         else:
             border = whitening @ self.border
         if isinstance(self.corner, ArrowheadMatrix):
-            schur = self.corner - ArrowheadMatrix.of(border.T.tocsr() @ border, self.corner.stages)
+            passed_on = ArrowheadMatrix.of(border.T.tocsr() @ border, self.corner.stages)
+            schur = added(self.corner, -1.0 * passed_on)
         else:
             schur = self.corner - _dense_gram(border)
         return Elimination(pivots[stage.group, stage.slot], whitening, border, schur)
@@ -213,10 +210,25 @@ class InverseFactors(NamedTuple):
         return np.vstack([self.local.T.toarray(), self.root @ self.loading.T])
 
 
+def added(
+    first: "Array | ArrowheadMatrix", second: "Array | ArrowheadMatrix"
+) -> "Array | ArrowheadMatrix":
+    """The sum of two matrices that are held in the same way."""
+    if isinstance(first, ArrowheadMatrix):
+        assert isinstance(second, ArrowheadMatrix)
+        return first + second
+    return first + in_full(second)
+
+
+def in_full(matrix: "Array | ArrowheadMatrix") -> Array:
+    """For a caller whose problem is known to have no stages."""
+    assert isinstance(matrix, np.ndarray)
+    return matrix
+
+
 def row_squares(rows: Sparse) -> Array:
-    return np.bincount(
-        np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr)), rows.data**2, rows.shape[0]
-    )
+    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+    return np.asarray(np.bincount(owners, rows.data**2, rows.shape[0]), float)
 
 
 def row_quadratics(rows: Sparse, matrix: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.optimize.arrowhead import in_full
 from likelier.optimize.curvature import Hessian, factorise, plus
 from likelier.optimize.lasso import lasso_step
 from likelier.optimize.secant import Secant, corrected_solve
@@ -103,7 +104,7 @@ def newton(
             solve = solve if secants else factorise(hessian).solve
             step = -corrected_solve(here.gradient, secants, solve)
         else:
-            step = lasso_step(hessian, here.gradient, lasso, point)
+            step = lasso_step(in_full(hessian), here.gradient, lasso, point)
         decrement = promised(step)
         if len(history) == 1 and decrement > trusted_decrement:
             return outside
@@ -158,7 +159,7 @@ def _reined_step(
     stiffer = plus(hessian, np.abs(gradient) / np.where(reach > 0, reach, np.inf))
     if lasso is None:
         return -factorise(stiffer).solve(gradient)
-    return lasso_step(stiffer, gradient, lasso, point)
+    return lasso_step(in_full(stiffer), gradient, lasso, point)
 
 
 def _unfinished(

@@ -105,7 +105,8 @@ def _every_output(columns: Index, outputs: int, width: int) -> Index:
 
 
 def _write_normal(normal: LaplaceApproximation, columns: Index) -> Plain:
-    covariance, written = normal.covariance, None
+    covariance = normal.covariance
+    written: Plain | None = None
     if isinstance(covariance, DenseCovariance):
         written = {"root": covariance.root[..., columns]}
     elif covariance:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
@@ -30,16 +31,16 @@ class Component(NamedTuple):
 
 
 class _Totals(NamedTuple):
-    values: Array
+    values: NDArray[np.number]
     weights: Array
 
     @classmethod
-    def of(cls, values: Array, weights: Array) -> Self:
+    def of(cls, values: NDArray[np.number], weights: Array) -> Self:
         distinct, places = np.unique(values, return_inverse=True)
-        return cls(distinct, np.bincount(places, weights, len(distinct)))
+        return cls(distinct, np.asarray(np.bincount(places, weights, len(distinct)), float))
 
     def merge(self, other: Self) -> Self:
-        return self.of(*(np.concatenate(both) for both in zip(self, other)))
+        return self.of(np.append(self.values, other.values), np.append(self.weights, other.weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,20 +48,26 @@ class DerivedLevels:
     values: tuple[Array, ...]
     """Each component's distinct values, rising."""
     keys: Index
-    """The combinations that training had, rising: positions in `values`, as digits of one number."""
+    """The combinations that training had, rising. Each digit is a place in `values`."""
     weights: Array
     """Each combination's, and last that of the rows that lack a component."""
 
     @classmethod
     def learn(cls, name: str, components: Sequence[Component], blocks: Source[Block]) -> Self:
         found = blocks.reduce(lambda b: tuple(_Totals.of(c.read(b), b.weight) for c in components))
-        values = tuple(totals.values[~np.isnan(totals.values)] for totals in found)
+        values = tuple(
+            np.asarray(totals.values[~np.isnan(totals.values)], float) for totals in found
+        )
         if not 0 < math.prod(map(len, values)) < 2**62:
             raise DataError(
                 f"The formula's {name!r} has no value in any row, or far too many levels."
             )
         keys, weights = blocks.reduce(lambda b: _Totals.of(_keys(values, components, b), b.weight))
-        return cls(values, keys[keys >= 0], np.append(weights[keys >= 0], weights[keys < 0].sum()))
+        return cls(
+            values,
+            keys[keys >= 0].astype(np.int64),
+            np.append(weights[keys >= 0], weights[keys < 0].sum()),
+        )
 
     def labels(self, components: Sequence[Component]) -> tuple[str, ...]:
         digits = np.unravel_index(self.keys, list(map(len, self.values)))
@@ -75,13 +82,13 @@ class DerivedLevels:
         return np.where(keys < 0, keys, _places(self.keys, keys))
 
 
-def _places(known: Array, values: Array) -> Index:
+def _places(known: Array | Index, values: Array | Index) -> Index:
     at = np.minimum(known.searchsorted(values), len(known) - 1)
     return np.where(known[at] == values, at, UNSEEN)
 
 
 def _keys(values: Sequence[Array], components: Sequence[Component], block: Block) -> Index:
-    keys, unseen, missing = np.zeros(len(block), np.int64), False, False
+    keys, (unseen, missing) = np.zeros(len(block), np.int64), np.zeros((2, len(block)), bool)
     for known, component in zip(values, components):
         at = _places(known, read := component.read(block))
         keys, unseen, missing = keys * len(known) + at, unseen | (at < 0), missing | np.isnan(read)

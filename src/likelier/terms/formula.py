@@ -221,8 +221,8 @@ class Formula:
             if at in categories or self.variables[at].basis:
                 name = self.variables[at].text
                 raise DataError(
-                    f"{smooth.name} needs numbers, but {name!r} is not one number. Write a category "
-                    f"as a term by itself, or as (1 | {name}) to pool its levels."
+                    f"{smooth.name} needs numbers, but {name!r} is not one number. Write a "
+                    f"category as a term by itself, or as (1 | {name}) to pool its levels."
                 )
 
         def arguments(block: Block) -> list[Array]:
@@ -231,7 +231,7 @@ class Formula:
         def ends(block: Block) -> Array:
             return np.array([[-np.fmin.reduce(x), np.fmax.reduce(x)] for x in arguments(block)])
 
-        ranges = dict(zip(margins, blocks.reduce(ends, np.fmax) * [-1, 1]))
+        ranges = dict(zip(margins, blocks.reduce(ends, lambda a, b: np.fmax(a, b)) * [-1, 1]))
         sample = blocks.sample(_KNOT_ROWS) or next(blocks.map(lambda block: block))
         values = dict(zip(margins, arguments(sample)))
 
@@ -240,7 +240,8 @@ class Formula:
                 raise DataError(f"{margins[at].name} needs values that differ. Remove it.")
             seen = ~np.isnan(values[at])
             x, w = np.append(values[at][seen], ranges[at]), np.append(sample.weight[seen], [0, 0])
-            return PSpline.around(*cycle, k, x) if cycle else PSpline.over(*ranges[at], k, x, w)
+            low, high = ranges[at]
+            return PSpline.around(*cycle, k, x) if cycle else PSpline.over(low, high, k, x, w)
 
         return tuple(
             replace(s, splines=tuple(map(spline, s.margins, s.k, s.cycles))) for s in self.smooths

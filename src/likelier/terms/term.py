@@ -39,7 +39,7 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class RandomTerm:
-    """Effects for each group, which share one normal distribution. Each piece ends in the groups."""
+    """Each group's effects, all from one normal distribution. Each piece ends in the groups."""
 
     groups: Factor
     sources: tuple[str, ...]
