@@ -41,7 +41,7 @@ def write_workbook(names: list[str], batches: Iterable[pa.RecordBatch], file: Bi
         draft = Path(folder, "draft.xlsx")
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         book = xlsxwriter.Workbook(draft, options)
-        sheet = _Sheet(book, names)
+        sheet = _SheetWriter(book, names)
         try:
             sheet.append(names)
             sheet.extend(batches)
@@ -54,7 +54,7 @@ def write_workbook(names: list[str], batches: Iterable[pa.RecordBatch], file: Bi
             copyfileobj(finished, file)
 
 
-class _Sheet:
+class _SheetWriter:
     def __init__(self, book: xlsxwriter.Workbook, names: list[str]) -> None:
         require_room(0, len(names))
         self._names, self._row, self._cells = names, 0, book.add_worksheet()

@@ -20,13 +20,13 @@ from likelier.data.cells import Kind, level_text
 from likelier.data.files.file_table import FileTable
 from likelier.data.remarks import Remarks
 from likelier.data.table import Chunk, Table
-from likelier.decision.amounts import QuantileRule
 from likelier.decision.beliefs import target_transform
 from likelier.decision.cases import CostColumns, chunk_cases
 from likelier.decision.policy import Decided, Policy
+from likelier.decision.quantile_rule import QuantileRule
 from likelier.errors import DataError
+from likelier.estimator.chunk_predictor import ModelInput
 from likelier.estimator.estimator import Estimator
-from likelier.estimator.prediction import ModelInput
 from likelier.inputs import ColumnLike
 
 Columns = dict[str, Array]

@@ -15,8 +15,8 @@ from likelier.decision.transforms import Transform
 from likelier.distributions.base import Distribution
 from likelier.distributions.continuous import Normal
 from likelier.errors import DataError
+from likelier.estimator.chunk_predictor import ModelInput
 from likelier.estimator.estimator import Estimator, require_roles
-from likelier.estimator.prediction import ModelInput
 from likelier.inputs import ColumnLike, TableLike
 
 _SUM_TOLERANCE = 1e-6

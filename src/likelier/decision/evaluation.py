@@ -9,16 +9,16 @@ import numpy as np
 from likelier.arrays import Array, Index, Mask
 from likelier.data.cells import Level
 from likelier.data.column_moments import ColumnMoments
-from likelier.decision.amounts import QuantileRule
 from likelier.decision.baselines import Demand
 from likelier.decision.cases import Cases
 from likelier.decision.loss import LossTable
+from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.reweighting import WeightTotals, true_states
 from likelier.decision.rule import BayesRule, Decisions
 from likelier.engine.merge import merge_summaries
 from likelier.engine.source import Source
 from likelier.errors import DataError
-from likelier.estimator.prediction import Answer
+from likelier.estimator.chunk_predictor import Answer
 from likelier.estimator.summary import Grid, Summary
 
 _CRITICAL_Z = 2.58
@@ -125,7 +125,7 @@ def _require_rows(total: Answer | None) -> Answer:
     return total
 
 
-class _Tally(NamedTuple):
+class _ActionTotals(NamedTuple):
     weights: WeightTotals
     counts: Array
     """actions × states"""
@@ -171,7 +171,7 @@ def evaluate_actions(rule: BayesRule, cases: Source[Cases], base_rate: Array | N
     )
 
 
-def _tally(loss: LossTable, limited: Index, decided: Decisions) -> _Tally:
+def _tally(loss: LossTable, limited: Index, decided: Decisions) -> _ActionTotals:
     block, shape = decided.cases.block, (len(loss.actions), len(loss.states))
     states = true_states(block, loss.states)
     costs = loss.in_states(states, decided.varying)
@@ -188,7 +188,7 @@ def _tally(loss: LossTable, limited: Index, decided: Decisions) -> _Tally:
     figures = np.array([paid, excess, *costs, if_likeliest, costs.min(axis=0)])
     counts = np.bincount(np.ravel_multi_index((action, states), shape), w, np.prod(shape))
     by_state = tuple(_moments(figures, w, states == k) for k in range(shape[1]))
-    return _Tally(weights, counts.reshape(shape).astype(float), by_state, demand)
+    return _ActionTotals(weights, counts.reshape(shape).astype(float), by_state, demand)
 
 
 def _moments(figures: Array, w: Array, chosen: Mask) -> ColumnMoments:

@@ -14,13 +14,13 @@ from likelier.arrays import Array
 from likelier.data.cells import Level
 from likelier.data.remarks import Remarks
 from likelier.decision import beliefs, class_weights, folds
-from likelier.decision.amounts import QuantileRule
 from likelier.decision.beliefs import Forecaster
 from likelier.decision.cases import Cases, has_column, model_cases
 from likelier.decision.class_priors import ClassPriors
 from likelier.decision.evaluation import CostReport, evaluate_actions, evaluate_amounts
 from likelier.decision.loss import AsymmetricLoss, CostTable, LossTable, Shares
 from likelier.decision.other_libraries import Examples
+from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.rule import BayesRule
 from likelier.decision.thresholds import cost_lines, threshold_table
 from likelier.engine.source import Source

@@ -20,7 +20,7 @@ from likelier.data.table import Chunk
 from likelier.data.training import Note, Training
 from likelier.engine.source import Source
 from likelier.errors import DataError, listing, warn
-from likelier.estimator.prediction import Answer, ChunkPredictor, ModelInput, Predictive
+from likelier.estimator.chunk_predictor import Answer, ChunkPredictor, ModelInput, PredictiveSteps
 from likelier.inputs import ColumnLike, TableLike
 from likelier.kernels.responsibilities import largest
 
@@ -90,7 +90,7 @@ class Estimator(BaseEstimator):
         """Rows × classes or components, at the point estimate."""
         raise NotImplementedError
 
-    def _predictive(self, plug_in: bool) -> Predictive[Any]:
+    def _predictive(self, plug_in: bool) -> PredictiveSteps[Any]:
         raise NotImplementedError
 
     def _predictive_roles(

@@ -16,8 +16,8 @@ from likelier.data.schema import Schema
 from likelier.data.training import Note, Training
 from likelier.distributions.categorical import Categorical
 from likelier.errors import DataWarning, counted, listing
+from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.estimator.estimator import Classifier, require_finite
-from likelier.estimator.prediction import Predictive
 from likelier.estimator.summary import Grid, Summary
 from likelier.generative.t_predictive import TPredictive
 from likelier.groups import columns, products
@@ -145,13 +145,13 @@ class GenerativeClassifier(Classifier):
         """
         return self._distribution(X, plug_in)
 
-    def _predictive(self, plug_in: bool) -> Predictive[Categorical]:
+    def _predictive(self, plug_in: bool) -> PredictiveSteps[Categorical]:
         def distribution(log_probs: Array) -> Categorical:
             return Categorical(classes=self.classes_, log_probs=log_probs)
 
         normal = self._product.find(NormalPart)
         if plug_in or normal is None:
-            return Predictive(self._log_probs, distribution)
+            return PredictiveSteps(self._log_probs, distribution)
         predictive = TPredictive.of(normal, self._cells_seen, self.shrinkage_ > 0)
         others = Product(self.product_.weights, self.product_.parts[1:])
 
@@ -161,7 +161,7 @@ class GenerativeClassifier(Classifier):
             return _normalised(scores, block)
 
         width = max(len(others.weights), 4 * len(normal.columns))
-        return Predictive(partial(by_pieces, log_probs, width), distribution)
+        return PredictiveSteps(partial(by_pieces, log_probs, width), distribution)
 
     def sample(self, n: int = 1, random_state: Seed = None) -> tuple["DataFrame | Array", Array]:
         """`n` new rows and their classes. The rows are a frame, if the columns have names."""

@@ -9,7 +9,7 @@ from likelier.arrays import Array
 from likelier.data.pieces import by_pieces
 from likelier.distributions.categorical import Categorical
 from likelier.engine.pool import one_blas_thread
-from likelier.estimator.prediction import Predictive
+from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.priors import Prior
@@ -110,8 +110,8 @@ class LogisticRegression(ScoreClassifier, BayesianLinearModel):
     def _probabilities(self, design: Design) -> Array:
         return softmax(self._scores(design)).T
 
-    def _predictive(self, plug_in: bool) -> Predictive[Categorical]:
-        return Predictive(
+    def _predictive(self, plug_in: bool) -> PredictiveSteps[Categorical]:
+        return PredictiveSteps(
             partial(self._log_probs, plug_in=plug_in or not self._reports_uncertainty()),
             lambda log_probs: Categorical(classes=self.classes_, log_probs=log_probs),
         )

@@ -11,8 +11,8 @@ from likelier.data.column_moments import ColumnMoments
 from likelier.data.training import Training
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError, listing
+from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.estimator.estimator import require_roles, require_two_classes
-from likelier.estimator.prediction import Predictive
 from likelier.inputs import ColumnLike, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.fit import Fit
@@ -107,7 +107,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         require_roles(given, roles)
         return self._new_roles(X, {**roles, **given}, ("trials",))
 
-    def _predictive(self, plug_in: bool) -> Predictive[Distribution]:
+    def _predictive(self, plug_in: bool) -> PredictiveSteps[Distribution]:
         plug_in, fit = plug_in or not self._reports_uncertainty(), self.fit_
         if np.isnan(self.dispersion_):
             raise DataError(
@@ -133,7 +133,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
                 return fit.outcome.distribution(eta, noise)
             return fit.outcome.predictive(eta, sd, noise, fit.statistics.df)
 
-        return Predictive(parameters, distribution)
+        return PredictiveSteps(parameters, distribution)
 
     def score(
         self,

@@ -15,8 +15,8 @@ from likelier.data.weights import kish_factor, sum_of_squares
 from likelier.distributions.mixture_distribution import MixtureDistribution
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing, warn
+from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.estimator.parameters import require_choice
-from likelier.estimator.prediction import Predictive
 from likelier.estimator.summary import Grid, Summary
 from likelier.groups import em
 from likelier.groups.argument_types import Counts, Criterion, Starts
@@ -197,8 +197,8 @@ class RegressionMixture(HiddenComponents, ScoreModel):
     ) -> tuple[TableLike, dict[str, ColumnLike]]:
         return self._roles_for(X, dict(given), ("exposure", "offset", "trials"))
 
-    def _predictive(self, plug_in: bool) -> Predictive[MixtureDistribution]:
-        return Predictive(lambda d: np.vstack([d.fit_weight, self._scores(d)]).T, self._mixed)
+    def _predictive(self, plug_in: bool) -> PredictiveSteps[MixtureDistribution]:
+        return PredictiveSteps(lambda d: np.vstack([d.fit_weight, self._scores(d)]).T, self._mixed)
 
     def _mixed(self, parameters: Array) -> MixtureDistribution:
         trials, *scores = parameters.T

@@ -24,7 +24,7 @@ ModelInput: TypeAlias = Any
 Answer = TypeVar("Answer")
 
 
-class Predictive(NamedTuple, Generic[Answer]):
+class PredictiveSteps(NamedTuple, Generic[Answer]):
     """A predictive distribution in two steps, so that the parameters of blocks can be joined."""
 
     parameters: Callable[[ModelInput], Array]
