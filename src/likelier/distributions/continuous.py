@@ -88,6 +88,8 @@ class Normal(Distribution, ExponentialFamily):
 @final
 @dataclass(frozen=True, eq=False)
 class StudentT(Distribution):
+    """Like a normal about `loc`, with tails that grow heavier as `df` falls."""
+
     df: Reals
     loc: Reals = 0.0
     scale: Reals = 1.0
