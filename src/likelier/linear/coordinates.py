@@ -45,6 +45,14 @@ class Coordinates:
         whole = len(self.columns) == self.width
         return whole and bool((self.columns == np.arange(self.width)).all())
 
+    @cached_property
+    def has_terms(self) -> Mask | None:
+        """Which outputs have more than an intercept, if some do not and the axes are plain."""
+        if self.free is None or self.basis is not None or self.contrasts is not None:
+            return None
+        found = (self.free & (self.columns > 0)).any(axis=1)
+        return found if found.any() and not found.all() else None
+
     def mixed(self, mixing: Array) -> Self:
         """With each output's axes replaced by these combinations of them."""
         return replace(self, basis=mixing if self.basis is None else self.basis @ mixing)
@@ -95,7 +103,12 @@ class Coordinates:
         return self.flat(grid if self.contrasts is None else self.contrasts.T @ grid)
 
     def hessian(self, grams: Array) -> Hessian:
-        """From a Gram matrix of the design for each pair of outputs."""
+        """From a Gram matrix of the design for each pair of outputs, or from a bordered matrix."""
+        if grams.ndim == 2:
+            assert self.has_terms is not None
+            sizes = np.where(self.has_terms, self.width, 1)
+            places = self.flat((np.cumsum(sizes) - sizes)[:, None] + self.columns)
+            return grams[np.ix_(places, places)]
         if not self._in_order:
             grams = grams[:, self.columns[:, None], self.columns]
         if self.basis is not None:

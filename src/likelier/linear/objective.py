@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Mask
 from likelier.data.pieces import piecewise
 from likelier.engine.source import Source
 from likelier.linear.coordinates import Coordinates
@@ -58,9 +58,12 @@ class RowLoss:
         pairs = len(output_pairs(len(coef))[0])
         width = 1 if information is Information.NONE else min(pairs // 2 + 1, 64)
 
+        has_terms = self.coordinates.has_terms
+
         def summarize(design: Design) -> Quadratic:
             eta = design.offset_scores(coef)
-            return add_up(design, self.likelihood.derivatives(design.target, eta, information))
+            rows = self.likelihood.derivatives(design.target, eta, information)
+            return add_up(design, rows, has_terms)
 
         with np.errstate(all="ignore"):
             sums = self.designs.reduce(partial(piecewise, summarize, width))
@@ -85,11 +88,33 @@ class RowLoss:
         return replace(self, designs=self.designs.derive(mix).cached(), coordinates=plain)
 
 
-def add_up(design: Design, rows: Derivatives) -> Quadratic:
-    """A block's sums. The gradient is outputs × width, and the Hessian a stack of Gram matrices."""
-    grams = design.grams(design.weighted(rows.second)) if rows.second.size else None
-    loss = float(rows.loss @ design.fit_weight)
+def add_up(design: Design, rows: Derivatives, has_terms: Mask | None = None) -> Quadratic:
+    """A block's sums. The gradient is outputs × width, and the Hessian a stack of Gram matrices.
+
+    Where some outputs lack terms, the Hessian is instead one matrix, as `_bordered` lays it out.
+    """
+    loss, grams = float(rows.loss @ design.fit_weight), None
+    if rows.second.size:
+        second = design.weighted(rows.second)
+        grams = design.grams(second) if has_terms is None else _bordered(design, second, has_terms)
     return Quadratic(loss, design.project(design.weighted(rows.first)), grams)
+
+
+def _bordered(design: Design, second: Array, has_terms: Mask) -> Array:
+    """Output by output: every column of one that has terms, and the intercept of any other."""
+    left, right = output_pairs(len(has_terms))
+    sizes = np.where(has_terms, design.width, 1)
+    starts, kinds = np.cumsum(sizes) - sizes, has_terms[left].astype(int) + has_terms[right]
+    whole, lone = np.empty((sizes.sum(), sizes.sum())), kinds == 0
+    rows, columns = starts[left[lone]], starts[right[lone]]
+    whole[rows, columns] = whole[columns, rows] = second.sum(axis=1)[lone]
+    for kind, products in ((1, design.project), (2, design.grams)):
+        pairs = np.flatnonzero(kinds == kind)
+        for a, b, block in zip(left[pairs], right[pairs], products(second[pairs])):
+            down, across = (slice(starts[k], starts[k] + sizes[k]) for k in (a, b))
+            whole[down, across] = block = block.reshape(sizes[a], sizes[b])
+            whole[across, down] = block.T
+    return whole
 
 
 @dataclass(frozen=True, eq=False)
