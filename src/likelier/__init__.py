@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from likelier.errors import SeparationWarning as SeparationWarning
     from likelier.linear.glm import GLM as GLM
     from likelier.linear.logistic import LogisticRegression as LogisticRegression
+    from likelier.linear.ordinal import OrdinalRegression as OrdinalRegression
     from likelier.linear.priors import ElasticNetPrior as ElasticNetPrior
     from likelier.linear.priors import LaplacePrior as LaplacePrior
     from likelier.linear.priors import NormalPrior as NormalPrior
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from likelier.models.groups.naive_bayes import NaiveBayes as NaiveBayes
     from likelier.models.groups.own_em import em as em
     from likelier.models.groups.regression_mixture import RegressionMixture as RegressionMixture
-    from likelier.outcomes.positive import Tweedie as Tweedie
+    from likelier.outcomes.tweedie import Tweedie as Tweedie
     from likelier.reporting import plot as plot
     from likelier.reporting.report import report as report
     from likelier.settings import config as config
@@ -52,6 +53,7 @@ _HOMES = {
     "LinearClassifier": "margins.linear_classifier",
     "LinearRegression": "linear.regression",
     "LogisticRegression": "linear.logistic",
+    "OrdinalRegression": "linear.ordinal",
     "Mixture": "models.groups.mixture",
     "NaiveBayes": "models.groups.naive_bayes",
     "NormalPrior": "linear.priors",
@@ -60,7 +62,7 @@ _HOMES = {
     "RegressionMixture": "models.groups.regression_mixture",
     "SeparationError": "errors",
     "SeparationWarning": "errors",
-    "Tweedie": "outcomes.positive",
+    "Tweedie": "outcomes.tweedie",
     "config": "settings",
     "cost_scorer": "decision.scorer",
     "decide": "decision.rule",

@@ -10,6 +10,7 @@ PREDICTORS = {
     "linear": "LinearRegression",
     "glm": "GLM",
     "logistic": "LogisticRegression",
+    "ordinal": "OrdinalRegression",
     "gaussian": "GaussianClassifier",
     "naive-bayes": "NaiveBayes",
     "perceptron": "Perceptron",
@@ -27,7 +28,7 @@ def model_named(name: str, models: dict[str, str]) -> Any:
     for short, class_name in models.items():
         if wanted in (short.replace("-", ""), class_name.lower()):
             return getattr(lk, class_name)()
-    raise ValueError(f"--model must be one of {listing(models)}, not {name!r}.")
+    raise ValueError(f"--model must be one of {listing(models, 20)}, not {name!r}.")
 
 
 def configure(model: Any, settings: dict[str, Any], assignments: list[str]) -> None:

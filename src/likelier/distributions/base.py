@@ -8,11 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Mask
+from likelier.distributions.interpolation import FEWEST_ROWS, interpolated
 from likelier.inputs import Seed
 
 Reals: TypeAlias = Array | float
 """A parameter: one number, or one for each row."""
+
+_QUANTILE_ERROR = 1e-5
+"""Allowed in an interpolated quantile: a share of itself or, if it has a sign, of the spread."""
 
 
 class Parameters:
@@ -72,6 +76,11 @@ class Distribution(Parameters, ABC):
         return False
 
     @property
+    def has_atom(self) -> bool:
+        """Whether zero has a probability of its own, in a distribution that is not discrete."""
+        return False
+
+    @property
     def support(self) -> tuple[ArrayLike, ArrayLike]:
         return 0.0, np.inf
 
@@ -98,8 +107,16 @@ class Distribution(Parameters, ABC):
         values = np.where(q == 0, *flat.support).astype(float)
         inside = np.flatnonzero((q > 0) & (q < 1))
         search = _search_counts if self.discrete else _search_reals
-        values[inside] = search(flat.take(inside), q[inside])
+        if len(inside) >= FEWEST_ROWS and (features := flat._features()) is not None:
+            known = np.vstack([features, ndtri(q)])
+            inside = _interpolate(flat, q, known, values, inside)
+        if len(inside):
+            values[inside] = search(flat.take(inside), q[inside])
         return values.reshape(shape)[()]
+
+    def _features(self) -> Array | None:
+        """Features × rows, of which quantiles are a smooth function, where each is dear to find."""
+        return None
 
     def flattened(self, shape: tuple[int, ...]) -> Self:
         return replace(
@@ -109,6 +126,52 @@ class Distribution(Parameters, ABC):
     def take(self, rows: Index) -> Self:
         """Some rows of a flattened distribution."""
         return replace(self, **{name: value[rows] for name, value in self._arrays().items()})
+
+
+def _interpolate(
+    flat: Distribution, q: Array, features: Array, values: Array, rows: Index
+) -> Index:
+    """Fill in the quantiles of most of these rows, and return the others."""
+    positive, unit = bool(np.all(np.equal(flat.support[0], 0))), 1.0
+    if not positive:
+        few = flat.take(rows[:: len(rows) // 64])
+        unit = float(np.subtract(*few.interval(0.5)[::-1]).min())
+    elif flat.has_atom:
+        at_zero = flat.cdf(0.0)[rows] >= q[rows]
+        values[rows[at_zero]], rows = 0.0, rows[~at_zero]
+        if len(rows) < FEWEST_ROWS:
+            return rows
+
+    def exact(at: Index) -> Array:
+        some, chances = flat.take(rows[at]), q[rows[at]]
+        if flat.discrete:
+            return _between_counts(some, chances)
+        with np.errstate(divide="ignore"):
+            found = _search_reals(some, chances)
+            return np.log(found) if positive else found
+
+    def suffices(found: Array, error: float) -> Mask:
+        if flat.discrete:
+            return np.abs(found - np.maximum(np.rint(found), 0)) > error + 1e-6
+        return np.full(len(found), error <= _QUANTILE_ERROR * unit)
+
+    whole = len(rows) == len(q)
+    found, left = interpolated(exact, features if whole else features.take(rows, axis=1), suffices)
+    found[left] = 0
+    if flat.discrete:
+        values[rows] = np.ceil(np.maximum(found, 0))
+    else:
+        values[rows] = np.exp(found) if positive else found
+    return rows[left]
+
+
+def _between_counts(flat: Distribution, q: Array) -> Array:
+    """A number that moves smoothly with the parameters, and rounds up to the quantile."""
+    below = np.maximum(_search_counts(flat, q) - 1, 0)
+    low, high = np.clip(ndtri(flat.cdf(np.array([below, below + 1]))), -7, 7)
+    # An arcsinh tames the far side of zero, where only the sign matters.
+    beyond = (ndtri(q) - low) / np.maximum(high - low, 1e-3)
+    return below + np.where(beyond < 0, np.arcsinh(beyond), beyond)
 
 
 def _search_counts(flat: Distribution, q: Array) -> Array:

@@ -44,7 +44,6 @@ class Shares(ExponentialFamily):
         return self.log_probs
 
 
-@final
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Categorical(Shares):
     """One of some `classes`, which default to 0, 1, 2 and so on.

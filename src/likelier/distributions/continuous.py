@@ -1,6 +1,5 @@
 """Distributions of a real number."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Self, final
 
@@ -17,7 +16,6 @@ from likelier.errors import DataError
 LOG_2PI = float(np.log(2 * np.pi))
 
 
-@final
 @dataclass(frozen=True, eq=False)
 class Normal(Distribution, ExponentialFamily):
     """Its mean is `loc`, and its sd `scale`. T(y) is (y, y²).
@@ -85,7 +83,6 @@ class Normal(Distribution, ExponentialFamily):
         return (np.asarray(y, dtype=float) - self.loc) / self.scale
 
 
-@final
 @dataclass(frozen=True, eq=False)
 class StudentT(Distribution):
     df: Reals
@@ -300,50 +297,6 @@ class InverseGaussian(Distribution):
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.wald(self.loc, 1 / self.dispersion, shape)
-
-
-@final
-@dataclass(frozen=True, eq=False)
-class CompoundPoisson(Distribution):
-    """A Poisson count of gamma amounts, added up: Tweedie's distribution for powers from 1 to 2."""
-
-    count: Reals
-    concentration: Reals
-    rate: Reals
-
-    def mean(self) -> Array:
-        return np.multiply(self.count, self.concentration) / self.rate
-
-    def var(self) -> Array:
-        return self.mean() * (1 + self.concentration) / self.rate
-
-    def log_prob(self, y: ArrayLike) -> Array:
-        """At zero, the log probability of no amount at all."""
-        y = np.asarray(y, dtype=float)
-        positive, a = np.where(y > 0, y, 1 / self.rate), self.concentration
-        # Only counts near the one that best explains y matter (Dunn and Smyth, 2005).
-        peak = np.exp((np.log(self.count) + a * np.log(positive * self.rate / a)) / (1 + a))
-        total = np.full(peak.shape, -np.inf)
-        for n, log_chance in self._counts(peak, np.sqrt(peak / (1 + a))):
-            total = np.logaddexp(total, log_chance + Gamma(n * a, self.rate).log_prob(positive))
-        return np.where(y > 0, total, np.where(y == 0, -self.count, -np.inf))[()]
-
-    def cdf(self, y: ArrayLike) -> Array:
-        total = np.exp(-np.asarray(self.count))
-        for n, log_chance in self._counts(self.count, np.sqrt(self.count)):
-            total = total + np.exp(log_chance) * Gamma(n * self.concentration, self.rate).cdf(y)
-        return np.where(np.asarray(y) < 0, 0.0, np.minimum(total, 1))[()]
-
-    def _counts(self, centre: Reals, width: Reals) -> Iterator[tuple[Array, Array]]:
-        """Counts near `centre`, and their log chances. Where terms vary slowly, a few serve."""
-        stride = np.maximum(np.floor(width / (2 * np.sqrt(1 + self.concentration))), 1)
-        first = np.maximum(np.floor(centre - 7 * width - 3), 1)
-        for step in range(int(np.max((centre + 7 * width + 8 - first) / stride, initial=0)) + 1):
-            n = first + step * stride
-            yield n, n * np.log(self.count) - self.count - special.gammaln(n + 1) + np.log(stride)
-
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return rng.standard_gamma(rng.poisson(self.count, shape) * self.concentration) / self.rate
 
 
 def _varying(observed: Observed) -> tuple[Array, Array]:

@@ -96,17 +96,77 @@ class NegativeBinomial(Count):
 
     def log_prob(self, y: ArrayLike) -> Array:
         y, outside = self._within(y)
-        ways = outside - special.betaln(y + 1, self.theta) - np.log(y + self.theta)
-        failures = special.xlogy(y, self.loc / (self.loc + self.theta))
-        return ways + failures - self.theta * np.log1p(self.loc / self.theta)
+        theta = self._finite_theta
+        ways = outside - special.betaln(y + 1, theta) - np.log(y + theta)
+        failures = special.xlogy(y, self.loc / (self.loc + theta))
+        return ways + failures - theta * np.log1p(self.loc / theta)
+
+    @property
+    def _finite_theta(self) -> Array:
+        """A larger one changes the variance by under 1e-8 of itself, and rounds away the digits."""
+        return np.minimum(self.theta, 1e8 * np.add(self.loc, 1))
 
     def cdf(self, y: ArrayLike) -> Array:
         count = np.floor(np.clip(y, 0, 1e300)) + 1
-        inside = special.betainc(self.theta, count, self.theta / (self.theta + self.loc))
+        theta = self._finite_theta
+        inside = special.betainc(theta, count, theta / (theta + self.loc))
         return np.where(np.less(y, 0), 0.0, inside)[()]
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return Poisson(rng.gamma(self.theta, self.loc / self.theta, shape)).draw(rng, shape)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class QuasiPoisson(Count):
+    """A count whose mean is `loc`, and whose variance is `dispersion` times that.
+
+    Above a dispersion of 1 it is negative binomial. Below, it is the binomial of that mean which
+    is just too narrow, mixed with enough of Poisson's to make up the variance. No count can be
+    narrower than the two whole numbers around its mean.
+    """
+
+    loc: Reals
+    dispersion: Reals
+
+    def mean(self) -> Array:
+        return self.loc + np.zeros(self.shape)
+
+    def _wide(self) -> NegativeBinomial:
+        excess = np.maximum(np.subtract(self.dispersion, 1), 1e-12)
+        return NegativeBinomial(self.loc, self.loc / excess)
+
+    def _narrow(self) -> tuple[Array, Array, "Binomial"]:
+        """The narrow part's weight, its least value, and what is added to that."""
+        mu, lack = self.mean(), np.maximum(np.subtract(1, self.dispersion), 0)
+        trials = np.ceil(np.minimum(mu / np.maximum(lack, 1e-6), 1e15)) - 1
+        least = np.where(trials > mu, 0, np.floor(mu))
+        trials = np.where(trials > mu, trials, 1)
+        saved = least + (mu - least) ** 2 / trials
+        weight = np.minimum(lack * mu / np.maximum(saved, 1e-300), 1 - 1e-9)
+        return weight, least, Binomial(trials, (mu - least) / trials)
+
+    def var(self) -> Array:
+        weight, _, narrow = self._narrow()
+        return weight * narrow.var() + (1 - weight) * self.loc * np.maximum(self.dispersion, 1)
+
+    def log_prob(self, y: ArrayLike) -> Array:
+        weight, least, narrow = self._narrow()
+        wide = np.where(weight > 0, Poisson(self.loc).log_prob(y), self._wide().log_prob(y))
+        within = special.xlogy(1, weight) + narrow.log_prob(np.subtract(y, least))
+        return np.logaddexp(within, np.log1p(-weight) + wide)
+
+    def cdf(self, y: ArrayLike) -> Array:
+        if np.all(np.greater(self.dispersion, 1)):
+            return self._wide().cdf(y)
+        weight, least, narrow = self._narrow()
+        wide = np.where(weight > 0, Poisson(self.loc).cdf(y), self._wide().cdf(y))
+        return weight * narrow.cdf(np.subtract(y, least)) + (1 - weight) * wide
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        weight, least, narrow = self._narrow()
+        within = least.astype(np.int64) + narrow.draw(rng, shape)
+        return np.where(rng.random(shape) < weight, within, self._wide().draw(rng, shape))
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,10 @@ from likelier.arrays import Array, Index
 
 _HERMITE_NODES = {0.02: 3, 0.15: 6, 0.6: 20}
 _GRID_SHARPNESS = (1.5, 3.0, 6.0, 12.0, 24.0, 64.0)
+_FEW_SHARPNESS, _FEW_NODES = (0.02, 0.15, 0.6), (2, 3, 5, 9)
 _VALUES_AT_ONCE = 2**17
+_FARTHEST_FOCUS = 12.0
+FOCUSED_NODES = 257
 
 
 class Rule(NamedTuple):
@@ -32,7 +36,7 @@ def _rule(tier: int, reach: float) -> Rule:
     return Rule(nodes[:, None], weights / weights.sum())
 
 
-def _in_pieces(rows: Index, values_a_row: int) -> Iterator[Index]:
+def in_pieces(rows: Index, values_a_row: int) -> Iterator[Index]:
     size = max(_VALUES_AT_ONCE // values_a_row, 1)
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
@@ -45,7 +49,40 @@ def normal_rules(sharpness: Array, reach: float = 8.0) -> Iterator[tuple[Index, 
     tiers = np.searchsorted([*_HERMITE_NODES, *_GRID_SHARPNESS[:-1]], sharpness)
     for tier in np.flatnonzero(np.bincount(tiers)):
         rule = _rule(int(tier), reach)
-        for rows in _in_pieces(np.flatnonzero(tiers == tier), len(rule.weights)):
+        for rows in in_pieces(np.flatnonzero(tiers == tier), len(rule.weights)):
+            yield rows, rule
+
+
+def focused_rule(focus: Array, sharpness: Array) -> Rule:
+    """Nodes × rows, and their weights, for a function that changes abruptly at `focus` sds.
+
+    The nodes are as close as `sharpness` needs there, and thin out with distance.
+    """
+    focus = np.clip(focus, -_FARTHEST_FOCUS, _FARTHEST_FOCUS)
+    low, high = (np.arcsinh((end - focus) * sharpness) for end in (-14.0, 14.0))
+    steps = np.linspace(low, high, FOCUSED_NODES)
+    nodes = focus + np.sinh(steps) / sharpness
+    weights = np.exp(-0.5 * nodes**2) * np.cosh(steps)
+    return Rule(nodes, weights / weights.sum(axis=0))
+
+
+@cache
+def _product_rule(tiers: tuple[int, ...]) -> Rule:
+    nodes, weights = zip(*(special.roots_hermitenorm(_FEW_NODES[tier]) for tier in tiers))
+    each = np.prod(list(product(*weights)), axis=1)
+    return Rule(np.array(list(product(*nodes))), each / each.sum())
+
+
+def product_rules(sharpness: Array) -> Iterator[tuple[Index, Rule]]:
+    """Rows and their rule in several dimensions, for a function that is smooth in each of them.
+
+    `sharpness` is dimensions × rows.
+    """
+    counts = (len(_FEW_NODES),) * len(sharpness)
+    keys = np.ravel_multi_index(tuple(np.searchsorted(_FEW_SHARPNESS, sharpness)), counts)
+    for key in np.flatnonzero(np.bincount(keys)):
+        rule = _product_rule(tuple(map(int, np.unravel_index(key, counts))))
+        for rows in in_pieces(np.flatnonzero(keys == key), len(rule.weights)):
             yield rows, rule
 
 
@@ -80,7 +117,7 @@ def score_clouds(
     least, tiers = max(1 << (2 * outputs).bit_length(), 64), np.searchsorted([0.3, 0.7, 1.5], sd)
     counts = (least, least, least) if rough else (least, max(256, least), max(1024, least))
     for tier, count in enumerate((2 * outputs, *counts)):
-        for rows in _in_pieces(np.flatnonzero(tiers == tier), count * outputs):
+        for rows in in_pieces(np.flatnonzero(tiers == tier), count * outputs):
             jitter = (1e-12 * sd[rows, None, None] ** 2 + 1e-300) * np.eye(outputs)
             roots = np.linalg.cholesky(covariance[rows] + jitter).transpose(1, 2, 0)
             scores = _points(outputs, count) @ np.ascontiguousarray(roots)

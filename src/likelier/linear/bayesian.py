@@ -13,7 +13,7 @@ from likelier.data.training import Training
 from likelier.data.weights import as_fitted
 from likelier.errors import DataError, counted, listing, warn
 from likelier.estimator.parameters import require_choice, require_stopping_rule
-from likelier.estimator.summary import Summary
+from likelier.estimator.summary import Grid, Summary
 from likelier.inputs import ColumnLike, TableLike, TrainingData
 from likelier.linear.coefficient_table import coefficient_grid
 from likelier.linear.conclusion import conclude
@@ -164,17 +164,19 @@ class BayesianLinearModel(ScoreModel):
         require_choice("errors", errors, (None, "HC0", "HC3"))
         self._require_fit()
         fit, notes = self.fit_, list(self.notes_)
-        spread = fit.standard_errors(self._robust(errors, data) if errors else None)
+        grids = self._grids(self._robust(errors, data) if errors else None, level)
         if errors:
             notes.append(f"Standard errors are robust ({errors}).")
         if fit.has_prior:
             notes.append(
                 "Under a prior, errors and intervals describe the posterior, approximately."
             )
-        grid = coefficient_grid(
-            fit, spread, np.flatnonzero(fit.outcome.has_terms()).tolist(), level
-        )
-        return Summary(self._title(), self._facts(), [grid], notes)
+        return Summary(self._title(), self._facts(), grids, notes)
+
+    def _grids(self, robust: Covariance | None, level: float) -> list[Grid]:
+        fit = self.fit_
+        outputs = np.flatnonzero(fit.outcome.has_terms()).tolist()
+        return [coefficient_grid(fit, fit.standard_errors(robust), outputs, level)]
 
     def _robust(self, errors: str, data: TrainingData | None) -> Covariance:
         outcome, mode = self.fit_.outcome, self.fit_.mode

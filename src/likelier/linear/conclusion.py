@@ -52,7 +52,7 @@ def conclude(solved: Solved, training: Training) -> tuple[Fit, list[Note]]:
     terms = rows.terms.ready_for_gaps(training, _gram(problem))
     fit = Fit(
         terms,
-        problem.outcome,
+        problem.outcome.given_dispersion(statistics.dispersion),
         mode,
         intercepts,
         estimated,

@@ -11,6 +11,7 @@ from likelier.arrays import Array, Mask
 from likelier.linear.covariance import Covariance
 from likelier.linear.unidentified import Unidentified
 from likelier.outcomes.outcome import Outcome
+from likelier.outcomes.target import Noise
 from likelier.terms.terms import Terms
 
 
@@ -43,8 +44,12 @@ class FitStatistics:
     log_likelihood: float
     n_parameters: float
     marginal: float = math.nan
-    """The log evidence, where the prior is proper and normal."""
+    """The log evidence, with a flat prior of density 1 on each intercept."""
     r_squared: float | None = None
+    noise: Noise | None = None
+    """`None` where predictions take the dispersion as it is."""
+    misfits: tuple[str, ...] = ()
+    """How the training rows plainly contradict the family."""
 
     @property
     def aic(self) -> float:
@@ -56,7 +61,7 @@ class FitStatistics:
 
     @property
     def log_evidence(self) -> float:
-        """A flat prior has no evidence of its own; one worth a single row gives -BIC / 2."""
+        """Some model files have none, and -BIC / 2 stands in."""
         return -self.bic / 2 if math.isnan(self.marginal) else self.marginal
 
 

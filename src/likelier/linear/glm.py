@@ -12,6 +12,7 @@ from likelier.linear.mean_model import MeanModel, read_amounts
 from likelier.linear.priors import Prior
 from likelier.linear.training_design import TrainingDesign
 from likelier.outcomes.links import LinkName
+from likelier.outcomes.outcome import Outcome
 from likelier.outcomes.registry import FamilyLike, as_outcome
 
 
@@ -22,11 +23,16 @@ class GLM(MeanModel):
     ----------
     family : str, Tweedie or object
         "gaussian", "binomial", "poisson", "negative_binomial" (its shape `theta_` is estimated),
-        "gamma", "inverse_gaussian", ``Tweedie(power)``, or any object with `variance(mu)` and
-        `deviance(y, mu)`.
+        "quasi_poisson", "gamma", "inverse_gaussian", "lognormal", "student_t" (`scale_` and `df_`
+        are estimated), ``Tweedie()`` (`power_` is estimated), ``Tweedie(power)``, or any object
+        with `variance(mu)` and `deviance(y, mu)`.
     link : str, optional
         "identity", "log", "logit", "probit", "cloglog", "inverse", "inverse_squared" or "sqrt".
         Positive families default to "log".
+    dispersion : str, optional
+        A formula for the log of the dispersion, which for "negative_binomial" is 1 / theta.
+    zeros : str, optional
+        A formula for the log-odds of an extra zero. For a positive family, that is a hurdle.
     prior, formula, fit_intercept, missing, categorical, tol, max_iter
         As in `LogisticRegression`.
 
@@ -47,6 +53,8 @@ class GLM(MeanModel):
         prior: Prior = "auto",
         formula: str | None = None,
         *,
+        dispersion: str | None = None,
+        zeros: str | None = None,
         fit_intercept: bool = True,
         missing: Missing = "indicator",
         categorical: ColumnChoice = None,
@@ -57,6 +65,8 @@ class GLM(MeanModel):
         self.link = link
         self.prior = prior
         self.formula = formula
+        self.dispersion = dispersion
+        self.zeros = zeros
         self.fit_intercept = fit_intercept
         self.missing = missing
         self.categorical = categorical
@@ -65,7 +75,7 @@ class GLM(MeanModel):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family != "gaussian"
+        tags.target_tags.positive_only = self.family not in ("gaussian", "student_t")
         return tags
 
     def fit(
@@ -85,7 +95,7 @@ class GLM(MeanModel):
         `exposure` multiplies the mean, and an `offset` adds to the score. With `trials`, `y`
         counts successes.
         """
-        outcome = as_outcome(self.family, self.link)
+        outcome = self._outcome()
         self._options(outcome)
         roles = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "offset": offset}
         roles |= {"trials": trials, "precision_weight": precision_weight}
@@ -93,6 +103,14 @@ class GLM(MeanModel):
             training, terms = read_amounts(self, X, roles, outcome)
             self._fit_rows(training, TrainingDesign.of(training, terms, outcome), outcome)
         return self
+
+    def _outcome(self) -> Outcome:
+        outcome = as_outcome(self.family, self.link)
+        for name, formula in (("dispersion", self.dispersion), ("zeros", self.zeros)):
+            if formula is not None and "".join(str(formula).split()) != "~1":
+                raise ValueError(f'{name} must be "~ 1" or None, not {formula!r}.')
+        outcome = outcome if self.dispersion is None else outcome.with_dispersion()
+        return outcome if self.zeros is None else outcome.with_zeros()
 
     def predict(
         self,
@@ -119,9 +137,9 @@ class GLM(MeanModel):
         trials: ColumnLike = None,
         precision_weight: ColumnLike = None,
     ) -> Distribution:
-        """The distribution of a new outcome, mixed over the posterior of the coefficients.
+        """The distribution of a new outcome, mixed over the coefficients and the dispersion.
 
-        The dispersion or shape stays at its estimate. With `trials`, the outcome counts successes.
+        `plug_in` takes them as known. With `trials`, the outcome counts successes.
         """
         roles = {"exposure": exposure, "offset": offset, "trials": trials}
         return self._predict_dist(X, plug_in, **roles, precision_weight=precision_weight)

@@ -10,11 +10,12 @@ from likelier.data.block import Block
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.training import Training
 from likelier.distributions.base import Distribution
-from likelier.errors import DataError, listing
+from likelier.errors import DataError, listing, warn
 from likelier.estimator.estimator import require_two_classes
 from likelier.inputs import ColumnLike, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.fit import Fit
+from likelier.linear.prediction import describe, distribution_from
 from likelier.linear.score_model import ScoreModel, finite_scores
 from likelier.linear.training_design import where_exposed
 from likelier.outcomes.outcome import Outcome
@@ -44,13 +45,18 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         self.family_, self.link_ = fit.outcome, fit.outcome.link_name
         if fit.statistics.r_squared is not None:
             self.r_squared_ = fit.statistics.r_squared
-        self.__dict__.update({f"{name}_": value for name, value in self._shape().items()})
-        self.__dict__.update({f"{name}_se_": se for name, se in fit.outcome.shape_errors.items()})
+        for name, (value, error) in self._further().items():
+            self.__dict__.update({f"{name}_": value, f"{name}_se_": error})
 
-    def _shape(self) -> dict[str, float]:
-        """The outcome's other parameters, by name."""
-        outcome = self.fit_.outcome
-        return outcome.shape | dict(zip(outcome.parameters[1:], self.fit_.intercepts[1:].tolist()))
+    def _further(self) -> dict[str, tuple[float, float]]:
+        """The outcome's other parameters that are the same in every row, with their errors."""
+        fit, outcome = self.fit_, self.fit_.outcome
+        found = {name: (value, outcome.shape_errors[name]) for name, value in outcome.shape.items()}
+        for k, parameter in enumerate(outcome.parameters[1:], 1):
+            if not fit.estimated[k, 1:].any():
+                name, value, slope = outcome.natural(parameter, float(fit.intercepts[k]))
+                found[name] = value, slope * float(fit.standard_errors()[k, 0])
+        return found
 
     def _target_name(self) -> str:
         formula = self.terms_.formula
@@ -65,7 +71,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
                 return facts | {"noise_variance": self.dispersion_, "ML_noise_variance_(RSS/n)": ml}
         if self.fit_.outcome.has_dispersion:
             facts["dispersion"] = self.dispersion_
-        return facts | self._shape()
+        return facts | {name: value for name, (value, _) in self._further().items()}
 
     def _new_roles(
         self, X: TableLike, given: dict[str, ColumnLike], needed: tuple[str, ...]
@@ -102,28 +108,21 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
     def _predict_dist(self, X: TableLike, plug_in: bool, **given: ColumnLike) -> Distribution:
         X, roles = self._new_roles(X, given, ("trials",))
         plug_in, fit = plug_in or not self._reports_uncertainty(), self.fit_
-        if np.isnan(self.dispersion_):
+        if np.isnan(fit.statistics.dispersion):
             raise DataError(
                 "The fit left no rows over to estimate the noise, so it has no predictive "
                 "distribution. Add rows, remove terms, or give the noise."
             )
-        dispersion = max(self.dispersion_, 1e-300)
+        for misfit in fit.statistics.misfits:
+            warn(misfit)
         coef = fit.point_estimate if plug_in else fit.predictive.mean
-        covariance = None if plug_in else fit.predictive.covariance
 
-        def describe(block: Block) -> Array:
+        def described(block: Block) -> Array:
             design = self._design(block)
-            eta = self._checked(design, coef)[0]
-            variance = covariance.of_scores(design)[:, 0, 0] if covariance else np.zeros(len(block))
-            sd = np.sqrt(dispersion * np.maximum(variance, 0))
-            with np.errstate(divide="ignore"):
-                return np.array([*eta, sd, dispersion / design.fit_weight]).T
+            return describe(fit, design, self._checked(design, coef)[0], plug_in)
 
-        described = np.asarray(self._apply(describe, X, **roles)).T
-        eta, (sd, noise) = described[:-2], described[-2:]
-        if plug_in:
-            return fit.outcome.distribution(eta, noise)
-        return fit.outcome.predictive(eta, sd, noise, fit.statistics.df)
+        figures = np.asarray(self._apply(described, X, **roles))
+        return distribution_from(fit, figures, plug_in, X, roles)
 
     def score(
         self,

@@ -1,7 +1,7 @@
 """Whether a likelihood has a finite maximum, decided from the rows.
 
 It has none exactly when some direction worsens no row and improves one (Albert and Anderson, 1984).
-A row's margin over a rival class is how fast a direction raises its own score above the rival's.
+A row is improved by raising its margins, which its outcome defines.
 """
 
 from dataclasses import replace
@@ -26,7 +26,7 @@ _CLEARLY_MORE = 1e4
 
 def moves_a_row_far(rows: TrainingDesign, outcome: Outcome, step: Array) -> bool:
     """Newton's step moves a separated row's score by about 1, however small the decrement is."""
-    far = outcome.separated_step
+    far, step = outcome.separated_step, step[outcome.receding_outputs]
     # A bound on each column's size usually spares the pass.
     with np.errstate(invalid="ignore"):
         if np.nansum(np.abs(step) * rows.extent) < far / 2:
@@ -40,19 +40,18 @@ def rules_out_separation(
     """A test with no Hessian. The decrement is at least the gradient of some separated row, so
     there is no separation if every row's gradient is well above it."""
 
-    def least_gradient(design: Design) -> float:
-        one_sided = outcome.recession_direction(design.target) >= 0
-        return float(_gradients(outcome, coef, design)[:, one_sided].min(initial=np.inf))
+    def least_pull(design: Design) -> float:
+        return outcome.margins(design.target).least_pull(_pulls(outcome, coef, design))
 
-    return rows.designs.reduce(least_gradient, min) >= 10 * decrement
+    return rows.designs.reduce(least_pull, min) >= 10 * decrement
 
 
-def _gradients(outcome: Outcome, coef: Array, design: Design) -> Array:
-    """Classes × rows: how fast a row's loss changes with each class's score."""
+def _pulls(outcome: Outcome, coef: Array, design: Design) -> Array:
+    """Margins × rows: how fast a row's loss falls with each."""
     with np.errstate(all="ignore"):
-        rows = outcome.derivatives(design.target, design.offset_scores(coef), Information.NONE)
-    first = design.weighted(rows.first)
-    return np.abs(np.vstack([first.sum(axis=0), first]))
+        eta = design.offset_scores(coef)
+        first = outcome.derivatives(design.target, eta, Information.NONE).first
+        return design.weighted(outcome.margins(design.target).pulls(eta, first))
 
 
 def separated_terms(
@@ -68,7 +67,9 @@ def separated_terms(
     if every and not designs.reduce(partial(_unseparated_rows, outcome, coef)):
         return rows.terms.mask(free)
     tied = partial(_tied_pairs, outcome, coef, _CLEARLY_MORE * decrement)
-    directions = _free_directions(rows, tied, Coordinates(len(coef), rows.terms.width, free))
+    cells = outcome.has_terms()[:, None] | (free == 0)
+    within = Coordinates(len(coef), rows.terms.width, free, free=None if cells.all() else cells)
+    directions = _free_directions(rows, tied, within)
     if not len(directions):
         return involved
     margins = designs.derive(partial(_margins, outcome, directions)).cached()
@@ -86,27 +87,12 @@ def _gram(rows: Array) -> Array:
     return rows.T @ rows
 
 
-def _over_rivals(favoured: Index, eta: Array) -> Array:
-    """Margins as (..., classes, rows), from scores as (..., outputs, rows)."""
-    scores = np.concatenate([np.zeros_like(eta[..., :1, :]), eta], axis=-2)
-    return scores[..., np.maximum(favoured, 0), np.arange(len(favoured))][..., None, :] - scores
-
-
 def _unseparated_rows(outcome: Outcome, coef: Array, design: Design) -> int:
-    favoured = outcome.recession_direction(design.target)
-    beaten = (_over_rivals(favoured, design.scores(coef)) > 0).sum(axis=0)
-    return int(((favoured < 0) | (beaten < len(coef))).sum())
+    return outcome.margins(design.target).unseparated(design.scores(coef))
 
 
-def _tied_pairs(outcome: Outcome, coef: Array, least_gradient: float, design: Design) -> Array:
-    """Weights, by pair of outputs, whose Gram matrices sum the squares of the tied margins."""
-    favoured = outcome.recession_direction(design.target)
-    gradients = _gradients(outcome, coef, design)
-    own = np.arange(len(gradients))[:, None] == np.maximum(favoured, 0)
-    tied = (((gradients > least_gradient) | (favoured < 0)) & ~own) * 1.0
-    a, b = (side + 1 for side in output_pairs(len(coef)))
-    together = tied[a] + own[a] * tied.sum(axis=0)
-    return np.where((a == b)[:, None], together, -(own[a] * tied[b] + own[b] * tied[a]))
+def _tied_pairs(outcome: Outcome, coef: Array, least_pull: float, design: Design) -> Array:
+    return outcome.margins(design.target).tied_pairs(_pulls(outcome, coef, design) > least_pull)
 
 
 def _free_directions(
@@ -139,11 +125,8 @@ def _free_directions(
 
 def _margins(outcome: Outcome, directions: Array, design: Design) -> Array:
     """Constraints × directions, each of unit length. Those that no direction moves are left out."""
-    favoured = outcome.recession_direction(design.target)
     eta = design.scores(directions.reshape(-1, design.width)).reshape(*directions.shape[:2], -1)
-    rows = _over_rivals(favoured, eta).reshape(len(directions), -1).T
-    if (favoured < 0).any():
-        rows = np.vstack([rows, eta[:, 0, favoured < 0].T])
+    rows = outcome.margins(design.target).constraints(eta).T
     lengths = np.linalg.norm(rows, axis=1)
     return rows[lengths > _NEGLIGIBLE] / lengths[lengths > _NEGLIGIBLE, None]
 

@@ -10,8 +10,12 @@ from likelier.distributions.continuous import LOG_2PI
 from likelier.linear.fit import FitStatistics
 from likelier.linear.problem import Problem
 from likelier.optimize.curvature import Curvature
-from likelier.outcomes.target import ScoredRows
+from likelier.outcomes.target import FitSums, ScoredRows
 from likelier.terms.design import Design
+
+_ROUNDING = 1e-14
+"""A mean deviance below this share of a typical one is rounding, and has no likelihood to climb."""
+_JUDGED_ROWS, _BLOCK_STRIDE = 2000, 16
 
 
 class Complexity(NamedTuple):
@@ -63,7 +67,7 @@ def fit_statistics(
     rows, count = target.repeats, complexity.effective
     log_likelihood = outcome.log_likelihood(deviance, target, known)
     n_parameters = count + (known is None) + len(outcome.shape)
-    by_deviance, remarks, r_squared = known or max(deviance / target.weight, 1e-300), [], None
+    by_deviance, r_squared = known or max(deviance / target.weight, 1e-300), None
     dispersion, df = known or math.nan, math.inf if known else rows - count
     if reduced := problem.rows.reduced:
         total = reduced.total_squares(problem.rows.terms.intercept)
@@ -76,18 +80,69 @@ def fit_statistics(
                 return outcome.residual_sums(scored, by_deviance)
 
         pearson, summed = problem.rows.designs.reduce(summarize)
-        log_likelihood = summed if math.isnan(log_likelihood) else log_likelihood
-        remarks = outcome.diagnose(pearson, rows - count, target)
+        if math.isnan(log_likelihood):
+            log_likelihood = outcome.total_log_likelihood(summed, deviance, target)
         # Without a Hessian, the rows that a ridge spends are unknown, and matter if terms are many.
         vague = problem.is_matrix_free and problem.penalty.shrinks and count > rows / 2
         dispersion = known or (math.nan if df <= 0 or vague else pearson / df)
+    noise = None
+    # The coefficients of the first score are those that bias a dispersion.
+    first = max(count - (~outcome.has_terms()).sum(), 0) / outcome.has_terms().sum()
+    if dispersion > 0 and (
+        known or deviance > _ROUNDING * problem.null.typical_loss * target.weight
+    ):
+        sums = FitSums(target, deviance, dispersion, first)
+        noise, likeliest = outcome.noise(problem.rows.designs, sums)
+        log_likelihood = log_likelihood if math.isnan(likeliest) else likeliest
     marginal = complexity.laplace_evidence(log_likelihood, by_deviance)
     if reduced and not known:
         # A normal prior in noise sds is conjugate: it spends no rows, and its penalty is error.
         df, squares, marginal = rows - complexity.flat, deviance + complexity.shrinkage, math.nan
         dispersion = squares / df if df > 0 else math.nan
         if df > 0 and squares:
-            noise = math.lgamma(df / 2) - df / 2 * math.log(math.pi * squares)
-            marginal = complexity.log_volume + target.log_precision / 2 + noise
+            integral = math.lgamma(df / 2) - df / 2 * math.log(math.pi * squares)
+            marginal = complexity.log_volume + target.log_precision / 2 + integral
+    if math.isnan(marginal):
+        marginal = _unit_information_evidence(problem, log_likelihood, n_parameters, by_deviance)
+    misfits = _misfits(problem, coef, first / rows)
     figures = dispersion, rows - count, df, log_likelihood, n_parameters, marginal, r_squared
-    return FitStatistics(rows, deviance, *figures), remarks
+    return FitStatistics(rows, deviance, *figures, noise, misfits), [*outcome.remarks(), *misfits]
+
+
+def _unit_information_evidence(
+    problem: Problem, log_likelihood: float, n_parameters: float, dispersion: float
+) -> float:
+    """A flat prior has no evidence of its own, but one that is worth a single row has -BIC / 2.
+
+    The intercepts' share of that prior is taken back out, since beside a normal prior theirs has
+    density 1. The two can then be compared, whatever the target's units.
+    """
+    intercepts = problem.rows.terms.intercept * int(problem.outcome.has_terms().sum())
+    width = LOG_2PI + math.log(dispersion) - math.log(problem.null.information)
+    return (
+        log_likelihood
+        + (intercepts * width - n_parameters * math.log(problem.rows.target.repeats)) / 2
+    )
+
+
+def _misfits(problem: Problem, coef: Array, spent: float) -> tuple[str, ...]:
+    designs = problem.rows.designs
+    if not (problem.outcome.is_checked and problem.rows.is_whole):
+        return ()
+    size = min(max(_JUDGED_ROWS, designs.n_rows // 128), 8 * _JUDGED_ROWS)
+    # Each block may have to be read again, so a few that are evenly spaced stand for them all.
+    blocks = range(designs.n_blocks)[designs.n_blocks // 2 % _BLOCK_STRIDE :: _BLOCK_STRIDE]
+
+    def add(parts: list[ScoredRows], design: Design) -> list[ScoredRows]:
+        if (wanted := size // len(blocks) + 1) < len(design):
+            # Steps of the golden ratio fall evenly, and follow no cycle that the rows may have.
+            places = np.arange(wanted) * ((5**0.5 - 1) / 2) % 1 * len(design)
+            design = design.take(np.unique(places.astype(np.intp)))
+        return [*parts, ScoredRows.of(design, design.offset_scores(coef))]
+
+    with np.errstate(all="ignore"):
+        parts = designs.fold(add, list[ScoredRows](), blocks)
+        if not parts:
+            return ()
+        sample = parts[0] if len(parts) == 1 else ScoredRows.join(parts)
+        return tuple(problem.outcome.misfits(sample, spent))

@@ -40,11 +40,16 @@ def outcome_design(terms: Terms, outcome: Outcome, block: Block) -> Design:
         roles["offset"] = np.log(exposure) + roles.get("offset", 0.0)
     if "trials" in roles and "y" in roles:
         roles["y"] = roles["y"] / roles["trials"]
-    if "trials" in roles or "precision_weight" in roles:
+    further = outcome.precision_score if "precision_weight" in roles else None
+    if "trials" in roles or ("precision_weight" in roles and further is None):
         precision = roles.get("trials", 1) * roles.get("precision_weight", 1)
         roles["fit_weight"] = design.weight * precision
-    if "offset" in roles and outcome.outputs > 1:
-        roles["offset"] = roles["offset"][:, None] * (np.arange(outcome.outputs) == 0)
+    if outcome.outputs > 1 and ("offset" in roles or further):
+        offsets = np.zeros((outcome.outputs, len(design)))
+        offsets[0] = roles.get("offset", 0.0)
+        if further:
+            offsets[further] = -np.log(np.maximum(roles["precision_weight"], _NEXT_TO_NOTHING))
+        roles["offset"] = offsets.T
     elif len(roles) == len(design.roles):
         return design
     return replace(design, roles=roles)
@@ -75,7 +80,7 @@ class TrainingDesign:
 
     def null_model(self, outcome: Outcome) -> NullModel:
         try:
-            return outcome.null_model(self.target)
+            return outcome.started(outcome.null_model(self.target), self.designs)
         except DataError as error:
             raise DataError(f"The target {self.terms.schema.title('y')!r} {error}") from None
 

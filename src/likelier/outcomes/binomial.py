@@ -9,12 +9,12 @@ from likelier.arrays import Array, Matrix
 from likelier.data.block import Observations
 from likelier.distributions import counts
 from likelier.distributions.base import Distribution
+from likelier.outcomes import misfit
 from likelier.outcomes.column_family import ColumnFamily
-from likelier.outcomes.count import overdispersion
 from likelier.outcomes.family import Family
 from likelier.outcomes.links import ProbabilityLink
 from likelier.outcomes.outcome import Derivatives, Information
-from likelier.outcomes.target import Range, ScoredRows, TargetSummary
+from likelier.outcomes.target import Range, ScoredRows
 
 _WORST_LOSS = 1e10
 """No fit is this bad, and by here a tail's hazard has lost its digits."""
@@ -27,7 +27,7 @@ class BinomialOutcome(Family, ColumnFamily):
     name = "binomial"
     default_link = canonical_link = "logit"
     range = Range(0, 1)
-    takes_trials = True
+    takes_trials = is_checked = True
     largest_average = 1.0
     _remedy = "If it counts successes, pass trials=."
 
@@ -74,12 +74,23 @@ class BinomialOutcome(Family, ColumnFamily):
         each = self.distribution(eta, 1 / trials).log_prob(rows.target * np.rint(trials))
         return float(each @ (rows.fit_weight / trials))
 
-    def diagnose(self, pearson: float, df: float, target: TargetSummary) -> list[str]:
+    def score_near(self, y: Array, dispersion: Array) -> Array:
+        return self.link.score((np.clip(y, 0, 1 / dispersion) + 0.5) / (1 / dispersion + 1))
+
+    def misfits(self, sample: ScoredRows, spent: float) -> list[str]:
+        if "fit_weight" not in sample.roles:
+            return []
+        mu, trials = self.mean(sample.scores.T), sample.fit_weight / sample.weight
+        variance = np.maximum(self.variance(mu), 1e-300)
+        squares, kurtosis = (
+            trials * (sample.target - mu) ** 2 / variance,
+            (1 / variance - 6) / trials,
+        )
         remedy = (
             'Use family="negative_binomial", with the trials as exposure, if successes are rare; '
             "otherwise HC3 errors"
         )
-        return overdispersion(pearson, df, remedy) if target.weight > target.repeats else []
+        return misfit.of_dispersion(sample, squares, kurtosis, spent, remedy)
 
     def statistics(self, X: Matrix) -> list[Matrix]:
         return [np.sign(X) if isinstance(X, np.ndarray) else X.sign()]

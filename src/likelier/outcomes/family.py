@@ -3,17 +3,34 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol, Self, final, runtime_checkable
 
 import numpy as np
 
 from likelier.arrays import Array, Index, Mask
+from likelier.data.block import Observations
 from likelier.distributions.base import Distribution
+from likelier.distributions.continuous import LOG_2PI
+from likelier.engine.source import Source
 from likelier.errors import DataError, listing
+from likelier.optimize.few import minimise_few
+from likelier.optimize.newton import Quadratic
+from likelier.outcomes import misfit
+from likelier.outcomes.belief import ScoreBelief
+from likelier.outcomes.joint import Dispersed, JointDensity
 from likelier.outcomes.links import LINKS, Link, ProbabilityLink
 from likelier.outcomes.outcome import Derivatives, Information, Outcome
-from likelier.outcomes.target import NullModel, Range, ScoredRows, TargetSummary
+from likelier.outcomes.predictive import ScoreMixture
+from likelier.outcomes.target import (
+    DispersionEstimate,
+    FitSums,
+    Noise,
+    NullModel,
+    Range,
+    ScoredRows,
+    TargetSummary,
+)
 
 _SHARPEST = 1e150
 """A sharpness whose square is still finite."""
@@ -75,7 +92,7 @@ class Family(Outcome):
 
     @property
     def _remedy(self) -> str:
-        zeros = " For amounts with true zeros, use lk.Tweedie(1.5)."
+        zeros = ' For amounts with true zeros, use lk.Tweedie(), or add zeros="~ 1".'
         return super()._remedy + zeros * (not self.range.includes_low)
 
     def null_model(self, target: TargetSummary) -> NullModel:
@@ -156,12 +173,40 @@ class Family(Outcome):
         """The maximum-likelihood estimate, which for most families is the mean deviance."""
         return mean_deviance
 
+    def noise(self, rows: Source[Observations], fit: FitSums) -> tuple[Noise | None, float]:
+        if not (estimate := self.estimated_dispersion(rows, fit)):
+            return None, math.nan
+        # Each coefficient takes half the variance off the log dispersion (Cox and Reid, 1987).
+        spent = (fit.coefficients + len(self.shape)) * estimate.variance / 2
+        bias = 1 / (1 - min(spent, max(1 - 1 / fit.bias, 0.5)))
+        noise = Noise(bias * estimate.value / fit.dispersion, bias * estimate.variance)
+        return noise, estimate.log_likelihood
+
+    def estimated_dispersion(
+        self, rows: Source[Observations], fit: FitSums
+    ) -> DispersionEstimate | None:
+        """By maximum likelihood, for a family that has one and can."""
+        return None
+
+    def predictive(self, belief: ScoreBelief, noise: Noise | None) -> Distribution:
+        if noise is None:
+            return ScoreMixture.of(self, belief)
+        score = np.full(len(belief.dispersion), math.log(noise.factor))
+        return ScoreMixture.of(Dispersed(self), belief.with_score(score, noise.variance))
+
+    def score_near(self, y: Array, dispersion: Array) -> Array:
+        return self.link.score(np.maximum(y, self.range.low + 1e-300))
+
     def distribution(self, eta: Array, dispersion: Array | float) -> Distribution:
         return self.at_mean(self.link.mean(eta[0]), dispersion)
 
     def mean(self, eta: Array) -> Array:
         with np.errstate(over="ignore"):
             return self.link.mean(eta[0])
+
+    def mean_at(self, eta: Array, dispersion: Array | float) -> Array:
+        """For a family whose mean depends on its dispersion."""
+        return self.mean(eta)
 
     def allows(self, eta: Array, mean: Array | None = None) -> Mask:
         if isinstance(self.link, ProbabilityLink):
@@ -175,6 +220,66 @@ class Family(Outcome):
             own = np.abs(rate) / np.sqrt(self.variance(mu) * dispersion)
         of_link = 1.0 if isinstance(self.link, ProbabilityLink) else np.abs(second_ratio)
         return np.fmax(np.where(own < _SHARPEST, own, 0), of_link).clip(0, _SHARPEST)
+
+
+class DensityFamily(Family):
+    """A family whose log density is minus its deviance / (2 dispersion), less a `normaliser`."""
+
+    has_dispersion = True
+
+    @abstractmethod
+    def normaliser(self, y: Array, log_dispersion: Array) -> Array:
+        """3 × rows: with its first and second derivatives in the log of the dispersion."""
+
+    def with_dispersion(self) -> Outcome:
+        return JointDensity(self)
+
+    def with_zeros(self) -> Outcome:
+        return super().with_zeros() if self.range.includes_low else JointDensity(self).with_zeros()
+
+    def estimated_dispersion(
+        self, rows: Source[Observations], fit: FitSums
+    ) -> DispersionEstimate | None:
+        """The mean deviance, which is right where the normaliser is linear in the log."""
+        return DispersionEstimate(fit.deviance / fit.target.repeats, 2 / fit.target.repeats)
+
+    def _searched_dispersion(self, rows: Source[Observations], fit: FitSums) -> DispersionEstimate:
+        def sums(score: float, block: Observations) -> Array:
+            each = score - np.log(block.fit_weight / block.weight)
+            return self.normaliser(block.target, each) @ block.weight
+
+        def loss(point: Array) -> Quadratic:
+            value, slope, bend = rows.reduce(partial(sums, point[0]))
+            misfit = fit.deviance / 2 * np.exp(-point[0])
+            return Quadratic(
+                value + misfit, np.array([slope - misfit]), np.array([[bend + misfit]])
+            )
+
+        start = np.log([fit.deviance / fit.target.repeats])
+        found = minimise_few(loss, start, 1e-10 * fit.target.repeats)
+        assert found.last.hessian is not None
+        variance = 1 / found.last.hessian.item()
+        return DispersionEstimate(math.exp(found.point[0]), variance, -found.history[-1])
+
+    def misfits(self, sample: ScoredRows, spent: float) -> list[str]:
+        """Deviance residuals are all alike, and normal or nearly so."""
+        with np.errstate(all="ignore"):
+            squares = self.deviance(sample.target, self.link.mean(sample.scores[:, 0]))
+        return misfit.of_spread(sample, squares, spent, self.for_heavy_tails)
+
+    @property
+    def is_checked(self) -> bool:
+        return True
+
+    @property
+    def for_heavy_tails(self) -> str:
+        return 'Use family="student_t", with log() around the target in the formula'
+
+
+def normal_normaliser(log_dispersion: Array, constant: Array | float) -> Array:
+    """That of a normal density, plus a constant."""
+    value = (log_dispersion + LOG_2PI) / 2 + constant
+    return np.array([value, np.full(len(value), 0.5), np.zeros(len(value))])
 
 
 @runtime_checkable

@@ -5,6 +5,7 @@ Scores, `eta`, are outputs × rows: one linear score for each parameter that has
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import Enum
 from functools import cache
 from itertools import product
@@ -16,8 +17,10 @@ from likelier.arrays import Array, Index, Mask
 from likelier.data.block import Observations
 from likelier.distributions.base import Distribution
 from likelier.engine.source import Source
+from likelier.outcomes.belief import ScoreBelief
+from likelier.outcomes.margins import Margins, Rivals
 from likelier.outcomes.predictive import ScoreMixture
-from likelier.outcomes.target import NullModel, Range, ScoredRows, TargetSummary
+from likelier.outcomes.target import FitSums, Noise, NullModel, Range, ScoredRows, TargetSummary
 
 _STEP = 1e-3
 """For differences of fourth order, whose error is then about 1e-10."""
@@ -49,6 +52,13 @@ def output_pairs(outputs: int) -> tuple[Index, Index]:
     return first, second
 
 
+class Natural(NamedTuple):
+    name: str
+    value: float
+    slope: float
+    """The size of its derivative in the score, which turns the score's error into its own."""
+
+
 class Likelihood(ABC):
     """A loss for each row, as a function of its scores: all that a minimiser needs."""
 
@@ -60,6 +70,10 @@ class Likelihood(ABC):
     def canonical(self) -> bool:
         """Whether the observed information is the expected one, so that the loss is convex."""
         return False
+
+    def has_terms(self) -> Mask:
+        """Which outputs have the model's terms. The others have an intercept alone."""
+        return np.ones(self.outputs, bool)
 
     @abstractmethod
     def derivatives(self, y: Array, eta: Array, information: Information) -> Derivatives: ...
@@ -119,6 +133,32 @@ class Outcome(Likelihood):
             raise ValueError(f"The {self.name} family has no choice of link. Leave `link` out.")
         return self
 
+    def with_dispersion(self) -> "Outcome":
+        """With a further score, "dispersion": the log of the dispersion."""
+        raise ValueError(
+            f"The {self.name} family has no dispersion that a likelihood could estimate. Leave "
+            '`dispersion` out or, for counts, use family="negative_binomial".'
+        )
+
+    def with_zeros(self) -> "Outcome":
+        """With a last score, "zeros": the log-odds of an extra zero."""
+        raise ValueError(
+            f"The {self.name} family takes no `zeros`. They suit the poisson, negative_binomial, "
+            "gamma, inverse_gaussian and lognormal families."
+        )
+
+    @property
+    def precision_score(self) -> int | None:
+        """The score from which the log of a row's precision is subtracted, if there is one.
+
+        Otherwise a precision multiplies the row's loss.
+        """
+        return None
+
+    def natural(self, parameter: str, score: float) -> "Natural":
+        """A further parameter as users know it, where it is the same in every row."""
+        return Natural(parameter, score, 1.0)
+
     # The target
 
     def check_roles(self, roles: Mapping[str, object]) -> None:
@@ -147,8 +187,11 @@ class Outcome(Likelihood):
     def null_model(self, target: TargetSummary) -> NullModel:
         return NullModel(np.array(self.start(target.mean)), least_deviance=1.0)
 
+    def started(self, null: NullModel, rows: Source[Observations]) -> NullModel:
+        """A better null model, for an outcome that needs more of the target than its summary."""
+        return null
+
     def has_terms(self) -> Mask:
-        """Which outputs have the model's terms. The others have an intercept alone."""
         return np.arange(self.outputs) == 0
 
     def derivatives(self, y: Array, eta: Array, information: Information) -> Derivatives:
@@ -172,6 +215,10 @@ class Outcome(Likelihood):
         ]
         return found._replace(second=np.array(second) / _STEP**2)
 
+    def saturated_loss(self, y: Array) -> Array | float:
+        """What a row's loss lacks of minus its log density."""
+        return 0.0
+
     def recession_direction(self, y: Array) -> Index:
         """The output that each row would send to infinity, counted from 1.
 
@@ -179,6 +226,15 @@ class Outcome(Likelihood):
         for a row that is best served by finite scores.
         """
         return np.full(len(y), -1)
+
+    def margins(self, y: Array) -> Margins:
+        """What each row gains from, as scores run to infinity."""
+        return Rivals(self.recession_direction(y))
+
+    @property
+    def receding_outputs(self) -> slice:
+        """Those whose long steps suggest separation. Any other may run to a harmless boundary."""
+        return slice(None)
 
     @property
     def separated_step(self) -> float:
@@ -217,13 +273,39 @@ class Outcome(Likelihood):
         """Pearson's chi-square and the log-likelihood, if `has_residuals`."""
         raise NotImplementedError
 
+    def total_log_likelihood(self, summed: float, deviance: float, target: TargetSummary) -> float:
+        """From the sum that `residual_sums` gave."""
+        return summed
+
     @property
     def has_residuals(self) -> bool:
         return False
 
-    def diagnose(self, pearson: float, df: float, target: TargetSummary) -> list[str]:
-        """What the residuals say against this family, and the remedy."""
+    def remarks(self) -> list[str]:
+        """What a user should know of the estimates of its further parameters."""
         return []
+
+    def misfits(self, sample: ScoredRows, spent: float) -> list[str]:
+        """How these rows plainly contradict the family, each with its remedy.
+
+        `spent` is the count of coefficients, as a share of all the rows.
+        """
+        return []
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether `misfits` could find anything, so that a sample is worth drawing."""
+        return False
+
+    def noise(self, rows: Source[Observations], fit: FitSums) -> tuple[Noise | None, float]:
+        """With the log-likelihood, if that came of estimating it, and otherwise NaN."""
+        if "dispersion" not in self.parameters:
+            return None, np.nan
+        return Noise(fit.bias, 0.0), np.nan
+
+    def given_dispersion(self, dispersion: float) -> Self:
+        """As it stands after a fit, for a family whose mean depends on its dispersion."""
+        return self
 
     # Predicting
 
@@ -249,6 +331,20 @@ class Outcome(Likelihood):
         """How many sds of an uncertain score matter to the outcome's moments."""
         return 8.0
 
-    def predictive(self, eta: Array, sd: Array, dispersion: Array, df: float) -> Distribution:
-        """Mixed over a normal first score. `df` is that of the dispersion's estimate."""
-        return ScoreMixture(self, eta, sd, dispersion)
+    def score_near(self, y: Array, dispersion: Array) -> Array:
+        """The first score at which the outcome would be about `y`; NaN if that is unknown."""
+        return np.full(len(y), np.nan)
+
+    def skew(self, eta: Array, variances: Array) -> Array:
+        """For each further score, its posterior mean less its mode, in halves of its variance.
+
+        -1 keeps the mean of exp(score) at its estimate, and 1 that of exp(-score).
+        """
+        return np.zeros((len(eta) - 1, 1))
+
+    def predictive(self, belief: ScoreBelief, noise: Noise | None) -> Distribution:
+        """Mixed over all that is uncertain. With no `noise`, the dispersion is taken as known."""
+        if noise and "dispersion" in self.parameters:
+            is_dispersion = np.array([[name == "dispersion"] for name in self.parameters])
+            belief = replace(belief, eta=belief.eta + is_dispersion * np.log(noise.factor))
+        return ScoreMixture.of(self, belief)

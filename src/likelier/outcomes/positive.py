@@ -1,28 +1,31 @@
 """Outcomes that are amounts: never negative, with a spread that grows with their size."""
 
 import math
-from dataclasses import dataclass
-from typing import final
+from dataclasses import dataclass, field, replace
+from typing import Self, final
 
 import numpy as np
 
 from likelier.arrays import Array, Mask, Matrix
+from likelier.data.block import Observations
 from likelier.distributions import continuous
+from likelier.distributions.amounts import LogNormal
 from likelier.distributions.base import Distribution
+from likelier.engine.source import Source
+from likelier.kernels.series import stirling_remainder
 from likelier.outcomes.column_family import ColumnFamily
-from likelier.outcomes.family import Family
-from likelier.outcomes.target import Range, ScoredRows
-
-_MOST_AMOUNTS = 1e9
-"""Past this many in a sum, Tweedie's series loses its digits, and the spread is negligible."""
+from likelier.outcomes.family import DensityFamily, normal_normaliser
+from likelier.outcomes.outcome import Derivatives, Information
+from likelier.outcomes.real import GaussianOutcome
+from likelier.outcomes.target import DispersionEstimate, FitSums, Range, ScoredRows, TargetSummary
 
 
 @final
-class GammaOutcome(Family, ColumnFamily):
+class GammaOutcome(DensityFamily, ColumnFamily):
     name = "gamma"
     canonical_link = "inverse"
     range = Range(0, includes_low=False)
-    has_dispersion = True
+    for_heavy_tails = 'Use family="lognormal"'
     column_rule = "a gamma value must be above zero"
     n_statistics = 2
     takes_sparse = False
@@ -37,6 +40,19 @@ class GammaOutcome(Family, ColumnFamily):
     def at_mean(self, mu: Array, dispersion: Array | float) -> Distribution:
         shape = 1 / dispersion
         return continuous.Gamma(shape, shape / np.maximum(mu, shape * 1e-308))
+
+    def normaliser(self, y: Array, log_dispersion: Array) -> Array:
+        shape, terms = np.exp(-log_dispersion), normal_normaliser(log_dispersion, np.log(y))
+        value, first, second = stirling_remainder(shape)
+        return terms + np.array([value, -shape * first, shape * (first + shape * second)])
+
+    def estimated_dispersion(self, rows: Source[Observations], fit: FitSums) -> DispersionEstimate:
+        target = fit.target
+        if target.log_precision or target.weight != target.repeats:
+            return self._searched_dispersion(rows, fit)._replace(log_likelihood=math.nan)
+        dispersion = self.likeliest_dispersion(np.array([fit.deviance / target.repeats]))
+        _, slope, bend = self.normaliser(np.ones(1), np.log(dispersion))[:, 0]
+        return DispersionEstimate(dispersion.item(), 1 / (target.repeats * (slope + bend)))
 
     def likeliest_dispersion(self, mean_deviance: Array) -> Array:
         gap = mean_deviance / 2
@@ -60,11 +76,10 @@ class GammaOutcome(Family, ColumnFamily):
 
 
 @final
-class InverseGaussianOutcome(Family):
+class InverseGaussianOutcome(DensityFamily):
     name = "inverse_gaussian"
     canonical_link = "inverse_squared"
     range = Range(0, includes_low=False)
-    has_dispersion = True
 
     def variance(self, mu: Array) -> Array:
         return mu * mu * mu
@@ -75,49 +90,58 @@ class InverseGaussianOutcome(Family):
     def at_mean(self, mu: Array, dispersion: Array | float) -> Distribution:
         return continuous.InverseGaussian(mu, dispersion)
 
+    def normaliser(self, y: Array, log_dispersion: Array) -> Array:
+        return normal_normaliser(log_dispersion, 1.5 * np.log(y))
+
 
 @final
 @dataclass(frozen=True)
-class Tweedie(Family):
-    """Amounts whose variance is proportional to ``mu ** power``.
+class LogNormalOutcome(DensityFamily):
+    """The score is the mean of the target's log, and the dispersion the variance of that log."""
 
-    A power between 1 and 2 allows exact zeros, as claims and rainfall have. Powers 0, 1, 2 and 3
-    are the Gaussian, Poisson, gamma and inverse Gaussian families. Other powers above 2 can be
-    fitted, but have no `predict_dist`.
+    log_variance: float = field(default=0.0, repr=False)
+    """By half of this, the log of the mean lies above the score."""
+    name = "lognormal"
+    canonical_link = "log"
+    range = Range(0, includes_low=False)
 
-    Examples
-    --------
-    >>> Tweedie(1.5).variance(np.array([4.0]))
-    array([8.])
-    """
-
-    power: float = 1.5
-    name = "tweedie"
-    has_dispersion = True
-
-    def __post_init__(self) -> None:
-        if not (self.power == 0 or 1 <= self.power < np.inf):
-            raise ValueError(f"A Tweedie power is 0, or at least 1, not {self.power}.")
-
-    @property
-    def range(self) -> Range:
-        return Range(0, includes_low=self.power < 2)
+    def linked(self, link: str | None) -> Self:
+        if link not in (None, "log"):
+            raise ValueError(f"The lognormal family has only the log link, not {link!r}.")
+        return self
 
     def variance(self, mu: Array) -> Array:
-        return mu**self.power
+        return mu * mu
 
     def deviance(self, y: Array, mu: Array) -> Array:
-        one, two, ratio = 1 - self.power, 2 - self.power, y / mu
-        return 2 * mu**two * ((ratio**two - 1) / two - (ratio - 1)) / one
+        return np.log(y / mu) ** 2
 
-    def at_mean(self, mu: Array, dispersion: Array | float) -> Distribution:
-        if self.power > 2:
-            raise NotImplementedError(f"Tweedie({self.power}) has no distribution to predict with.")
-        one, two = self.power - 1, 2 - self.power
-        dispersion = np.maximum(dispersion, mu**two / (_MOST_AMOUNTS * two))
-        count, rate = mu**two / (dispersion * two), 1 / (dispersion * one * mu**one)
-        return continuous.CompoundPoisson(count, two / one, rate)
+    def derivatives(self, y: Array, eta: Array, information: Information) -> Derivatives:
+        first = eta - np.log(y)
+        found = Derivatives(first[0] ** 2 / 2, first)
+        return (
+            found if information is Information.NONE else found._replace(second=np.ones_like(eta))
+        )
+
+    def normaliser(self, y: Array, log_dispersion: Array) -> Array:
+        return normal_normaliser(log_dispersion, np.log(y))
 
     def _total_log_prob(self, rows: ScoredRows, eta: Array, dispersion: float) -> float:
-        """R gives none, since the density is a series."""
-        return math.nan
+        """Only the part that changes the log's density into the target's."""
+        return -float(rows.weight @ np.log(rows.target))
+
+    def total_log_likelihood(self, summed: float, deviance: float, target: TargetSummary) -> float:
+        return summed + GaussianOutcome().log_likelihood(deviance, target, None)
+
+    def at_mean(self, mu: Array, dispersion: Array | float) -> Distribution:
+        """`mu` is the median."""
+        return LogNormal(np.log(mu), np.sqrt(dispersion))
+
+    def given_dispersion(self, dispersion: float) -> Self:
+        return replace(self, log_variance=dispersion if dispersion > 0 else 0.0)
+
+    def mean(self, eta: Array) -> Array:
+        return self.mean_at(eta, self.log_variance)
+
+    def mean_at(self, eta: Array, dispersion: Array | float) -> Array:
+        return super().mean(eta + dispersion / 2)

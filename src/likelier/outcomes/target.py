@@ -87,6 +87,38 @@ class NullModel(NamedTuple):
     scores_have_units: bool = False
 
 
+class Noise(NamedTuple):
+    """What predictions take the dispersion to be, which is not what standard errors do."""
+
+    factor: float
+    """From the fit's own dispersion to the likelihood's, with its small-sample bias removed."""
+    variance: float
+    """Of its log. Zero where the dispersion is a score, which has its variance already."""
+
+
+class FitSums(NamedTuple):
+    """What an estimate of the noise needs to know of a fit."""
+
+    target: TargetSummary
+    deviance: float
+    dispersion: float
+    """The one behind the standard errors."""
+    coefficients: float
+    """The effective number in the first score."""
+
+    @property
+    def bias(self) -> float:
+        """By this factor, maximum likelihood underestimates a normal variance."""
+        return self.target.repeats / max(self.target.repeats - self.coefficients, 1)
+
+
+class DispersionEstimate(NamedTuple):
+    value: float
+    variance: float
+    """Of its log."""
+    log_likelihood: float = np.nan
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class ScoredRows(Observations):
     """Rows with the scores that a fit gives them."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.cells import level_text
 from likelier.errors import DataError
 from likelier.estimator.summary import Grid, shown
@@ -33,7 +33,12 @@ def percent(share: float) -> str:
 def of_classifier(trial: Trial) -> Account:
     sample, classes = trial.sample, trial.sample.model.classes_
     codes, w = sample.class_codes(classes), sample.weight
-    chosen = trial.each_row(lambda model, part: np.searchsorted(classes, part.predict(model)))
+
+    def predicted(model: Any, part: Sample) -> Index:
+        order = np.argsort(classes)
+        return order[np.searchsorted(classes, part.predict(model), sorter=order)]
+
+    chosen = trial.each_row(predicted)
     shares = np.bincount(codes + 1, w, len(classes) + 1)[1:] / w.sum()
     right, usual = trial.mean(chosen == codes), level_text(classes.tolist()[shares.argmax()])
     figures = {
@@ -52,7 +57,7 @@ def of_classifier(trial: Trial) -> Account:
     ] * (len(classes) <= 12)
 
     def wrong(model: Any, part: Sample) -> Array:
-        return np.searchsorted(classes, part.predict(model)) != part.class_codes(classes)
+        return predicted(model, part) != part.class_codes(classes)
 
     def surprise(model: Any, part: Sample) -> Array:
         probs = model.predict_proba(part.X)[np.arange(len(part)), part.class_codes(classes)]

@@ -24,6 +24,7 @@ MODELS = {
     "linear_regression": ("LinearRegression", "saved_linear"),
     "glm": ("GLM", "saved_linear"),
     "logistic_regression": ("LogisticRegression", "saved_linear"),
+    "ordinal_regression": ("OrdinalRegression", "saved_linear"),
     "linear_classifier": ("LinearClassifier", "saved_planes"),
     "perceptron": ("Perceptron", "saved_planes"),
     "regression_mixture": ("RegressionMixture", "saved_mixtures"),

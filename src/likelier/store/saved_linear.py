@@ -14,7 +14,7 @@ from likelier.linear.regression import LinearRegression
 from likelier.linear.scales import Extremes
 from likelier.linear.squares import ReducedRows
 from likelier.linear.unidentified import Unidentified
-from likelier.outcomes.target import TargetSummary
+from likelier.outcomes.target import Noise, TargetSummary
 from likelier.store.document import Document, Plain
 from likelier.store.saved_terms import placed, read_outcome, read_terms, write_outcome, write_terms
 from likelier.terms.terms import Terms
@@ -43,6 +43,9 @@ def write_glm(model: BayesianLinearModel) -> Plain:
         "has_prior": fit.has_prior,
         "posterior": fit.skewed and _write_normal(fit.skewed, columns),
         "unidentified": fit.unidentified and _write_unidentified(fit.unidentified),
+        "predictive_dispersion": s.noise
+        and {"factor": s.noise.factor, "log_variance": s.noise.variance},
+        "misfits": list(s.misfits),
         "statistics": statistics | {"r_squared": s.r_squared} | search,
     }
 
@@ -54,6 +57,13 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
     statistics = FitStatistics(*map(section.number, _STATISTICS))
     if "r_squared" in section:
         statistics = replace(statistics, r_squared=section.number("r_squared"))
+    if "predictive_dispersion" in document:
+        noise = document.section("predictive_dispersion")
+        factor, variance = noise.number("factor"), noise.number("log_variance")
+        noise.require(factor > 0 and variance >= 0, "factor", "or its variance is negative")
+        statistics = replace(statistics, noise=Noise(factor, variance))
+    if "misfits" in document:
+        statistics = replace(statistics, misfits=tuple(document.list_of("misfits", str)))
     skewed = unidentified = None
     if "posterior" in document:
         skewed = _read_normal(document.section("posterior"), shape, columns, terms.width)
@@ -66,7 +76,7 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
     )
     fit = Fit(
         terms,
-        outcome,
+        outcome.given_dispersion(statistics.dispersion),
         _read_normal(document, shape, columns, terms.width),
         document.array("intercepts", outcome.outputs),
         placed(document.array("estimated", *shape, dtype=bool), columns, terms.width),
@@ -80,6 +90,7 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
 
 
 write_logistic_regression, read_logistic_regression = write_glm, read_glm
+write_ordinal_regression, read_ordinal_regression = write_glm, read_glm
 
 
 def _write_normal(normal: LaplaceApproximation, columns: Index) -> Plain:

@@ -6,11 +6,13 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.data.schema import Schema
+from likelier.outcomes.joint import Extended
 from likelier.outcomes.links import LINKS
+from likelier.outcomes.ordinal import OrdinalOutcome
 from likelier.outcomes.outcome import Outcome
-from likelier.outcomes.positive import Tweedie
-from likelier.outcomes.registry import FAMILIES
+from likelier.outcomes.registry import GLM_FAMILIES
 from likelier.outcomes.softmax import ClassOutcome
+from likelier.outcomes.tweedie import EstimatedTweedie, Tweedie
 from likelier.store.document import Document, Plain
 from likelier.store.saved_columns import (
     read_column_moments,
@@ -21,6 +23,8 @@ from likelier.store.saved_columns import (
 from likelier.terms.bases import Basis, Polynomial, Spline, Standardized
 from likelier.terms.formula import Formula, Variable
 from likelier.terms.terms import Terms
+
+_OF_CLASSES = {"softmax": ClassOutcome, "ordinal": OrdinalOutcome}
 
 
 def write_terms(terms: Terms) -> Plain:
@@ -148,19 +152,32 @@ def _read_basis(basis: Document) -> Basis:
 
 
 def write_outcome(outcome: Outcome) -> Plain:
-    if isinstance(outcome, ClassOutcome):
-        return {"family": "softmax", "class_shares": outcome.shares}
+    if isinstance(outcome, ClassOutcome | OrdinalOutcome):
+        return {"family": outcome.name, "class_shares": outcome.shares}
+    head: Plain = {"family": outcome.name, "link": outcome.link_name}
+    if len(outcome.parameters) > 1:
+        head["scores"] = list(outcome.parameters)
+    family = outcome
+    while isinstance(family, Extended):
+        family = family.base
+    if isinstance(family, Tweedie):
+        head["power"] = family.power
     errors = {f"{name}_se": error for name, error in outcome.shape_errors.items()}
-    power = {"power": outcome.power} if isinstance(outcome, Tweedie) else {}
-    return {"family": outcome.name, "link": outcome.link_name} | outcome.shape | errors | power
+    return head | outcome.shape | errors
 
 
 def read_outcome(document: Document, schema: Schema) -> Outcome:
     section = document.section("outcome")
-    name = section.text("family", (*FAMILIES, "softmax", "tweedie"))
-    if name == "softmax":
-        return ClassOutcome(section.array("class_shares", len(schema.classes or ())))
-    outcome = Tweedie(section.number("power")) if name == "tweedie" else FAMILIES[name]
+    name = section.text("family", (*GLM_FAMILIES, *_OF_CLASSES, "tweedie"))
+    if name in _OF_CLASSES:
+        return _OF_CLASSES[name](section.array("class_shares", len(schema.classes or ())))
+    outcome = GLM_FAMILIES.get(name) or (
+        EstimatedTweedie() if "power_se" in section else Tweedie(section.number("power"))
+    )
     outcome = outcome.linked(section.text("link", LINKS) if "link" in section else None)
+    scores = section.list_of("scores", str) if "scores" in section else ["mean"]
+    outcome = outcome.with_dispersion() if "dispersion" in scores else outcome
+    outcome = outcome.with_zeros() if "zeros" in scores else outcome
+    section.require(scores == list(outcome.parameters), "scores", "are not the family's")
     shape = {key: section.number(key) for name in outcome.shape for key in (name, f"{name}_se")}
     return outcome.with_shape(**shape)

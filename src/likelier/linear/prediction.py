@@ -1,0 +1,118 @@
+"""From a fit and new rows to what is believed of their scores, and to their distribution."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Self, TypeVar
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.block import Block
+from likelier.data.pieces import by_pieces
+from likelier.distributions.base import Distribution
+from likelier.errors import DataError
+from likelier.inputs import ColumnLike, TableLike
+from likelier.linear.fit import Fit
+from likelier.linear.training_design import outcome_design
+from likelier.outcomes.belief import ScoreBelief
+from likelier.terms.design import Design
+
+_CELLS_WORTH_COPYING = 2**20
+
+Given = TypeVar("Given")
+
+
+def _dispersion(fit: Fit) -> float:
+    return max(fit.statistics.dispersion, 1e-300)
+
+
+def describe(fit: Fit, design: Design, eta: Array, plug_in: bool) -> Array:
+    """Rows × figures: the dispersion, the scores, their own variances and their covariance."""
+    with np.errstate(divide="ignore"):
+        known = [_dispersion(fit) / design.fit_weight, eta]
+    if plug_in:
+        return np.vstack(known).T
+    covariance = fit.predictive.covariance
+    assert covariance
+    shared = by_pieces(covariance.of_scores, len(eta) ** 2 // 4 + 1, design) * _dispersion(fit)
+    return np.vstack([*known, np.zeros(eta.shape), shared.reshape(len(design), -1).T]).T
+
+
+def belief_from(
+    fit: Fit, described: Array, X: TableLike, roles: Mapping[str, ColumnLike]
+) -> ScoreBelief:
+    m, figures = fit.outcome.outputs, np.ascontiguousarray(described.T)
+    dispersion, eta, own, shared = np.split(figures, [1, 1 + m, 1 + 2 * m])
+    shared, diagonal = shared.reshape(m, m, -1), np.arange(m)
+    shared[diagonal, diagonal] = np.maximum(shared[diagonal, diagonal], 0)
+    draws = SharedScores.of(fit, X, roles, eta[0])
+    return ScoreBelief(eta, shared, own, dispersion[0], fit.statistics.df, draws)
+
+
+def distribution_from(
+    fit: Fit, described: Array, plug_in: bool, X: TableLike, roles: Mapping[str, ColumnLike]
+) -> Distribution:
+    outcome, noise = fit.outcome, fit.statistics.noise
+    if not plug_in:
+        return outcome.predictive(belief_from(fit, described, X, roles), noise)
+    factor = noise.factor if noise and outcome.has_dispersion else 1.0
+    return outcome.distribution(described.T[1:], described[:, 0] * factor)
+
+
+@dataclass(frozen=True, eq=False)
+class SharedScores:
+    """Draws of the rows' scores. It reads the table again, whose design may be too big to keep."""
+
+    fit: Fit
+    X: TableLike
+    roles: Mapping[str, ColumnLike]
+    first_scores: Array | None
+    """As they were predicted, which shows whether the table has changed since."""
+
+    @classmethod
+    def of(
+        cls, fit: Fit, X: TableLike, roles: Mapping[str, ColumnLike], first_scores: Array | None
+    ) -> Self:
+        """Users often go on to change their table, so it is copied where that costs little."""
+        return cls(fit, _snapshot(X), {k: _snapshot(v) for k, v in roles.items()}, first_scores)
+
+    def __call__(self, rng: np.random.Generator, count: int) -> Array:
+        """Outputs × draws × rows, about a mean of zero."""
+        return self._scores(rng, count)[:, 1:]
+
+    def drawn(self, rng: np.random.Generator, count: int) -> Array:
+        """Outputs × draws × rows, about the posterior's mean."""
+        scores = self._scores(rng, count)
+        return scores[:, :1] + scores[:, 1:]
+
+    def _scores(self, rng: np.random.Generator, count: int) -> Array:
+        """The mean scores come first, and then the errors."""
+        fit, covariance, before = self.fit, self.fit.predictive.covariance, self.first_scores
+        assert covariance
+        errors = covariance.draw(rng, count) * _dispersion(fit) ** 0.5
+        blocks = fit.terms.schema.blocks(self.X, "The model", self.roles, [])
+        scores = np.asarray(blocks.gather(partial(_with_errors, fit, errors))).T
+        scores = scores.reshape(1 + count, fit.outcome.outputs, -1).transpose(1, 0, 2)
+        if before is not None and not _same(scores[0, 0], before):
+            raise DataError(
+                "The table has changed since `predict_dist` was called, and `sample` needs its "
+                "rows. Call `predict_dist` again."
+            )
+        return scores
+
+
+def _same(now: Array, before: Array) -> bool:
+    return now.shape == before.shape and np.allclose(now, before, 0, 1e-6 * np.abs(before).max())
+
+
+def _with_errors(fit: Fit, errors: Array, block: Block) -> Array:
+    design = outcome_design(fit.terms, fit.outcome, block)
+    mean = design.offset_scores(fit.predictive.mean)
+    return np.vstack([mean, design.scores(errors.reshape(-1, design.width))]).T
+
+
+def _snapshot(value: Given) -> Given:
+    small = isinstance(value, np.ndarray) and value.size <= _CELLS_WORTH_COPYING
+    return copy.copy(value) if small or isinstance(value, dict) or hasattr(value, "iloc") else value
