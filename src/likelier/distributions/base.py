@@ -150,10 +150,10 @@ def _interpolate(
             found = _search_reals(some, chances)
             return np.log(found) if positive else found
 
-    def suffices(found: Array, error: float) -> Mask:
+    def suffices(found: Array, error: Array) -> Mask:
         if flat.discrete:
             return np.abs(found - np.maximum(np.rint(found), 0)) > error + 1e-6
-        return np.full(len(found), error <= _QUANTILE_ERROR * unit)
+        return error <= _QUANTILE_ERROR * unit
 
     whole = len(rows) == len(q)
     found, left = interpolated(exact, features if whole else features.take(rows, axis=1), suffices)

@@ -11,14 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from likelier.arrays import Array, Index, Mask
+from likelier.engine.pool import one_blas_thread
 
 FEWEST_ROWS = 20_000
 """Below this, computing every row costs too little to be worth avoiding."""
-_TERMS, _SPREAD_ROWS, _BUCKETS = 32, 96, 24
+_TERMS, _SPREAD_ROWS, _BUCKETS = 20, 96, 24
 _SMALLEST_PART = 600
 _MARGIN = 4.0
 """The error in any row is taken to be within this many times the largest that was seen."""
-_ROWS_AT_ONCE = 4096
+_MOST_LEVERAGE = 4.0
+_ROWS_AT_ONCE = 2048
 
 
 class _Part(NamedTuple):
@@ -44,7 +46,7 @@ class _Part(NamedTuple):
 
 
 def interpolated(
-    exact: Callable[[Index], Array], features: Array, suffices: Callable[[Array, float], Mask]
+    exact: Callable[[Index], Array], features: Array, suffices: Callable[[Array, Array], Mask]
 ) -> tuple[Array, Index]:
     """Each row's value, and the rows that still need one.
 
@@ -63,7 +65,8 @@ def interpolated(
         known = exact(np.concatenate([part.rows[at] for part, at in zip(parts, probes)]))
         halves = []
         for part, at, y in zip(parts, probes, np.split(known, np.cumsum(list(map(len, probes))))):
-            settled = _settle(part, at, y, values, suffices)
+            with one_blas_thread:
+                settled = _settle(part, at, y, values, suffices)
             halves += _halves(part if settled is None else part.where(~settled))
         left += [half.rows for half in halves if len(half.rows) < _SMALLEST_PART]
         parts = [half for half in halves if len(half.rows) >= _SMALLEST_PART]
@@ -71,7 +74,7 @@ def interpolated(
 
 
 def _settle(
-    part: _Part, at: Index, y: Array, values: Array, suffices: Callable[[Array, float], Mask]
+    part: _Part, at: Index, y: Array, values: Array, suffices: Callable[[Array, Array], Mask]
 ) -> Mask | None:
     """Fill in the part's values, and say which of them will do; `None` if hardly any would."""
     if not np.isfinite(y).all():
@@ -94,12 +97,17 @@ def _settle(
     # A row that alone settles a coefficient has no residual, so each is judged as if left out.
     free = np.maximum(1 - np.einsum("ij,ij->i", left, left), 1e-4)
     error = _MARGIN * float(np.abs((y - left @ fitted) / np.sqrt(free)).max())
-    if suffices(y, error).mean() < 0.3:
+    if suffices(y, np.full(len(y), error)).mean() < 0.3:
         return None
-    coef, starts = (fitted / sizes[kept]) @ right, range(0, len(part.rows), _ROWS_AT_ONCE)
-    found = np.concatenate([coef @ basis(part.x[:, i : i + _ROWS_AT_ONCE]) for i in starts])
-    values[part.rows] = found
-    return suffices(found, error)
+    whitening, settled = right / sizes[kept, None], np.empty(len(part.rows), bool)
+    for start in range(0, len(settled), _ROWS_AT_ONCE):
+        some = slice(start, start + _ROWS_AT_ONCE)
+        terms = whitening @ basis(part.x[:, some])
+        values[part.rows[some]] = found = fitted @ terms
+        # A row that is unlike the probes has a leverage above 1, and is trusted that much less.
+        leverage = np.einsum("ji,ji->i", terms, terms)
+        settled[some] = suffices(found, error * (1 + leverage)) & (leverage < _MOST_LEVERAGE)
+    return settled
 
 
 def _monomials(sizes: Array) -> list[tuple[int, int]]:

@@ -94,7 +94,7 @@ def _fill_tweedie_sums(log_peaks: Array, shape: float, out: Array) -> None:
                 by_vv += weight * (v * v - bend)
                 n += step
         u, v = by_u / total, by_v / total
-        out[0, i], out[1, i], out[2, i] = top + math.log(total), power * u, v
+        out[0, i], out[1, i], out[2, i] = top + math.log(total * stride), power * u, v
         out[3, i] = power * (power * (by_uu / total - u * u) - peak)
         out[4, i], out[5, i] = u + power * (by_uv / total - u * v), by_vv / total - v * v
 

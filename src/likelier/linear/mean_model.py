@@ -54,7 +54,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         found = {name: (value, outcome.shape_errors[name]) for name, value in outcome.shape.items()}
         for k, parameter in enumerate(outcome.parameters[1:], 1):
             if not fit.estimated[k, 1:].any():
-                name, value, slope = outcome.natural(parameter, float(fit.intercepts[k]))
+                name, value, slope = outcome.on_own_scale(parameter, float(fit.intercepts[k]))
                 found[name] = value, slope * float(fit.standard_errors()[k, 0])
         return found
 

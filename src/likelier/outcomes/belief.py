@@ -58,7 +58,7 @@ class _WithFurtherDraw:
         return np.concatenate([others, np.broadcast_to(further, others[:1].shape)])
 
 
-class Predictive(Distribution):
+class PredictedAmounts(Distribution):
     """New outcomes of a fitted model. A part of the rows, from `take`, keeps no `belief`."""
 
     belief: ScoreBelief | None
@@ -87,7 +87,7 @@ class Predictive(Distribution):
         raise NotImplementedError
 
 
-class _LeastSquares(Predictive):
+class _LeastSquares(PredictedAmounts):
     def flattened(self, shape: tuple[int, ...]) -> Self:
         flat = super().flattened(shape)
         return flat if shape == self.shape else replace(flat, belief=None)
@@ -120,7 +120,7 @@ class PredictiveStudentT(_LeastSquares, StudentT):
     belief: ScoreBelief | None = field(default=None, repr=False)
 
 
-def least_squares_predictive(belief: ScoreBelief) -> Predictive:
+def least_squares_predictive(belief: ScoreBelief) -> PredictedAmounts:
     scale = np.sqrt(belief.shared[0, 0] + belief.own[0] + belief.dispersion)
     if belief.df == np.inf:
         return PredictiveNormal(belief.eta[0], scale, belief)

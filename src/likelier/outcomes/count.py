@@ -180,7 +180,7 @@ class JointNegativeBinomial(Dispersed[NegativeBinomialOutcome]):
     def with_zeros(self) -> Outcome:
         return ExtraZeros(self)
 
-    def natural(self, parameter: str, score: float) -> Natural:
+    def on_own_scale(self, parameter: str, score: float) -> Natural:
         theta = float(bounded_exp(-score))
         return Natural("theta", *((theta, theta) if theta < _LARGEST_THETA else (np.inf, np.nan)))
 

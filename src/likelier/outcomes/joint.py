@@ -120,7 +120,7 @@ class Dispersed(Extended[AFamily]):
     def precision_score(self) -> int | None:
         return 1
 
-    def natural(self, parameter: str, score: float) -> Natural:
+    def on_own_scale(self, parameter: str, score: float) -> Natural:
         return Natural("dispersion", value := float(bounded_exp(score)), value)
 
     def moved_start(self, null: NullModel, sample: ScoredRows) -> NullModel:
@@ -217,9 +217,9 @@ class ExtraZeros(Extended[Outcome]):
     def precision_score(self) -> int | None:
         return self.base.precision_score
 
-    def natural(self, parameter: str, score: float) -> Natural:
+    def on_own_scale(self, parameter: str, score: float) -> Natural:
         if parameter != "zeros":
-            return self.base.natural(parameter, score)
+            return self.base.on_own_scale(parameter, score)
         chance = float(special.expit(score))
         return Natural("zero_probability", chance, chance * (1 - chance))
 

@@ -155,7 +155,7 @@ class Outcome(Likelihood):
         """
         return None
 
-    def natural(self, parameter: str, score: float) -> "Natural":
+    def on_own_scale(self, parameter: str, score: float) -> "Natural":
         """A further parameter as users know it, where it is the same in every row."""
         return Natural(parameter, score, 1.0)
 

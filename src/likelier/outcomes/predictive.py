@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from likelier.arrays import Array, Index, Mask
 from likelier.distributions import quadrature
 from likelier.distributions.base import Distribution
-from likelier.outcomes.belief import Predictive, ScoreBelief
+from likelier.outcomes.belief import PredictedAmounts, ScoreBelief
 
 _ABRUPT = 12.0
 """Past this sharpness, an even grid needs more nodes than one that is focused on the outcome."""
@@ -38,7 +38,7 @@ class Conditional(Protocol):
 
 @final
 @dataclass(frozen=True, eq=False)
-class ScoreMixture(Predictive):
+class ScoreMixture(PredictedAmounts):
     """Scores that have no valid mean are left out of the mixture."""
 
     outcome: Conditional

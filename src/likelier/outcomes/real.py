@@ -89,7 +89,7 @@ class StudentTOutcome(Extended[GaussianOutcome]):
     def with_dispersion(self) -> Outcome:
         return self
 
-    def natural(self, parameter: str, score: float) -> Natural:
+    def on_own_scale(self, parameter: str, score: float) -> Natural:
         if parameter == "dispersion":
             return Natural("scale", scale := float(bounded_exp(score / 2)), scale / 2)
         df = float(bounded_exp(-score))
