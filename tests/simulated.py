@@ -44,7 +44,9 @@ def negative_binomial(rng, eta):
 def tweedie(rng, eta, power=1.4, dispersion=1.5):
     mu = np.exp(eta)
     count = rng.poisson(mu ** (2 - power) / (dispersion * (2 - power)))
-    return rng.gamma(count * (2 - power) / (power - 1), dispersion * (power - 1) * mu ** (power - 1))
+    return rng.gamma(
+        count * (2 - power) / (power - 1), dispersion * (power - 1) * mu ** (power - 1)
+    )
 
 
 def with_zeros(outcome):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 from typing import Any, NamedTuple, Protocol, cast
 from uuid import uuid4
 
@@ -15,6 +16,7 @@ import dask
 import dask.array
 import numpy as np
 from dask.delayed import Delayed
+from numpy.typing import NDArray
 
 from likelier.arrays import Array
 from likelier.engine.local import LocalSource
@@ -49,13 +51,13 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
 
 
 class _Failure(NamedTuple):
-    """Bad data is a result. A task that raised would fill the logs, and race with the others."""
+    """An error that is returned, not raised, so that Dask logs nothing and the first row's wins."""
 
     error: DataError
 
 
-class _Held:
-    """A pass may update its blocks' scratch, and Dask may copy them out at any time."""
+class _CachedBlocks:
+    """Blocks under a lock, since Dask may copy them while a pass updates their scratch."""
 
     def __init__(self, blocks: list[Any]) -> None:
         self.blocks, self.in_use = blocks, threading.Lock()
@@ -69,12 +71,12 @@ class _Held:
         return sum(array.nbytes for array in arrays_within(self.blocks))
 
 
-def _restored(blocks: bytes) -> _Held:
-    return _Held(pickle.loads(blocks))
+def _restored(blocks: bytes) -> _CachedBlocks:
+    return _CachedBlocks(pickle.loads(blocks))
 
 
 @dataclass(frozen=True, slots=True)
-class _Kept:
+class _CachedPartitions:
     origin: Partitions
     held: Sequence[Delayed]
 
@@ -112,7 +114,7 @@ class ClusterSource(Source[B]):
         summarize: Callable[[B], Summary],
         merge: Callable[[Summary, Summary], Summary] = merge_summaries,
     ) -> Summary:
-        level, merging = self._tasks(partial(_reduce, summarize, merge)), _pickled(merge)
+        level, merging = self._tasks(methodcaller("reduce", summarize, merge)), _pickled(merge)
         while len(level) > 1:
             groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
             level = [task(_merge, merging, *group) for group in groups]
@@ -129,9 +131,9 @@ class ClusterSource(Source[B]):
             for results in _computed(tasks[at : at + _PARTITIONS_AT_ONCE]):
                 yield from results
 
-    def gather(self, function: Callable[[B], Array]) -> Array:
+    def gather(self, function: Callable[[B], NDArray[Any]]) -> NDArray[Any]:
         """A lazy Dask array. The first block is computed now, to learn the results' shape."""
-        probes = replace(self, remarks=list)._tasks(partial(_none_of, function), count=False)
+        probes = replace(self, remarks=list)._tasks(partial(_empty_result, function), count=False)
         like = next(
             (found for probe in probes if (found := _computed([probe])[0]) is not None), None
         )
@@ -158,7 +160,7 @@ class ClusterSource(Source[B]):
 
     def cached(self) -> "ClusterSource[B]":
         held = dask.persist(*self._tasks(_hold), optimize_graph=False)
-        return ClusterSource(_Kept(self.partitions, held), self.progress)
+        return ClusterSource(_CachedPartitions(self.partitions, held), self.progress)
 
     def remarking(self, remarks: Callable[[], list[str]]) -> "ClusterSource[B]":
         return replace(self, remarks=remarks)
@@ -166,14 +168,14 @@ class ClusterSource(Source[B]):
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        # A function of a block often belongs to a solver, which also refers to its source.
+        # A solver's method would bring along the solver's source, which no worker needs.
         if isinstance(value, Source):
             return object, ()
         return super().reducer_override(value)
 
 
 def _pickled(value: Any) -> bytes:
-    """Once for all the tasks of a pass, and as it is now: a solver may go on to change it."""
+    """Pickled at once, since a solver may change the value before the tasks run."""
     stream = io.BytesIO()
     _Pickler(stream).dump(value)
     return stream.getvalue()
@@ -183,7 +185,7 @@ def _computed(tasks: Sequence[Delayed]) -> Sequence[Any]:
     return [_unless_failed(result) for result in dask.compute(*tasks, optimize_graph=False)]
 
 
-def _unless_failed(result: Any) -> Any:
+def _unless_failed(result: Result | _Failure) -> Result:
     if isinstance(result, _Failure):
         raise result.error
     return result
@@ -191,7 +193,7 @@ def _unless_failed(result: Any) -> Any:
 
 def _work(job: bytes, opener: Callable[..., LocalSource[Any]], *inputs: Any) -> Any:
     conversions, work, remarks = pickle.loads(job)
-    in_use = inputs[0].in_use if isinstance(inputs[0], _Held) else nullcontext()
+    in_use = inputs[0].in_use if isinstance(inputs[0], _CachedBlocks) else nullcontext()
     try:
         # Dask decides how many tasks share a machine.
         with in_use, config(threads=1, progress=False), one_blas_thread:
@@ -208,24 +210,20 @@ def _work(job: bytes, opener: Callable[..., LocalSource[Any]], *inputs: Any) -> 
     return result
 
 
-def _reduce(summarize: Any, merge: Any, source: LocalSource[Any]) -> Any:
-    return source.reduce(summarize, merge)
-
-
-def _results(function: Any, source: LocalSource[Any]) -> list[Any]:
+def _results(function: Callable[[Any], Any], source: LocalSource[Any]) -> list[Any]:
     return list(source.map(function))
 
 
-def _none_of(function: Any, source: LocalSource[Any]) -> Array | None:
+def _empty_result(function: Callable[[Any], Any], source: LocalSource[Any]) -> Array | None:
     first = next(source.map(function), None)
     return None if first is None else first[:0].copy()
 
 
-def _hold(source: LocalSource[Any]) -> _Held:
-    return _Held(_results(lambda block: block, source))
+def _hold(source: LocalSource[Any]) -> _CachedBlocks:
+    return _CachedBlocks(_results(lambda block: block, source))
 
 
-def _reopen(held: _Held | _Failure) -> LocalSource[Any]:
+def _reopen(held: _CachedBlocks | _Failure) -> LocalSource[Any]:
     return LocalSource.over(_unless_failed(held).blocks)
 
 

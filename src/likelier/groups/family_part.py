@@ -8,7 +8,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index, Matrix
 from likelier.data.block import Block
-from likelier.data.memberships import Memberships
+from likelier.groups.memberships import Memberships
 from likelier.groups.parts import select, short_of_zero
 from likelier.kernels.grouped import add_sparse_scores, by_term
 from likelier.outcomes.column_family import NEVER, ColumnFamily
@@ -131,5 +131,5 @@ class FamilyPart:
         each_row = self.family.from_averages(self.averages[:, groups])
         numbers[:, self.columns] = each_row.draw(rng, (len(groups), len(self.columns)))
 
-    def expect(self, block: Block, shares: Array, numbers: Array, codes: Index) -> None:
-        numbers[:, self.columns] = shares.T @ self.averages[0]
+    def expect(self, block: Block, responsibilities: Array, numbers: Array, codes: Index) -> None:
+        numbers[:, self.columns] = responsibilities.T @ self.averages[0]

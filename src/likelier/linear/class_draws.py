@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from likelier.arrays import Array
 from likelier.distributions.categorical import Categorical
 from likelier.inputs import Seed
-from likelier.linear.prediction import SharedScores
+from likelier.linear.fit import Fit
+from likelier.linear.prediction import NewRows, SharedScores
 
 
 @final
@@ -33,3 +34,12 @@ class PredictedClasses(Categorical):
         rng = np.random.default_rng(random_state)
         log_probs = np.moveaxis(self._given_scores(self._scores.drawn(rng, n)), 0, -1)
         return Categorical(classes=self.classes, log_probs=log_probs).sample(1, rng)[0]
+
+
+def class_distribution(
+    fit: Fit, rows: NewRows | None, given_scores: Callable[[Array], Array], log_probs: Array
+) -> Categorical:
+    classes = np.array(fit.terms.schema.classes)
+    if rows is None:
+        return Categorical(classes=classes, log_probs=log_probs)
+    return PredictedClasses(classes, log_probs, SharedScores(fit, rows), given_scores)

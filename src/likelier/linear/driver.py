@@ -83,7 +83,7 @@ def _rescale_lasso(problem: Problem, found: Solution) -> Revision:
     if problem.options.dispersion or not penalty.lasso.any():
         return problem, None
     squares = 2 * problem.objective.evaluate(point, Information.NONE).loss
-    size = penalty.lasso @ np.abs(point) / math.sqrt(problem.noise)
+    size = float(penalty.lasso @ np.abs(point)) / math.sqrt(problem.noise)
     noise = ((size + math.sqrt(size**2 + 4 * rows * squares)) / (2 * rows)) ** 2
     if math.isclose(noise, problem.noise, rel_tol=2 * _SETTLED) or not noise:
         return problem, None

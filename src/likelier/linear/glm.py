@@ -142,7 +142,7 @@ class GLM(MeanModel):
         `plug_in` takes them as known. With `trials`, the outcome counts successes.
         """
         roles = {"exposure": exposure, "offset": offset, "trials": trials}
-        return self._predict_dist(X, plug_in, **roles, precision_weight=precision_weight)
+        return self._distribution(X, plug_in, **roles, precision_weight=precision_weight)
 
     def _title(self) -> str:
         schema = self.schema_

@@ -42,7 +42,7 @@ class _Scaling:
         rows = self._coordinates.as_grid(gradient)
         step = (rows - rows[:, :1] * self._means) * self._inverse
         if frozen is not None:
-            step[self._coordinates.as_grid(frozen)] = 0
+            step[self._coordinates.as_grid(frozen) != 0] = 0
         step[:, 0] -= step @ self._means
         return self._coordinates.flat(step)
 

@@ -1,6 +1,7 @@
 """What `LinearRegression` and `GLM` share: an outcome that is a number."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -11,11 +12,12 @@ from likelier.data.column_moments import ColumnMoments
 from likelier.data.training import Training
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError, listing, warn
-from likelier.estimator.estimator import require_two_classes
+from likelier.estimator.estimator import require_roles, require_two_classes
+from likelier.estimator.prediction import Predictive
 from likelier.inputs import ColumnLike, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.fit import Fit
-from likelier.linear.prediction import describe, distribution_from
+from likelier.linear.prediction import NewRows, describe, distribution_from
 from likelier.linear.score_model import ScoreModel, finite_scores
 from likelier.linear.training_design import where_exposed
 from likelier.outcomes.outcome import Outcome
@@ -98,15 +100,21 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
             )
         return eta, mean
 
-    def _mean(self, design: Design) -> Array:
+    def _predictions(self, design: Design) -> Array:
         return where_exposed(design, self._checked(design, self.fit_.point_estimate)[1])
 
     def _predict(self, X: TableLike, **given: ColumnLike) -> Array:
         X, roles = self._new_roles(X, given, ())
-        return self._apply(lambda block: self._mean(self._design(block)), X, **roles)
+        return self._apply(self._predictions, X, **roles)
 
-    def _predict_dist(self, X: TableLike, plug_in: bool, **given: ColumnLike) -> Distribution:
-        X, roles = self._new_roles(X, given, ("trials",))
+    def _predictive_roles(
+        self, X: TableLike, given: Mapping[str, ColumnLike]
+    ) -> tuple[TableLike, dict[str, ColumnLike]]:
+        roles = dict.fromkeys(("exposure", "offset", "trials", "precision_weight"))
+        require_roles(given, roles)
+        return self._new_roles(X, {**roles, **given}, ("trials",))
+
+    def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> Predictive[Distribution]:
         plug_in, fit = plug_in or not self._reports_uncertainty(), self.fit_
         if np.isnan(fit.statistics.dispersion):
             raise DataError(
@@ -117,12 +125,10 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
             warn(misfit)
         coef = fit.point_estimate if plug_in else fit.predictive.mean
 
-        def described(block: Block) -> Array:
-            design = self._design(block)
+        def parameters(design: Design) -> Array:
             return describe(fit, design, self._checked(design, coef)[0], plug_in)
 
-        figures = np.asarray(self._apply(described, X, **roles))
-        return distribution_from(fit, figures, plug_in, X, roles)
+        return Predictive(parameters, partial(distribution_from, fit, plug_in, rows))
 
     def score(
         self,
@@ -141,7 +147,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         def summarize(block: Block) -> tuple[float, ColumnMoments]:
             design = self._design(block)
             y, w = design.target.astype(float), design.weight
-            return float(w @ (y - self._mean(design)) ** 2), ColumnMoments.of(y[:, None], w)
+            return float(w @ (y - self._predictions(design)) ** 2), ColumnMoments.of(y[:, None], w)
 
         missed, spread = self._total(summarize, X, y, sample_weight=sample_weight, **roles)
         return float(1 - missed / spread.scatter[0]) if spread.scatter[0] else float(not missed)

@@ -20,13 +20,14 @@ from likelier.distributions.categorical import Categorical
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
 from likelier.estimator.estimator import Classifier, require_two_classes
+from likelier.estimator.prediction import Predictive
 from likelier.estimator.summary import Grid
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
-from likelier.linear.class_draws import PredictedClasses
+from likelier.linear.class_draws import class_distribution
 from likelier.linear.covariance import Covariance
 from likelier.linear.fit import Fit
-from likelier.linear.prediction import SharedScores
+from likelier.linear.prediction import NewRows
 from likelier.linear.priors import Prior
 from likelier.linear.score_model import finite_scores
 from likelier.linear.training_design import TrainingDesign
@@ -124,27 +125,34 @@ class OrdinalRegression(Classifier, BayesianLinearModel):
         self._require_fit()
         return cast(OrdinalOutcome, self.fit_.outcome).shares
 
-    def _class_scores(self, block: Block) -> Array:
-        return ordinal_log_probs(finite_scores(self._design(block), self.fit_.point_estimate))
+    def _class_scores(self, design: Design) -> Array:
+        return ordinal_log_probs(finite_scores(design, self.fit_.point_estimate))
+
+    def _probabilities(self, design: Design) -> Array:
+        return np.exp(self._class_scores(design)).T
 
     def predict_proba(self, X: TableLike) -> Array:
         """Rows × `classes_`, at the point estimate."""
-        return self._apply(lambda block: np.exp(self._class_scores(block)).T, X)
+        return self._apply(self._probabilities, X)
 
     def predict_log_proba(self, X: TableLike) -> Array:
         """Finite however far into a tail a row lies."""
-        return self._apply(lambda block: self._class_scores(block).T, X)
+        return self._apply(partial(self._log_probs, plug_in=True), X)
 
     def predict_dist(self, X: TableLike, plug_in: bool = False) -> Categorical:
         """Class probabilities averaged over the posterior, in `probs`."""
-        if plug_in or not self._reports_uncertainty():
-            log_probs = np.asarray(self.predict_log_proba(X))
-            return Categorical(classes=self.classes_, log_probs=log_probs)
-        log_probs = np.asarray(self._apply(self._mixed_log_probs, X))
-        scores = SharedScores.of(self.fit_, X, {}, None)
-        return PredictedClasses(self.classes_, log_probs, scores, ordinal_log_probs)
+        return self._distribution(X, plug_in)
 
-    def _mixed_log_probs(self, block: Block) -> Array:
+    def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> Predictive[Categorical]:
+        plug_in = plug_in or not self._reports_uncertainty()
+        return Predictive(
+            partial(self._log_probs, plug_in=plug_in),
+            partial(class_distribution, self.fit_, None if plug_in else rows, ordinal_log_probs),
+        )
+
+    def _log_probs(self, design: Design, plug_in: bool) -> Array:
+        if plug_in:
+            return self._class_scores(design).T
         posterior = self.fit_.predictive
 
         def averaged(design: Design) -> Array:
@@ -152,7 +160,7 @@ class OrdinalRegression(Classifier, BayesianLinearModel):
             eta = finite_scores(design, posterior.mean)
             return mixed_ordinal_log_probs(eta, posterior.covariance.of_scores(design)).T
 
-        return by_pieces(averaged, len(posterior.mean) ** 2, self._design(block))
+        return by_pieces(averaged, len(posterior.mean) ** 2, design)
 
     def _title(self) -> str:
         order = " < ".join(map(repr, self.schema_.classes or ()))

@@ -4,13 +4,14 @@ import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Self, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.pieces import by_pieces
+from likelier.data.remarks import Remarks
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError
 from likelier.inputs import ColumnLike, TableLike
@@ -22,6 +23,11 @@ from likelier.terms.design import Design
 _CELLS_WORTH_COPYING = 2**20
 
 Given = TypeVar("Given")
+
+
+class NewRows(NamedTuple):
+    X: TableLike
+    roles: Mapping[str, ColumnLike]
 
 
 def _dispersion(fit: Fit) -> float:
@@ -40,23 +46,21 @@ def describe(fit: Fit, design: Design, eta: Array, plug_in: bool) -> Array:
     return np.vstack([*known, np.zeros(eta.shape), shared.reshape(len(design), -1).T]).T
 
 
-def belief_from(
-    fit: Fit, described: Array, X: TableLike, roles: Mapping[str, ColumnLike]
-) -> ScoreBelief:
+def _belief(fit: Fit, described: Array, rows: NewRows | None) -> ScoreBelief:
     m, figures = fit.outcome.outputs, np.ascontiguousarray(described.T)
     dispersion, eta, own, shared = np.split(figures, [1, 1 + m, 1 + 2 * m])
     shared, diagonal = shared.reshape(m, m, -1), np.arange(m)
     shared[diagonal, diagonal] = np.maximum(shared[diagonal, diagonal], 0)
-    draws = SharedScores.of(fit, X, roles, eta[0])
+    draws = None if rows is None else SharedScores(fit, rows, eta[0])
     return ScoreBelief(eta, shared, own, dispersion[0], fit.statistics.df, draws)
 
 
 def distribution_from(
-    fit: Fit, described: Array, plug_in: bool, X: TableLike, roles: Mapping[str, ColumnLike]
+    fit: Fit, plug_in: bool, rows: NewRows | None, described: Array
 ) -> Distribution:
     outcome, noise = fit.outcome, fit.statistics.noise
     if not plug_in:
-        return outcome.predictive(belief_from(fit, described, X, roles), noise)
+        return outcome.predictive(_belief(fit, described, rows), noise)
     factor = noise.factor if noise and outcome.has_dispersion else 1.0
     return outcome.distribution(described.T[1:], described[:, 0] * factor)
 
@@ -66,17 +70,9 @@ class SharedScores:
     """Draws of the rows' scores. It reads the table again, whose design may be too big to keep."""
 
     fit: Fit
-    X: TableLike
-    roles: Mapping[str, ColumnLike]
-    first_scores: Array | None
+    rows: NewRows
+    first_scores: Array | None = None
     """As they were predicted, which shows whether the table has changed since."""
-
-    @classmethod
-    def of(
-        cls, fit: Fit, X: TableLike, roles: Mapping[str, ColumnLike], first_scores: Array | None
-    ) -> Self:
-        """Users often go on to change their table, so it is copied where that costs little."""
-        return cls(fit, _snapshot(X), {k: _snapshot(v) for k, v in roles.items()}, first_scores)
 
     def __call__(self, rng: np.random.Generator, count: int) -> Array:
         """Outputs × draws × rows, about a mean of zero."""
@@ -92,7 +88,7 @@ class SharedScores:
         fit, covariance, before = self.fit, self.fit.predictive.covariance, self.first_scores
         assert covariance
         errors = covariance.draw(rng, count) * _dispersion(fit) ** 0.5
-        blocks = fit.terms.schema.blocks(self.X, "The model", self.roles, [])
+        blocks = fit.terms.schema.blocks(self.rows.X, "The model", self.rows.roles, Remarks())
         scores = np.asarray(blocks.gather(partial(_with_errors, fit, errors))).T
         scores = scores.reshape(1 + count, fit.outcome.outputs, -1).transpose(1, 0, 2)
         if before is not None and not _same(scores[0, 0], before):
@@ -113,6 +109,7 @@ def _with_errors(fit: Fit, errors: Array, block: Block) -> Array:
     return np.vstack([mean, design.scores(errors.reshape(-1, design.width))]).T
 
 
-def _snapshot(value: Given) -> Given:
+def snapshot(value: Given) -> Given:
+    """Users often change a table before they draw from it, so it is copied if that is cheap."""
     small = isinstance(value, np.ndarray) and value.size <= _CELLS_WORTH_COPYING
     return copy.copy(value) if small or isinstance(value, dict) or hasattr(value, "iloc") else value

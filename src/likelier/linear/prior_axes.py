@@ -68,6 +68,8 @@ def _classes_alike(coordinates: Coordinates, contrasts: Array | None, sparse: Ma
     if contrasts is None:
         return coordinates
     if not sparse.any():
-        return replace(coordinates, contrasts=np.linalg.cholesky(contrasts @ contrasts.T))
+        return replace(
+            coordinates, contrasts=np.asarray(np.linalg.cholesky(contrasts @ contrasts.T), float)
+        )
     free = sparse | (np.arange(contrasts.shape[1]) > 0)[:, None]
     return replace(coordinates, contrasts=contrasts, free=free)

@@ -29,7 +29,8 @@ class ScoreBelief:
     """Divided by each row's precision or trials."""
     df: float
     """Behind the estimate of the dispersion that scales `shared`."""
-    draw_shared: ScoreDraws
+    draw_shared: ScoreDraws | None
+    """`None` for rows that are not a whole table."""
 
     def reach(self, level: float) -> float:
         """How many sds of a score its central interval extends."""
@@ -44,7 +45,7 @@ class ScoreBelief:
             eta=np.vstack([self.eta, eta]),
             shared=shared,
             own=np.vstack([self.own, np.zeros(len(eta))]),
-            draw_shared=_WithFurtherDraw(self.draw_shared, variance**0.5),
+            draw_shared=self.draw_shared and _WithFurtherDraw(self.draw_shared, variance**0.5),
         )
 
 
@@ -79,11 +80,12 @@ class PredictedAmounts(Distribution):
         A table's rows share one draw of the coefficients and the dispersion, so that totals have
         the right spread.
         """
-        if self.belief is None:
+        if (belief := self.belief) is None or belief.draw_shared is None:
             return super().sample(n, random_state)
-        return self._tables(self.belief, np.random.default_rng(random_state), n)
+        rng = np.random.default_rng(random_state)
+        return self._tables(belief, belief.draw_shared(rng, n), rng)
 
-    def _tables(self, belief: ScoreBelief, rng: np.random.Generator, n: int) -> Array:
+    def _tables(self, belief: ScoreBelief, shared: Array, rng: np.random.Generator) -> Array:
         raise NotImplementedError
 
 
@@ -100,11 +102,11 @@ class _LeastSquares(PredictedAmounts):
         half = belief.reach(level) * np.sqrt(belief.shared[0, 0] + belief.own[0])
         return belief.eta[0] - half, belief.eta[0] + half
 
-    def _tables(self, belief: ScoreBelief, rng: np.random.Generator, n: int) -> Array:
-        errors = belief.draw_shared(rng, n)[0]
+    def _tables(self, belief: ScoreBelief, shared: Array, rng: np.random.Generator) -> Array:
+        errors = shared[0]
         errors += rng.normal(0, np.sqrt(belief.own[0] + belief.dispersion), errors.shape)
         if belief.df < np.inf:
-            errors *= np.sqrt(belief.df / rng.chisquare(belief.df, (n, 1)))
+            errors *= np.sqrt(belief.df / rng.chisquare(belief.df, (len(errors), 1)))
         return belief.eta[0] + errors
 
 

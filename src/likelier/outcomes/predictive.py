@@ -139,8 +139,8 @@ class ScoreMixture(PredictedAmounts):
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return self._outcomes(rng, self._moved(rng.standard_normal((len(self.eta), *shape))))
 
-    def _tables(self, belief: ScoreBelief, rng: np.random.Generator, n: int) -> Array:
-        eta = belief.draw_shared(rng, n) * _shrinkage(belief)[:, None] + self.eta[:, None]
+    def _tables(self, belief: ScoreBelief, shared: Array, rng: np.random.Generator) -> Array:
+        eta = shared * _shrinkage(belief)[:, None] + self.eta[:, None]
         if belief.own.any():
             eta += rng.normal(0, np.sqrt(belief.own[:, None]), eta.shape)
         return self._outcomes(rng, eta)

@@ -1,7 +1,7 @@
 """The documents of the linear classifiers that have no probabilities."""
 
 from likelier.margins.discriminant import Discriminant
-from likelier.margins.learner import Progress
+from likelier.margins.learner import Checkpoint
 from likelier.margins.linear_classifier import LinearClassifier
 from likelier.margins.perceptron import Perceptron
 from likelier.store.document import Document, Plain
@@ -9,22 +9,19 @@ from likelier.store.saved_terms import placed, read_terms, write_terms
 
 
 def _write_planes(model: Discriminant, **figures: float | None) -> Plain:
+    accuracy = {"margin": model.margin_, "training_error": model.training_error_}
     search = {"converged": model.converged_, "iterations": model.n_iter_, "history": model.history_}
     return {
         "terms": write_terms(model.terms_),
         "coefficients": model.planes_[:, model.terms_.columns],
         "intercepts": model.intercept_,
-        "statistics": {"margin": model.margin_, "training_error": model.training_error_}
-        | search
-        | figures,
+        "statistics": accuracy | search | figures,
     }
 
 
 def _read_planes(model: Discriminant, document: Document) -> None:
-    (terms, columns), statistics = (
-        read_terms(document, model.schema_),
-        document.section("statistics"),
-    )
+    terms, columns = read_terms(document, model.schema_)
+    statistics = document.section("statistics")
     classes = len(model.schema_.classes or ())
     coef = document.array("coefficients", 1 if classes == 2 else classes, len(columns))
     model._adopt(terms, placed(coef, columns, terms.width))
@@ -54,6 +51,6 @@ def write_perceptron(model: Perceptron) -> Plain:
 def read_perceptron(model: Perceptron, document: Document) -> None:
     _read_planes(model, document)
     resume = document.section("resume")
-    model.progress_ = Progress(
+    model.progress_ = Checkpoint(
         resume.array("weights", 3, *model.planes_.shape), resume.number("rows_seen")
     )

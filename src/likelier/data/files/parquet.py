@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,38 +13,30 @@ import pyarrow.parquet as pq
 
 from likelier.data import arrow
 from likelier.data.cells import Kind
+from likelier.data.files.file_table import LONG, Column, Contents, expectations
+from likelier.data.files.input_files import InputFile
 from likelier.data.files.opaque import is_opaque, register_pandas_types, spelled_out
 from likelier.data.files.options import Options
-from likelier.data.files.origins import Origin
+from likelier.data.files.row_store import ParsedRows, RowStore
 from likelier.data.files.scratch import Scratch
-from likelier.data.files.shelf import Batch, Shelf
-from likelier.data.files.table import (
-    LONG,
-    Column,
-    Contents,
-    check_names,
-    expectations,
-    same_columns,
-)
-from likelier.data.names import find_columns
+from likelier.data.names import check_names, find_columns, same_columns
 from likelier.data.table import Expected, name_by_position
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.pool import in_order
 from likelier.errors import DataError
-from likelier.settings import thread_count
 
-_COLUMNS_AT_ONCE = 32
-_SMALL_GROUP_BYTES = 2**25
+# A row group that exceeds both limits is decoded in strips of columns, to bound the memory.
+_COLUMNS_AT_ONCE, _SMALL_GROUP_BYTES = 32, 2**25
 _FIT_IN_FLOAT32 = {pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
 # In nanoseconds, the timestamps of Spark and Hive wrap round outside the years 1677 to 2262.
 _open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us")
 
 
 class _File(NamedTuple):
-    origin: Origin
+    origin: InputFile
     n_rows: int
     types: dict[str, pa.DataType]
-    row_labels: list[Any]
+    row_labels: list[object]
     """The columns in which pandas saved its row labels."""
     categories: set[str]
     """The columns that pandas held as categories. Parquet itself keeps that only for text."""
@@ -53,7 +45,7 @@ class _File(NamedTuple):
     keys: dict[str, str | None]
 
     @classmethod
-    def of(cls, origin: Origin) -> "_File":
+    def of(cls, origin: InputFile) -> "_File":
         with origin.opened() as stream:
             file = _open(stream)
             if register_pandas_types(file.schema_arrow):
@@ -74,7 +66,7 @@ class _File(NamedTuple):
 
 
 class ParquetReader:
-    def __init__(self, origins: Sequence[Origin], options: Options) -> None:
+    def __init__(self, origins: Sequence[InputFile], options: Options) -> None:
         self.name = origins[0].name
         self.case: str | None = options.case or "keep"
         self._files = [_File.of(origin) for origin in origins]
@@ -89,7 +81,7 @@ class ParquetReader:
             if spelling[name] in file.long
         }
         self._text = find_columns(options.text, tuple(self._names), "was given as text")
-        self._shelved: tuple[dict[str, Column], Shelf] | None = None
+        self._stored: tuple[dict[str, Column], RowStore] | None = None
 
     def _spelling(self, file: _File) -> dict[str, str]:
         own = [name for name in file.types if name not in file.row_labels]
@@ -131,25 +123,25 @@ class ParquetReader:
         files = [file.origin.name for file in self._files]
         return Contents(columns, starts[-1], partial(_name_row, files, starts))
 
-    def shelf(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> Shelf:
-        if self._shelved and all(self._shelved[0].get(name) == columns[name] for name in wanted):
-            return self._shelved[1]
-        names = list(dict.fromkeys([*wanted, *(self._shelved[0] if self._shelved else ())]))
-        self._shelved = None
+    def store(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> RowStore:
+        if self._stored and all(self._stored[0].get(name) == columns[name] for name in wanted):
+            return self._stored[1]
+        names = list(dict.fromkeys([*wanted, *(self._stored[0] if self._stored else ())]))
+        self._stored = None
         numeric = [name for name in names if columns[name].notation]
         labelled = [name for name in names if not columns[name].notation]
 
-        def convert(batch: pa.RecordBatch) -> Batch:
+        def convert(batch: pa.RecordBatch) -> ParsedRows:
             numbers = [arrow.as_numbers(batch[n], n, name_by_position, date=False) for n in numeric]
             labels = [_encoded(batch[name], columns[name].kind) for name in labelled]
-            return Batch(len(batch), numbers, labels)
+            return ParsedRows(len(batch), numbers, labels)
 
         n_rows = sum(file.n_rows for file in self._files)
         narrow = all(self._types[name] in _FIT_IN_FLOAT32 for name in numeric)
-        shelf = Shelf(numeric, labelled, np.float32 if narrow else np.float64)
-        shelf.fill(in_order(convert, self._batches(names)), self.name, n_rows)
-        self._shelved = {name: columns[name] for name in names}, shelf
-        return shelf
+        store = RowStore(numeric, labelled, np.float32 if narrow else np.float64)
+        store.fill(in_order(convert, self._batches(names)), self.name, n_rows)
+        self._stored = {name: columns[name] for name in names}, store
+        return store
 
     def records(self) -> Iterator[pa.RecordBatch]:
         first = self._files[0]
@@ -203,11 +195,11 @@ def _key_type(keys: set[str | None]) -> pa.DataType:
 
 
 def _decoded(stream: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch]:
-    """Each column in hand takes megabytes, so a wide row group is decoded in strips."""
     # By default a whole row group is read ahead, and that may be the whole file.
     buffer = 2**18 if stream.size() > _SMALL_GROUP_BYTES else 0
     file = _open(stream, pre_buffer=False, buffer_size=buffer)
-    read = partial(file.iter_batches, rows_per_block(len(names)), use_threads=thread_count() > 1)
+    size = rows_per_block(len(names))
+    read = partial(file.iter_batches, size, use_threads=arrow.may_use_threads())
     if len(names) <= _COLUMNS_AT_ONCE:
         yield from read(columns=names)
         return

@@ -1,0 +1,1 @@
+"""Classifiers that model each class, and then apply Bayes' rule."""

@@ -1,0 +1,1 @@
+"""Mixture models: their estimators, and the search for the best start of EM."""

@@ -1,1 +1,0 @@
-"""Estimators that give each class, component or cluster a model of its own."""

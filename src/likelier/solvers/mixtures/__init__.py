@@ -1,1 +1,0 @@
-"""EM, the search over its starts, and Gaussian classes."""
