@@ -1,4 +1,4 @@
-"""On tables drawn from the model, 90 % intervals hold 88 to 92 % of new outcomes, in every subgroup."""
+"""On tables drawn from the model, 90 % intervals hold 88 to 92 % of every subgroup."""
 
 import warnings
 

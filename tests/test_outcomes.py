@@ -308,7 +308,7 @@ def test_the_gap_in_evidence_between_priors_ignores_the_targets_units(family):
         (lk.GLM("poisson"), with_zeros(poisson), 'too many zeros.*zeros="~ 1"'),
         (lk.LinearRegression(), gamma, "spread grows.*dispersion="),
         (lk.LinearRegression(), WORLDS["student"].outcome, 'heavy tails.*"student_t"'),
-        (lk.GLM("gamma"), lambda rng, eta: rng.normal(20 + np.exp(eta + 1), 2), "spread shrinks"),
+        (lk.GLM("gamma"), lambda rng, eta: rng.normal(np.exp(eta + 4), 2), "spread shrinks"),
     ],
 )
 def test_a_family_that_plainly_fails_says_so(model, outcome, message, tmp_path):

@@ -105,7 +105,7 @@ class Distribution(Parameters, ABC):
         shape = np.broadcast_shapes(q.shape, self.shape)
         flat, q = self.flattened(shape), np.broadcast_to(q, shape).ravel()
         values = np.where(q == 0, *flat.support).astype(float)
-        inside = np.flatnonzero((q > 0) & (q < 1))
+        inside: Index = np.flatnonzero((q > 0) & (q < 1))
         search = _search_counts if self.discrete else _search_reals
         if len(inside) >= FEWEST_ROWS and (features := flat._features()) is not None:
             known = np.vstack([features, ndtri(q)])

@@ -59,7 +59,8 @@ def interpolated(
     # A wide range mostly means that the function is nearly linear, so it earns no more terms.
     varies = ranges > 1e-12
     x = features[varies] * np.minimum(1, 2 / ranges[varies, None])
-    parts, left = [_Part(np.arange(len(values)), x)], [np.empty(0, np.intp)]
+    parts = [_Part(np.arange(len(values)), x)]
+    left: list[Index] = [np.empty(0, np.intp)]
     while parts:
         probes = [part.probes() for part in parts]
         known = exact(np.concatenate([part.rows[at] for part, at in zip(parts, probes)]))

@@ -95,9 +95,9 @@ class BayesianLinearModel(ScoreModel):
         self._require_fit()
         if not plug_in:
             X, given = snapshot(X), {role: snapshot(value) for role, value in given.items()}
-        X, roles = self._predictive_roles(X, given)
+        table, roles = self._predictive_roles(X, given)
         parameters, distribution = self._predictive(plug_in, NewRows(X, roles))
-        return distribution(np.asarray(self._apply(parameters, X, **roles)))
+        return distribution(np.asarray(self._apply(parameters, table, **roles)))
 
     def _remark(self, block: Block, design: Design, remarks: Remarks) -> None:
         if (unidentified := self.fit_.unidentified) is not None:

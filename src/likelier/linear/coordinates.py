@@ -50,7 +50,7 @@ class Coordinates:
         """Which outputs have more than an intercept, if some do not and the axes are plain."""
         if self.free is None or self.basis is not None or self.contrasts is not None:
             return None
-        found = (self.free & (self.columns > 0)).any(axis=1)
+        found = np.asarray((self.free & (self.columns > 0)).any(axis=1))
         return found if found.any() and not found.all() else None
 
     def mixed(self, mixing: Array) -> Self:
@@ -107,7 +107,7 @@ class Coordinates:
         if grams.ndim == 2:
             assert self.has_terms is not None
             sizes = np.where(self.has_terms, self.width, 1)
-            places = self.flat((np.cumsum(sizes) - sizes)[:, None] + self.columns)
+            places = self.flat((np.cumsum(sizes) - sizes)[:, None] + self.columns).astype(np.intp)
             return grams[np.ix_(places, places)]
         if not self._in_order:
             grams = grams[:, self.columns[:, None], self.columns]

@@ -231,7 +231,7 @@ def _own_order(X: TableLike, y: ColumnLike, column: str | None) -> list[Level] |
 
 
 def _declared(cells: Cells) -> list[Level] | None:
-    if not getattr(getattr(cells, "type", None), "ordered", False):
+    if isinstance(cells, np.ndarray) or not getattr(cells.type, "ordered", False):
         return None
     whole = cells.combine_chunks() if hasattr(cells, "combine_chunks") else cells
     return whole.dictionary.to_pylist()

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import special
 
 from likelier.arrays import Array, Matrix
-from likelier.data.block import Observations
 from likelier.distributions import counts
 from likelier.distributions.base import Distribution
 from likelier.engine.source import Source
@@ -20,7 +19,7 @@ from likelier.outcomes.column_family import NEVER, ColumnFamily, log_factorials
 from likelier.outcomes.family import Family
 from likelier.outcomes.joint import Dispersed, ExtraZeros, bounded_exp, stand_in
 from likelier.outcomes.outcome import Derivatives, Information, Natural, Outcome
-from likelier.outcomes.target import FitSums, Noise, NullModel, Range, ScoredRows
+from likelier.outcomes.target import FitSums, Noise, NullModel, Observed, Range, ScoredRows
 
 _LARGEST_THETA = 1e7
 """Past this, counts cannot be told from Poisson's, and the likelihood's slope is all rounding."""
@@ -66,7 +65,7 @@ class QuasiPoissonOutcome(_PoissonShaped):
     def _total_log_prob(self, rows: ScoredRows, eta: Array, dispersion: float) -> float:
         return math.nan
 
-    def noise(self, rows: Source[Observations], fit: FitSums) -> tuple[Noise | None, float]:
+    def noise(self, rows: Source[Observed], fit: FitSums) -> tuple[Noise | None, float]:
         return Noise(1.0, 2 * fit.bias / fit.target.repeats), math.nan
 
 
@@ -132,7 +131,7 @@ class NegativeBinomialOutcome(_Counts):
         mu, theta = self.mean(sample.scores.T), min(self.theta, 1e300)
         return self._too_many_zeros(sample, -theta * np.log1p(mu / theta))
 
-    def noise(self, rows: Source[Observations], fit: FitSums) -> tuple[Noise | None, float]:
+    def noise(self, rows: Source[Observed], fit: FitSums) -> tuple[Noise | None, float]:
         variance = (self.theta_se / self.theta) ** 2
         return (Noise(fit.bias, variance) if variance > 0 else None), math.nan
 

@@ -27,6 +27,7 @@ from likelier.outcomes.target import (
     FitSums,
     Noise,
     NullModel,
+    Observed,
     Range,
     ScoredRows,
     TargetSummary,
@@ -173,7 +174,7 @@ class Family(Outcome):
         """The maximum-likelihood estimate, which for most families is the mean deviance."""
         return mean_deviance
 
-    def noise(self, rows: Source[Observations], fit: FitSums) -> tuple[Noise | None, float]:
+    def noise(self, rows: Source[Observed], fit: FitSums) -> tuple[Noise | None, float]:
         if not (estimate := self.estimated_dispersion(rows, fit)):
             return None, math.nan
         # Each coefficient takes half the variance off the log dispersion (Cox and Reid, 1987).
@@ -183,7 +184,7 @@ class Family(Outcome):
         return noise, estimate.log_likelihood
 
     def estimated_dispersion(
-        self, rows: Source[Observations], fit: FitSums
+        self, rows: Source[Observed], fit: FitSums
     ) -> DispersionEstimate | None:
         """By maximum likelihood, for a family that has one and can."""
         return None
@@ -238,12 +239,12 @@ class DensityFamily(Family):
         return super().with_zeros() if self.range.includes_low else JointDensity(self).with_zeros()
 
     def estimated_dispersion(
-        self, rows: Source[Observations], fit: FitSums
+        self, rows: Source[Observed], fit: FitSums
     ) -> DispersionEstimate | None:
         """The mean deviance, which is right where the normaliser is linear in the log."""
         return DispersionEstimate(fit.deviance / fit.target.repeats, 2 / fit.target.repeats)
 
-    def _searched_dispersion(self, rows: Source[Observations], fit: FitSums) -> DispersionEstimate:
+    def _searched_dispersion(self, rows: Source[Observed], fit: FitSums) -> DispersionEstimate:
         def sums(score: float, block: Observations) -> Array:
             each = score - np.log(block.fit_weight / block.weight)
             return self.normaliser(block.target, each) @ block.weight

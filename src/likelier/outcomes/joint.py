@@ -9,16 +9,23 @@ import numpy as np
 from scipy import special
 
 from likelier.arrays import Array, Index, Mask
-from likelier.data.block import Observations
 from likelier.distributions.amounts import WithZeros
 from likelier.distributions.base import Distribution
 from likelier.engine.source import Source
 from likelier.outcomes.margins import FirstScore, Margins, Rivals
 from likelier.outcomes.outcome import Derivatives, Information, Natural, Outcome, output_pairs
-from likelier.outcomes.target import FitSums, Noise, NullModel, Range, ScoredRows, TargetSummary
+from likelier.outcomes.target import (
+    FitSums,
+    Noise,
+    NullModel,
+    Observed,
+    Range,
+    ScoredRows,
+    TargetSummary,
+)
 
 if TYPE_CHECKING:
-    from likelier.outcomes.family import Family
+    from likelier.outcomes.family import DensityFamily, Family  # noqa: F401
 
 _STARTING_ROWS = 2048
 LARGEST_LOG = 200.0
@@ -74,7 +81,7 @@ class Extended(Outcome, Generic[Base]):
         null = self.base.null_model(target)
         return null._replace(scores=np.append(null.scores, np.zeros(self.outputs))[: self.outputs])
 
-    def started(self, null: NullModel, rows: Source[Observations]) -> NullModel:
+    def started(self, null: NullModel, rows: Source[Observed]) -> NullModel:
         sample = rows.sample(_STARTING_ROWS) or next(rows.map(lambda block: block))
         offset = sample.roles.get("offset", np.zeros((1, self.outputs)))
         eta = np.broadcast_to(null.scores + offset, (len(sample), self.outputs))
@@ -227,6 +234,11 @@ class ExtraZeros(Extended[Outcome]):
         null = super().null_model(target)
         return null._replace(can_separate=null.can_separate or target.low == 0)
 
+    @property
+    def separated_step(self) -> float:
+        """A hurdle's zeros say nothing of the mean, so a term that has only zeros never moves."""
+        return 0.0 if self._is_hurdle else super().separated_step
+
     def moved_start(self, null: NullModel, sample: ScoredRows) -> NullModel:
         positive, scores = sample.target > 0, null.scores[:-1].copy()
         share = (sample.weight @ ~positive + 0.5) / (sample.weight.sum() + 1)
@@ -281,7 +293,7 @@ class ExtraZeros(Extended[Outcome]):
     def sharpness(self, eta: Array, dispersion: Array) -> Array:
         return self.base.sharpness(eta[:-1], dispersion)
 
-    def noise(self, rows: Source[Observations], fit: FitSums) -> tuple[Noise | None, float]:
+    def noise(self, rows: Source[Observed], fit: FitSums) -> tuple[Noise | None, float]:
         """The zeros say little or nothing of the dispersion."""
         positive = rows.reduce(lambda block: float(block.weight @ (block.target > 0)))
         return super().noise(rows, fit._replace(target=fit.target._replace(repeats=positive)))

@@ -20,7 +20,15 @@ from likelier.engine.source import Source
 from likelier.outcomes.belief import ScoreBelief
 from likelier.outcomes.margins import Margins, Rivals
 from likelier.outcomes.predictive import ScoreMixture
-from likelier.outcomes.target import FitSums, Noise, NullModel, Range, ScoredRows, TargetSummary
+from likelier.outcomes.target import (
+    FitSums,
+    Noise,
+    NullModel,
+    Observed,
+    Range,
+    ScoredRows,
+    TargetSummary,
+)
 
 _STEP = 1e-3
 """For differences of fourth order, whose error is then about 1e-10."""
@@ -187,7 +195,7 @@ class Outcome(Likelihood):
     def null_model(self, target: TargetSummary) -> NullModel:
         return NullModel(np.array(self.start(target.mean)), least_deviance=1.0)
 
-    def started(self, null: NullModel, rows: Source[Observations]) -> NullModel:
+    def started(self, null: NullModel, rows: Source[Observed]) -> NullModel:
         """A better null model, for an outcome that needs more of the target than its summary."""
         return null
 
@@ -297,7 +305,7 @@ class Outcome(Likelihood):
         """Whether `misfits` could find anything, so that a sample is worth drawing."""
         return False
 
-    def noise(self, rows: Source[Observations], fit: FitSums) -> tuple[Noise | None, float]:
+    def noise(self, rows: Source[Observed], fit: FitSums) -> tuple[Noise | None, float]:
         """With the log-likelihood, if that came of estimating it, and otherwise NaN."""
         if "dispersion" not in self.parameters:
             return None, np.nan

@@ -7,7 +7,6 @@ from typing import Self, final
 import numpy as np
 
 from likelier.arrays import Array, Mask, Matrix
-from likelier.data.block import Observations
 from likelier.distributions import continuous
 from likelier.distributions.amounts import LogNormal
 from likelier.distributions.base import Distribution
@@ -17,7 +16,14 @@ from likelier.outcomes.column_family import ColumnFamily
 from likelier.outcomes.family import DensityFamily, normal_normaliser
 from likelier.outcomes.outcome import Derivatives, Information
 from likelier.outcomes.real import GaussianOutcome
-from likelier.outcomes.target import DispersionEstimate, FitSums, Range, ScoredRows, TargetSummary
+from likelier.outcomes.target import (
+    DispersionEstimate,
+    FitSums,
+    Observed,
+    Range,
+    ScoredRows,
+    TargetSummary,
+)
 
 
 @final
@@ -46,7 +52,7 @@ class GammaOutcome(DensityFamily, ColumnFamily):
         value, first, second = stirling_remainder(shape)
         return terms + np.array([value, -shape * first, shape * (first + shape * second)])
 
-    def estimated_dispersion(self, rows: Source[Observations], fit: FitSums) -> DispersionEstimate:
+    def estimated_dispersion(self, rows: Source[Observed], fit: FitSums) -> DispersionEstimate:
         target = fit.target
         if target.log_precision or target.weight != target.repeats:
             return self._searched_dispersion(rows, fit)._replace(log_likelihood=math.nan)

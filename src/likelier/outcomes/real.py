@@ -7,7 +7,6 @@ from typing import final
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.data.block import Observations
 from likelier.distributions.base import Distribution
 from likelier.distributions.continuous import LOG_2PI, Normal, StudentT
 from likelier.engine.source import Source
@@ -17,7 +16,7 @@ from likelier.outcomes.family import DensityFamily, normal_normaliser
 from likelier.outcomes.joint import Extended, bounded_exp, stand_in
 from likelier.outcomes.outcome import Derivatives, Information, Natural, Outcome
 from likelier.outcomes.predictive import ScoreMixture
-from likelier.outcomes.target import FitSums, Noise, NullModel, ScoredRows, TargetSummary
+from likelier.outcomes.target import FitSums, Noise, NullModel, Observed, ScoredRows, TargetSummary
 
 _FIRST_DF = 6.0
 _LEAST_DF = 0.3
@@ -61,7 +60,7 @@ class GaussianOutcome(DensityFamily):
     def normaliser(self, y: Array, log_dispersion: Array) -> Array:
         return normal_normaliser(log_dispersion, 0.0)
 
-    def noise(self, rows: Source[Observations], fit: FitSums) -> tuple[Noise | None, float]:
+    def noise(self, rows: Source[Observed], fit: FitSums) -> tuple[Noise | None, float]:
         return (None, math.nan) if self.is_least_squares else super().noise(rows, fit)
 
     def predictive(self, belief: ScoreBelief, noise: Noise | None) -> Distribution:

@@ -1,12 +1,14 @@
 """What is known of a target before a fit: its allowed range, its sums, and the null model."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from likelier.arrays import Array, Mask
 from likelier.data.block import Observations
+
+Observed = TypeVar("Observed", bound=Observations)
 
 
 class Range(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Self, final
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.data.block import Observations
 from likelier.distributions.amounts import CompoundPoisson
 from likelier.distributions.base import Distribution
 from likelier.distributions.continuous import LOG_2PI
@@ -18,7 +17,7 @@ from likelier.optimize.few import minimise_few
 from likelier.optimize.newton import Quadratic
 from likelier.outcomes.family import DensityFamily, Family
 from likelier.outcomes.outcome import Outcome
-from likelier.outcomes.target import DispersionEstimate, FitSums, Range, ScoredRows
+from likelier.outcomes.target import DispersionEstimate, FitSums, Observed, Range, ScoredRows
 
 _MOST_AMOUNTS = 1e9
 """Past this many in a sum, the cdf's series loses its digits, and the spread is negligible."""
@@ -85,7 +84,7 @@ class Tweedie(DensityFamily):
         return terms
 
     def estimated_dispersion(
-        self, rows: Source[Observations], fit: FitSums
+        self, rows: Source[Observed], fit: FitSums
     ) -> DispersionEstimate | None:
         return self._searched_dispersion(rows, fit) if self._power < 2 else None
 

@@ -54,7 +54,7 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
     (terms, columns), section = read_terms(document, model.schema_), document.section("statistics")
     outcome = read_outcome(document, model.schema_)
     shape = outcome.outputs, len(columns)
-    statistics = FitStatistics(*map(section.number, _STATISTICS))
+    statistics = FitStatistics(*map(section.number, _STATISTICS))  # type: ignore[arg-type]
     if "r_squared" in section:
         statistics = replace(statistics, r_squared=section.number("r_squared"))
     if "predictive_dispersion" in document:
