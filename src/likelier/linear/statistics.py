@@ -15,7 +15,7 @@ from likelier.terms.design import Design
 
 _ROUNDING = 1e-14
 """A mean deviance below this share of a typical one is rounding, and has no likelihood to climb."""
-_JUDGED_ROWS, _BLOCK_STRIDE = 2000, 16
+_JUDGED_ROWS, _BLOCK_STRIDE = 800, 16
 
 
 class Complexity(NamedTuple):
@@ -129,15 +129,13 @@ def _misfits(problem: Problem, coef: Array, spent: float) -> tuple[str, ...]:
     designs = problem.rows.designs
     if not (problem.outcome.is_checked and problem.rows.is_whole):
         return ()
-    size = min(max(_JUDGED_ROWS, designs.n_rows // 128), 8 * _JUDGED_ROWS)
+    size = min(max(_JUDGED_ROWS, designs.n_rows // 128), 16 * _JUDGED_ROWS)
     # Each block may have to be read again, so a few that are evenly spaced stand for them all.
     blocks = range(designs.n_blocks)[designs.n_blocks // 2 % _BLOCK_STRIDE :: _BLOCK_STRIDE]
 
     def add(parts: list[ScoredRows], design: Design) -> list[ScoredRows]:
-        if (wanted := size // len(blocks) + 1) < len(design):
-            # Steps of the golden ratio fall evenly, and follow no cycle that the rows may have.
-            places = np.arange(wanted) * ((5**0.5 - 1) / 2) % 1 * len(design)
-            design = design.take(np.unique(places.astype(np.intp)))
+        if (stride := len(design) * len(blocks) // size) > 1:
+            design = design.take(slice(None, None, stride | 1))
         return [*parts, ScoredRows.of(design, design.offset_scores(coef))]
 
     with np.errstate(all="ignore"):
