@@ -64,7 +64,7 @@ class Column:
         if not absent.true_count:
             return cells
         codes = pc.if_else(absent.take(cells.indices), None, cells.indices)
-        return pa.DictionaryArray.from_arrays(codes, cells.dictionary)
+        return pa.DictionaryArray.from_arrays(codes, cells.dictionary, ordered=cells.type.ordered)
 
 
 class Contents(NamedTuple):

@@ -230,7 +230,7 @@ def _column(batch: pa.RecordBatch, name: str, file: _File, common: pa.DataType) 
 def _encoded(cells: pa.Array, kind: Kind) -> pa.Array:
     cells = spelled_out(cells)
     if pa.types.is_dictionary(cells.type):
-        return cells.cast(pa.dictionary(pa.int32(), cells.type.value_type))
+        return cells.cast(pa.dictionary(pa.int32(), cells.type.value_type, cells.type.ordered))
     textual = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
     coded = kind is Kind.CATEGORY and arrow.kind_of(cells.type) in (Kind.NUMBER, Kind.DATE)
     return cells.dictionary_encode() if textual or coded else cells
