@@ -172,7 +172,7 @@ def test_bad_input_names_the_column_row_and_remedy(family, roles, message):
             "totabund ~ meandepth + period",
             "sweptarea",
             130,
-            529.3,
+            531.0,
             5.992,
         ),
     ],

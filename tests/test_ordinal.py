@@ -73,6 +73,14 @@ def test_only_the_separated_terms_are_held(ratings):
         lk.OrdinalRegression(prior=None).fit(np.arange(9.0)[:, None], np.arange(9) // 3)
 
 
+def test_wholly_separated_classes_are_predicted_rightly():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = np.digitize(X @ [0.5, 0.3], [-1, 0, 1])
+    with pytest.warns(lk.SeparationWarning):
+        model = lk.OrdinalRegression().fit(X, y)
+    assert model.converged_ and model.predict_dist(X).log_prob(y).mean() > -0.2
+
+
 def test_it_saves_decides_and_reports_in_its_own_order(ratings, tmp_path):
     lk.save(lk.OrdinalRegression("rating ~ price", ORDER).fit(ratings), tmp_path / "model.lk")
     ratings.to_csv(tmp_path / "ratings.csv", index=False)

@@ -33,6 +33,7 @@ from likelier.linear.score_model import finite_scores
 from likelier.linear.training_design import TrainingDesign
 from likelier.outcomes.ordinal import (
     OrdinalOutcome,
+    log_odds_above,
     mixed_ordinal_log_probs,
     ordinal_log_probs,
     threshold_slopes,
@@ -177,7 +178,7 @@ class OrdinalRegression(Classifier, BayesianLinearModel):
 
 def _thresholds(fit: Fit, covariance: Covariance | None) -> tuple[Array, Array]:
     """With their standard errors."""
-    values = np.cumsum([-fit.intercepts[0], *np.exp(fit.intercepts[1:])])
+    values = -log_odds_above(fit.intercepts)
     if covariance is None:
         return values, np.full(len(values), np.nan)
     slopes = threshold_slopes(fit.intercepts)

@@ -1,7 +1,8 @@
 """One of several ordered classes, given as codes: the cumulative logit.
 
-The first score is the log-odds of being above the lowest class. Each other is the log of the gap
-between two neighbouring thresholds, which keeps the thresholds in order.
+The first score is the log-odds of being above the lowest class. Each other gives the gap between
+two neighbouring thresholds, as log(1 + exp(score)). That keeps them in order, and is linear where
+separation sends a gap far out.
 """
 
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from scipy import special
 from likelier.arrays import Array, Mask
 from likelier.distributions.base import Distribution
 from likelier.distributions.quadrature import log_average, normal_rules
-from likelier.outcomes.joint import bounded_exp
 from likelier.outcomes.links import Logit
 from likelier.outcomes.margins import Margins
 from likelier.outcomes.outcome import Derivatives, Information, Outcome, output_pairs
@@ -30,8 +30,8 @@ class OrdinalOutcome(Outcome):
     """Of each class among the training rows."""
     name = "ordinal"
     canonical = True
-    """Its Hessian is that in the thresholds, where the loss is convex, carried over to the log
-    gaps. At the maximum, that is the observed information."""
+    """Its Hessian is that in the thresholds, where the loss is convex, carried over to the
+    scores. At the maximum, that is the observed information."""
     has_amounts = False
 
     @property
@@ -42,15 +42,22 @@ class OrdinalOutcome(Outcome):
         above = np.cumsum(self.shares[::-1])[-2::-1]
         thresholds = np.log(np.cumsum(self.shares)[:-1] / above)
         gaps = np.maximum(np.diff(thresholds), 1e-12)
-        return NullModel(np.append(-thresholds[0], np.log(gaps)), can_separate=True)
+        return NullModel(
+            np.append(-thresholds[0], gaps + np.log(-np.expm1(-gaps))), can_separate=True
+        )
 
     def derivatives(self, y: Array, eta: Array, information: Information) -> Derivatives:
-        cuts, gaps = _Cuts(y, len(eta)), bounded_exp(eta[1:])
+        cuts, gaps = _Cuts(y, len(eta)), _gaps(eta)
+        rates = special.expit(eta[1:])
         (over, under), gap = cuts.distances(eta[0], gaps)
         (log_over, _), (log_under, _) = Logit().log_tails(over), Logit().log_tails(under)
         loss = -log_over - log_under - np.log(-np.expm1(-gap))
         down, up, widen = -np.expm1(log_over), -np.expm1(log_under), 1 / np.expm1(gap)
-        lower, upper, own = cuts.lower * gaps, cuts.upper * gaps, (cuts.upper & ~cuts.lower) * gaps
+        lower, upper, own = (
+            cuts.lower * rates,
+            cuts.upper * rates,
+            (cuts.upper & ~cuts.lower) * rates,
+        )
         first = np.vstack([up - down, down * lower - up * upper - widen * own])
         if information is Information.NONE:
             return Derivatives(loss, first)
@@ -60,7 +67,7 @@ class OrdinalOutcome(Outcome):
         second, at = np.empty((len(output_pairs(len(eta))[0]), len(y))), len(eta)
         second[0], second[1:at] = bend_down + bend_up, -shared
         for k in range(len(gaps)):
-            np.multiply(gaps[k], shared[k:], out=second[at : at + len(gaps) - k])
+            np.multiply(rates[k], shared[k:], out=second[at : at + len(gaps) - k])
             second[at] += widen * own[k] * (1 + widen) * own[k]
             at += len(gaps) - k
         return Derivatives(loss, first, second)
@@ -76,7 +83,7 @@ class OrdinalOutcome(Outcome):
 class _Cuts:
     """A row's two margins: over the threshold below its class, and under the one above.
 
-    A direction moves the gaps themselves here, and not their logs.
+    A direction moves the gaps themselves here, and not their scores.
     """
 
     def __init__(self, y: Array, outputs: int) -> None:
@@ -101,10 +108,10 @@ class _Cuts:
         return np.einsum("mki,dki->dmi", self._weights(), eta).reshape(len(eta), -1)
 
     def unseparated(self, eta: Array) -> int:
-        return int((self.distances(eta[0], bounded_exp(eta[1:]))[0] <= 0).any(axis=0).sum())
+        return int((self.distances(eta[0], _gaps(eta))[0] <= 0).any(axis=0).sum())
 
     def pulls(self, eta: Array, first: Array) -> Array:
-        return special.expit(-self.distances(eta[0], bounded_exp(eta[1:]))[0])
+        return special.expit(-self.distances(eta[0], _gaps(eta))[0])
 
     def least_pull(self, pulls: Array) -> float:
         return float(pulls[self.exists].min(initial=np.inf))
@@ -115,9 +122,13 @@ class _Cuts:
         return (weights[:, left] * weights[:, right]).sum(axis=0)
 
 
-def _above(eta: Array) -> Array:
+def _gaps(eta: Array) -> Array:
+    return np.logaddexp(0, np.maximum(eta[1:], -300))
+
+
+def log_odds_above(eta: Array) -> Array:
     """Thresholds × ...: the log-odds of being above each."""
-    return np.concatenate([eta[:1], eta[0] - np.cumsum(bounded_exp(eta[1:]), axis=0)])
+    return np.concatenate([eta[:1], eta[0] - np.cumsum(_gaps(eta), axis=0)])
 
 
 def _between(log_above: Array, log_below: Array) -> Array:
@@ -131,18 +142,18 @@ def _between(log_above: Array, log_below: Array) -> Array:
 
 def ordinal_log_probs(eta: Array) -> Array:
     """classes × ..."""
-    return _between(*Logit().log_tails(_above(eta)))
+    return _between(*Logit().log_tails(log_odds_above(eta)))
 
 
 def threshold_slopes(eta: Array) -> Array:
     """Thresholds × outputs × ...: how the log-odds of being above each moves with the scores."""
-    slopes = np.concatenate([np.ones_like(eta[:1]), -bounded_exp(eta[1:])])
+    slopes = np.concatenate([np.ones_like(eta[:1]), -special.expit(eta[1:])])
     return np.einsum("jk,k...->jk...", np.tri(len(eta)), slopes)
 
 
 def mixed_ordinal_log_probs(eta: Array, covariance: Array) -> Array:
     """Classes × rows, averaged over normal scores whose covariance is rows × outputs × outputs."""
-    slopes, above = threshold_slopes(eta).transpose(2, 0, 1), _above(eta)
+    slopes, above = threshold_slopes(eta).transpose(2, 0, 1), log_odds_above(eta)
     sd = np.sqrt(np.maximum(((slopes @ covariance) * slopes).sum(axis=2), 0)).T.ravel()
     tails = np.empty((2, above.size))
     for at, (nodes, weights) in normal_rules(sd):
