@@ -12,6 +12,8 @@ from likelier.engine.pool import one_blas_thread
 from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
+from likelier.linear.class_draws import class_distribution
+from likelier.linear.prediction import NewRows
 from likelier.linear.priors import Prior
 from likelier.linear.score_model import ScoreClassifier, finite_scores, require_classes
 from likelier.linear.training_design import TrainingDesign
@@ -110,10 +112,13 @@ class LogisticRegression(ScoreClassifier, BayesianLinearModel):
     def _probabilities(self, design: Design) -> Array:
         return softmax(self._scores(design)).T
 
-    def _predictive(self, plug_in: bool) -> PredictiveSteps[Categorical]:
+    def _predictive(
+        self, plug_in: bool, rows: NewRows | None = None
+    ) -> PredictiveSteps[Categorical]:
+        plug_in = plug_in or not self._reports_uncertainty()
         return PredictiveSteps(
-            partial(self._log_probs, plug_in=plug_in or not self._reports_uncertainty()),
-            lambda log_probs: Categorical(classes=self.classes_, log_probs=log_probs),
+            partial(self._log_probs, plug_in=plug_in),
+            partial(class_distribution, self.fit_, None if plug_in else rows, log_softmax),
         )
 
     def _log_probs(self, design: Design, plug_in: bool) -> Array:

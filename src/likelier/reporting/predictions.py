@@ -35,7 +35,9 @@ def percent(share: float) -> str:
 def of_classifier(cv: CrossValidation) -> Account:
     sample, classes = cv.sample, cv.sample.model.classes_
     codes, w = sample.class_codes(classes), sample.weight
-    chosen = np.searchsorted(classes, cv.each_row(lambda model, part: part.predict(model)))
+    order = np.argsort(classes)
+    predicted = cv.each_row(lambda model, part: part.predict(model))
+    chosen = order[np.searchsorted(classes, predicted, sorter=order)]
     shares = np.bincount(codes + 1, w, len(classes) + 1)[1:] / w.sum()
     right, usual = cv.mean(chosen == codes), level_text(classes.tolist()[shares.argmax()])
     figures = {
@@ -54,7 +56,8 @@ def of_classifier(cv: CrossValidation) -> Account:
     ] * (len(classes) <= 12)
 
     def wrong(model: Any, part: Sample) -> Array:
-        return np.searchsorted(classes, part.predict(model)) != part.class_codes(classes)
+        places = np.searchsorted(classes, part.predict(model), sorter=order)
+        return order[places] != part.class_codes(classes)
 
     def log_loss(model: Any, part: Sample) -> Array:
         probs = model.predict_proba(part.X)[np.arange(len(part)), part.class_codes(classes)]
