@@ -153,7 +153,7 @@ def test_a_few_far_rows_in_a_large_table_get_their_own_centre():
 def test_lost_scratch_and_repeated_passes_change_no_bit(metric):
     class Careless(LocalSource):
         def derive(self, convert):
-            return Careless(super().derive(convert)._load, self._bounds, self._allowance)
+            return Careless(super().derive(convert)._load, self._bounds, self._budget)
 
         def cached(self):
             held, dice = {}, rng(6)
@@ -163,7 +163,7 @@ def test_lost_scratch_and_repeated_passes_change_no_bit(metric):
                     held[number] = self._load(number)
                 return held[number]
 
-            return Careless(load, self._bounds, self._allowance)
+            return Careless(load, self._bounds, self._budget)
 
         def reduce(self, *functions):
             super().reduce(*functions)
@@ -176,7 +176,7 @@ def test_lost_scratch_and_repeated_passes_change_no_bit(metric):
     careful = LocalSource.of(points, 700)
     one, other = (
         Lloyd(source, METRICS[metric], 6, 1500, 6000).run(X[:6], tol=0, max_iter=15)
-        for source in (careful, Careless(careful._load, careful._bounds, careful._allowance))
+        for source in (careful, Careless(careful._load, careful._bounds, careful._budget))
     )
     assert_array_equal(one.centres, other.centres)
     assert one.history == other.history
