@@ -13,8 +13,8 @@ from likelier.data.remarks import Finding, Remarks
 from likelier.data.training import Training
 from likelier.data.weights import as_fitted
 from likelier.errors import DataError, counted, listing, warn
+from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.estimator.parameters import require_choice, require_stopping_rule
-from likelier.estimator.prediction import Predictive
 from likelier.estimator.summary import Grid, Summary
 from likelier.inputs import ColumnLike, TableLike, TrainingData
 from likelier.linear.coefficient_table import coefficient_grid
@@ -87,7 +87,7 @@ class BayesianLinearModel(ScoreModel):
     def _design(self, block: Block) -> Design:
         return outcome_design(self.terms_, self.fit_.outcome, block)
 
-    def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> Predictive[Any]:
+    def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> PredictiveSteps[Any]:
         """Given the table that is predicted, `sample` can share its coefficients among the rows."""
         raise NotImplementedError
 

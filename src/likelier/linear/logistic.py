@@ -9,7 +9,7 @@ from likelier.arrays import Array
 from likelier.data.pieces import by_pieces
 from likelier.distributions.categorical import Categorical
 from likelier.engine.pool import one_blas_thread
-from likelier.estimator.prediction import Predictive
+from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.class_draws import class_distribution
@@ -112,9 +112,11 @@ class LogisticRegression(ScoreClassifier, BayesianLinearModel):
     def _probabilities(self, design: Design) -> Array:
         return softmax(self._scores(design)).T
 
-    def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> Predictive[Categorical]:
+    def _predictive(
+        self, plug_in: bool, rows: NewRows | None = None
+    ) -> PredictiveSteps[Categorical]:
         plug_in = plug_in or not self._reports_uncertainty()
-        return Predictive(
+        return PredictiveSteps(
             partial(self._log_probs, plug_in=plug_in),
             partial(class_distribution, self.fit_, None if plug_in else rows, log_softmax),
         )

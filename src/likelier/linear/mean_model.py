@@ -12,8 +12,8 @@ from likelier.data.column_moments import ColumnMoments
 from likelier.data.training import Training
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError, listing, warn
+from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.estimator.estimator import require_roles, require_two_classes
-from likelier.estimator.prediction import Predictive
 from likelier.inputs import ColumnLike, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.fit import Fit
@@ -114,7 +114,9 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         require_roles(given, roles)
         return self._new_roles(X, {**roles, **given}, ("trials",))
 
-    def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> Predictive[Distribution]:
+    def _predictive(
+        self, plug_in: bool, rows: NewRows | None = None
+    ) -> PredictiveSteps[Distribution]:
         plug_in, fit = plug_in or not self._reports_uncertainty(), self.fit_
         if np.isnan(fit.statistics.dispersion):
             raise DataError(
@@ -128,7 +130,7 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         def parameters(design: Design) -> Array:
             return describe(fit, design, self._checked(design, coef)[0], plug_in)
 
-        return Predictive(parameters, partial(distribution_from, fit, plug_in, rows))
+        return PredictiveSteps(parameters, partial(distribution_from, fit, plug_in, rows))
 
     def score(
         self,

@@ -19,8 +19,8 @@ from likelier.data.training import Training
 from likelier.distributions.categorical import Categorical
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
+from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.estimator.estimator import Classifier, require_two_classes
-from likelier.estimator.prediction import Predictive
 from likelier.estimator.summary import Grid
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
@@ -144,9 +144,11 @@ class OrdinalRegression(Classifier, BayesianLinearModel):
         """Class probabilities averaged over the posterior, in `probs`."""
         return self._distribution(X, plug_in)
 
-    def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> Predictive[Categorical]:
+    def _predictive(
+        self, plug_in: bool, rows: NewRows | None = None
+    ) -> PredictiveSteps[Categorical]:
         plug_in = plug_in or not self._reports_uncertainty()
-        return Predictive(
+        return PredictiveSteps(
             partial(self._log_probs, plug_in=plug_in),
             partial(class_distribution, self.fit_, None if plug_in else rows, ordinal_log_probs),
         )
