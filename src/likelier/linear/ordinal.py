@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Self, cast
 
 import numpy as np
+from sklearn.utils import Tags
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
@@ -94,6 +95,12 @@ class OrdinalRegression(Classifier, BayesianLinearModel):
         self.categorical = categorical
         self.tol = tol
         self.max_iter = max_iter
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # One score cannot part the classes of scikit-learn's checks, which have no order.
+        tags.classifier_tags.poor_score = True
+        return tags
 
     def fit(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Self:
         """`y` and `sample_weight` are arrays or names of columns. A weight counts repeats."""
