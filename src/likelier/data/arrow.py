@@ -1,5 +1,6 @@
 """Cells that NumPy cannot hold: text, categories, dates, and anything with nulls."""
 
+from collections.abc import Sequence
 from datetime import date as Date
 from decimal import Decimal
 from functools import lru_cache
@@ -10,12 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from likelier.arrays import Array
-from likelier.data.cell_types import MISSING, Cells, Kind, Labels, Where, level_text
+from likelier.arrays import Array, Index
+from likelier.data.cell_types import MISSING, Cells, Kind, Level, Where, level_text
+from likelier.data.dictionary import FEW_LEVELS, Dictionary, Encoded, Values, listed
 from likelier.errors import DataError
 from likelier.settings import thread_count
 
 TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_HASHED_AT_ONCE = 2**16
+"""Hashing needs each level as a Python object, so it takes this many at a time."""
 
 
 def to_cells(values: Any, column: str) -> Cells:
@@ -133,18 +137,84 @@ def _strings(cells: pa.Array) -> pa.Array:
     return cells if pa.types.is_string(cells.type) else cells.cast(pa.large_string())
 
 
-def as_labels(cells: pa.Array | pa.ChunkedArray) -> Labels:
+def encode(cells: Cells) -> Encoded:
+    if isinstance(cells, np.ndarray):
+        cells = pa.array(cells.astype(float, copy=False) if cells.dtype.kind == "f" else cells)
+    if kind_of(cells.type) is Kind.TEXT:
+        # The chunks of a long column may together hold more text than 32-bit offsets reach.
+        cells = _strings(cells).cast(pa.large_string())
     cells = _whole(cells)
     if not pa.types.is_dictionary(cells.type):
-        cells = (_strings(cells) if kind_of(cells.type) is Kind.TEXT else cells).dictionary_encode()
-    codes = cells.indices.cast(pa.int32())
-    codes = (codes.fill_null(MISSING) if codes.null_count else codes).to_numpy()
-    levels = cells.dictionary.to_pylist()
-    if pa.types.is_decimal(cells.dictionary.type):
-        levels = [v if v is None else int(v) if v == int(v) else float(v) for v in levels]
-    elif levels and not isinstance(levels[0], str | int | float):
-        levels = [None if level is None else str(level) for level in levels]
-    absent = [at for at, level in enumerate(levels) if level is None or level != level]
-    if absent:
-        codes = np.where(np.isin(codes, absent), MISSING, codes).astype(np.int32)
-    return Labels(codes, levels)
+        cells = cells.dictionary_encode()
+    indices, values = cells.indices.cast(pa.int32()), cells.dictionary
+    if len(values) > max(len(cells), FEW_LEVELS):
+        # A few rows of a large category must not pay for all its levels.
+        used = indices.dictionary_encode()
+        indices, values = used.indices, _unviewed(values).take(used.dictionary)
+    codes = (indices.fill_null(MISSING) if indices.null_count else indices).to_numpy()
+    if values.null_count or pa.types.is_floating(values.type):
+        absent = values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+        codes = np.where(np.append(absent, True)[codes], MISSING, codes)
+    return Encoded(codes, Dictionary(_levels(values)))
+
+
+def _unviewed(values: pa.Array) -> pa.Array:
+    """Arrow cannot pick from views of text."""
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return values.cast(plain[values.type]) if values.type in plain else values
+
+
+def _levels(values: pa.Array) -> Values:
+    """Many levels are stored in one of a few types, so that any two blocks' can be united."""
+    stored, types = values.type, pa.types
+    if len(values) > FEW_LEVELS:
+        if stored in (pa.string(), pa.large_string(), pa.string_view()):
+            # A copy, since a view of a spilled page would keep that page in memory.
+            return pa.concat_arrays([values.cast(pa.large_string())])
+        if types.is_integer(stored):
+            return pa.concat_arrays([values if stored == pa.uint64() else values.cast(pa.int64())])
+        if types.is_floating(stored):
+            # Adding zero makes -0.0 and 0.0 one level.
+            return pc.add(values.cast(pa.float64()), 0.0)
+    levels = values.to_pylist()
+    if types.is_decimal(stored):
+        return [v if v is None else int(v) if v == int(v) else float(v) for v in levels]
+    if levels and not isinstance(levels[0], str | int | float):
+        return [None if level is None else str(level) for level in levels]
+    return levels
+
+
+def united(each: Sequence[Values]) -> tuple[pa.Array, Index] | None:
+    """The distinct levels, and each given one's place among them. `None` if their types differ."""
+    like = next(own for own in each if not isinstance(own, list))
+    kind = {pa.large_string(): str, pa.float64(): float}.get(like.type, int)
+    for own in each:
+        if not (set(map(type, own)) <= {kind} if isinstance(own, list) else own.type == like.type):
+            return None
+    try:
+        arrays = [pa.array(own, like.type) if isinstance(own, list) else own for own in each]
+    except (OverflowError, pa.ArrowInvalid):
+        return None
+    if kind is float:
+        arrays = [pc.add(own, 0.0) for own in arrays]
+    chunks = pa.chunked_array(arrays).dictionary_encode().chunks
+    if not chunks:
+        return None
+    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+
+
+def sorted_levels(values: pa.Array) -> tuple[tuple[Level, ...], Index]:
+    """The distinct levels in Python's order, and each given one's place among them."""
+    places = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.intp) - 1
+    first = np.empty(places.max(initial=-1) + 1, np.intp)
+    first[places] = np.arange(len(places))
+    return tuple(values.take(first).to_pylist()), places
+
+
+def hashes(values: Values) -> pa.Array:
+    """64 bits for each level, which are the same in every process."""
+    from pandas.util import hash_array
+
+    starts = range(0, max(len(values), 1), _HASHED_AT_ONCE)
+    parts = (np.array(listed(values[at : at + _HASHED_AT_ONCE]), object) for at in starts)
+    return pa.array(np.concatenate([hash_array(part, categorize=False) for part in parts]))

@@ -7,7 +7,8 @@ from typing import cast
 import numpy as np
 
 from likelier.arrays import Array, Index, Mask, Matrix
-from likelier.data.cells import Level, read_only
+from likelier.data.cells import read_only
+from likelier.data.dictionary import Dictionary
 from likelier.data.table import RowNamer
 from likelier.engine.blocks import SHARED, Rows
 from likelier.errors import DataError
@@ -64,7 +65,7 @@ class Block(Observations):
     infinity. It may be the user's own memory. For a sparse table it is a CSR matrix."""
     codes: Index
     """Rows × categorical columns: a level's position, `MISSING` or `UNSEEN`."""
-    own_levels: tuple[list[Level], ...] = field(metadata=SHARED, default=())
+    own_levels: tuple[Dictionary, ...] = field(metadata=SHARED, default=())
     """What the codes, and then the classes, refer to until the block is recoded to a schema."""
     complete: bool = field(metadata=SHARED, default=False)
     """True only where it is known that no number is missing."""

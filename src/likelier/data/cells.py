@@ -10,11 +10,15 @@ from numpy.typing import NDArray
 
 from likelier.arrays import Array
 from likelier.data.cell_types import MISSING, Cells, Kind, Labels, Where
+from likelier.data.dictionary import FEW_LEVELS, Dictionary, Encoded
 
 from likelier.data.cell_types import UNSEEN, Level, level_text  # noqa: F401  # isort: skip
 
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+
+_SORTED_CELLS = 2**15
+"""Up to this, numbers are coded by sorting them, which spares the import of Arrow."""
 
 
 def to_cells(values: Any, column: str) -> Cells:
@@ -73,21 +77,29 @@ def as_numbers(cells: Cells, column: str, where: Where, *, date: bool = False) -
 
 
 def as_labels(cells: Cells) -> Labels:
-    if not isinstance(cells, np.ndarray):
-        from likelier.data import arrow
+    codes, dictionary = encode(cells)
+    return Labels(codes, list(dictionary))
 
-        return arrow.as_labels(cells)
-    cells = np.ascontiguousarray(cells)
-    low, high = cells.min().item(), cells.max().item()
-    if -(2**15) < low <= high < min(low + 256, 2**15):
-        # A few whole numbers, as class labels usually are, need no sorting.
-        codes = cells.astype(np.int32)
-        if cells.dtype.kind != "f" or (codes == cells).all():
-            codes -= int(low)
-            return Labels(codes, np.arange(int(low), int(high) + 1).astype(cells.dtype).tolist())
-    levels, places = np.unique(cells, return_inverse=True)
-    codes = places.astype(np.int32)
-    if levels[-1] != levels[-1]:
-        codes[codes == len(levels) - 1] = MISSING
-        levels = levels[:-1]
-    return Labels(codes, levels.tolist())
+
+def encode(cells: Cells) -> Encoded:
+    if isinstance(cells, np.ndarray):
+        cells = np.ascontiguousarray(cells)
+        low, high = cells.min().item(), cells.max().item()
+        if -(2**15) < low <= high < min(low + FEW_LEVELS, 2**15):
+            # A few whole numbers, as class labels usually are, need no sorting.
+            codes = cells.astype(np.int32)
+            if cells.dtype.kind != "f" or (codes == cells).all():
+                codes -= int(low)
+                every = np.arange(int(low), int(high) + 1).astype(cells.dtype)
+                return Encoded(codes, Dictionary(every.tolist()))
+        if len(cells) <= _SORTED_CELLS:
+            levels, places = np.unique(cells, return_inverse=True)
+            codes = places.astype(np.int32)
+            if levels[-1] != levels[-1]:
+                codes[codes == len(levels) - 1] = MISSING
+                levels = levels[:-1]
+            if len(levels) <= FEW_LEVELS:
+                return Encoded(codes, Dictionary(levels.tolist()))
+    from likelier.data import arrow
+
+    return arrow.encode(cells)

@@ -12,7 +12,8 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind
-from likelier.data.column_stats import ColumnStats, Tally
+from likelier.data.column_stats import ColumnStats
+from likelier.data.tally import Tally
 from likelier.data.layout import Layout
 from likelier.data.table import Table
 from likelier.data.weights import kish_factor, sum_of_squares
@@ -164,6 +165,13 @@ def find_codes(
     )
 
 
+def may_be_unique(table: Table, layout: Layout, named: Collection[str]) -> set[str]:
+    """The columns of text that would be left out if their labels differed on nearly every row."""
+    if _AGGREGATING_ROLES & layout.roles.keys():
+        return set()
+    return {n for n in layout.categorical if n not in named and table.kind(n) is Kind.TEXT}
+
+
 def with_labels(
     codes: Codes, table: Table, layout: Layout, stats: ColumnStats, named: Collection[str]
 ) -> Codes:
@@ -179,7 +187,7 @@ def with_labels(
         for name, tally in tallies.items()
         if name not in numbered
         and not _AGGREGATING_ROLES & layout.roles.keys()
-        and _differs_on_nearly_every_row(tally, stats)
+        and differs_on_nearly_every_row(tally, stats)
     )
     categories = tuple(name for name in codes.categories if name not in numbered + unique)
     return Codes(codes.identifiers + numbered, categories, unique)
@@ -190,10 +198,10 @@ def _is_numbered_in_text(name: str, tally: Tally) -> bool:
     return (
         _hint_of(name) in (_NameHint.IDENTIFIER, _NameHint.NUMBERED)
         and tally.distinct >= _MANY_CODES
-        and all(str(level).isdecimal() for level in tally.weights or ())
+        and all(str(level).isdecimal() for level in tally.levels())
     )
 
 
-def _differs_on_nearly_every_row(tally: Tally, stats: ColumnStats) -> bool:
+def differs_on_nearly_every_row(tally: Tally, stats: ColumnStats) -> bool:
     filled = stats.rows - tally.absent
     return filled >= _MANY_ROWS and tally.distinct >= _NEARLY_ALL * filled

@@ -10,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from likelier.arrays import Mask
 from likelier.data.block import Block
-from likelier.data.cells import MISSING, Cells, as_labels, as_numbers, holds_numbers, to_cells
+from likelier.data.cells import MISSING, Cells, as_numbers, encode, holds_numbers, to_cells
 from likelier.data.names import Matcher, find_columns
 from likelier.data.successes import are_shares
 from likelier.data.table import Chunk, Table, is_lazy
@@ -53,14 +53,15 @@ class Layout:
         codes = np.empty((len(chunk), len(self.categorical)), np.int32, order="F")
         levels, roles = [], dict[str, np.ndarray]()
         for j, name in enumerate(self.categorical):
-            codes[:, j], found = as_labels(chunk.cells(name))
+            codes[:, j], found = chunk.encoded(name)
             levels.append(found)
         for role, column in self.roles.items():
-            cells = chunk.given[role] if column is None else chunk.cells(column)
             if role == "y" and self.labelled:
-                roles[role], found = as_labels(cells)
-                levels.append(found)
+                own = encode(chunk.given[role]) if column is None else chunk.encoded(column)
+                roles[role] = own.codes
+                levels.append(own.dictionary)
             else:
+                cells = chunk.given[role] if column is None else chunk.cells(column)
                 roles[role] = as_numbers(cells, self.title(role), chunk.where)
         numbers = chunk.numbers(self.numeric, self.dates)
         block = Block(chunk.rows, roles, chunk.name_row, numbers, codes, tuple(levels))

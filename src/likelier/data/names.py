@@ -6,7 +6,7 @@ from decimal import Decimal, InvalidOperation
 from difflib import get_close_matches
 from functools import cached_property
 
-from likelier.data.cells import level_text
+from likelier.data.cell_types import level_text
 from likelier.errors import DataError, listing
 
 MAX_COLUMNS = 100_000

@@ -7,7 +7,8 @@ from typing import Protocol, TypeGuard
 import numpy as np
 
 from likelier.arrays import Matrix
-from likelier.data.cells import Cells, Kind, Level, as_numbers
+from likelier.data.cells import Cells, Kind, Level, as_numbers, encode
+from likelier.data.dictionary import Encoded
 from likelier.engine.source import Source
 
 RowNamer = Callable[[int], str]
@@ -35,12 +36,17 @@ class Chunk:
     matrix: "Matrix | None" = None
     """The numeric columns that were asked for, where the table already has them as one matrix."""
     name_row: RowNamer = name_by_position
+    shared_codes: Callable[[str], Encoded] | None = None
+    """A column's codes, where the table has one dictionary for all its chunks."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def where(self, at: int) -> str:
         return self.name_row(self.rows[at])
+
+    def encoded(self, name: str) -> Encoded:
+        return self.shared_codes(name) if self.shared_codes else encode(self.cells(name))
 
     def numbers(self, names: Sequence[str], dates: Sequence[str] = ()) -> Matrix:
         """The columns side by side: a float array, or a CSR matrix if the table is sparse."""

@@ -1,6 +1,6 @@
 """A training table is checked, counted and coded in one pass."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple, Self
@@ -11,8 +11,10 @@ from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind, Level, kind_of
 from likelier.data.column_moments import ColumnMoments
-from likelier.data.column_stats import MAX_LEVELS, CheckLevel, ColumnStats, Tally
-from likelier.data.identifiers import Codes, find_codes, with_labels
+from likelier.data.column_stats import CheckLevel, ColumnStats
+from likelier.data.dictionary import FEW_LEVELS
+from likelier.data.tally import LevelWeights
+from likelier.data.identifiers import Codes, differs_on_nearly_every_row, find_codes, may_be_unique, with_labels
 from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import MatrixTable
 from likelier.data.names import find_columns
@@ -113,7 +115,8 @@ def read_training(
         used = tuple(name for name in offered if name not in found.identifiers)
         layout = _lay_out(table, used, marked + found.categories, roles, given, target)
 
-    blocks, stats = _first_pass(table, layout, given, missing, look)
+    doubtful = may_be_unique(table, layout, named) if features is None else ()
+    blocks, stats = _first_pass(table, layout, given, missing, look, doubtful)
     if features is None:
         found = with_labels(found, table, layout, stats, named)
     left_out = found.identifiers + found.unique
@@ -134,7 +137,7 @@ def read_training(
         missing=missing,
     )
     notes += _left_out_notes(table, layout, given, missing, stats)
-    training = _with_levels(schema, blocks, _in_one_case(table, schema, stats), notes)
+    training = _with_levels(schema, blocks, stats, _in_one_case(table, schema, stats), notes)
     return training.at_effective_size() if scale_weights else training
 
 
@@ -155,33 +158,39 @@ def read_more(
     layout = schema.match(table, roles, model)
     blocks, stats = _first_pass(table, layout, given, schema.missing)
     every = schema.levels if schema.classes is None else (*schema.levels, schema.classes)
-    tallies = tuple(map(Tally.after, stats.tallies, every, known))
+    found = list(map(LevelWeights.after, _sorted(schema, stats), every, known))
     notes = _left_out_notes(table, layout, given, schema.missing, stats)
-    return _with_levels(schema, blocks, stats._replace(tallies=tallies), notes)
+    return _with_levels(schema, blocks, stats, found, notes)
 
 
-def _in_one_case(table: Table, schema: Schema, stats: ColumnStats) -> ColumnStats:
+def _sorted(schema: Schema, stats: ColumnStats) -> list[LevelWeights]:
+    names = (*schema.categorical, schema.title("y"))
+    return [tally.sorted(name) for tally, name in zip(stats.tallies, names)]
+
+
+def _in_one_case(table: Table, schema: Schema, stats: ColumnStats) -> list[LevelWeights]:
+    found = _sorted(schema, stats)
     if (case := getattr(table, "case", "keep")) == "keep":
-        return stats
-    named = zip(stats.tallies, (*schema.categorical, schema.roles.get("y")))
-    tallies = [t.in_one_case(name, merge=case == "merge") if name else t for t, name in named]
-    return stats._replace(tallies=tuple(tallies))
+        return found
+    named = zip(found, (*schema.categorical, schema.roles.get("y")))
+    return [own.in_one_case(name, merge=case == "merge") if name else own for own, name in named]
 
 
 def _with_levels(
-    schema: Schema, blocks: Source[Block], stats: ColumnStats, notes: list[Note]
+    schema: Schema, blocks: Source[Block], stats: ColumnStats, found: list[LevelWeights], notes: list[Note]
 ) -> Training:
     check_scales(stats.spread, schema.numeric)
-    found = list(map(_sorted, stats.tallies, (*schema.categorical, schema.title("y"))))
     classes = class_weights = None
     if len(found) > len(schema.categorical):
         classes, with_absent = found.pop()
         class_weights = with_absent[:-1]
         _require_classes(classes, schema.title("y"))
     schema = replace(schema, levels=tuple(levels for levels, _ in found), classes=classes)
+    blocks = blocks.derive(partial(schema.recoded, complete=not stats.spread.absent.any()))
     return Training(
         schema,
-        blocks.derive(partial(schema.recoded, complete=not stats.spread.absent.any())),
+        # A few levels cost less to look up again than their codes cost to hold.
+        blocks.cached() if any(len(own) > FEW_LEVELS for own in schema.levels) else blocks,
         stats.rows,
         stats.weight,
         stats.spread,
@@ -251,7 +260,10 @@ def _first_pass(
     given: Mapping[str, Cells],
     missing: str,
     level: CheckLevel = CheckLevel.MEASURE,
+    doubtful: Collection[str] = (),
 ) -> tuple[Source[Block], ColumnStats]:
+    """The `doubtful` columns may prove to be identifiers, whose labels need not be kept."""
+
     def admit(block: Block) -> Block:
         block = layout.usable_rows(block, missing)
         if len(block):
@@ -259,12 +271,20 @@ def _first_pass(
         return block
 
     blocks = layout.blocks(table, given).derive(admit).cached()
-    stats = blocks.reduce(lambda block: ColumnStats.of(block, layout, level))
+    may_hash = () if blocks.in_memory else doubtful
+    stats = blocks.reduce(lambda block: ColumnStats.of(block, layout, level, may_hash))
     if stats is None:
         if not table.n_rows:
             raise DataError("The table has no rows. Check the filter that made it.")
         reasons = " ".join(n.text for n in _left_out_notes(table, layout, given, missing, None))
         raise DataError(f"No row is left to fit. {reasons or 'Every weight is zero.'}")
+    stats = stats._replace(tallies=tuple(tally.settled() for tally in stats.tallies))
+    if wanted := {
+        name
+        for name, tally in zip(layout.categorical, stats.tallies)
+        if tally.hashed and not differs_on_nearly_every_row(tally, stats)
+    }:
+        return _first_pass(table, layout, given, missing, level, set(doubtful) - wanted)
     if level is not CheckLevel.MEASURE:
         stats = stats._replace(spread=ColumnMoments.zero(len(layout.numeric)))
     return blocks, stats
@@ -322,15 +342,6 @@ def check_scales(spread: ColumnMoments, names: Sequence[str]) -> None:
             f"Column {names[min(int(extreme.argmax()), len(names) - 1)]!r} has values beyond 1e100 "
             "or all within 1e-100 of zero, whose squares cannot be computed. Rescale it."
         )
-
-
-def _sorted(tally: Tally, column: str) -> tuple[tuple[Level, ...], Array]:
-    if tally.weights is None:
-        raise DataError(
-            f"Column {column!r} has more than {MAX_LEVELS:,} levels. Group rare ones, or drop it."
-        )
-    levels = tuple(sorted(tally.weights, key=lambda level: (isinstance(level, str), level)))
-    return levels, np.array([*(tally.weights[level] for level in levels), tally.absent])
 
 
 def _require_classes(classes: tuple[Level, ...], column: str) -> None:
