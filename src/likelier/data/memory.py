@@ -9,7 +9,7 @@ import scipy.sparse
 
 from likelier.arrays import Array, Matrix
 from likelier.data.cells import Cells, Kind, kind_of, read_only, to_cells
-from likelier.data.table import Chunk, RowNamer, Table, name_by_position
+from likelier.data.table import Chunk, RowNamer, name_by_position
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
 from likelier.engine.memory_budget import MemoryBudget
@@ -39,8 +39,7 @@ def _cut(
         part = slice(bounds[number], bounds[number + 1])
         beside = {role: cells[part] for role, cells in given.items()}
         rows = range(part.start, part.stop)
-        as_table = partial(table._part, part, lambda at: name_row(rows[at]))
-        return Chunk(rows, partial(table._slice, part), as_table, beside, matrix(part), name_row)
+        return Chunk(rows, partial(table._slice, part), beside, matrix(part), name_row)
 
     return LocalSource(load, bounds, budget)
 
@@ -83,9 +82,6 @@ class MatrixTable:
     def _slice(self, part: slice, name: str) -> Cells:
         whole, at = self._matrix, int(name[1:])
         return whole[part, [at]].toarray()[:, 0] if self.sparse else whole[part, at]
-
-    def _part(self, part: slice, name_row: RowNamer) -> Table:
-        return MatrixTable(self._matrix[part], name_row)
 
 
 def _canonical(matrix: Matrix) -> scipy.sparse.csr_array:
@@ -155,11 +151,6 @@ class FrameTable:
 
     def _slice(self, part: slice, name: str) -> Cells:
         return self.cells(name)[part]
-
-    def _part(self, part: slice, name_row: RowNamer) -> Table:
-        names = self.names if self.named else range(len(self.names))
-        count = part.stop - part.start
-        return FrameTable(names, count, lambda at: self.cells(self.names[at])[part], name_row)
 
 
 class PandasTable(FrameTable):

@@ -54,8 +54,9 @@ class Evidence:
     def _misfit(self) -> float:
         """The deviance plus twice the penalty."""
         (loss, gradient, hessian), step = self.expansion, self.mode - self.about
-        deviance = max(2 * loss + step @ (2 * gradient + hessian @ step), 1e-15 * loss)
-        return max(deviance + self.mode @ self.penalty.gradient(self.mode), 1e-300)
+        assert hessian is not None
+        deviance = max(float(2 * loss + step @ (2 * gradient + hessian @ step)), 1e-15 * loss)
+        return max(deviance + float(self.mode @ self.penalty.gradient(self.mode)), 1e-300)
 
     @cached_property
     def _noise(self) -> float:

@@ -86,7 +86,7 @@ class TrainingDesign:
         varies = terms.spread.scatter[: terms.n_numbers] > 0
         if not terms.intercept:
             varies |= terms.spread.mean[: terms.n_numbers] != 0
-        wanted = terms.by_column(varies, 1.0) > 0
+        wanted = terms.by_column(varies.astype(float), 1.0) > 0
         wanted[0] = terms.intercept
         if not len(candidates := terms.columns[wanted[terms.columns]]):
             raise DataError("The model has nothing to estimate. Give it a term, or an intercept.")

@@ -69,7 +69,7 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
         outcome,
         _read_normal(document, shape, columns, terms.width),
         document.array("intercepts", outcome.outputs),
-        placed(document.array("estimated", *shape, dtype=bool), columns, terms.width),
+        placed(document.array("estimated", *shape, dtype=bool), columns, terms.width) != 0,
         document.flag("has_prior"),
         statistics,
         Convergence(*search),
@@ -123,7 +123,7 @@ def write_sparse(matrix: scipy.sparse.csr_array) -> Plain:
 def read_sparse(section: Document, columns: Index, width: int) -> scipy.sparse.csr_array:
     """Compressed rows, whose columns are moved to these places."""
     values, starts = section.array("values", None), section.array("row_starts", None, dtype=np.intp)
-    listed = section.array("columns", len(values), dtype=np.intp)
+    listed = section.array("columns", len(values), dtype=np.intp).astype(np.intp, copy=False)
     section.require(((listed >= 0) & (listed < len(columns))).all(), "columns", "is out of range")
     matrix = scipy.sparse.csr_array((values, columns[listed], starts), (len(starts) - 1, width))
     matrix.check_format()

@@ -14,9 +14,8 @@ import pyarrow.compute as pc
 from likelier.data.arrow import TICKS_A_DAY, decoded, may_use_threads
 from likelier.data.cells import Cells, Kind
 from likelier.data.files.row_store import RowRange, RowStore
-from likelier.data.memory import FrameTable
 from likelier.data.names import Matcher
-from likelier.data.table import Chunk, Expected, RowNamer, Table
+from likelier.data.table import Chunk, Expected, RowNamer
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
 from likelier.errors import DataError
@@ -155,18 +154,12 @@ class FileTable:
             self.kind(name)
             return columns[name].restored(span.cells(name))
 
-        def as_table(span: RowRange, rows: range) -> Table:
-            return FrameTable(
-                wanted, len(rows), lambda j: cells(span, wanted[j]), lambda i: name_row(rows[i])
-            )
-
         def load(number: int) -> Chunk:
             rows = range(bounds[number], bounds[number + 1])
             span = store.span(rows.start, rows.stop)
             return Chunk(
                 rows,
                 partial(cells, span),
-                partial(as_table, span, rows),
                 {role: values[rows.start : rows.stop] for role, values in given.items()},
                 span.matrix(places) if len(places) == len(numeric) else None,
                 name_row,
