@@ -1,6 +1,7 @@
 """Cells that NumPy cannot hold: text, categories, dates, and anything with nulls."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date as Date
 from decimal import Decimal
 from functools import lru_cache
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from likelier.arrays import Array, Index
 from likelier.data.cell_types import MISSING, Cells, Kind, Level, Where, level_text
@@ -140,17 +142,15 @@ def _strings(cells: pa.Array) -> pa.Array:
 def encode(cells: Cells) -> Encoded:
     if isinstance(cells, np.ndarray):
         cells = pa.array(cells.astype(float, copy=False) if cells.dtype.kind == "f" else cells)
-    if kind_of(cells.type) is Kind.TEXT:
-        # The chunks of a long column may together hold more text than 32-bit offsets reach.
-        cells = _strings(cells).cast(pa.large_string())
-    cells = _whole(cells)
     if not pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_encode()
-    indices, values = cells.indices.cast(pa.int32()), cells.dictionary
+        cells = (_strings(cells) if kind_of(cells.type) is Kind.TEXT else cells).dictionary_encode()
+    cells = _whole(cells)
+    indices, values = cells.indices, cells.dictionary
     if len(values) > max(len(cells), FEW_LEVELS):
         # A few rows of a large category must not pay for all its levels.
         used = indices.dictionary_encode()
         indices, values = used.indices, _unviewed(values).take(used.dictionary)
+    indices = indices if indices.type == pa.int32() else indices.cast(pa.int32())
     codes = (indices.fill_null(MISSING) if indices.null_count else indices).to_numpy()
     if values.null_count or pa.types.is_floating(values.type):
         absent = values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
@@ -169,13 +169,11 @@ def _levels(values: pa.Array) -> Values:
     stored, types = values.type, pa.types
     if len(values) > FEW_LEVELS:
         if stored in (pa.string(), pa.large_string(), pa.string_view()):
-            # A copy, since a view of a spilled page would keep that page in memory.
-            return pa.concat_arrays([values.cast(pa.large_string())])
+            return _own_copy(values.cast(pa.large_string()))
         if types.is_integer(stored):
-            return pa.concat_arrays([values if stored == pa.uint64() else values.cast(pa.int64())])
+            return _own_copy(values if stored == pa.uint64() else values.cast(pa.int64()))
         if types.is_floating(stored):
-            # Adding zero makes -0.0 and 0.0 one level.
-            return pc.add(values.cast(pa.float64()), 0.0)
+            return _own_copy(values.cast(pa.float64()))
     levels = values.to_pylist()
     if types.is_decimal(stored):
         return [v if v is None else int(v) if v == int(v) else float(v) for v in levels]
@@ -184,23 +182,32 @@ def _levels(values: pa.Array) -> Values:
     return levels
 
 
+def _own_copy(values: pa.Array) -> pa.Array:
+    """A view of a spilled page would keep it in memory. Adding zero turns -0.0 into 0.0."""
+    return pc.add(values, 0.0) if values.type == pa.float64() else pa.concat_arrays([values])
+
+
 def united(each: Sequence[Values]) -> tuple[pa.Array, Index] | None:
     """The distinct levels, and each given one's place among them. `None` if their types differ."""
-    like = next(own for own in each if not isinstance(own, list))
-    kind = {pa.large_string(): str, pa.float64(): float}.get(like.type, int)
-    for own in each:
-        if not (set(map(type, own)) <= {kind} if isinstance(own, list) else own.type == like.type):
-            return None
-    try:
-        arrays = [pa.array(own, like.type) if isinstance(own, list) else own for own in each]
-    except (OverflowError, pa.ArrowInvalid):
+    stored = next(own.type for own in each if not isinstance(own, list))
+    arrays = [of_one_type(own, stored) if isinstance(own, list) else own for own in each]
+    if any(own is None or own.type != stored for own in arrays):
         return None
-    if kind is float:
-        arrays = [pc.add(own, 0.0) for own in arrays]
     chunks = pa.chunked_array(arrays).dictionary_encode().chunks
-    if not chunks:
-        return None
     return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+
+
+def places_among(values: pa.Array, known: pa.Array, absent: int) -> Index:
+    return pc.index_in(values, known).fill_null(absent).to_numpy()
+
+
+def of_one_type(levels: Sequence[Level], stored: pa.DataType) -> pa.Array | None:
+    """The levels in one of the types that hold many, unless that would change any."""
+    kind = {pa.large_string(): str, pa.float64(): float}.get(stored, int)
+    if set(map(type, levels)) <= {kind}:
+        with suppress(OverflowError, pa.ArrowInvalid):
+            return _own_copy(pa.array(levels, stored))
+    return None
 
 
 def sorted_levels(values: pa.Array) -> tuple[tuple[Level, ...], Index]:
@@ -211,10 +218,10 @@ def sorted_levels(values: pa.Array) -> tuple[tuple[Level, ...], Index]:
     return tuple(values.take(first).to_pylist()), places
 
 
-def hashes(values: Values) -> pa.Array:
+def hashes(values: Values) -> NDArray[np.uint64]:
     """64 bits for each level, which are the same in every process."""
     from pandas.util import hash_array
 
     starts = range(0, max(len(values), 1), _HASHED_AT_ONCE)
     parts = (np.array(listed(values[at : at + _HASHED_AT_ONCE]), object) for at in starts)
-    return pa.array(np.concatenate([hash_array(part, categorize=False) for part in parts]))
+    return np.concatenate([hash_array(part, categorize=False) for part in parts])

@@ -20,6 +20,8 @@ Values: TypeAlias = "list[Level] | pa.Array"
 
 FEW_LEVELS = 256
 """Up to this, a loop in Python costs less than the calls to Arrow that would replace it."""
+_BULK_SHARE = 1 / 8
+"""Arrow hashes all the known levels on each call, which pays if this share of them is sought."""
 _INEXACT = UNSEEN - 1
 """The place of a level that has no exact match, until some cell needs a forgiving one."""
 
@@ -33,16 +35,30 @@ class LevelIndex:
 
     def __init__(self, levels: Sequence[Level]) -> None:
         self._levels = levels
+        self._stored: dict[pa.DataType, pa.Array | None] = {}
+
+    @cached_property
+    def _exact(self) -> dict[Level, int]:
+        levels = self._levels
         # Among both numbers and text, only a Matcher knows that 1 and "1" are one level.
         mixed = bool(levels) and isinstance(levels[0], str) != isinstance(levels[-1], str)
-        self._exact = {} if mixed else dict(zip(levels, count()))
+        return {} if mixed else dict(zip(levels, count()))
 
     @cached_property
     def matcher(self) -> Matcher:
         return Matcher(self._levels)
 
-    def exact_places(self, levels: list[Level]) -> list[int]:
-        return list(map(self._exact.get, levels, repeat(_INEXACT)))
+    def exact_places(self, values: Values) -> Index:
+        """Each level's place, and last `MISSING`, so that a missing cell's code picks itself."""
+        if not isinstance(values, list) and len(values) >= _BULK_SHARE * len(self._levels):
+            from likelier.data import arrow
+
+            if values.type not in self._stored:
+                self._stored[values.type] = arrow.of_one_type(self._levels, values.type)
+            if (known := self._stored[values.type]) is not None:
+                return np.append(arrow.places_among(values, known, _INEXACT), np.int32(MISSING))
+        places = map(self._exact.get, listed(values), repeat(_INEXACT))
+        return np.array([*places, MISSING], np.int32)
 
 
 class Dictionary:
@@ -74,23 +90,18 @@ class Dictionary:
         return self.values.take(codes)
 
     def recode(self, codes: Index, index: LevelIndex) -> tuple[Index, bool]:
-        """The index's codes, and whether some may be `UNSEEN`. Each level is looked up once."""
+        """The index's codes, and whether any is `UNSEEN`. Each level is looked up once."""
         with self._lock:
             if self._index is not index:
-                exact = index.exact_places(listed(self.values))
-                self._places = np.array([*exact, MISSING], np.int32)
-                self._all_exact, self._index = _INEXACT not in exact, index
-                self._same = len(exact) <= FEW_LEVELS and exact == list(range(len(exact)))
-            if self._same:
-                return codes, False
+                self._places, self._index = index.exact_places(self.values), index
             found = self._places.take(codes)
-            if self._all_exact or (least := found.min(initial=0)) > UNSEEN:
+            if (least := found.min()) > UNSEEN:
                 return found, False
             if least == _INEXACT:
                 inexact = np.unique(codes[found == _INEXACT])
                 self._places[inexact] = index.matcher.places(self.take(inexact), UNSEEN)
                 found = self._places.take(codes)
-            return found, True
+            return found, bool(found.min() == UNSEEN)
 
 
 class Encoded(NamedTuple):

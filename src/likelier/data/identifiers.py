@@ -13,9 +13,9 @@ from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind
 from likelier.data.column_stats import ColumnStats
-from likelier.data.tally import Tally
 from likelier.data.layout import Layout
 from likelier.data.table import Table
+from likelier.data.tally import Tally
 from likelier.data.weights import kish_factor, sum_of_squares
 
 _MANY_ROWS, _NEARLY_ALL = 50, 0.95

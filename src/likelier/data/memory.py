@@ -1,5 +1,6 @@
 """Tables that are already in memory."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 import scipy.sparse
 
 from likelier.arrays import Array, Matrix
-from likelier.data.cells import Cells, Kind, kind_of, read_only, to_cells
+from likelier.data.cells import Cells, Kind, encode, kind_of, read_only, to_cells
+from likelier.data.dictionary import Encoded
 from likelier.data.table import Chunk, RowNamer, name_by_position
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
@@ -35,11 +37,23 @@ def _cut(
 ) -> LocalSource[Chunk]:
     bounds, name_row = [*range(0, table.n_rows, size), table.n_rows], table._name_row
 
+    # A frame's column is coded whole, so that its blocks share one dictionary.
+    shares = len(bounds) > 2 and isinstance(table, FrameTable)
+    encoded: dict[str, Encoded] = {}
+    lock = threading.Lock()
+
+    def codes(part: slice, name: str) -> Encoded:
+        with lock:
+            if name not in encoded:
+                encoded[name] = encode(table._slice(slice(None), name))
+        return Encoded(encoded[name].codes[part], encoded[name].dictionary)
+
     def load(number: int) -> Chunk:
         part = slice(bounds[number], bounds[number + 1])
         beside = {role: cells[part] for role, cells in given.items()}
         rows = range(part.start, part.stop)
-        return Chunk(rows, partial(table._slice, part), beside, matrix(part), name_row)
+        shared = partial(codes, part) if shares else None
+        return Chunk(rows, partial(table._slice, part), beside, matrix(part), name_row, shared)
 
     return LocalSource(load, bounds, budget)
 

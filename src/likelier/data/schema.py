@@ -7,11 +7,12 @@ from functools import cached_property, partial
 import numpy as np
 import scipy.sparse
 
-from likelier.arrays import Mask
+from likelier.arrays import Index, Mask
 from likelier.data.block import Block
 from likelier.data.cells import MISSING, UNSEEN, Cells, Kind, Level
-from likelier.data.layout import Layout, locate_roles, recode
-from likelier.data.names import Matcher, find_columns
+from likelier.data.dictionary import LevelIndex
+from likelier.data.layout import Layout, locate_roles
+from likelier.data.names import find_columns
 from likelier.data.opening import open_table
 from likelier.data.pairing import paired
 from likelier.data.remarks import Finding, Remarks
@@ -38,9 +39,9 @@ class Schema:
     missing: str
 
     @cached_property
-    def _matchers(self) -> tuple[Matcher, ...]:
+    def _indexes(self) -> tuple[LevelIndex, ...]:
         every = self.levels if self.classes is None else (*self.levels, self.classes)
-        return tuple(map(Matcher, every))
+        return tuple(map(LevelIndex, every))
 
     def title(self, role: str) -> str:
         """What to call the target, the exposure and so on in a message."""
@@ -133,22 +134,30 @@ class Schema:
             )
         return dict(zip(self.features, names))
 
-    def recoded(self, block: Block, complete: bool, remarks: Remarks | None = None) -> Block:
-        """Turn a block's own codes into the schema's, and its numbers dense if training's were."""
+    def recoded(
+        self,
+        block: Block,
+        complete: bool,
+        remarks: Remarks | None = None,
+        known: Index | None = None,
+    ) -> Block:
+        """Turn a block's own codes into the schema's, and its numbers dense if training's were.
+
+        `known` is what an earlier call made of this block's categorical columns.
+        """
         numbers = block.numbers
         if isinstance(numbers, np.ndarray):
             numbers = _as_sparse(block, self.numeric) if self.sparse else numbers
         elif not self.sparse:
             numbers = numbers.toarray()
-        codes, roles = np.empty_like(block.codes), block.roles
-        for j, (levels, matcher) in enumerate(zip(block.own_levels, self._matchers)):
-            places = matcher.places(levels, UNSEEN)
+        codes, roles = np.empty_like(block.codes) if known is None else known, block.roles
+        for j, (dictionary, index) in enumerate(zip(block.own_levels, self._indexes)):
             if j == len(self.categorical):
-                roles = roles | {"y": recode(block.target, places)}
-                continue
-            codes[:, j] = recode(block.codes[:, j], places)
-            if remarks is not None and UNSEEN in places:
-                self._note_unseen(block, j, codes[:, j] == UNSEEN, remarks)
+                roles = roles | {"y": dictionary.recode(block.class_codes, index)[0]}
+            elif known is None:
+                codes[:, j], any_unseen = dictionary.recode(block.codes[:, j], index)
+                if remarks is not None and any_unseen:
+                    self._note_unseen(block, j, codes[:, j] == UNSEEN, remarks)
         return Block(block.rows, roles, block.name_row, numbers, codes, (), complete)
 
     def _note_unseen(self, block: Block, j: int, strange: Mask, remarks: Remarks) -> None:
@@ -159,7 +168,7 @@ class Schema:
                 f"Column {column!r} has {levels[block.codes[at, j]]!r} in {block.where(at)}, which "
                 f"the model never saw, and missing='error'. Use one of {listing(self.levels[j])}."
             )
-        unseen = (levels[code] for code in np.unique(block.codes[strange, j]))
+        unseen = levels.take(np.unique(block.codes[strange, j]))
         remarks.add(_unseen_levels, column, block, strange, unseen)
 
 

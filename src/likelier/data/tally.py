@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from likelier.arrays import Array, Index
 from likelier.data.cell_types import Level, level_text
@@ -18,8 +18,8 @@ _DENSE_LEVELS = 2**17
 """Up to this, a total for every level of a dictionary costs no more than a block's rows do."""
 _WAITING_PARTS, _WAITING_BYTES = 64, 2**24
 """Parts wait to be added up, since adding each as it came would cost levels × blocks."""
-_TEXT_BYTES = 2**25
-"""Past this, the labels of what may be a streamed column of identifiers give way to hashes."""
+_SELDOM_REPEATED = 0.9
+"""With this many levels to a cell so far, a column is likely to be left out as an identifier."""
 
 
 class LevelWeights(NamedTuple):
@@ -30,8 +30,10 @@ class LevelWeights(NamedTuple):
 
     @classmethod
     def of(cls, weights: dict[Level, float], absent: float) -> Self:
-        levels = sorted(level for level in weights if not isinstance(level, str))
-        levels += sorted(level for level in weights if isinstance(level, str))
+        try:
+            levels = sorted(weights)
+        except TypeError:
+            levels = sorted(weights, key=lambda level: (isinstance(level, str), level))
         return cls(tuple(levels), np.array([*map(weights.get, levels), absent]))
 
     def after(self, levels: tuple[Level, ...], weights: Array) -> Self:
@@ -49,7 +51,10 @@ class LevelWeights(NamedTuple):
         keys = [plain(level) if isinstance(level, str) else level for level in self.levels]
         if len(set(keys)) == len(keys):
             return self
-        weights, key_of = dict(zip(self.levels, self.weights.tolist())), dict(zip(self.levels, keys))
+        weights, key_of = (
+            dict(zip(self.levels, self.weights.tolist())),
+            dict(zip(self.levels, keys)),
+        )
         alike: dict[object, list[Level]] = {}
         for level in sorted(weights, key=lambda level: (-weights[level], str(level))):
             alike.setdefault(key_of[level], []).append(level)
@@ -78,16 +83,16 @@ class _Part(NamedTuple):
         return self.codes.nbytes + self.weights.nbytes + each * len(self.codes)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Tally:
+class Tally(NamedTuple):
     parts: tuple[_Part, ...]
-    """There are none past `MAX_LEVELS`, so that a column of identifiers takes bounded memory."""
+    """There are none past `MAX_LEVELS`, or where there are `hashes`, so that memory is bounded."""
     distinct: int
     """An upper bound on the count of levels. Once `settled`, it is exact up to `MAX_LEVELS`."""
     absent: float
-    may_hash: bool = False
-    hashed: bool = False
-    """Whether the parts hold hashes, which count the levels but cannot name them."""
+    cells: int
+    """Counted only where the labels may give way to hashes, and otherwise zero."""
+    hashes: NDArray[np.uint64] | None = None
+    """These count the levels of a likely identifier, in far less memory than its labels."""
 
     @classmethod
     def of(cls, codes: Index, dictionary: Dictionary, w: Array, may_hash: bool = False) -> Self:
@@ -96,50 +101,52 @@ class Tally:
             part, absent = _Part(dictionary, codes[filled], w[filled]), w[~filled].sum()
         else:
             totals = np.bincount(codes + 1, w, len(dictionary) + 1)
-            used = (totals[1:] != 0).nonzero()[0]
-            part, absent = _Part(dictionary, used, totals[1:][used]), totals[0]
-        return cls((part,), len(part.codes), float(absent), may_hash)
+            absent, totals = totals[0], totals[1:]
+            used = totals.astype(bool).nonzero()[0]
+            part = _Part(dictionary, used, totals[used])
+        cells = int(np.count_nonzero(codes >= 0)) if may_hash else 0
+        return cls((part,), len(part.codes), float(absent), cells)
 
-    def merge(self, other: Self) -> Self:
-        hashed = self.hashed or other.hashed
-        parts = self._parts_as(hashed) + other._parts_as(hashed)
-        distinct, absent = self.distinct + other.distinct, self.absent + other.absent
+    def merge(self, other: "Tally") -> "Tally":
+        parts, absent = self.parts + other.parts, self.absent + other.absent
+        merged = Tally(parts, self.distinct + other.distinct, absent, self.cells + other.cells)
+        if not all(each.parts or each.hashes is not None for each in (self, other)):
+            return merged._replace(parts=())
         if not (self.parts and other.parts):
-            return type(self)((), distinct, absent)
-        merged = type(self)(parts, distinct, absent, self.may_hash, hashed)
-        sizes = [part.nbytes for part in parts]
-        waits = len(parts) <= _WAITING_PARTS and sum(sizes) <= _WAITING_BYTES
-        return merged if waits else merged.settled()
+            return merged._hashed(*(t.hashes for t in (self, other) if t.hashes is not None))
+        if len(parts) <= _WAITING_PARTS and sum(part.nbytes for part in parts) <= _WAITING_BYTES:
+            return merged
+        merged = merged.settled()
+        # The labels of a dictionary that the blocks share are in memory anyway.
+        shared = parts[0].dictionary is parts[-1].dictionary
+        unique = 0 < _SELDOM_REPEATED * merged.cells <= merged.distinct
+        return merged._hashed() if merged.parts and unique and not shared else merged
 
-    def settled(self) -> Self:
+    def _hashed(self, *others: NDArray[np.uint64]) -> "Tally":
+        from likelier.data.arrow import hashes
+
+        own = [hashes(dictionary.subset(codes)) for dictionary, codes, _ in self.parts]
+        every = np.concatenate([*own, *others])
+        every.sort()
+        every = every[np.append(True, every[1:] != every[:-1])[: len(every)]]
+        kept = every if len(every) <= MAX_LEVELS else None
+        return self._replace(parts=(), distinct=len(every), hashes=kept)
+
+    def settled(self) -> "Tally":
         """With one part, in which each level occurs once."""
-        if not self.parts:
+        if not self.parts or (len(self.parts) == 1 and len(self.parts[0][0]) <= _DENSE_LEVELS):
             return self
         shared = defaultdict(list)
         for part in self.parts:
             shared[part.dictionary].append(part)
         parts = [_summed(same) for same in shared.values()]
         part = parts[0] if len(parts) == 1 else _united(parts)
-        if (distinct := len(part.codes)) > MAX_LEVELS:
-            return type(self)((), distinct, self.absent)
-        tally = replace(self, parts=(part,), distinct=distinct)
-        if self.may_hash and getattr(part.dictionary.values, "nbytes", 0) > _TEXT_BYTES:
-            return replace(tally, parts=tally._parts_as(hashed=True), hashed=True)
-        return tally
-
-    def _parts_as(self, hashed: bool) -> tuple[_Part, ...]:
-        if self.hashed or not hashed:
-            return self.parts
-        from likelier.data.arrow import hashes
-
-        return tuple(
-            _Part(Dictionary(hashes(own.subset(codes))), np.arange(len(codes)), weights)
-            for own, codes, weights in self.parts
-        )
+        distinct = len(part.codes)
+        return self._replace(parts=(part,) if distinct <= MAX_LEVELS else (), distinct=distinct)
 
     def levels(self) -> list[Level]:
         """Those of a settled tally, in no order, unless it has too many to name."""
-        return [] if self.hashed or not self.parts else self.parts[0][0].take(self.parts[0].codes)
+        return self.parts[0].dictionary.take(self.parts[0].codes) if self.parts else []
 
     def sorted(self, column: str) -> LevelWeights:
         """Those of a settled tally."""
@@ -159,6 +166,8 @@ class Tally:
 
 def _summed(parts: Sequence[_Part]) -> _Part:
     """Parts that share a dictionary, as one."""
+    if len(parts) == 1 and len(parts[0].dictionary) <= _DENSE_LEVELS:
+        return parts[0]
     dictionaries, codes, weights = zip(*parts)
     totals = np.bincount(np.concatenate(codes), np.concatenate(weights))
     used = (totals != 0).nonzero()[0]

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -12,9 +11,14 @@ from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind, Level, kind_of
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.column_stats import CheckLevel, ColumnStats
-from likelier.data.dictionary import FEW_LEVELS
-from likelier.data.tally import LevelWeights
-from likelier.data.identifiers import Codes, differs_on_nearly_every_row, find_codes, may_be_unique, with_labels
+from likelier.data.held_codes import recoded_once
+from likelier.data.identifiers import (
+    Codes,
+    differs_on_nearly_every_row,
+    find_codes,
+    may_be_unique,
+    with_labels,
+)
 from likelier.data.layout import Layout, locate_roles
 from likelier.data.memory import MatrixTable
 from likelier.data.names import find_columns
@@ -22,6 +26,7 @@ from likelier.data.opening import open_table
 from likelier.data.pairing import paired
 from likelier.data.schema import Schema
 from likelier.data.table import Table
+from likelier.data.tally import LevelWeights, Tally
 from likelier.data.weights import kish_factor, with_weights_times
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted, listing
@@ -115,7 +120,9 @@ def read_training(
         used = tuple(name for name in offered if name not in found.identifiers)
         layout = _lay_out(table, used, marked + found.categories, roles, given, target)
 
-    doubtful = may_be_unique(table, layout, named) if features is None else ()
+    doubtful = (
+        may_be_unique(table, layout, named) if features is None and layout.categorical else ()
+    )
     blocks, stats = _first_pass(table, layout, given, missing, look, doubtful)
     if features is None:
         found = with_labels(found, table, layout, stats, named)
@@ -177,7 +184,11 @@ def _in_one_case(table: Table, schema: Schema, stats: ColumnStats) -> list[Level
 
 
 def _with_levels(
-    schema: Schema, blocks: Source[Block], stats: ColumnStats, found: list[LevelWeights], notes: list[Note]
+    schema: Schema,
+    blocks: Source[Block],
+    stats: ColumnStats,
+    found: list[LevelWeights],
+    notes: list[Note],
 ) -> Training:
     check_scales(stats.spread, schema.numeric)
     classes = class_weights = None
@@ -186,11 +197,9 @@ def _with_levels(
         class_weights = with_absent[:-1]
         _require_classes(classes, schema.title("y"))
     schema = replace(schema, levels=tuple(levels for levels, _ in found), classes=classes)
-    blocks = blocks.derive(partial(schema.recoded, complete=not stats.spread.absent.any()))
     return Training(
         schema,
-        # A few levels cost less to look up again than their codes cost to hold.
-        blocks.cached() if any(len(own) > FEW_LEVELS for own in schema.levels) else blocks,
+        recoded_once(schema, blocks, complete=not stats.spread.absent.any()),
         stats.rows,
         stats.weight,
         stats.spread,
@@ -271,20 +280,16 @@ def _first_pass(
         return block
 
     blocks = layout.blocks(table, given).derive(admit).cached()
-    may_hash = () if blocks.in_memory else doubtful
-    stats = blocks.reduce(lambda block: ColumnStats.of(block, layout, level, may_hash))
+    stats = blocks.reduce(lambda block: ColumnStats.of(block, layout, level, doubtful))
     if stats is None:
         if not table.n_rows:
             raise DataError("The table has no rows. Check the filter that made it.")
         reasons = " ".join(n.text for n in _left_out_notes(table, layout, given, missing, None))
         raise DataError(f"No row is left to fit. {reasons or 'Every weight is zero.'}")
-    stats = stats._replace(tallies=tuple(tally.settled() for tally in stats.tallies))
-    if wanted := {
-        name
-        for name, tally in zip(layout.categorical, stats.tallies)
-        if tally.hashed and not differs_on_nearly_every_row(tally, stats)
-    }:
-        return _first_pass(table, layout, given, missing, level, set(doubtful) - wanted)
+    stats = stats._replace(tallies=tuple(map(Tally.settled, stats.tallies)))
+    for name, tally in zip(layout.categorical, stats.tallies):
+        if tally.hashes is not None and not differs_on_nearly_every_row(tally, stats):
+            return _first_pass(table, layout, given, missing, level, set(doubtful) - {name})
     if level is not CheckLevel.MEASURE:
         stats = stats._replace(spread=ColumnMoments.zero(len(layout.numeric)))
     return blocks, stats

@@ -32,6 +32,8 @@ def to_json(node: object, arrays: list[Array]) -> Any:
         case float() if not math.isfinite(node):
             return {"float": repr(node)}
         case list() | tuple():
+            if set(map(type, node)) <= {str, int, bool}:
+                return list(node)
             return [to_json(item, arrays) for item in node]
         case dict():
             return {key: to_json(item, arrays) for key, item in node.items()}
@@ -42,6 +44,8 @@ def from_json(node: object, arrays: dict[int, Array]) -> Any:
     """Each array is taken out of `arrays`, so that a small file cannot unfold into a huge model."""
     match node:
         case list():
+            if set(map(type, node)).isdisjoint((list, dict)):
+                return node
             return [from_json(item, arrays) for item in node]
         case {"array": int(number)}:
             if number not in arrays:
