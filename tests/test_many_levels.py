@@ -59,7 +59,9 @@ def codes_of(blocks):
 
 
 @pytest.mark.parametrize("source", SOURCES)
-@pytest.mark.parametrize("labels", [words(9_000), np.arange(-900, 9_000) * 7], ids=["text", "whole"])
+@pytest.mark.parametrize(
+    "labels", [words(9_000), np.arange(-900, 9_000) * 7], ids=["text", "whole"]
+)
 def test_levels_weights_and_codes_are_those_of_pandas(source, labels, tmp_path, monkeypatch):
     monkeypatch.setattr(tally, "_WAITING_PARTS", 1)
     frame = table(labels)

@@ -16,9 +16,9 @@ from likelier.errors import DataError, listing
 MAX_LEVELS = 2_000_000
 _DENSE_LEVELS = 2**17
 """Up to this, a total for every level of a dictionary costs no more than a block's rows do."""
-_WAITING_PARTS, _WAITING_BYTES = 64, 2**24
+_WAITING_PARTS, _WAITING_WEIGHTS = 64, 2**17
 """Parts wait to be added up, since adding each as it came would cost levels × blocks."""
-_SELDOM_REPEATED = 0.9
+_SELDOM_REPEATED = 0.95
 """With this many levels to a cell so far, a column is likely to be left out as an identifier."""
 
 
@@ -76,12 +76,6 @@ class _Part(NamedTuple):
     codes: Index
     weights: Array
 
-    @property
-    def nbytes(self) -> float:
-        """With its share of the dictionary."""
-        each = getattr(self.dictionary.values, "nbytes", 0) / max(len(self.dictionary), 1)
-        return self.codes.nbytes + self.weights.nbytes + each * len(self.codes)
-
 
 class Tally(NamedTuple):
     parts: tuple[_Part, ...]
@@ -114,7 +108,8 @@ class Tally(NamedTuple):
             return merged._replace(parts=())
         if not (self.parts and other.parts):
             return merged._hashed(*(t.hashes for t in (self, other) if t.hashes is not None))
-        if len(parts) <= _WAITING_PARTS and sum(part.nbytes for part in parts) <= _WAITING_BYTES:
+        room = max(_WAITING_WEIGHTS, 2 * max(len(part.dictionary) for part in parts))
+        if len(parts) <= _WAITING_PARTS and merged.distinct <= min(room, MAX_LEVELS):
             return merged
         merged = merged.settled()
         # The labels of a dictionary that the blocks share are in memory anyway.
