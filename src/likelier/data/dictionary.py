@@ -94,6 +94,10 @@ class Dictionary:
         with self._lock:
             if self._index is not index:
                 self._places, self._index = index.exact_places(self.values), index
+                few = len(self) <= FEW_LEVELS
+                self._same = few and self._places.tolist() == [*range(len(self)), MISSING]
+            if self._same:
+                return codes, False
             found = self._places.take(codes)
             if (least := found.min()) > UNSEEN:
                 return found, False
