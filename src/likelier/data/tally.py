@@ -94,7 +94,7 @@ class Tally(NamedTuple):
             filled = codes >= 0
             part, absent = _Part(dictionary, codes[filled], w[filled]), w[~filled].sum()
         else:
-            totals = np.bincount(codes + 1, w, len(dictionary) + 1)
+            totals: np.ndarray = np.bincount(codes + 1, w, len(dictionary) + 1)
             absent, totals = totals[0], totals[1:]
             used = totals.astype(bool).nonzero()[0]
             part = _Part(dictionary, used, totals[used])
@@ -164,7 +164,7 @@ def _summed(parts: Sequence[_Part]) -> _Part:
     if len(parts) == 1 and len(parts[0].dictionary) <= _DENSE_LEVELS:
         return parts[0]
     dictionaries, codes, weights = zip(*parts)
-    totals = np.bincount(np.concatenate(codes), np.concatenate(weights))
+    totals: np.ndarray = np.bincount(np.concatenate(codes), np.concatenate(weights))
     used = (totals != 0).nonzero()[0]
     return _Part(dictionaries[0], used, totals[used])
 
