@@ -20,7 +20,7 @@ from likelier.errors import DataError
 from likelier.settings import thread_count
 
 TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
-_HASHED_AT_ONCE = 2**16
+_HASHED_AT_ONCE = 2**13
 """Hashing needs each level as a Python object, so it takes this many at a time."""
 
 

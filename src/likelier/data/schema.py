@@ -153,7 +153,8 @@ class Schema:
         codes, roles = np.empty_like(block.codes) if known is None else known, block.roles
         for j, (dictionary, index) in enumerate(zip(block.own_levels, self._indexes)):
             if j == len(self.categorical):
-                roles = roles | {"y": dictionary.recode(block.class_codes, index)[0]}
+                classes: np.ndarray = dictionary.recode(block.class_codes, index)[0]
+                roles = roles | {"y": classes}
             elif known is None:
                 codes[:, j], any_unseen = dictionary.recode(block.codes[:, j], index)
                 if remarks is not None and any_unseen:

@@ -16,7 +16,7 @@ from likelier.errors import DataError, listing
 MAX_LEVELS = 2_000_000
 _DENSE_LEVELS = 2**17
 """Up to this, a total for every level of a dictionary costs no more than a block's rows do."""
-_WAITING_PARTS, _WAITING_WEIGHTS = 64, 2**17
+_WAITING_PARTS, _WAITING_WEIGHTS = 64, 2**16
 """Parts wait to be added up, since adding each as it came would cost levels × blocks."""
 _SELDOM_REPEATED = 0.95
 """With this many levels to a cell so far, a column is likely to be left out as an identifier."""
@@ -166,7 +166,7 @@ def _summed(parts: Sequence[_Part]) -> _Part:
     dictionaries, codes, weights = zip(*parts)
     totals: np.ndarray = np.bincount(np.concatenate(codes), np.concatenate(weights))
     used = (totals != 0).nonzero()[0]
-    return _Part(dictionaries[0], used, totals[used])
+    return _Part(dictionaries[0], used, totals[used].astype(float, copy=False))
 
 
 def _united(parts: Sequence[_Part]) -> _Part:
