@@ -166,7 +166,7 @@ def _summed(parts: Sequence[_Part]) -> _Part:
     dictionaries, codes, weights = zip(*parts)
     totals: np.ndarray = np.bincount(np.concatenate(codes), np.concatenate(weights))
     used = (totals != 0).nonzero()[0]
-    return _Part(dictionaries[0], used, totals[used].astype(float, copy=False))
+    return _Part(dictionaries[0], used, totals[used])
 
 
 def _united(parts: Sequence[_Part]) -> _Part:
@@ -179,7 +179,8 @@ def _united(parts: Sequence[_Part]) -> _Part:
 
         if found := united(each):
             values, places = found
-            return _Part(Dictionary(values), np.arange(len(values)), np.bincount(places, weights))
+            sums: np.ndarray = np.bincount(places, weights)
+            return _Part(Dictionary(values), np.arange(len(values)), sums)
     totals = _totals([level for own in each for level in listed(own)], weights)
     return _Part(Dictionary(list(totals)), np.arange(len(totals)), np.array([*totals.values()]))
 
