@@ -60,42 +60,26 @@ def test_derivatives_are_those_of_the_density_where_every_score_varies(given):
     assert_allclose(found.second, second, 1e-5, 1e-6)
 
 
-def columns(table, names):
-    """The design, from names such as `Insul[Before]:Temp`."""
-
-    def column(name):
-        variable, _, level = name.rstrip("]").partition("[")
-        return table[variable] == level if level else table.get(variable, np.ones(len(table)))
-
-    return np.column_stack([np.prod([column(p) for p in n.split(":")], axis=0) for n in names])
-
-
 @pytest.mark.parametrize("case", cases("outcomes", "scale", "zero_inflated"))
-def test_glmmtmbs_fit_is_the_maximum_of_our_likelihood_and_has_its_errors(case):
-    table, expected, zeros = table_of(case), case["expected"], case["kind"] == "zero_inflated"
-    outcome, y = joint(case["family"], zeros=zeros), table[case["formula"].split()[0]]
-    # The file has the log of an sd, or of theta.
-    parts = [(expected["coef"], expected["se"], 1)]
-    if "theta" in expected:
-        parts += [({"Intercept": np.log(expected["theta"])}, {"": expected["log_theta_se"]}, -1)]
-    if zeros:
-        parts += [(expected["zero_coef"], expected["zero_se"], 1)]
+def test_further_formulas_match_glmmtmb(case):
+    table, expected = table_of(case), case["expected"]
+    formulas = {"dispersion": case.get("scale_formula"), "zeros": case.get("zero_formula")}
+    model = lk.GLM(case["family"], formula=case["formula"], **formulas).fit(table)
+    summary = model.summary()
+    if formulas["zeros"]:
+        further = summary.zeros_table, "zero_coef", "zero_se", 1
     else:
+        # The file has the log of an sd, or of theta.
         factor = 2 if case["family"] == "gaussian" else -1
-        parts += [(expected["scale_coef"], expected["scale_se"], factor)]
-    Z = [columns(table, coef) for coef, _, _ in parts]
-    eta = np.array([z @ list(coef.values()) * k for z, (coef, _, k) in zip(Z, parts)])
-    loss, first, second = outcome.derivatives(y.to_numpy(float), eta, Information.OBSERVED)
-    blocks = [[None] * len(Z) for _ in Z]
-    for a, b, weights in zip(*output_pairs(len(Z)), second):
-        blocks[a][b] = (Z[a].T * weights) @ Z[b]
-        blocks[b][a] = blocks[a][b].T
-    covariance = np.linalg.inv(np.block(blocks))
-    errors, step = covariance.diagonal() ** 0.5, covariance @ np.hstack(list(map(np.dot, first, Z)))
-    assert_allclose(-loss.sum(), expected["log_likelihood"], atol=1e-5, rtol=0)
-    assert np.abs(step / errors).max() < 1e-4
-    assert_allclose(errors, [abs(k) * e for _, se, k in parts for e in se.values()], rtol=1e-4)
-    assert_allclose(outcome.mean(eta)[:5], expected["fitted"], rtol=1e-6)
+        further = summary.dispersion_table, "scale_coef", "scale_se", factor
+    for found, coef, se, factor in (summary.table, "coef", "se", 1), further:
+        errors = abs(factor) * pd.Series(expected[se])
+        assert ((found.estimate - factor * pd.Series(expected[coef])).abs() < 1e-4 * errors).all()
+        assert_allclose(found.std_error[errors.index], errors, rtol=1e-4)
+    assert_allclose(model.log_likelihood_, expected["log_likelihood"], atol=1e-5, rtol=0)
+    assert_allclose(model.predict(table[:5]), expected["fitted"], rtol=1e-5)
+    if "theta" in expected:
+        assert_allclose(model.theta_, expected["theta"], rtol=1e-5)
 
 
 @pytest.mark.parametrize("case", cases("outcomes", "student_t"))

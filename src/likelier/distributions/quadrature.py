@@ -16,6 +16,9 @@ _FEW_SHARPNESS, _FEW_NODES = (0.02, 0.15, 0.6), (2, 3, 5, 9)
 _VALUES_AT_ONCE = 2**17
 _FARTHEST_FOCUS = 12.0
 FOCUSED_NODES = 257
+_SECOND_AXIS_NODES = 9
+_NO_SPREAD = 1e-4
+"""An sd of scores that moves a probability by less than 1e-8."""
 
 
 class Rule(NamedTuple):
@@ -27,12 +30,17 @@ class Rule(NamedTuple):
 @cache
 def _rule(tier: int, reach: float) -> Rule:
     if tier < len(_HERMITE_NODES):
-        nodes, weights = special.roots_hermitenorm(list(_HERMITE_NODES.values())[tier])
-    else:
-        # An even grid beats Gauss's rule on a function that is sharper than the normal itself.
-        half = int(reach * _GRID_SHARPNESS[tier - len(_HERMITE_NODES)] / 0.75)
-        nodes = np.linspace(-reach, reach, 2 * half + 1)
-        weights = np.exp(-0.5 * nodes**2)
+        return hermite_rule(list(_HERMITE_NODES.values())[tier])
+    # An even grid beats Gauss's rule on a function that is sharper than the normal itself.
+    half = int(reach * _GRID_SHARPNESS[tier - len(_HERMITE_NODES)] / 0.75)
+    nodes = np.linspace(-reach, reach, 2 * half + 1)
+    weights = np.exp(-0.5 * nodes**2)
+    return Rule(nodes[:, None], weights / weights.sum())
+
+
+@cache
+def hermite_rule(count: int) -> Rule:
+    nodes, weights = special.roots_hermitenorm(count)
     return Rule(nodes[:, None], weights / weights.sum())
 
 
@@ -123,6 +131,41 @@ def score_clouds(
             scores = _points(outputs, count) @ np.ascontiguousarray(roots)
             scores += eta[:, None, rows]
             yield rows, scores, np.full(count, 1 / count)
+
+
+def principal_clouds(
+    eta: Array, covariance: Array, metric: Array
+) -> Iterator[tuple[Index, Array, Array]]:
+    """As `score_clouds`, for covariances of low rank. Its nodes lie along the principal axes of
+    the scores once `metric` is divided out, so that they do not depend on the scores' order."""
+    if (outputs := len(eta)) == 1:
+        yield from score_clouds(eta, covariance)
+        return
+    spread, axes = np.linalg.eigh((unmixing := np.linalg.inv(metric)) @ covariance @ unmixing.T)
+    sd = np.sqrt(np.maximum(spread[:, ::-1], 0))
+    roots = (metric @ axes[..., ::-1] * sd[:, None]).transpose(1, 2, 0)
+    ranks = np.maximum((sd > _NO_SPREAD).sum(axis=1), 1)
+    for rank in np.unique(ranks).tolist():
+        own, rest = np.flatnonzero(ranks == rank), _lesser_axes(rank - 1)
+        for at, first in normal_rules(sd[own, 0], 6.0):
+            nodes, weights = _crossed(first, rest)
+            for rows in in_pieces(own[at], len(weights) * outputs):
+                yield rows, eta[:, None, rows] + nodes @ roots[:, :rank, rows], weights
+
+
+@cache
+def _lesser_axes(count: int) -> Rule:
+    """Gauss's rule for the first, and for the others a pair of points along each."""
+    if count < 2:
+        return hermite_rule(_SECOND_AXIS_NODES) if count else Rule(np.empty((1, 0)), np.ones(1))
+    pairs = np.vstack([np.eye(count - 1), -np.eye(count - 1)]) * np.sqrt(count - 1)
+    return _crossed(_lesser_axes(1), Rule(pairs, np.full(len(pairs), 1 / len(pairs))))
+
+
+def _crossed(first: Rule, second: Rule) -> Rule:
+    left, right = np.indices((len(first.weights), len(second.weights))).reshape(2, -1)
+    nodes = np.hstack([first.nodes[left], second.nodes[right]])
+    return Rule(nodes, first.weights[left] * second.weights[right])
 
 
 def log_average(log_values: Array, weights: Array) -> Array:

@@ -71,6 +71,8 @@ def _take(part: Any, picked: Index | slice) -> Any:
         return part[picked] if isinstance(picked, slice) else picked + part.start
     if isinstance(part, dict):
         return {name: values[picked] for name, values in part.items()}
+    if isinstance(part, Rows):
+        return part.take(picked)
     return None if part is None else part[picked]
 
 

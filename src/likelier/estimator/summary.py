@@ -5,11 +5,14 @@ import textwrap
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from likelier.errors import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MOST_ROWS_SHOWN = 60
 
@@ -87,6 +90,22 @@ class Summary:
     @cached_property
     def table(self) -> Any:
         return self.grids[0].frame()
+
+    @cached_property
+    def dispersion_table(self) -> "pd.DataFrame":
+        """The terms of a GLM's `dispersion` formula."""
+        return self._captioned("dispersion")
+
+    @cached_property
+    def zeros_table(self) -> "pd.DataFrame":
+        """The terms of a GLM's `zeros` formula."""
+        return self._captioned("zeros")
+
+    def _captioned(self, caption: str) -> "pd.DataFrame":
+        for grid in self.grids[1:]:
+            if grid.caption == caption:
+                return grid.frame()
+        raise AttributeError(f"Only a GLM that was given `{caption}` has a {caption}_table.")
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON: a number that is not finite becomes `None`."""

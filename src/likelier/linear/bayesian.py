@@ -19,10 +19,10 @@ from likelier.estimator.summary import Grid, Summary
 from likelier.inputs import ColumnLike, TableLike, TrainingData
 from likelier.linear import group_tables
 from likelier.linear.coefficient_table import coefficient_grid
-from likelier.linear.conclusion import conclude
 from likelier.linear.covariance import Covariance
 from likelier.linear.driver import Solved, solve
 from likelier.linear.fit import Fit
+from likelier.linear.gap_allowance import GapAllowance, fit_allowing_for_gaps
 from likelier.linear.posterior import Posterior
 from likelier.linear.prediction import NewRows, snapshot
 from likelier.linear.priors import Prior, check_prior
@@ -30,6 +30,7 @@ from likelier.linear.problem import FitOptions
 from likelier.linear.sandwich import sandwich
 from likelier.linear.score_model import ScoreModel, missing_notes
 from likelier.linear.training_design import TrainingDesign, outcome_design
+from likelier.linear.unknowns import UnsureDesign
 from likelier.optimize.curvature import MOST_DENSE
 from likelier.outcomes.outcome import Outcome
 from likelier.outcomes.target import TargetSummary
@@ -67,8 +68,7 @@ class BayesianLinearModel(ScoreModel):
         return FitOptions(self.prior, dispersion, self.tol, self.max_iter)
 
     def _fit_rows(self, training: Training, rows: TrainingDesign, outcome: Outcome) -> Solved:
-        solved = solve(rows, outcome, self._options(outcome))
-        fit, notes = conclude(solved, training)
+        solved, fit, notes = fit_allowing_for_gaps(training, rows, outcome, self._options(outcome))
         self._forget_fit()
         self._adopt(fit)
         self._remember(replace(training, n_rows=rows.target.rows), missing_notes(training) + notes)
@@ -108,7 +108,8 @@ class BayesianLinearModel(ScoreModel):
         return group_tables.effects(self.fit_)
 
     def _design(self, block: Block) -> Design:
-        return outcome_design(self.terms_, self.fit_.outcome, block)
+        design = outcome_design(self.terms_, self.fit_.outcome, block)
+        return UnsureDesign.of(design, block) if self.terms_.may_lack_cells(block) else design
 
     def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> PredictiveSteps[Any]:
         """Given the table that is predicted, `sample` can share its coefficients among the rows."""
@@ -156,6 +157,10 @@ class BayesianLinearModel(ScoreModel):
                 f"The model was fitted on {counted(self.n_rows_, 'row')}, but `data` has {rows:,} "
                 "that count. Pass the training table."
             )
+        if self.fit_.gap_scales:
+            allowance = GapAllowance.of(self.fit_, blocks, self._options(self.fit_.outcome))
+            if not allowance.is_like(None):
+                return allowance.rows(blocks)
         return TrainingDesign(designs, self.terms_, target)
 
     def _reports_uncertainty(self) -> bool:

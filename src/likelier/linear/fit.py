@@ -1,18 +1,22 @@
 """The one result of a linear fit, which summaries, predictions and the model file all read."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from likelier.arrays import Array, Index, Mask
+from likelier.data.pieces import by_pieces
 from likelier.linear.components import SmoothStatistics
 from likelier.linear.covariance import Covariance
 from likelier.linear.unidentified import Unidentified
+from likelier.linear.unknowns import UnknownCells, Unknowns, UnsureDesign
 from likelier.outcomes.outcome import Outcome
 from likelier.outcomes.target import Noise
+from likelier.terms.design import Design
 from likelier.terms.terms import Terms
 
 
@@ -91,6 +95,31 @@ class Fit:
     smooths: tuple[SmoothStatistics, ...] = ()
     group_covariances: tuple[Array, ...] = ()
     """Of the effects of each of the terms' `random`."""
+    gap_scales: Mapping[str, float] | None = field(default_factory=dict)
+    """See `UnknownCells.scales`. `None` for a fit that takes its filled cells as known."""
+
+    @cached_property
+    def unknown_cells(self) -> UnknownCells | None:
+        if self.gap_scales is None:
+            return None
+        covariances = dict(zip(self.terms.random, self.group_covariances))
+        return UnknownCells(
+            self.terms, self.outcome, self.point_estimate, covariances, self.gap_scales
+        )
+
+    def unknowns(self, design: Design, *, new_levels: bool) -> Unknowns | None:
+        """What empty cells, and perhaps new levels, leave open of these rows' scores."""
+        if isinstance(design, UnsureDesign) and (cells := self.unknown_cells):
+            return cells.of(design, new_levels=new_levels)
+        return None
+
+    def by_pieces(
+        self, function: Callable[[Design], Array], design: Design, width: int = 0
+    ) -> Array:
+        """With room for the rows' `unknowns`, beside `width` cells a row."""
+        if isinstance(design, UnsureDesign) and self.unknown_cells:
+            width += self.unknown_cells.scratch
+        return by_pieces(function, width, design) if width else function(design)
 
     @property
     def posterior(self) -> LaplaceApproximation:

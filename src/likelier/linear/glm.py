@@ -7,7 +7,10 @@ from sklearn.utils import Tags
 from likelier.arrays import Array
 from likelier.distributions.base import Distribution
 from likelier.engine.pool import one_blas_thread
+from likelier.estimator.summary import Grid
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
+from likelier.linear.coefficient_table import parameter_grid
+from likelier.linear.covariance import Covariance
 from likelier.linear.mean_model import MeanModel, read_amounts
 from likelier.linear.priors import Prior
 from likelier.linear.training_design import TrainingDesign
@@ -104,11 +107,26 @@ class GLM(MeanModel):
             self._fit_rows(training, TrainingDesign.of(training, terms, outcome), outcome)
         return self
 
+    @property
+    def _other_formulas(self) -> dict[str, str]:
+        given = {"dispersion": self.dispersion, "zeros": self.zeros}
+        return {
+            name: text
+            for name, text in given.items()
+            if text is not None and "".join(text.split()) != "~1"
+        }
+
+    def _grids(self, robust: Covariance | None, level: float) -> list[Grid]:
+        given = {"dispersion": self.dispersion, "zeros": self.zeros}
+        named = [name for name in self.fit_.outcome.parameters if given.get(name) is not None]
+        further = [parameter_grid(self.fit_, robust, name, level) for name in named]
+        return [*super()._grids(robust, level), *further]
+
     def _outcome(self) -> Outcome:
         outcome = as_outcome(self.family, self.link)
         for name, formula in (("dispersion", self.dispersion), ("zeros", self.zeros)):
-            if formula is not None and "".join(str(formula).split()) != "~1":
-                raise ValueError(f'{name} must be "~ 1" or None, not {formula!r}.')
+            if not (formula is None or isinstance(formula, str)):
+                raise ValueError(f'{name} must be a formula, such as "~ 1", not {formula!r}.')
         outcome = outcome if self.dispersion is None else outcome.with_dispersion()
         return outcome if self.zeros is None else outcome.with_zeros()
 

@@ -1,19 +1,13 @@
 """Logistic regression, for two classes or many."""
 
-from functools import partial
 from typing import Self, cast
 
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.data.pieces import by_pieces
-from likelier.distributions.categorical import Categorical
 from likelier.engine.pool import one_blas_thread
-from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
-from likelier.linear.bayesian import BayesianLinearModel
-from likelier.linear.class_draws import class_distribution
-from likelier.linear.prediction import NewRows
+from likelier.linear.class_model import ClassModel
 from likelier.linear.priors import Prior
 from likelier.linear.score_model import ScoreClassifier, finite_scores, require_classes
 from likelier.linear.training_design import TrainingDesign
@@ -21,7 +15,7 @@ from likelier.outcomes.softmax import ClassOutcome, log_softmax, mixed_log_softm
 from likelier.terms.design import Design
 
 
-class LogisticRegression(ScoreClassifier, BayesianLinearModel):
+class LogisticRegression(ClassModel, ScoreClassifier):
     """Class probabilities from linear scores: the logistic model, or softmax over more classes.
 
     Parameters
@@ -58,6 +52,9 @@ class LogisticRegression(ScoreClassifier, BayesianLinearModel):
     array([[0.23, 0.77]])
     """
 
+    _given_scores = staticmethod(log_softmax)
+    _over_scores = staticmethod(mixed_log_softmax)
+
     def __init__(
         self,
         prior: Prior = "auto",
@@ -93,46 +90,23 @@ class LogisticRegression(ScoreClassifier, BayesianLinearModel):
         self._require_fit()
         return cast(ClassOutcome, self.fit_.outcome).shares
 
-    @property
-    def _coefficients(self) -> Array:
-        return self.fit_.point_estimate
+    def _scores(self, design: Design) -> Array:
+        """Of a row with an empty cell, the log-odds of its average probabilities."""
 
-    def predict_proba(self, X: TableLike) -> Array:
-        """Rows × `classes_`, at the point estimate."""
-        return self._apply(self._probabilities, X)
+        def scores(design: Design) -> Array:
+            eta, unknowns = (
+                finite_scores(design, fit.point_estimate),
+                fit.unknowns(design, new_levels=False),
+            )
+            return (fit.outcome.averaged_scores(unknowns, eta) if unknowns else eta).T
 
-    def predict_log_proba(self, X: TableLike) -> Array:
-        """Finite however far into a tail a row lies."""
-        return self._apply(partial(self._log_probs, plug_in=True), X)
-
-    def predict_dist(self, X: TableLike, plug_in: bool = False) -> Categorical:
-        """Class probabilities averaged over the posterior, in `probs`."""
-        return self._distribution(X, plug_in)
+        return (fit := self.fit_).by_pieces(scores, design).T
 
     def _probabilities(self, design: Design) -> Array:
         return softmax(self._scores(design)).T
 
-    def _predictive(
-        self, plug_in: bool, rows: NewRows | None = None
-    ) -> PredictiveSteps[Categorical]:
-        plug_in = plug_in or not self._reports_uncertainty()
-        return PredictiveSteps(
-            partial(self._log_probs, plug_in=plug_in),
-            partial(class_distribution, self.fit_, None if plug_in else rows, log_softmax),
-        )
-
-    def _log_probs(self, design: Design, plug_in: bool) -> Array:
-        if plug_in:
-            return log_softmax(self._scores(design)).T
-        posterior = self.fit_.predictive
-
-        def averaged(design: Design) -> Array:
-            assert posterior.covariance
-            eta = finite_scores(design, posterior.mean)
-            return mixed_log_softmax(eta, posterior.covariance.of_scores(design)).T
-
-        # Each row has a covariance between every two classes.
-        return by_pieces(averaged, len(posterior.mean) ** 2 // 4 + 1, design)
+    def _log_probs(self, design: Design) -> Array:
+        return log_softmax(self._scores(design)).T
 
     def _as_attribute(self, by_output: Array) -> tuple[Array, Array]:
         if len(by_output) > 1:

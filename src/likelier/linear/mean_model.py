@@ -101,7 +101,24 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         return eta, mean
 
     def _predictions(self, design: Design) -> Array:
-        return where_exposed(design, self._checked(design, self.fit_.point_estimate)[1])
+        fit = self.fit_
+        # The mean of a straight line is its value at the mean.
+        if fit.outcome.is_least_squares and not fit.smooths:
+            return self._checked(design, fit.point_estimate)[1]
+        return where_exposed(design, fit.by_pieces(self._mean, design))
+
+    def _mean(self, design: Design) -> Array:
+        """Averaged over any empty cells, unless some of their values would leave no mean."""
+        (eta, mean), outcome = self._checked(design, self.fit_.point_estimate), self.fit_.outcome
+        if (unknowns := self.fit_.unknowns(design, new_levels=False)) is None:
+            return mean
+
+        def valid_mean(eta: Array) -> Array:
+            return np.where(outcome.allows(eta), outcome.mean(eta), np.nan)[None]
+
+        with np.errstate(all="ignore"):
+            (average,) = unknowns.average(valid_mean, eta)
+        return np.where(np.isfinite(average) & unknowns.variances.any(axis=0), average, mean)
 
     def _predict(self, X: TableLike, **given: ColumnLike) -> Array:
         X, roles = self._new_roles(X, given, ())
@@ -130,7 +147,11 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         def parameters(design: Design) -> Array:
             return describe(fit, design, self._checked(design, coef)[0], plug_in)
 
-        return PredictiveSteps(parameters, partial(distribution_from, fit, plug_in, rows))
+        width = 0 if plug_in else fit.outcome.outputs**2 // 4 + 1
+        return PredictiveSteps(
+            partial(fit.by_pieces, parameters, width=width),
+            partial(distribution_from, fit, plug_in, rows),
+        )
 
     def score(
         self,

@@ -14,21 +14,16 @@ from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind, Level, to_cells
 from likelier.data.names import Matcher
 from likelier.data.opening import open_table
-from likelier.data.pieces import by_pieces
 from likelier.data.table import Chunk
 from likelier.data.training import Training
-from likelier.distributions.categorical import Categorical
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
-from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.estimator.estimator import Classifier, require_two_classes
 from likelier.estimator.summary import Grid
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
-from likelier.linear.bayesian import BayesianLinearModel
-from likelier.linear.class_draws import class_distribution
+from likelier.linear.class_model import ClassModel
 from likelier.linear.covariance import Covariance
 from likelier.linear.fit import Fit
-from likelier.linear.prediction import NewRows
 from likelier.linear.priors import Prior
 from likelier.linear.score_model import finite_scores
 from likelier.linear.training_design import TrainingDesign
@@ -45,7 +40,7 @@ _MOST_CLASSES = 100
 """Each row's work grows with the square of this."""
 
 
-class OrdinalRegression(Classifier, BayesianLinearModel):
+class OrdinalRegression(Classifier, ClassModel):
     """Ordered classes, by the cumulative logit: logit P(y ≤ class j) = thresholds_[j] − X @ coef_.
 
     Parameters
@@ -76,6 +71,8 @@ class OrdinalRegression(Classifier, BayesianLinearModel):
     """
 
     fit_intercept = True
+    _given_scores = staticmethod(ordinal_log_probs)
+    _over_scores = staticmethod(mixed_ordinal_log_probs)
 
     def __init__(
         self,
@@ -133,44 +130,23 @@ class OrdinalRegression(Classifier, BayesianLinearModel):
         self._require_fit()
         return cast(OrdinalOutcome, self.fit_.outcome).shares
 
+    def _log_probs(self, design: Design) -> Array:
+        def log_probs(design: Design) -> Array:
+            eta, unknowns = (
+                finite_scores(design, fit.point_estimate),
+                fit.unknowns(design, new_levels=False),
+            )
+            return (
+                unknowns.log_average(ordinal_log_probs, eta) if unknowns else ordinal_log_probs(eta)
+            ).T
+
+        return (fit := self.fit_).by_pieces(log_probs, design)
+
     def _class_scores(self, design: Design) -> Array:
-        return ordinal_log_probs(finite_scores(design, self.fit_.point_estimate))
+        return self._log_probs(design).T
 
     def _probabilities(self, design: Design) -> Array:
-        return np.exp(self._class_scores(design)).T
-
-    def predict_proba(self, X: TableLike) -> Array:
-        """Rows × `classes_`, at the point estimate."""
-        return self._apply(self._probabilities, X)
-
-    def predict_log_proba(self, X: TableLike) -> Array:
-        """Finite however far into a tail a row lies."""
-        return self._apply(partial(self._log_probs, plug_in=True), X)
-
-    def predict_dist(self, X: TableLike, plug_in: bool = False) -> Categorical:
-        """Class probabilities averaged over the posterior, in `probs`."""
-        return self._distribution(X, plug_in)
-
-    def _predictive(
-        self, plug_in: bool, rows: NewRows | None = None
-    ) -> PredictiveSteps[Categorical]:
-        plug_in = plug_in or not self._reports_uncertainty()
-        return PredictiveSteps(
-            partial(self._log_probs, plug_in=plug_in),
-            partial(class_distribution, self.fit_, None if plug_in else rows, ordinal_log_probs),
-        )
-
-    def _log_probs(self, design: Design, plug_in: bool) -> Array:
-        if plug_in:
-            return self._class_scores(design).T
-        posterior = self.fit_.predictive
-
-        def averaged(design: Design) -> Array:
-            assert posterior.covariance
-            eta = finite_scores(design, posterior.mean)
-            return mixed_ordinal_log_probs(eta, posterior.covariance.of_scores(design)).T
-
-        return by_pieces(averaged, len(posterior.mean) ** 2, design)
+        return np.exp(self._log_probs(design))
 
     def _title(self) -> str:
         order = " < ".join(map(repr, self.schema_.classes or ()))

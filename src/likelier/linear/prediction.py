@@ -10,7 +10,6 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.block import Block
-from likelier.data.pieces import by_pieces
 from likelier.data.remarks import Remarks
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError
@@ -35,34 +34,38 @@ def _dispersion(fit: Fit) -> float:
 
 
 def describe(fit: Fit, design: Design, eta: Array, plug_in: bool) -> Array:
-    """Rows × figures: the dispersion, the scores, their own variances and their covariance."""
+    """Rows × figures: the dispersion, the first score with any gaps filled, and then the scores'
+    means, own variances and shared covariance."""
+    shift, own = np.zeros((2, *eta.shape))
+    if unknowns := fit.unknowns(design, new_levels=not plug_in):
+        shift = np.where(fit.outcome.allows(eta + unknowns.shift), unknowns.shift, 0.0)
+        own = np.maximum(unknowns.variances, 0)
     with np.errstate(divide="ignore"):
-        known = [_dispersion(fit) / design.fit_weight, eta]
-    if plug_in:
-        return np.vstack(known).T
-    covariance = fit.predictive.covariance
-    assert covariance
-    shared = by_pieces(covariance.of_scores, len(eta) ** 2 // 4 + 1, design) * _dispersion(fit)
-    return np.vstack([*known, np.zeros(eta.shape), shared.reshape(len(design), -1).T]).T
-
-
-def _belief(fit: Fit, described: Array, rows: NewRows | None) -> ScoreBelief:
-    m, figures = fit.outcome.outputs, np.ascontiguousarray(described.T)
-    dispersion, eta, own, shared = np.split(figures, [1, 1 + m, 1 + 2 * m])
-    shared, diagonal = shared.reshape(m, m, -1), np.arange(m)
-    shared[diagonal, diagonal] = np.maximum(shared[diagonal, diagonal], 0)
-    draws = None if rows is None else SharedScores(fit, rows, eta[0])
-    return ScoreBelief(eta, shared, own, dispersion[0], fit.statistics.df, draws)
+        figures = [_dispersion(fit) / design.fit_weight, eta[0], eta + shift, own]
+    if not plug_in:
+        assert fit.predictive.covariance
+        shared = fit.predictive.covariance.of_scores(design) * _dispersion(fit)
+        figures.append(shared.reshape(len(design), -1).T)
+    return np.vstack(figures).T
 
 
 def distribution_from(
     fit: Fit, plug_in: bool, rows: NewRows | None, described: Array
 ) -> Distribution:
-    outcome, noise = fit.outcome, fit.statistics.noise
-    if not plug_in:
-        return outcome.predictive(_belief(fit, described, rows), noise)
-    factor = noise.factor if noise and outcome.has_dispersion else 1.0
-    return outcome.distribution(described.T[1:], described[:, 0] * factor)
+    outcome, noise, m = fit.outcome, fit.statistics.noise, fit.outcome.outputs
+    figures = np.ascontiguousarray(described.T)
+    (dispersion, filled), eta, own, shared = np.split(figures, [2, 2 + m, 2 + 2 * m])
+    if plug_in:
+        dispersion = dispersion * (noise.factor if noise and outcome.has_dispersion else 1.0)
+        if not own.any():
+            return outcome.distribution(eta, dispersion)
+        belief = ScoreBelief(eta, np.zeros((m, *eta.shape)), own, dispersion, np.inf, None)
+        return outcome.predictive(belief, None)
+    shared, diagonal = shared.reshape(m, m, -1), np.arange(m)
+    shared[diagonal, diagonal] = np.maximum(shared[diagonal, diagonal], 0)
+    draws = None if rows is None else SharedScores(fit, rows, filled)
+    belief = ScoreBelief(eta, shared, own, dispersion, fit.statistics.df, draws)
+    return outcome.predictive(belief, noise)
 
 
 @dataclass(frozen=True, eq=False)

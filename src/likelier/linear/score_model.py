@@ -57,6 +57,11 @@ class ScoreModel(Estimator):
         self._require_fit()
         return self.terms_.names
 
+    @property
+    def _other_formulas(self) -> dict[str, str]:
+        """Those of the outcome's further parameters that have terms, by name."""
+        return {}
+
     def _read(
         self,
         X: TableLike,
@@ -67,13 +72,24 @@ class ScoreModel(Estimator):
         require_choice("missing", self.missing, ("indicator", "drop", "error"))
         marked = [self.categorical] if isinstance(self.categorical, str) else self.categorical
         formula = features = None
-        if self.formula is not None:
+        others: dict[str, Formula] = {}
+        if self.formula is not None or self._other_formulas:
             X = open_table(X)
             taken = {value for value in arguments.values() if isinstance(value, str)}
-            formula = Formula.read(self.formula, [n for n in X.names if n not in taken], X.names)
-            arguments = {**arguments, "y": _target_of(formula, arguments["y"], target, X.names)}
-            features = formula.columns
-            marked = [*(() if marked is None else marked), *formula.categorical]
+            free = [name for name in X.names if name not in taken]
+            if self.formula is not None:
+                formula = Formula.read(self.formula, free, X.names)
+                arguments = {**arguments, "y": _target_of(formula, arguments["y"], target, X.names)}
+            y = arguments["y"] if isinstance(arguments["y"], str) else None
+            for name, text in self._other_formulas.items():
+                others[name] = _other_formula(name, text, [n for n in free if n != y], X.names, y)
+            every = [each for each in (formula, *others.values()) if each]
+            used = dict.fromkeys(name for each in every for name in each.columns)
+            features = list(used) if formula else None
+            marked = [
+                *(() if marked is None else marked),
+                *(n for f in every for n in f.categorical),
+            ]
         require_target(arguments["y"], self)
         training = read_training(
             X,
@@ -84,7 +100,7 @@ class ScoreModel(Estimator):
             missing=self.missing,
             scale_weights=scale_weights,
         )
-        return training, Terms.learn(training, formula, bool(self.fit_intercept))
+        return training, Terms.learn(training, formula, bool(self.fit_intercept), **others)
 
 
 class ScoreClassifier(Classifier, ScoreModel):
@@ -145,6 +161,19 @@ def _target_of(
         raise DataError(f"The formula has its target, {column!r}, among its terms. Take it out.")
     # A pipeline passes the formula's target apart from the table.
     return column if y is None or Matcher(names).find(column) is not None else y
+
+
+def _other_formula(
+    name: str, text: str, free: list[str], names: tuple[str, ...], target: str | None
+) -> Formula:
+    formula = Formula.read(text, free, names)
+    if formula.response is not None:
+        raise DataError(f'The formula for `{name}` takes no target. Start it with "~".')
+    if not formula.intercept:
+        raise DataError(f"The formula for `{name}` needs its intercept. Remove the 0 or the -1.")
+    if target is not None and Matcher(formula.columns).find(target) is not None:
+        raise DataError(f"The formula for `{name}` has the target, {target!r}. Take it out.")
+    return formula
 
 
 def missing_notes(training: Training) -> list[Note]:

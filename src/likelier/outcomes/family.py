@@ -20,7 +20,7 @@ from likelier.outcomes import misfit
 from likelier.outcomes.belief import ScoreBelief
 from likelier.outcomes.joint import Dispersed, JointDensity
 from likelier.outcomes.links import LINKS, Link, ProbabilityLink
-from likelier.outcomes.outcome import Derivatives, Information, Outcome
+from likelier.outcomes.outcome import Derivatives, Information, Outcome, ScoreSpread
 from likelier.outcomes.predictive import ScoreMixture
 from likelier.outcomes.target import (
     DispersionEstimate,
@@ -194,6 +194,15 @@ class Family(Outcome):
             return ScoreMixture.of(self, belief)
         score = np.full(len(belief.dispersion), math.log(noise.factor))
         return ScoreMixture.of(Dispersed(self), belief.with_score(score, noise.variance))
+
+    def averaged_scores(self, spread: ScoreSpread, eta: Array) -> Array:
+        """Those of the average mean, where every score has a mean."""
+        if self.link.has_units:
+            return eta + spread.shift
+        if not isinstance(link := self.link, ProbabilityLink):
+            return spread.log_average(lambda scores: scores, eta)
+        chance = np.exp(spread.log_average(lambda scores: link.log_tails(scores[0])[0][None], eta))
+        return link.score(chance)
 
     def score_near(self, y: Array, dispersion: Array) -> Array:
         return self.link.score(np.maximum(y, self.range.low + 1e-300))

@@ -13,7 +13,14 @@ from likelier.distributions.amounts import WithZeros
 from likelier.distributions.base import Distribution
 from likelier.engine.source import Source
 from likelier.outcomes.margins import FirstScore, Margins, Rivals
-from likelier.outcomes.outcome import Derivatives, Information, Natural, Outcome, output_pairs
+from likelier.outcomes.outcome import (
+    Derivatives,
+    Information,
+    Natural,
+    Outcome,
+    ScoreSpread,
+    output_pairs,
+)
 from likelier.outcomes.target import (
     FitSums,
     Noise,
@@ -92,6 +99,10 @@ class Extended(Outcome, Generic[Base]):
     @abstractmethod
     def moved_start(self, null: NullModel, sample: ScoredRows) -> NullModel:
         """From a sample that has the scores of `null`, in which the further ones are zero."""
+
+    def averaged_scores(self, spread: ScoreSpread, eta: Array) -> Array:
+        first = self.base.averaged_scores(spread, eta)[:1]
+        return np.vstack([first, (eta + spread.shift)[1:]])
 
     def recession_direction(self, y: Array) -> Index:
         return self.base.recession_direction(y)

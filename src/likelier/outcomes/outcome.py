@@ -4,12 +4,12 @@ Scores, `eta`, are outputs × rows: one linear score for each parameter that has
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from enum import Enum
 from functools import cache
 from itertools import product
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -67,6 +67,17 @@ class Natural(NamedTuple):
     """The size of its derivative in the score, which turns the score's error into its own."""
 
 
+class ScoreSpread(Protocol):
+    """How rows' scores vary about given ones, for want of some of their cells."""
+
+    @property
+    def shift(self) -> Array:
+        """Their mean, less the given scores."""
+
+    def log_average(self, function: Callable[[Array], Array], eta: Array) -> Array:
+        """The log of the mean of something, whose log `function` gives from the scores."""
+
+
 class Likelihood(ABC):
     """A loss for each row, as a function of its scores: all that a minimiser needs."""
 
@@ -110,6 +121,11 @@ class Outcome(Likelihood):
     @property
     def is_least_squares(self) -> bool:
         return False
+
+    @property
+    def shows_spread(self) -> bool:
+        """Whether unexplained variety shows in the residuals. With classes it does not."""
+        return self.has_amounts and not self.takes_trials
 
     @property
     def takes_exposure(self) -> bool:
@@ -323,6 +339,10 @@ class Outcome(Likelihood):
 
     def mean(self, eta: Array) -> Array:
         return self.distribution(eta, 1.0).mean()
+
+    def averaged_scores(self, spread: ScoreSpread, eta: Array) -> Array:
+        """The known scores under which a fit would best match rows whose scores are so spread."""
+        return eta + spread.shift
 
     def allows(self, eta: Array, mean: Array | None = None) -> Mask:
         """Whether each row's scores describe a distribution. Give the mean, if it is known."""

@@ -14,7 +14,7 @@ from likelier.engine.source import Source
 from likelier.kernels.series import stirling_remainder
 from likelier.outcomes.column_family import ColumnFamily
 from likelier.outcomes.family import DensityFamily, normal_normaliser
-from likelier.outcomes.outcome import Derivatives, Information
+from likelier.outcomes.outcome import Derivatives, Information, ScoreSpread
 from likelier.outcomes.real import GaussianOutcome
 from likelier.outcomes.target import (
     DispersionEstimate,
@@ -142,6 +142,9 @@ class LogNormalOutcome(DensityFamily):
     def at_mean(self, mu: Array, dispersion: Array | float) -> Distribution:
         """`mu` is the median."""
         return LogNormal(np.log(mu), np.sqrt(dispersion))
+
+    def averaged_scores(self, spread: ScoreSpread, eta: Array) -> Array:
+        return eta + spread.shift
 
     def given_dispersion(self, dispersion: float) -> Self:
         return replace(self, log_variance=dispersion if dispersion > 0 else 0.0)

@@ -10,7 +10,7 @@ from likelier.distributions.base import Distribution
 from likelier.distributions.quadrature import log_average, score_clouds
 from likelier.outcomes.binomial import logit_derivatives
 from likelier.outcomes.links import Logit
-from likelier.outcomes.outcome import Derivatives, Information, Outcome, output_pairs
+from likelier.outcomes.outcome import Derivatives, Information, Outcome, ScoreSpread, output_pairs
 from likelier.outcomes.target import NullModel, TargetSummary
 
 
@@ -57,6 +57,10 @@ class ClassOutcome(Outcome):
     def class_contrasts(self) -> Array | None:
         m = self.outputs
         return np.column_stack([-np.ones(m), np.eye(m)]) if m > 1 else None
+
+    def averaged_scores(self, spread: ScoreSpread, eta: Array) -> Array:
+        log_probs = spread.log_average(log_softmax, eta)
+        return log_probs[1:] - log_probs[0]
 
     def distribution(self, eta: Array, dispersion: Array | float) -> Distribution:
         raise NotImplementedError("Classes have probabilities: see `softmax`.")

@@ -52,6 +52,12 @@ def write_glm(model: BayesianLinearModel) -> Plain:
         "random_effects": [{"covariance": covariance} for covariance in fit.group_covariances],
         "predictive_dispersion": s.noise
         and {"factor": s.noise.factor, "log_variance": s.noise.variance},
+        "gap_scales": None
+        if fit.gap_scales is None
+        else {
+            "columns": list(fit.gap_scales),
+            "scales": np.array(list(fit.gap_scales.values()), float),
+        },
         "misfits": list(s.misfits),
         "statistics": statistics | {"r_squared": s.r_squared} | search,
     }
@@ -103,6 +109,7 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
             each.array("covariance", *[len(term.effects)] * 2)
             for each, term in zip(random, terms.random, strict=True)
         ),
+        _read_gap_scales(document.section("gap_scales")) if "gap_scales" in document else None,
     )
     model._adopt(fit)
 
@@ -113,6 +120,12 @@ write_ordinal_regression, read_ordinal_regression = write_glm, read_glm
 
 def _every_output(columns: Index, outputs: int, width: int) -> Index:
     return (width * np.arange(outputs)[:, None] + columns).ravel()
+
+
+def _read_gap_scales(section: Document) -> dict[str, float]:
+    scales = section.array("scales", len(columns := section.list_of("columns", str)))
+    section.require(bool((scales >= 0).all()), "scales", "has one that is negative")
+    return dict(zip(columns, scales.tolist()))
 
 
 def _write_normal(normal: LaplaceApproximation, columns: Index) -> Plain:

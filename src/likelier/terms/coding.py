@@ -12,7 +12,7 @@ import scipy.sparse
 
 from likelier.arrays import Array, Index, Mask, Sparse
 from likelier.data.block import Block
-from likelier.data.cells import Level, level_text
+from likelier.data.cells import MISSING, Level, level_text
 from likelier.data.names import Matcher
 from likelier.errors import DataError, listing
 from likelier.kernels.sparse_design import pack_rows
@@ -79,12 +79,18 @@ class Factor:
         """Whether it only marks a column's missing cells."""
         return self.states == _FLAG
 
+    @property
+    def has_missing_level(self) -> bool:
+        """Whether training had empty cells, which then form a level."""
+        return self.state_of_code is not None and self.state_of_code[MISSING] < len(self.states)
+
     def state(self, block: Block) -> Index:
         if self.state_of_code is None:
             return np.isnan(block.numbers[:, self.column]).astype(np.int32)
-        return self.state_of_code.take(
-            self.derive(block) if self.derive else block.codes[:, self.column]
-        )
+        return self.state_of_code.take(self.codes(block))
+
+    def codes(self, block: Block) -> Index:
+        return self.derive(block) if self.derive else block.codes[:, self.column]
 
 
 class Coded(NamedTuple):

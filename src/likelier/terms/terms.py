@@ -83,8 +83,7 @@ class Terms:
         if formula:
             blocks = blocks.derive(terms.with_products)
             spread = blocks.reduce(lambda block: ColumnMoments.of(block.numbers, block.weight))
-            names = [":".join(v.labels[j] for v, j in product) for product in terms.plan.products]
-            check_scales(spread, names)
+            check_scales(spread, terms.number_names)
             terms = terms.changed(spread=spread)
         if spread.absent.any():
             levels = terms._every_level if terms.groupings else None
@@ -136,6 +135,12 @@ class Terms:
         """The first predictor. With several classes, each has these terms."""
         return self.plan.predictors[0]
 
+    def predictor_of(self, parameter: str) -> Predictor:
+        """One of the outcome's further parameters. Without a formula it has only an intercept."""
+        if parameter not in self.others:
+            return Predictor(True, ())
+        return self.plan.predictors[1 + list(self.others).index(parameter)]
+
     @property
     def members(self) -> tuple[Term, ...]:
         return self.mean.terms
@@ -174,6 +179,28 @@ class Terms:
     @cached_property
     def n_numbers(self) -> int:
         return self.plan.n_numbers if self.formula else len(self.schema.numeric)
+
+    @property
+    def number_names(self) -> list[str]:
+        """Of the numbers that the terms use."""
+        if not self.formula:
+            return list(self.schema.numeric)
+        return [":".join(v.labels[j] for v, j in product) for product in self.plan.products]
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        """The categories, leaving out the flags of missing cells."""
+        if self.is_plain:
+            return []
+        coded = [each for term in self.plan.coded for each in term.coded]
+        coded += [smooth.levels for smooth in self.plan.smooths if smooth.levels]
+        return list({c.factor.name: c.factor for c in coded if not c.factor.is_flag}.values())
+
+    @property
+    def gap_names(self) -> list[str]:
+        """The numbers and categories that had empty cells in training."""
+        numbers = [name for name, gaps in zip(self.number_names, self.spread.absent) if gaps]
+        return numbers + [factor.name for factor in self.factors if factor.has_missing_level]
 
     @property
     def _sparse_terms(self) -> tuple[CodedTerm | SmoothTerm, ...]:
@@ -305,14 +332,23 @@ class Terms:
                 column *= bases[variable][j]
         return numbers
 
+    def may_lack_numbers(self, block: Block) -> bool:
+        return not (self.schema.sparse or (block.complete and not self._compares_labels))
+
+    def may_lack_cells(self, block: Block) -> bool:
+        """A quick test: if it fails, no row has an empty cell or a new level."""
+        if self.may_lack_numbers(block) or any(factor.derive for factor in self.factors):
+            return True
+        return bool(block.codes.size and block.codes.min() < 0)
+
+    def filled(self, block: Block, numbers: Matrix) -> Matrix:
+        if self.imputer is None or not self.may_lack_numbers(block):
+            return numbers
+        return self.imputer.fill(numbers, partial(self._every_level, block))
+
     def design(self, block: Block) -> Design:
-        numbers, roles, centre = (
-            self._numbers(block),
-            block.roles,
-            self.centre[1 : 1 + self.n_dense],
-        )
-        if self.imputer is not None and (not block.complete or self._compares_labels):
-            numbers = self.imputer.fill(numbers, partial(self._every_level, block))
+        numbers, roles = self.filled(block, self._numbers(block)), block.roles
+        centre = self.centre[1 : 1 + self.n_dense]
         coded = None
         if not self.is_plain and self.plan.coded:
             coded = indicator_matrix(self.plan.coded, block, numbers)

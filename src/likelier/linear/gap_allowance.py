@@ -1,0 +1,171 @@
+"""Training rows with empty cells, which say less than complete ones do.
+
+What a gap hides is noise in that row alone. So the row gets a precision by which it has the noise
+of a complete row, and an offset by which it has the mean of all that it might have been.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.data.block import Block, Observations
+from likelier.data.pieces import by_pieces
+from likelier.data.training import Note, Training
+from likelier.engine.source import Source
+from likelier.linear.conclusion import conclude
+from likelier.linear.driver import Solved, solve
+from likelier.linear.fit import Fit
+from likelier.linear.problem import FitOptions
+from likelier.linear.training_design import TrainingDesign, outcome_design
+from likelier.linear.unknowns import UnknownCells, UnsureDesign
+from likelier.outcomes.outcome import Information, Outcome
+from likelier.outcomes.target import TargetSummary
+from likelier.terms.design import Design
+
+_SLIGHT = 0.01
+"""A share of the noise, or a change in it, that is not worth another fit."""
+_SCALE_SD, _LARGEST_SCALE = 0.5, 4.0
+"""Of the prior on a column's scale, which is centred on 1."""
+_SCORING_STEPS, _MOST_FITS = 8, 10
+_LEAST_NOISE = 1e-9
+"""As a share of the mean squared residual. It keeps the precisions finite in a perfect fit."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Residuals(Observations):
+    squares: Array
+    """Pearson's."""
+    hidden: Array
+    """rows × columns with gaps: what each could add to the mean of that square."""
+
+
+class GapAllowance(NamedTuple):
+    cells: UnknownCells
+    dispersion: float
+    """That of complete rows."""
+    inflation: float
+    """What gaps add to it in the average row, as a share."""
+
+    @classmethod
+    def of(cls, fit: Fit, blocks: Source[Block], options: FitOptions) -> Self:
+        cells, names, known = fit.unknown_cells, fit.terms.gap_names, options.dispersion
+        assert cells
+        rows = blocks.derive(partial(_residuals, cells, names)).cached()
+        total, squares, hidden = rows.reduce(
+            lambda r: (r.weight.sum(), r.weight @ r.squares, r.weight @ r.hidden)
+        )
+        scales, noise = np.ones(len(names)), known or squares / total
+        if fit.outcome.shows_spread and fit.outcome.has_residuals and squares > 0:
+            noise, scales = _scales(rows, total, squares / total, scales)
+        elif not fit.outcome.shows_spread:
+            scales = np.isin(names, fit.terms.number_names).astype(float)
+        cells, noise = replace(cells, scales=dict(zip(names, scales.tolist()))), known or noise
+        return cls(cells, noise, float(hidden @ scales / total / noise) if noise > 0 else 0.0)
+
+    def is_like(self, earlier: "GapAllowance | None") -> bool:
+        """Whether a fit under the `earlier` one, or under none, will do."""
+        before = earlier.inflation if earlier else 0.0
+        return abs(self.inflation - before) <= _SLIGHT * (1 + before)
+
+    def rows(self, blocks: Source[Block]) -> TrainingDesign:
+        designs = blocks.derive(self._design).cached()
+        return TrainingDesign(designs, self.cells.terms, designs.reduce(TargetSummary.of))
+
+    def _design(self, block: Block) -> Design:
+        terms, outcome = self.cells.terms, self.cells.outcome
+        design = outcome_design(terms, outcome, block)
+        found = by_pieces(self._changes, self.cells.scratch, UnsureDesign.of(design, block))
+        roles, offset = dict(design.roles), found[:, 1:]
+        if outcome.shows_spread and outcome.precision_score:
+            offset[:, outcome.precision_score] += np.log1p(found[:, 0])
+        elif outcome.shows_spread:
+            roles["fit_weight"] = design.fit_weight / (1 + found[:, 0])
+        roles["offset"] = roles.get("offset", 0.0) + (
+            offset if outcome.outputs > 1 else offset[:, 0]
+        )
+        return replace(design, roles=roles)
+
+    def _changes(self, design: UnsureDesign) -> Array:
+        """For each row: the share that its gaps add to its noise, and then its offsets."""
+        cells, eta = self.cells, design.offset_scores(self.cells.coef)
+        if (unknowns := cells.of(design, new_levels=False)) is None:
+            return np.zeros((len(design), 1 + len(eta)))
+        with np.errstate(all="ignore"):
+            moved = cells.outcome.averaged_scores(unknowns, eta)
+        moved = np.where(np.isfinite(moved) & unknowns.variances.any(axis=0), moved, eta)
+        added = _information(cells, design, moved)[1] * unknowns.variances[0] / self.dispersion
+        return np.vstack([added, moved - eta]).T
+
+
+def fit_allowing_for_gaps(
+    training: Training, rows: TrainingDesign, outcome: Outcome, options: FitOptions
+) -> tuple[Solved, Fit, list[Note]]:
+    """The allowance depends on the coefficients, so the two are revised in turn."""
+    fit, notes = conclude(solved := solve(rows, outcome, options), training)
+    if not (training.incomplete_rows and rows.is_whole and rows.terms.gap_names):
+        return solved, fit, notes
+    used = None
+    for _ in range(_MOST_FITS):
+        allowance = GapAllowance.of(fit, training.blocks, options)
+        if allowance.is_like(used):
+            break
+        used, solved = allowance, solve(allowance.rows(training.blocks), outcome, options)
+        fit, notes = conclude(solved, training)
+    return solved, replace(fit, gap_scales=allowance.cells.scales), notes
+
+
+def _information(cells: UnknownCells, design: Design, eta: Array) -> tuple[Array, Array]:
+    """Each row's Pearson square, and what it says of its first score at a dispersion of 1."""
+    with np.errstate(all="ignore"):
+        _, first, second = cells.outcome.derivatives(design.target, eta, Information.EXPECTED)
+        found = np.array([first[0] ** 2 / second[0], second[0]]) * design.fit_weight / design.weight
+    squares, information = np.where(np.isfinite(found), found, 0.0)
+    return squares, information
+
+
+def _residuals(cells: UnknownCells, names: list[str], block: Block) -> _Residuals:
+    def figures(design: UnsureDesign) -> Array:
+        eta, unknowns = design.offset_scores(cells.coef), cells.of(design, new_levels=False)
+        with np.errstate(all="ignore"):
+            eta = cells.outcome.averaged_scores(unknowns, eta) if unknowns else eta
+        (squares, information), parts = (
+            _information(cells, design, eta),
+            unknowns.parts if unknowns else {},
+        )
+        return np.column_stack([squares, *(information * parts.get(name, 0.0) for name in names)])
+
+    design = UnsureDesign.of(outcome_design(cells.terms, cells.outcome, block), block)
+    found = by_pieces(figures, cells.scratch, design)
+    roles = {"sample_weight": np.array(block.weight)}
+    return _Residuals(block.rows, roles, block.name_row, found[:, 0], found[:, 1:])
+
+
+def _scales(
+    rows: Source[_Residuals], total: float, mean: float, scales: Array
+) -> tuple[float, Array]:
+    """Fisher scoring for the mean of the squares: the noise, plus each column's scaled part."""
+
+    def normal_equations(point: Array, block: _Residuals) -> tuple[Array, Array, float]:
+        terms = np.column_stack([np.ones(len(block)), block.hidden / mean])
+        expected = terms @ point
+        terms, ratios = terms / expected[:, None], block.squares / mean / expected
+        weighted = terms.T * block.weight
+        return weighted @ terms, weighted @ ratios, float(block.weight @ (ratios - 1) ** 2)
+
+    point = np.append(1.0, scales)
+    least, most = (
+        np.append(_LEAST_NOISE, 0 * scales),
+        np.append(np.inf, _LARGEST_SCALE + 0 * scales),
+    )
+    for _ in range(_SCORING_STEPS):
+        gram, right, scatter = rows.reduce(partial(normal_equations, point))
+        # Heavy tails make the squares less telling than a normal noise's, whose variance is 2.
+        prior = np.append(0.0, np.full(len(scales), max(scatter / total, 2) / _SCALE_SD**2))
+        found, before = np.linalg.solve(gram + np.diag(prior), right + prior), point
+        point = np.append(max(found[0], point[0] / 100), found[1:]).clip(least, most)
+        if np.allclose(point, before, _SLIGHT, 0):
+            break
+    return float(point[0] * mean), point[1:]
