@@ -199,7 +199,7 @@ def test_an_unseen_level_averages_its_interactions_too():
         ("real ~ log(g == 'east')", r"In row \d+, .* is not a finite number"),
         ("count ~ a + offset(log(amount))", "offset=, or as exposure="),
         ("cbind(count, classes) ~ a", "trials="),
-        ("real ~ a + (1 + a | g)", "Random effects"),
+        ("real ~ a:(1 | g)", "a term by itself"),
         ("real ~ log(a", "Close the"),
         ("real ~ " + "(" * 500 + "a" + ")" * 500, "nests over 100"),
         ("real ~ " + "-" * 500 + "a", "nests over 100"),

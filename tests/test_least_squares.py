@@ -142,8 +142,12 @@ def test_batches_equal_one_fit_though_the_baseline_arrives_last(prior, formula):
     for start, stop in [(0, 2), (2, 60), (60, 61), (61, 200)]:
         stepwise.partial_fit(table[start:stop])
     assert stepwise.n_rows_ == 200
-    pd.testing.assert_frame_equal(stepwise.summary().table, whole.summary().table, rtol=1e-6)
-    assert_allclose(stepwise.predict_dist(table).var(), whole.predict_dist(table).var())
+    # A search for variances stops within 1e-5 of their errors, even on its way to zero.
+    slack = 1e-4 * (prior == "evidence")
+    tables = stepwise.summary().table, whole.summary().table
+    pd.testing.assert_frame_equal(*tables, rtol=1e-6 + slack, atol=1e-8 + slack)
+    variances = stepwise.predict_dist(table).var(), whole.predict_dist(table).var()
+    assert_allclose(*variances, rtol=1e-7 + slack)
 
 
 def test_batches_refuse_what_needs_all_the_rows():

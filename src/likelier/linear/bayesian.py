@@ -50,6 +50,7 @@ class BayesianLinearModel(ScoreModel):
     tol: float
     max_iter: int
     fit_: Fit
+    _chooses_variances = True
 
     def _title(self) -> str:
         raise NotImplementedError

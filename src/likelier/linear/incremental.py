@@ -75,6 +75,7 @@ class Batches:
 
 def extended(earlier: Terms, training: Training) -> Terms:
     """The terms, with a new batch's levels and means."""
+    _require_no_derived_levels(earlier)
     shares = earlier.missing_shares + training.spread.absent / training.weight
     schema, weights = training.schema, training.level_weights
     terms = replace(earlier, schema=schema, level_weights=weights, imputer=None)
@@ -83,13 +84,19 @@ def extended(earlier: Terms, training: Training) -> Terms:
     return replace(terms, missing_shares=shares, spread=earlier.spread.merge(spread))
 
 
+def _require_no_derived_levels(terms: Terms) -> None:
+    for variable in terms.formula.variables if terms.formula else ():
+        if variable.is_derived:
+            raise DataError(
+                f"The levels of {variable.text} need all the rows at once. Use fit, or add it to "
+                "the table as a column."
+            )
+
+
 def require_mergeable(terms: Terms) -> None:
-    formula = terms.formula
-    if formula and (terms.is_penalised or any(v.is_derived for v in formula.variables)):
-        raise DataError(
-            "Smooths, random effects and derived categories, such as weekdays, need all the rows "
-            "at once. Use fit."
-        )
+    if terms.is_penalised:
+        raise DataError("Smooths and random effects need all the rows at once. Use fit.")
+    _require_no_derived_levels(terms)
     if terms.missing_shares.any():
         names = [name for name, share in zip(terms.schema.numeric, terms.missing_shares) if share]
         raise DataError(

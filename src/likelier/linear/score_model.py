@@ -41,6 +41,8 @@ class ScoreModel(Estimator):
     missing: Missing
     categorical: ColumnChoice
     terms_: Terms
+    _chooses_variances = False
+    """Whether it can fit smooths and random effects."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -71,6 +73,11 @@ class ScoreModel(Estimator):
             X = open_table(X)
             taken = {value for value in arguments.values() if isinstance(value, str)}
             formula = Formula.read(self.formula, [n for n in X.names if n not in taken], X.names)
+            if (formula.smooths or formula.random) and not self._chooses_variances:
+                raise DataError(
+                    f"{type(self).__name__} cannot fit smooths or random effects. Write a curve as "
+                    "bs(x, df=5) and groups as C(g), or use LogisticRegression or GLM."
+                )
             arguments = {**arguments, "y": _target_of(formula, arguments["y"], target, X.names)}
             features = formula.columns
             marked = [*(() if marked is None else marked), *formula.categorical]

@@ -1,7 +1,8 @@
 """Which columns a linear model's design has, and which terms own them."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -68,25 +69,26 @@ class Plan:
         flags: list[Factor],
     ) -> Self:
         sides = [_Side(formula, schema, weights, flags) for formula in formulas]
-        drafts = [draft for side in sides for term in side.drafts() for draft in term]
+        keyed = [_keyed(side.drafts()) for side in sides]
+        drafts = {key: draft for side in keyed for term in side for key, draft in term.items()}
         if len(drafts) > MAX_PRODUCTS:
             raise DataError(f"The formula has over {MAX_PRODUCTS:,} products. Write out fewer.")
-        dense = dict.fromkeys(product for parts, product in drafts if len(parts) == len(product))
-        products = dict.fromkeys([*dense, *(product for _, product in drafts if product)])
+        mixed = {key: draft for key, draft in drafts.items() if len(draft[0]) > len(draft[1])}
+        dense = dict.fromkeys(product for key, (_, product) in drafts.items() if key not in mixed)
+        products = dense | dict.fromkeys(product for _, product in mixed.values() if product)
         products |= dict.fromkeys(product for side in sides for product in side.smoothed())
         place = {product: at for at, product in enumerate(products)}
-        mixed = {_identity(draft): draft for draft in drafts if len(draft[0]) > len(draft[1])}
         coded = tuple(CodedTerm(parts, place.get(product)) for parts, product in mixed.values())
         *firsts, first = _firsts(1 + len(dense), coded)
         first_of = dict(zip(mixed, firsts))
 
-        def piece(draft: _Draft) -> Piece:
-            at = place.get(draft[1])
-            return Piece(draft[0], first_of.get(_identity(draft)) or 1 + place[draft[1]], at)
+        def piece(key: Hashable, draft: _Draft) -> Piece:
+            return Piece(draft[0], first_of.get(key) or 1 + place[draft[1]], place.get(draft[1]))
 
         predictors = []
-        for side in sides:
-            predictors.append(side.predictor(piece, place, first))
+        for side, terms in zip(sides, keyed):
+            pieces = [tuple(itertools.starmap(piece, term.items())) for term in terms]
+            predictors.append(side.predictor(pieces, place, first))
             first += sum(smooth.width for smooth in predictors[-1].smooths)
         _require_room(first)
         smooths = tuple(smooth for predictor in predictors for smooth in predictor.smooths)
@@ -108,14 +110,22 @@ def _require_room(width: int) -> None:
         )
 
 
-def _identity(draft: _Draft) -> tuple[object, ...]:
-    """What makes two predictors' pieces the same columns."""
-    return tuple(
-        part
-        if isinstance(part, str)
-        else (part.factor.name, part.factor.states[0], part.factor.is_random, part.skipped)
-        for part in draft[0]
-    )
+def _keyed(terms: list[list[_Draft]]) -> list[dict[Hashable, _Draft]]:
+    """Two predictors' pieces with one key share their columns. One predictor's pieces never do."""
+    seen = Counter[Hashable]()
+
+    def key(draft: _Draft) -> Hashable:
+        alike = draft[1], *map(_identity, draft[0])
+        seen[alike] += 1
+        return alike, seen[alike]
+
+    return [{key(draft): draft for draft in term} for term in terms]
+
+
+def _identity(part: Coded | str) -> Hashable:
+    if isinstance(part, str):
+        return part
+    return part.factor.name, part.factor.states[0], part.factor.is_random, part.skipped
 
 
 def _flag_term(piece: Piece) -> Term:
@@ -208,21 +218,22 @@ class _Side:
         )
 
     def predictor(
-        self, piece: Callable[[_Draft], Piece], place: dict[Product, int], first: int
+        self, pieces: list[tuple[Piece, ...]], place: dict[Product, int], first: int
     ) -> Predictor:
-        formula, smooths = self._formula, []
+        """`pieces` are the `drafts`, with their places."""
+        formula, smooths, count = self._formula, [], len(self._fixed)
         terms = [
-            Term(formula.name_of(term), self._sources(term), tuple(map(piece, drafts)))
-            for term, drafts in zip(formula.terms, self._fixed)
+            Term(formula.name_of(term), self._sources(term), own)
+            for term, own in zip(formula.terms, pieces)
         ]
-        terms += map(_flag_term, map(piece, self._flags))
+        terms += map(_flag_term, pieces[count])
         for smooth in formula.smooths:
             smooths.append(self._smooth(smooth, place, first))
             first += smooths[-1].width
         random = []
-        for effects, drafts in zip(formula.random, self._random):
-            pieces, used = tuple(map(piece, drafts)), sum(effects.terms, effects.groups)
-            random.append(RandomTerm(pieces[0].coded[-1].factor, self._sources(used), pieces))
+        for effects, own in zip(formula.random, pieces[count + 1 :]):
+            sources = self._sources(sum(effects.terms, effects.groups))
+            random.append(RandomTerm(own[0].coded[-1].factor, sources, own))
         return Predictor(formula.intercept, tuple(terms), tuple(smooths), tuple(random))
 
     def _smooth(self, smooth: Smooth, place: dict[Product, int], first: int) -> SmoothTerm:
