@@ -13,9 +13,10 @@ from likelier.data.remarks import Finding, Remarks
 from likelier.data.training import Training
 from likelier.data.weights import as_fitted
 from likelier.errors import DataError, counted, listing, warn
+from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.estimator.parameters import require_choice, require_stopping_rule
-from likelier.estimator.summary import Summary
-from likelier.inputs import TrainingData
+from likelier.estimator.summary import Grid, Summary
+from likelier.inputs import ColumnLike, TableLike, TrainingData
 from likelier.linear import group_tables
 from likelier.linear.coefficient_table import coefficient_grid
 from likelier.linear.conclusion import conclude
@@ -23,6 +24,7 @@ from likelier.linear.covariance import Covariance
 from likelier.linear.driver import Solved, solve
 from likelier.linear.fit import Fit
 from likelier.linear.posterior import Posterior
+from likelier.linear.prediction import NewRows, snapshot
 from likelier.linear.priors import Prior, check_prior
 from likelier.linear.problem import FitOptions
 from likelier.linear.sandwich import sandwich
@@ -109,6 +111,18 @@ class BayesianLinearModel(ScoreModel):
     def _design(self, block: Block) -> Design:
         return outcome_design(self.terms_, self.fit_.outcome, block)
 
+    def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> PredictiveSteps[Any]:
+        """Given the table that is predicted, `sample` can share its coefficients among the rows."""
+        raise NotImplementedError
+
+    def _distribution(self, X: TableLike, plug_in: bool, **given: ColumnLike) -> Any:
+        self._require_fit()
+        if not plug_in:
+            X, given = snapshot(X), {role: snapshot(value) for role, value in given.items()}
+        table, roles = self._predictive_roles(X, given)
+        parameters, distribution = self._predictive(plug_in, NewRows(X, roles))
+        return distribution(np.asarray(self._apply(parameters, table, **roles)))
+
     def _remark(self, block: Block, design: Design, remarks: Remarks) -> None:
         if (unidentified := self.fit_.unidentified) is not None:
             # An unknown level has a warning of its own.
@@ -180,17 +194,19 @@ class BayesianLinearModel(ScoreModel):
         require_choice("errors", errors, (None, "HC0", "HC3"))
         self._require_fit()
         fit, notes = self.fit_, list(self.notes_)
-        spread = fit.standard_errors(self._robust(errors, data) if errors else None)
+        grids = self._grids(self._robust(errors, data) if errors else None, level)
         if errors:
             notes.append(f"Standard errors are robust ({errors}).")
         if fit.has_prior:
             notes.append(
                 "Under a prior, errors and intervals describe the posterior, approximately."
             )
-        grid = coefficient_grid(
-            fit, spread, np.flatnonzero(fit.outcome.has_terms()).tolist(), level
-        )
-        return Summary(self._title(), self._facts(), [grid, *group_tables.grids(fit)], notes)
+        return Summary(self._title(), self._facts(), [*grids, *group_tables.grids(fit)], notes)
+
+    def _grids(self, robust: Covariance | None, level: float) -> list[Grid]:
+        fit = self.fit_
+        outputs = np.flatnonzero(fit.outcome.has_terms()).tolist()
+        return [coefficient_grid(fit, fit.standard_errors(robust), outputs, level)]
 
     def _robust(self, errors: str, data: TrainingData | None) -> Covariance:
         outcome, mode = self.fit_.outcome, self.fit_.mode
