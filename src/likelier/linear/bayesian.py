@@ -30,7 +30,6 @@ from likelier.linear.problem import FitOptions
 from likelier.linear.sandwich import sandwich
 from likelier.linear.score_model import ScoreModel, missing_notes
 from likelier.linear.training_design import TrainingDesign, outcome_design
-from likelier.optimize.curvature import MOST_DENSE
 from likelier.outcomes.outcome import Outcome
 from likelier.outcomes.target import TargetSummary
 from likelier.terms.design import Design
@@ -163,7 +162,7 @@ class BayesianLinearModel(ScoreModel):
         self._require_fit()
         if self.fit_.mode.covariance is None:
             warn(
-                f"Past {MOST_DENSE:,} coefficients there is no covariance, so these predictions "
+                "The model is too wide to have a covariance, so these predictions "
                 "leave out the uncertainty of its coefficients. Pass plug_in=True to accept that."
             )
         return self.fit_.mode.covariance is not None
@@ -211,10 +210,19 @@ class BayesianLinearModel(ScoreModel):
     def _robust(self, errors: str, data: TrainingData | None) -> Covariance:
         outcome, mode = self.fit_.outcome, self.fit_.mode
         if mode.covariance is None:
-            raise DataError(f"Robust errors need a Hessian, formed up to {MOST_DENSE:,} terms.")
+            raise DataError("Robust errors need a Hessian, for which the model is too wide.")
         if data is None:
             raise DataError(
                 f"{errors} errors need the training rows, which no model keeps. Pass data=."
             )
         designs = self._training_design(data).designs
-        return sandwich(designs, outcome, mode.mean, mode.covariance, jackknife=errors == "HC3")
+        # Without the groups' own variation, the errors would be those of these groups alone.
+        prior = self.fit_.statistics.dispersion if self.terms_.is_penalised else 0.0
+        return sandwich(
+            designs,
+            outcome,
+            mode.mean,
+            mode.covariance,
+            jackknife=errors == "HC3",
+            prior_dispersion=prior,
+        )

@@ -38,14 +38,13 @@ def smooth_statistics(
         shrinkage, sd = covariance * ridge, np.sqrt(covariance.diagonal())
         wald = own / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), own / sd)[0] / dispersion
         df = len(places) - np.vdot(shrinkage, shrinkage.T)
-        found.append(
-            SmoothStatistics(name, float(len(places) - shrinkage.trace()), float(wald), float(df))
-        )
+        edf = max(len(places) - shrinkage.trace(), 0)
+        found.append(SmoothStatistics(name, float(edf), float(wald), float(df)))
     return tuple(found)
 
 
 def group_covariances(
-    penalty: Penalty, terms: list[RandomTerm], curvature: Curvature, dispersion: float
+    penalty: Penalty, terms: list[RandomTerm], point: Array, curvature: Curvature, dispersion: float
 ) -> tuple[Array, ...]:
     """Of each random term's effects, in their own units."""
     blocks, found = {block.owner: block for block in penalty.blocks}, []
@@ -54,5 +53,9 @@ def group_covariances(
             found.append(block.mixing @ block.covariance @ block.mixing.T * dispersion)
         elif isinstance(block, PenaltyBlock):
             used = (1 - block.diagonal * curvature.inverse_blocks(block.indices).ravel()).sum()
-            found.append(np.array([[dispersion / block.strengths[0] * (used > _NO_FREEDOM)]]))
+            variance = dispersion / block.strengths[0] * (used > _NO_FREEDOM)
+            if block.is_weakest:
+                # The rows have next to no noise, so the effects are known.
+                variance = np.square(point[block.indices]).sum() / max(used, 1)
+            found.append(np.array([[variance]]))
     return tuple(found)

@@ -21,19 +21,18 @@ from likelier.linear.squares import ReducedRows
 from likelier.linear.statistics import Complexity, fit_statistics
 from likelier.linear.unidentified import Unidentified
 from likelier.linear.variational import nearest_normal
-from likelier.optimize.curvature import MOST_DENSE, Hessian, factorise
+from likelier.optimize.curvature import Hessian, factorise
 from likelier.optimize.newton import Status
 from likelier.outcomes.outcome import Information
+
+_VAGUE_SCORE = 3.0
+"""A score's sd at which a normal posterior would put a count's mean at 90 times its mode."""
 
 
 def conclude(solved: Solved, training: Training) -> tuple[Fit, list[Note]]:
     problem, found, steps = solved
-    rows, coordinates, penalty, point = (
-        problem.rows,
-        problem.coordinates,
-        problem.penalty,
-        found.point,
-    )
+    rows, coordinates, penalty = problem.rows, problem.coordinates, problem.penalty
+    point = found.point
     mode, intercepts, deviance = estimate(solved)
     hessian = curvature = skewed = None
     if not problem.is_matrix_free:
@@ -42,11 +41,7 @@ def conclude(solved: Solved, training: Training) -> tuple[Fit, list[Note]]:
         mode = replace(mode, covariance=covariance_of(curvature, coordinates))
         if rows.reduced:
             mode, intercepts, deviance = _refined(problem, mode, intercepts, deviance)
-        elif (
-            problem.identified.weakly_penalised.any()
-            and problem.null.can_separate
-            and not problem.has_groups
-        ):
+        elif _is_skewed(problem, mode, deviance):
             noise = noise_of(problem, deviance)
             mean, nearest = nearest_normal(problem.row_loss, penalty, point, hessian, noise)
             skewed = LaplaceApproximation(problem.coef(mean), covariance_of(nearest, coordinates))
@@ -80,9 +75,26 @@ def conclude(solved: Solved, training: Training) -> tuple[Fit, list[Note]]:
         fit = replace(
             fit,
             smooths=smooths,
-            group_covariances=group_covariances(penalty, terms.random, curvature, noise),
+            group_covariances=group_covariances(penalty, terms.random, point, curvature, noise),
         )
     return fit, [*_notes(solved, fit), *map(Note, remarks)]
+
+
+def _is_skewed(problem: Problem, mode: LaplaceApproximation, deviance: float) -> bool:
+    """Whether only a prior keeps some scores finite, as where a curve crosses a run of zeros."""
+    if not problem.null.can_separate:
+        return False
+    if problem.identified.weakly_penalised.any() and not problem.has_groups:
+        return True
+    terms, covariance = problem.rows.terms, mode.covariance
+    if not (problem.penalty.smooths and covariance) or problem.null.scores_have_units:
+        return False
+    vague = _VAGUE_SCORE**2 / noise_of(problem, deviance)
+    # A curve's value is an average of its coefficients, which usually spares the pass.
+    columns = np.concatenate([[0], *(smooth.columns for smooth in terms.plan.smooths)])
+    if covariance.reported_variances(terms, columns)[:, 1:].max() < vague:
+        return False
+    return problem.rows.designs.reduce(lambda d: float(covariance.of_scores(d).max()), max) > vague
 
 
 def _unmixed(normal: LaplaceApproximation, unmixing: Sparse) -> LaplaceApproximation:
@@ -196,7 +208,7 @@ def _notes(solved: Solved, fit: Fit) -> list[Note]:
     if found.status is not Status.CONVERGED:
         notes.append(Note(f"The fit did not converge: {found.status.value}.", ConvergenceWarning))
     if fit.mode.covariance is None:
-        text = f"Past {MOST_DENSE:,} coefficients there is no Hessian, so no standard errors,"
+        text = "The model is too wide for a Hessian, so there are no standard errors,"
         notes.append(Note(f"{text} posterior or test for collinear terms."))
     elif np.isnan(fit.statistics.dispersion):
         notes.append(

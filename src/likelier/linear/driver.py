@@ -10,13 +10,13 @@ from likelier.arrays import Array
 from likelier.linear.mode import Mode, find_mode
 from likelier.linear.problem import FitOptions, Problem, in_noise_units, prepare
 from likelier.linear.rank import GRAM_INFLATION
+from likelier.linear.shape_rows import scored_rows
 from likelier.linear.training_design import TrainingDesign
 from likelier.linear.tuning import with_variances
 from likelier.linear.warm_start import Start
 from likelier.optimize.newton import Solution, Status
 from likelier.optimize.triangles import cholesky
 from likelier.outcomes.outcome import Information, Outcome
-from likelier.outcomes.target import ScoredRows
 
 _SETTLED = 1e-8
 """The relative change in the noise at which it is no longer revised."""
@@ -106,9 +106,7 @@ def _precondition(problem: Problem, found: Solution) -> Revision:
 def _refit_shape(problem: Problem, found: Solution) -> Revision:
     if not problem.outcome.shape or found.status is not Status.CONVERGED:
         return problem, None
-    coef = problem.coef(found.point)
-    rows = problem.rows.designs.derive(lambda d: ScoredRows.of(d, d.offset_scores(coef)))
-    outcome, moved = problem.outcome.refitted(rows)
+    outcome, moved = problem.outcome.refitted(scored_rows(problem, found))
     return replace(problem, outcome=outcome), found.point if moved else None
 
 

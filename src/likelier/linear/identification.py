@@ -135,14 +135,8 @@ class Identification:
             return self, np.zeros(terms.width, bool)
 
         def by_direction(design: Design) -> Array:
-            direction = outcome.recession_direction(design.target)
-            kinds = direction == np.arange(-1, outcome.outputs + 1)[:, None]
-            return design.project(
-                np.vstack([kinds, design.weighted(np.array([design.target, np.ones(len(design))]))])
-            )
-
-        def lacking(sums: Array) -> Mask:
-            return (sums[0] < 0.5) & (sums[1:-2].min(axis=0) < 0.5)
+            totals = design.weighted(np.array([design.target, np.ones(len(design))]))
+            return design.project(np.vstack([_directions(outcome, design), totals]))
 
         sums, swaps = rows.designs.reduce(by_direction), []
         crossed = {c.factor.name for t in terms.members if t.order > 1 for c in t.pieces[0].coded}
@@ -156,8 +150,32 @@ class Identification:
             ):
                 levels = np.column_stack([sums[:, 0] - sums[:, own].sum(axis=1), sums[:, own]])
                 # Ties go by the target's sum, which unlike the order has nothing to do with names.
-                if best := np.lexsort([*levels[-2:].round(6), ~lacking(levels)])[-1]:
+                if best := np.lexsort([*levels[-2:].round(6), ~_lacking(levels[:-2])])[-1]:
                     swaps.append((own, int(own[best - 1])))
                     sums[:, own[best - 1]] = levels[:, 0]
         ready = replace(self, baselines=Baselines(tuple(swaps))) if swaps else self
-        return ready, lacking(sums) & terms.indicators & estimated
+        return ready, _lacking(sums[:-2]) & terms.indicators & estimated
+
+
+def has_one_sided_column(rows: TrainingDesign, outcome: Outcome) -> bool:
+    """Whether a sparse column is never negative, and positive only in rows that lack an outcome."""
+
+    def counts(design: Design) -> Array:
+        assert design.sparse is not None
+        negative = np.ones(len(design)) @ (design.sparse < 0)
+        return np.vstack([negative, _directions(outcome, design) @ (design.sparse > 0)])
+
+    sums = rows.designs.reduce(counts)
+    return bool((_lacking(sums[1:]) & sums.any(axis=0) & (sums[0] == 0)).any())
+
+
+def _directions(outcome: Outcome, design: Design) -> Array:
+    """Indicators of the rows that are best served by finite scores, and by each way to infinity."""
+    return 1.0 * (
+        outcome.recession_direction(design.target) == np.arange(-1, outcome.outputs + 1)[:, None]
+    )
+
+
+def _lacking(counts: Array) -> Mask:
+    """From each column's count of the rows of each of the `_directions`."""
+    return (counts[0] < 0.5) & (counts[1:].min(axis=0) < 0.5)

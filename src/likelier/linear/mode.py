@@ -7,19 +7,20 @@ from typing import NamedTuple
 from likelier.arrays import Array, Mask
 from likelier.errors import DataError
 from likelier.linear.identification import SEPARATION, Identification
-from likelier.linear.lbfgs import lbfgs
+from likelier.linear.lbfgs import lbfgs, newton_cg
 from likelier.linear.priors import is_flat
 from likelier.linear.problem import Problem
 from likelier.linear.separation import (
     moves_a_row_far,
     receding_terms,
-    rules_out_separation,
     separated_terms,
+    separates_every_row,
 )
 from likelier.linear.warm_start import Start
-from likelier.optimize.newton import Solution, Status, newton, settled
+from likelier.optimize.newton import Solution, Status, StoppingRule, newton, settled
 
-UNDECIDED = "the data may be separated, which a fit this wide cannot settle"
+_LONG_PAST = 1e-3
+"""The share of the tolerance by which Newton's steps to any finite optimum have become short."""
 _NEARLY_FLAT = 1e-5
 """The decrement, in one row's losses, below which a step that is still long suggests separation."""
 
@@ -38,10 +39,8 @@ class Mode(NamedTuple):
 
 def find_mode(problem: Problem, start: Start) -> Mode:
     options, tolerance = problem.options, partial(_tolerance, problem)
-    if problem.is_matrix_free:
-        return _without_hessian(problem, start.point)
     search = partial(newton, problem.objective, tolerance=tolerance, max_iter=options.max_iter)
-    if problem.pilot is None:
+    if problem.rows.reduced:
         return Mode(search(start.point))
     if options.prior == "jeffreys":
         # The Hessian leaves out the prior's curvature, so steps converge only linearly.
@@ -64,6 +63,12 @@ def find_mode(problem: Problem, start: Start) -> Mode:
         return verdict
 
     stop = unless_separated if _may_separate(problem) else settled
+    if problem.pilot is None:
+        found = _without_hessian(problem, start.point, stop)
+        if found.status is Status.SEPARATED and not separated:
+            every = problem.rows.terms.mask(problem.identified.columns)
+            separated.append(Separation(problem.identified, every, SEPARATION))
+        return Mode(found, separated[0] if separated else None)
     search = partial(search, hessian_cost=problem.pilot.hessian_cost, stop=stop)
     found = search(start.point, guess=start.hessian, trusted_decrement=start.trusted_decrement)
     if not math.isfinite(found.history[0]):
@@ -86,13 +91,11 @@ def _tolerance(problem: Problem, loss: float) -> float:
         return tol * reduced.total_squares(False) + 1e-300
     floor = null.least_deviance * null.typical_loss * problem.rows.target.weight
     # On a small table a further step costs next to nothing. L-BFGS only estimates its decrement.
-    margin = (
-        100
-        if problem.pilot is None
-        else 1
-        if problem.pilot.hessian_cost or problem.penalty.blocks or problem.rows.is_sparse
-        else 0.01
-    )
+    if problem.pilot is None:
+        margin = 100.0
+    else:
+        dear = problem.pilot.hessian_cost or problem.penalty.blocks or problem.rows.is_sparse
+        margin = 1.0 if dear else 0.01
     return margin * tol * (2 * abs(loss) + floor)
 
 
@@ -109,10 +112,10 @@ def _verdict(
         return settled(point, step, decrement, tolerance)
     identified = problem.identified.with_baselines(rows, problem.outcome)[0]
     free = identified.columns[~identified.weakly_penalised[identified.columns]]
-    if rows.is_sparse:
-        involved = receding_terms(
-            rows, problem.outcome, moved, identified.baselines
-        ) & rows.terms.mask(free)
+    if rows.is_sparse or problem.is_matrix_free:
+        endless = decrement < _LONG_PAST * tolerance
+        involved = receding_terms(rows, problem.outcome, moved, identified.baselines, endless)
+        involved &= rows.terms.mask(free)
     else:
         coef = coordinates.coef(point)
         involved = separated_terms(
@@ -124,25 +127,14 @@ def _verdict(
     return Separation(identified, involved, SEPARATION)
 
 
-def _without_hessian(problem: Problem, point: Array) -> Mode:
-    doubtful = _may_separate(problem) and not problem.penalty.shrinks
-    found = lbfgs(
-        problem.row_loss,
-        problem.penalty,
-        point,
-        tolerance=partial(_tolerance, problem),
-        max_iter=problem.options.max_iter * (1 if doubtful else 20),
-    )
-    if not doubtful:
-        return Mode(found)
-    left, coef = _tolerance(problem, found.last.loss), problem.coef(found.point)
-    if found.status is Status.CONVERGED and rules_out_separation(
-        problem.rows, problem.outcome, coef, left
-    ):
-        return Mode(found)
-    return Mode(
-        found,
-        Separation(
-            problem.identified, problem.rows.terms.mask(problem.coordinates.columns), UNDECIDED
-        ),
-    )
+def _without_hessian(problem: Problem, point: Array, stop: StoppingRule) -> Solution:
+    loss, penalty, steps = problem.row_loss, problem.penalty, problem.options.max_iter
+    tolerance, doubtful = partial(_tolerance, problem), _may_separate(problem)
+    doubtful &= not problem.identified.weakly_penalised[problem.identified.columns[1:]].all()
+    # Under separation it would never end, and only Newton's steps can show that.
+    patience = steps if doubtful else 20 * steps
+    rough = lbfgs(loss, penalty, point, tolerance=tolerance, max_iter=patience)
+    unheld, coef = doubtful and not penalty.shrinks, problem.coef(rough.point)
+    if unheld and separates_every_row(problem.rows, problem.outcome, coef):
+        return rough._replace(status=Status.SEPARATED)
+    return newton_cg(loss, penalty, rough, tolerance=tolerance, max_iter=steps, stop=stop)

@@ -13,7 +13,7 @@ from likelier.linear.conclusion import posterior_precision
 from likelier.linear.covariance import Covariance
 from likelier.linear.driver import Solved
 from likelier.linear.fit import Fit
-from likelier.optimize.curvature import MOST_DENSE, factorise
+from likelier.optimize.curvature import factorise
 from likelier.optimize.hamiltonian import hamiltonian
 
 
@@ -68,7 +68,9 @@ class Posterior:
     @property
     def _covariance(self) -> Covariance:
         if (covariance := self._fit.posterior.covariance) is None:
-            raise DataError(f"Past {MOST_DENSE:,} coefficients, a posterior has only its mean.")
+            raise DataError(
+                "The model is too wide for a Hessian, so its posterior has only a mean."
+            )
         if np.isnan(self._fit.statistics.dispersion):
             raise DataError("No rows are left over to estimate the noise. Add rows, or a prior.")
         return covariance

@@ -117,6 +117,14 @@ class PriorCompiler:
         )
         return coordinates.staged(self.rows.levels), penalty
 
+    @property
+    def _row_information(self) -> float:
+        """Precisions have units of their own, which the tuned priors' strengths must share."""
+        target = self.rows.target
+        return self.information * (
+            1 if self.outcome.takes_trials else target.weight / target.repeats
+        )
+
     def _joined(self, runs: Sequence[_Run]) -> tuple[Index, "Matrix | None"]:
         """The design columns that some axes use, and those axes over them."""
         if all(isinstance(run.basis, np.ndarray) for run in runs):
@@ -144,7 +152,7 @@ class PriorCompiler:
             if at
             else list(self._stated(predictor) or [self._flat()])
         )
-        information = self.information if not at else 1.0
+        information = self._row_information if not at else 1.0
         lines: list[_Run] = []
         for smooth in predictor.smooths:
             line, curves = self._smooth(smooth, information)
@@ -212,7 +220,10 @@ class PriorCompiler:
                 [np.broadcast_to(part.number_sd**2, len(part.sd)) for part in parts]
             )
             runs.append(
-                _Run(basis, block=partial(_penalty_block, None, matrix[None], self.information, 1))
+                _Run(
+                    basis,
+                    block=partial(_penalty_block, None, matrix[None], self._row_information, 1),
+                )
             )
         if isinstance(prior, ScalePrior):
             for part in shared:
@@ -229,7 +240,10 @@ class PriorCompiler:
                 )
             )
             runs.append(
-                _Run(basis, block=partial(_penalty_block, None, matrix[None], self.information, 1))
+                _Run(
+                    basis,
+                    block=partial(_penalty_block, None, matrix[None], self._row_information, 1),
+                )
             )
         return [run for run in runs if run.size]
 

@@ -13,7 +13,12 @@ from likelier.linear import rank
 from likelier.linear.coordinates import Coordinates
 from likelier.linear.firth import Firth
 from likelier.linear.group_checks import require_estimable
-from likelier.linear.identification import SEPARATION, TOO_FEW_ROWS, Identification
+from likelier.linear.identification import (
+    SEPARATION,
+    TOO_FEW_ROWS,
+    Identification,
+    has_one_sided_column,
+)
 from likelier.linear.least_squares import reduce_rows, reduce_to_gram
 from likelier.linear.many_levels import level_labels, nested
 from likelier.linear.objective import DataLoss, Objective, RowLoss
@@ -163,6 +168,11 @@ class Problem:
 
 def prepare(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> tuple[Problem, Start]:
     terms, prior, flat, pilot, info = rows.terms, options.prior, is_flat(options.prior), None, None
+    if prior == "jeffreys" and terms.is_penalised:
+        raise DataError(
+            "prior='jeffreys' cannot be joined with smooths or random effects. Use 'auto', which "
+            "also keeps separated terms finite."
+        )
     for term in terms.random:
         require_estimable(term, rows, outcome)
     null = NullModel(np.zeros(1)) if outcome.is_least_squares else rows.null_model(outcome)
@@ -182,6 +192,8 @@ def prepare(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> tupl
         identified = _identified_by_gram(rows, outcome, prior, null)
     elif flat and rows.has_too_few_rows:
         identified = identified.holding(terms, prior, terms.mask(rows.candidates), TOO_FEW_ROWS)
+    elif flat and not has_hessian:
+        identified = _with_lacking_held(identified, rows, outcome, prior, null)
     axes = _compiled(rows, outcome, options, null, identified)
     problem = Problem(
         rows, outcome, options, null, identified, *axes, options.dispersion or 1.0, pilot
@@ -250,10 +262,22 @@ def _identified_by_gram(
     if not any((labels[columns] >= 0).any() for labels in rows.levels):
         info = rank.of_columns(rows.designs, columns, rows.terms.centre, rows.gram)
         return identified.with_rank(rows, prior, info)
-    identified = identified.with_pivots(rows, prior)
+    return _with_lacking_held(identified.with_pivots(rows, prior), rows, outcome, prior, null)
+
+
+def _with_lacking_held(
+    identified: Identification,
+    rows: TrainingDesign,
+    outcome: Outcome,
+    prior: Prior,
+    null: NullModel,
+) -> Identification:
+    """Among many levels some lack an outcome, and Newton's steps would take long to show it."""
     if not null.can_separate or prior == "jeffreys":
         return identified
-    # Among many levels some lack an outcome, and Newton's steps would take long to show it.
+    if rows.terms.schema.sparse and has_one_sided_column(rows, outcome):
+        # Where single words separate, so do more combinations of words than can be searched.
+        return identified.holding(rows.terms, prior, rows.terms.mask(rows.candidates), SEPARATION)
     ready, lacking = identified.with_baselines(rows, outcome)
     return ready.holding(rows.terms, prior, lacking, SEPARATION) if lacking.any() else identified
 

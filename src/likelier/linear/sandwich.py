@@ -13,9 +13,19 @@ from likelier.terms.design import Design
 
 
 def sandwich(
-    designs: Source[Design], outcome: Outcome, coef: Array, bread: Covariance, *, jackknife: bool
+    designs: Source[Design],
+    outcome: Outcome,
+    coef: Array,
+    bread: Covariance,
+    *,
+    jackknife: bool,
+    prior_dispersion: float = 0.0,
 ) -> Covariance:
-    """HC0, or with `jackknife` HC3. `bread` is the inverse information at dispersion 1."""
+    """HC0, or with `jackknife` HC3. `bread` is the inverse information at dispersion 1.
+
+    With a `prior_dispersion`, the penalised coefficients also vary as their prior says. The prior's
+    precision is the bread's inverse, less the rows' information.
+    """
     bread = bread.dense()
     (outputs, width), (left, right) = coef.shape, output_pairs(len(coef))
 
@@ -33,9 +43,12 @@ def sandwich(
                 row = design.where(int(alone.argmax()))
                 raise DataError(f"HC3 is not defined: {row} alone settles a coefficient. Use HC0.")
             first = np.asarray(np.linalg.solve(rest, first.T[..., None])[..., 0].T, float)
-        return design.grams(first[left] * first[right] * design.weight)
+        squares = first[left] * first[right] - prior_dispersion * second * strength
+        return design.grams(squares * design.weight)
 
     whole = Coordinates(outputs, width, np.arange(width)).hessian(designs.reduce(meat))
     root = bread.root.reshape(len(bread.root), -1)
     spread, axes = np.linalg.eigh(root @ in_full(whole) @ root.T)
-    return DenseCovariance(np.tensordot(axes * np.sqrt(np.maximum(spread, 0)), bread.root, (0, 0)))
+    return DenseCovariance(
+        np.tensordot(axes * np.sqrt(np.maximum(spread + prior_dispersion, 0)), bread.root, (0, 0))
+    )

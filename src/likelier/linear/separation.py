@@ -37,16 +37,8 @@ def moves_a_row_far(rows: TrainingDesign, outcome: Outcome, step: Array) -> bool
     return rows.designs.reduce(lambda d: float(np.abs(d.scores(step)).max()), max) >= far
 
 
-def rules_out_separation(
-    rows: TrainingDesign, outcome: Outcome, coef: Array, decrement: float
-) -> bool:
-    """A test with no Hessian. The decrement is at least the gradient of some separated row, so
-    there is no separation if every row's gradient is well above it."""
-
-    def least_pull(design: Design) -> float:
-        return outcome.margins(design.target).least_pull(_pulls(outcome, coef, design))
-
-    return rows.designs.reduce(least_pull, min) >= 10 * decrement
+def separates_every_row(rows: TrainingDesign, outcome: Outcome, coef: Array) -> bool:
+    return not rows.designs.reduce(partial(_unseparated_rows, outcome, coef))
 
 
 def _pulls(outcome: Outcome, coef: Array, design: Design) -> Array:
@@ -72,7 +64,7 @@ def separated_terms(
     """
     involved, designs = np.zeros(rows.terms.width, bool), rows.designs
     every = not np.delete(baselines.swapped(coef), free, axis=1).any()
-    if every and not designs.reduce(partial(_unseparated_rows, outcome, coef)):
+    if every and separates_every_row(rows, outcome, coef):
         return rows.terms.mask(free)
     width, basis = rows.terms.width, baselines.basis(free, rows.terms.width)
     tied = partial(_tied_pairs, outcome, coef, _CLEARLY_MORE * decrement)
@@ -94,10 +86,13 @@ def separated_terms(
 
 
 def receding_terms(
-    rows: TrainingDesign, outcome: Outcome, step: Array, baselines: Baselines
+    rows: TrainingDesign, outcome: Outcome, step: Array, baselines: Baselines, endless: bool
 ) -> Mask:
     """The same, for too many columns to search among. Near the best, Newton's `step` has all but
-    stopped in every direction that does not separate, so it need only be checked on the rows."""
+    stopped in every direction that does not separate, so it need only be checked on the rows.
+
+    A step may worsen rows that are already fitted perfectly, so an `endless` search needs no check.
+    """
 
     def extremes(design: Design) -> Array:
         margins = outcome.margins(design.target).constraints(design.scores(step)[None])
@@ -107,7 +102,7 @@ def receding_terms(
     sizes = np.abs(
         baselines.swapped(step) * np.where(rows.terms.indicators, 1, rows.scales.unit)
     ).max(axis=0)
-    return (sizes > _STOPPED * sizes.max()) & (worsening < _STOPPED * improving)
+    return (sizes > _STOPPED * sizes.max()) & (endless or worsening < _STOPPED * improving)
 
 
 def _gram(rows: Array) -> Array:

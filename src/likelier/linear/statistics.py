@@ -190,7 +190,7 @@ def _with_groups(
     target, known = problem.rows.target, problem.options.dispersion
     if problem.outcome.is_least_squares:
         df, squares = target.repeats - complexity.flat, deviance + complexity.shrinkage
-        noise = known or squares / df
+        noise = known or max(squares / df, 1e-300)
         spread = df * (LOG_2PI + math.log(noise)) - target.log_precision + squares / noise
         return complexity.group_volume - spread / 2
     return (

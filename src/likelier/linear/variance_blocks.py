@@ -53,6 +53,10 @@ class PenaltyBlock:
     def n_parameters(self) -> int:
         return len(self.strengths)
 
+    @property
+    def is_weakest(self) -> bool:
+        return bool((self.strengths <= self.unit * _WEAKEST).all())
+
     @cached_property
     def diagonal(self) -> Array:
         return self.strengths @ self.matrices

@@ -21,9 +21,6 @@ class Margins(Protocol):
     def pulls(self, eta: Array, first: Array) -> Array:
         """Margins × rows: how fast a row's loss, whose gradient is `first`, falls with each."""
 
-    def least_pull(self, pulls: Array) -> float:
-        """Among the margins that could run to infinity."""
-
     def tied_pairs(self, strong: Mask) -> Array:
         """Weights, by pair of outputs, whose Gram matrices sum the squares of the tied margins.
 
@@ -53,9 +50,6 @@ class Rivals:
     def pulls(self, eta: Array, first: Array) -> Array:
         return np.abs(np.vstack([first.sum(axis=0), first]))
 
-    def least_pull(self, pulls: Array) -> float:
-        return float(pulls[:, self.favoured >= 0].min(initial=np.inf))
-
     def tied_pairs(self, strong: Mask) -> Array:
         own = np.arange(len(strong))[:, None] == np.maximum(self.favoured, 0)
         tied = ((strong | (self.favoured < 0)) & ~own) * 1.0
@@ -80,9 +74,6 @@ class FirstScore:
 
     def pulls(self, eta: Array, first: Array) -> Array:
         return self.first.pulls(eta[:1], first[:1])
-
-    def least_pull(self, pulls: Array) -> float:
-        return self.first.least_pull(pulls)
 
     def tied_pairs(self, strong: Mask) -> Array:
         pairs = np.equal(*np.triu_indices(self.outputs))[:, None] * np.ones(strong.shape[1])

@@ -113,9 +113,6 @@ class _Cuts:
     def pulls(self, eta: Array, first: Array) -> Array:
         return special.expit(-self.distances(eta[0], _gaps(eta))[0])
 
-    def least_pull(self, pulls: Array) -> float:
-        return float(pulls[self.exists].min(initial=np.inf))
-
     def tied_pairs(self, strong: Mask) -> Array:
         weights = self._weights() * strong[:, None]
         left, right = output_pairs(weights.shape[1])

@@ -14,8 +14,9 @@ ORDER = 4
 """The functions that are not zero at any one value."""
 _MARGIN = 1e-3
 """The knots reach this share of the range beyond the rows, as mgcv's do."""
-_CROWDED = 0.5
-"""If one of the even intervals would hold this share of the rows, knots follow the quantiles."""
+_CROWDED, _CROWDED_OF_FEW = 0.5, 0.85
+"""If one of the even intervals would hold this share of the rows, knots follow the quantiles. The
+second is for three intervals or fewer, of which one often holds half."""
 _EVEN_SHARE = 0.2
 """Of the rows that place uneven knots, this share is spread evenly, so that a tail keeps some."""
 
@@ -36,10 +37,8 @@ class PSpline:
         mass = np.bincount(places, weights) / weights.sum()
         # A value that many rows share needs no knots of its own.
         mass = np.minimum(mass, 1 / count)
-        if (
-            count > ORDER
-            and np.bincount(knots.searchsorted(values), mass).max() > _CROWDED * mass.sum()
-        ):
+        crowded = _CROWDED if count > ORDER else _CROWDED_OF_FEW
+        if np.bincount(knots.searchsorted(values), mass).max() > crowded * mass.sum():
             ranks = (np.cumsum(mass) - mass / 2) / mass.sum()
             ranks = (1 - _EVEN_SHARE) * ranks + _EVEN_SHARE * (values - low) / (high - low)
             knots[1:-1] = np.interp(np.linspace(ranks[0], ranks[-1], count)[1:-1], ranks, values)
