@@ -11,6 +11,7 @@ from likelier.linear.mode import Mode, find_mode
 from likelier.linear.problem import FitOptions, Problem, in_noise_units, prepare
 from likelier.linear.rank import GRAM_INFLATION
 from likelier.linear.shape_rows import scored_rows
+from likelier.linear.steady_tuning import with_steady_variances
 from likelier.linear.training_design import TrainingDesign
 from likelier.linear.tuning import with_variances
 from likelier.linear.warm_start import Start
@@ -36,8 +37,10 @@ def solve(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> Solved
     (problem, start), steps = prepare(rows, outcome, options), 0
     for turns_left in range(options.max_iter, -1, -1):
         if problem.penalty.blocks and not problem.tuned:
-            problem, near = with_variances(problem, start.point)
-            start = Start(near)
+            tuned, near = with_variances(problem, start.point)
+            if not tuned.settled:
+                tuned, near = with_steady_variances(problem, start.point)
+            problem, start = tuned, Start(near)
         mode = find_mode(problem, start)
         steps += len(mode.found.history) - 1
         revised, point = tune(problem, mode)

@@ -75,8 +75,16 @@ class PenaltyBlock:
         return BlockDerivatives(gradient, second, pushes, -2 * parts)
 
     def moved(self, step: Array) -> Self:
-        strengths = self.strengths / _sd_factors(step) ** 2
+        return self.at(np.log(_sd_factors(step)))
+
+    def at(self, parameters: Array) -> Self:
+        """Given the logs of the factors by which its sds have grown."""
+        strengths = self.strengths * np.exp(-2 * parameters)
         return replace(self, strengths=strengths.clip(self.unit * _WEAKEST, self.unit * _STRONGEST))
+
+    def slope_at(self, parameters: Array, gradient: Array) -> Array:
+        """In the parameters of `at`, from the `gradient` that the block there has in its own."""
+        return gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,12 +133,25 @@ class CovarianceBlock:
         return BlockDerivatives(gradient, second, pushes, None)
 
     def moved(self, step: Array) -> Self:
-        (units, own), root = _triangles(len(self.covariance)), self._roots[0]
-        root = root @ np.tensordot(np.where(own, _sd_factors(step), step), units, 1)
+        own = _triangles(len(self.covariance))[1]
+        return self.at(np.where(own, _sd_factors(step) - 1, step))
+
+    def _root_at(self, parameters: Array) -> Array:
+        root = self._roots[0]
+        return root + root @ np.tensordot(parameters, _triangles(len(root))[0], 1)
+
+    def at(self, parameters: Array) -> Self:
+        """Given what the triangle adds to the identity."""
+        root = self._root_at(parameters)
         variances, axes = np.linalg.eigh(root @ root.T)
-        return replace(
-            self, covariance=axes * np.maximum(variances, variances[-1] / _FLATTEST) @ axes.T
-        )
+        floored = np.maximum(variances, variances[-1] / _FLATTEST)
+        return replace(self, covariance=axes * floored @ axes.T)
+
+    def slope_at(self, parameters: Array, gradient: Array) -> Array:
+        units, whiten = _triangles(len(self.covariance))[0], self.at(parameters)._roots[1]
+        lower = np.tensordot(gradient, units, 1)
+        of_root = whiten.T @ (lower + np.tril(lower, -1).T) @ whiten @ self._root_at(parameters)
+        return np.tensordot(units, self._roots[0].T @ of_root, 2)
 
 
 VarianceBlock: TypeAlias = PenaltyBlock | CovarianceBlock
