@@ -53,6 +53,12 @@ def normal_rules(sharpness: Array, reach: float = 8.0) -> Iterator[tuple[Index, 
             yield rows, rule
 
 
+def _rough_rules(sd: Array) -> Iterator[tuple[Index, Rule]]:
+    """Those of wide scores reach further, since the average of exp(score) lies `sd` sds out."""
+    for reach, rows in ((5.0, np.flatnonzero(sd < 4)), (20.0, np.flatnonzero(~(sd < 4)))):
+        yield from ((rows[own], rule) for own, rule in normal_rules(sd[rows] / 4, reach))
+
+
 def focused_rule(focus: Array, sharpness: Array) -> Rule:
     """Nodes × rows, and their weights, for a function that changes abruptly at `focus` sds.
 
@@ -111,7 +117,7 @@ def score_clouds(
     outputs = len(eta)
     sd = np.sqrt(np.maximum(np.einsum("ikk->ik", covariance), 0).max(axis=1))
     if outputs == 1:
-        for rows, rule in normal_rules(sd / 4, 5.0) if rough else normal_rules(sd):
+        for rows, rule in _rough_rules(sd) if rough else normal_rules(sd):
             yield rows, (eta[0, rows] + rule.nodes * sd[rows])[None], rule.weights
         return
     least, tiers = max(1 << (2 * outputs).bit_length(), 64), np.searchsorted([0.3, 0.7, 1.5], sd)

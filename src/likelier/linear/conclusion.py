@@ -86,13 +86,14 @@ def _is_skewed(problem: Problem, mode: LaplaceApproximation, deviance: float) ->
         return False
     if problem.identified.weakly_penalised.any() and not problem.has_groups:
         return True
-    terms, covariance = problem.rows.terms, mode.covariance
-    if not (problem.penalty.smooths and covariance) or problem.null.scores_have_units:
+    terms, penalty, covariance = problem.rows.terms, problem.penalty, mode.covariance
+    unbounded = problem.outcome.link_name == "log" and penalty.shrinks and not penalty.lasso.any()
+    if not (covariance and (penalty.smooths or unbounded)) or problem.null.scores_have_units:
         return False
     vague = _VAGUE_SCORE**2 / noise_of(problem, deviance)
-    # A curve's value is an average of its coefficients, which usually spares the pass.
-    columns = np.concatenate([[0], *(smooth.columns for smooth in terms.plan.smooths)])
-    if covariance.reported_variances(terms, columns)[:, 1:].max() < vague:
+    # A level's or a curve's value is an average of coefficients, which usually spares the pass.
+    columns = np.append(0, terms.named_columns[terms.named_columns > terms.n_numbers])
+    if covariance.reported_variances(terms, columns)[:, 1:].max(initial=0) < vague:
         return False
     return problem.rows.designs.reduce(lambda d: float(covariance.of_scores(d).max()), max) > vague
 

@@ -125,6 +125,9 @@ class SparseCovariance:
         return replace(self, factors=self.factors.mapped(self._each(matrix)))
 
     def with_averages(self, terms: Terms) -> Self:
+        # Sums follow the order of the entries, which must be the same in a model that was loaded.
+        for part in self.factors[:2]:
+            part.sort_indices()
         # The average of many levels' own errors is as good as unrelated to any row's other terms.
         averaged, unknown = (
             self.times(terms.averages()),

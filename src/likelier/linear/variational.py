@@ -20,6 +20,9 @@ from likelier.optimize.newton import Quadratic
 from likelier.outcomes.outcome import Derivatives, Information, output_pairs
 from likelier.terms.design import Design
 
+_HOPELESS = 1e3
+"""The divergence for each coefficient of a start that is too wide, as for a mean of exp(score)."""
+
 
 class _Normal(NamedTuple):
     mean: Array
@@ -47,16 +50,17 @@ def nearest_normal(
         target = penalty.added_to(information)
         return _Normal(mean, precision, curvature, float(divergence), gradient + slope, target)
 
-    best, rate = assess(mode, hessian), 1.0
-    # Where every direction separates, the mass lies about twice as far out as the mode.
-    if (outer := assess(2 * mode, hessian)).divergence < best.divergence:
-        best, rate = outer, 0.3
-    for narrowing in 4.0 ** np.arange(1, 10):
-        if np.isfinite(best.divergence) and np.isfinite(best.target.trace()):
+    level = (loss(mode, Information.NONE).loss + penalty.value(mode)) / dispersion
+    level += factorise(hessian).log_determinant / 2 + _HOPELESS * len(mode)
+    for narrowing in 4.0 ** np.arange(10):
+        best, rate = assess(mode, narrowing * hessian), 1.0
+        if best.divergence < level and np.isfinite(best.target.trace()):
             break
-        best = assess(mode, narrowing * hessian)
     else:
         return mode, factorise(hessian)
+    # Where every direction separates, the mass lies about twice as far out as the mode.
+    if (outer := assess(2 * mode, narrowing * hessian)).divergence < best.divergence:
+        best, rate = outer, 0.3
     for _ in range(60):
         precision = added((1 - rate) * best.precision, rate * best.target)
         step = factorise(precision).solve(best.gradient)
