@@ -205,6 +205,7 @@ def _notes(solved: Solved, fit: Fit) -> list[Note]:
             f"No finite maximum-likelihood estimate for {names}: {identified.reason}. "
             "A weak normal prior keeps them finite."
         )
+        text += " The terms that are crossed with them share it." * bool(identified.crossed)
         notes.append(Note(text, SeparationWarning))
     if found.status is not Status.CONVERGED:
         notes.append(Note(f"The fit did not converge: {found.status.value}.", ConvergenceWarning))

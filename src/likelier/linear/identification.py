@@ -15,6 +15,7 @@ from likelier.linear.training_design import TrainingDesign
 from likelier.optimize.curvature import MOST_DENSE
 from likelier.outcomes.outcome import Outcome
 from likelier.terms.design import Design
+from likelier.terms.term import Term
 from likelier.terms.terms import Terms
 
 TOO_FEW_ROWS = "there are more terms than rows"
@@ -78,26 +79,44 @@ class Identification:
     """Each that was left out as redundant, with the columns and weights that reproduce it."""
     inflation: float = 1.0
     baselines: Baselines = field(default_factory=Baselines)
+    receding: Mask | None = None
+    """Those of the `weakly_penalised` that were seen to have no estimate."""
+    crossed: tuple[Term, ...] = ()
+    """Interactions and their margins that have the weak prior as a whole. Which of their single
+    coefficients recede depends on the baselines, and on the numbers' origins."""
 
     @classmethod
     def of(cls, rows: TrainingDesign) -> Self:
         return cls(rows.candidates, np.zeros(rows.terms.width, bool))
 
     def held_names(self, terms: Terms) -> str:
-        return listing(
-            terms.names_of(np.flatnonzero(self.baselines.affected(self.weakly_penalised)))
-        )
+        assert self.receding is not None
+        return listing(terms.names_of(np.flatnonzero(self.baselines.affected(self.receding))))
 
     def holding(self, terms: Terms, prior: Prior, involved: Mask, reason: str) -> Self:
         """With a weak prior on more terms, which is refused if the user asked for none."""
-        held = replace(self, weakly_penalised=self.weakly_penalised | involved, reason=reason)
-        held.weakly_penalised[0] = False
+        receding = involved.copy() if self.receding is None else self.receding | involved
+        receding[0] = False
+        held = replace(self, receding=receding, weakly_penalised=receding, reason=reason)
         if prior is None:
             raise SeparationError(
                 f"No finite estimate exists for {held.held_names(terms)}: {reason}. Use "
                 "prior='auto', or another."
             )
-        return held
+        return held if reason == _ALIKE else held._with_crossed(terms)
+
+    def _with_crossed(self, terms: Terms) -> Self:
+        """The prior also settles the empty cells of those terms."""
+        if not (crossed := _crossed_with(terms, self.weakly_penalised)):
+            return self
+        whole = terms.mask(np.concatenate([term.columns for term in crossed]))
+        aliases = {j: repeats for j, repeats in self.aliases.items() if not whole[j]}
+        restored = np.array(list(self.aliases.keys() - aliases.keys()), int)
+        columns = terms.columns[terms.mask(np.append(self.columns, restored))[terms.columns]]
+        held = self.weakly_penalised | whole
+        return replace(
+            self, columns=columns, weakly_penalised=held, aliases=aliases, crossed=crossed
+        )
 
     def with_rank(self, rows: TrainingDesign, prior: Prior, info: rank.RankInfo) -> Self:
         place = rows.candidates
@@ -155,6 +174,19 @@ class Identification:
                     sums[:, own[best - 1]] = levels[:, 0]
         ready = replace(self, baselines=Baselines(tuple(swaps))) if swaps else self
         return ready, _lacking(sums[:-2]) & terms.indicators & estimated
+
+
+def _crossed_with(terms: Terms, columns: Mask) -> tuple[Term, ...]:
+    """The terms that interactions link to any of these columns."""
+    members = (
+        [term for term in terms.members if not term.pieces[0].is_flag] if terms.formula else []
+    )
+    products = [term.variables for term in members if term.order > 1]
+    linked = {name for term in members if columns[term.columns].any() for name in term.variables}
+    found: set[str] = set()
+    while (linked := {name for each in products if each & linked for name in each}) != found:
+        found = linked
+    return tuple(term for term in members if term.variables & linked)
 
 
 def has_one_sided_column(rows: TrainingDesign, outcome: Outcome) -> bool:

@@ -32,6 +32,12 @@ class Term:
         """How many combinations of levels it has."""
         return math.prod(len(coded.factor.states) for coded in self.pieces[0].coded)
 
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """Its categories, and the columns of its numbers' bases, by name."""
+        parts = (part for piece in self.pieces for part in piece.parts)
+        return frozenset(part if isinstance(part, str) else part.factor.name for part in parts)
+
     @property
     def order(self) -> int:
         return len(self.pieces[0].parts)
