@@ -69,7 +69,7 @@ class Posterior:
     def _covariance(self) -> Covariance:
         if (covariance := self._fit.posterior.covariance) is None:
             raise DataError(
-                "The model is too wide for a Hessian, so its posterior has only a mean."
+                "The model is too wide for a Hessian, so a posterior has only its mean."
             )
         if np.isnan(self._fit.statistics.dispersion):
             raise DataError("No rows are left over to estimate the noise. Add rows, or a prior.")
