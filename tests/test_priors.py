@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import likelier as lk
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*intervals are too:likelier.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*intervals.* are too:likelier.DataWarning")
 ROWS = grouped_rows(300).assign(h=lambda rows: np.where(rows.h < 4, "u", "v"))
 
 

@@ -12,7 +12,7 @@ import likelier as lk
 from likelier.linear import driver
 
 # Most of these models leave out a part of the truth, which the checks of a family notice.
-pytestmark = pytest.mark.filterwarnings("ignore:.*intervals are too:likelier.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*intervals.* are too:likelier.DataWarning")
 ROWS = grouped_rows()
 
 

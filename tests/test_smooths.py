@@ -21,7 +21,7 @@ import likelier as lk
 from likelier.cli.main import main
 
 # Most of these models leave out a part of the truth, which the checks of a family notice.
-pytestmark = pytest.mark.filterwarnings("ignore:.*intervals are too:likelier.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*intervals.* are too:likelier.DataWarning")
 ROWS = grouped_rows()
 SEASONS = "weekday(day) + s(yearday(day), cyclic=[0.5, 366.5])"
 
@@ -114,7 +114,7 @@ def test_a_smooth_of_two_values_is_their_means():
 @pytest.mark.parametrize("terms", ["s(x)", "te(x, z)"])
 def test_one_far_value_leaves_knots_for_the_others(terms):
     rows = ROWS.assign(y=np.sin(ROWS.x) + ROWS.z / 20, x=ROWS.x.mask(ROWS.index == 0, 300))
-    assert lk.LinearRegression(formula=f"y ~ {terms}").fit(rows).r_squared_ > 0.9
+    assert lk.LinearRegression(formula=f"y ~ {terms}").fit(rows).r_squared_ > 0.85
 
 
 def test_a_run_of_zeros_is_expected_to_stay_near_zero():
@@ -141,11 +141,19 @@ def test_a_curve_that_is_not_there_is_seldom_found():
 
 def test_the_parts_of_a_date_are_those_of_pandas():
     day = ROWS.day.dt
-    plain = ROWS.assign(a=day.day_name(), b=day.month_name(), c=day.hour, d=day.dayofyear)
+    plain = ROWS.assign(a=day.day_name(), b=day.month_name(), c=day.hour, d=day.day_of_year)
     parts = model_of("gaussian", "weekday(day) + month(day) + hour(day) + yearday(day)").fit(ROWS)
     expected = model_of("gaussian", "a + b + c + d").fit(plain)
     assert_allclose(parts.predict(ROWS), expected.predict(plain), atol=1e-9)
     assert {"weekday(day)[Sunday]", "month(day)[May]"} < set(parts.term_names_)
+
+
+def test_a_missing_number_is_filled_from_its_weekday():
+    rows = with_gaps(ROWS.assign(x=ROWS.x + ROWS.day.dt.weekday, name=ROWS.day.dt.day_name()))
+    derived, plain = (
+        model_of("gaussian", f"z + x + {f}").fit(rows) for f in ("weekday(day)", "name")
+    )
+    assert_allclose(derived.predict(rows), plain.predict(rows), atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import likelier as lk
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*intervals are too:likelier.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*intervals.* are too:likelier.DataWarning")
 
 
 def panel(levels, each=6):
@@ -84,7 +84,7 @@ def without_hessian(model, *data):
     "prior", ["auto", lk.NormalPrior(standardize=False), lk.LaplacePrior(standardize=False)]
 )
 def test_with_no_hessian_a_flat_valley_is_followed_to_its_end(prior):
-    model = model_of("poisson", f"g + next + {POWERS}", prior=prior, max_iter=50)
+    model = model_of("poisson", f"g + next + {POWERS}", prior=prior)
     expected = model.fit(SMALL).deviance_
     assert_allclose(without_hessian(model, SMALL).deviance_, expected, rtol=1e-5)
 

@@ -116,15 +116,17 @@ class Imputer:
         spread: ColumnMoments,
         weight: float,
         indicators: Callable[[Block], Sparse] | None = None,
+        numbers: Callable[[Block], Matrix] = lambda block: block.numbers,
     ) -> Self:
-        """By EM over all the rows. `indicators` gives a block a column for every level."""
+        """By EM over all the rows. `indicators` gives a block a column for every level, and
+        `numbers` gives those that are to be filled."""
         if len(spread.mean) > MAX_COLUMNS:
             return cls(weight, spread.mean, None)
         unit = np.where(spread.scatter > 0, spread.sd, np.inf)
         imputer = cls(weight, spread.mean, covariance := np.diag(spread.sd**2))
         levels = indicators and blocks.reduce(lambda b: LevelSums.of(indicators(b), b.weight))
         for _ in range(_MOST_STEPS):
-            moments, totals = blocks.reduce(partial(imputer._expected, indicators))
+            moments, totals = blocks.reduce(partial(imputer._expected, indicators, numbers))
             imputer = cls.of_sums(weight, moments, levels, totals)
             assert imputer.covariance is not None
             change = (imputer.covariance - covariance) / np.outer(unit, unit)
@@ -136,13 +138,16 @@ class Imputer:
         return imputer
 
     def _expected(
-        self, indicators: Callable[[Block], Sparse] | None, block: Block
+        self,
+        indicators: Callable[[Block], Sparse] | None,
+        numbers: Callable[[Block], Matrix],
+        block: Block,
     ) -> tuple[Moments, Array | None]:
         """The moments that the complete numbers would have, and their sums by level."""
         w, D = block.weight, indicators and indicators(block)
         shift = 0.0 if D is None or self.effects is None else D @ self.effects
         filled, conditional_covariance = conditional_fill(
-            block.numbers - shift, w, self.mean, self.precision
+            numbers(block) - shift, w, self.mean, self.precision
         )[:2]
         moments = Moments.of(filled := filled + shift, w)
         totals = None if D is None else D.T @ (filled * w[:, None])

@@ -36,7 +36,8 @@ def smooth_statistics(
             continue
         covariance = curvature.inverse_blocks(places[None])[0]
         shrinkage, sd = covariance * ridge, np.sqrt(covariance.diagonal())
-        wald = own / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), own / sd)[0] / dispersion
+        wald = own / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), own / sd)[0]
+        wald /= dispersion or np.nan
         df = len(places) - np.vdot(shrinkage, shrinkage.T)
         edf = max(len(places) - shrinkage.trace(), 0)
         found.append(SmoothStatistics(name, float(edf), float(wald), float(df)))

@@ -177,7 +177,9 @@ class PriorCompiler:
         prior, columns, pooled = self.prior, self.identified.columns, self.prior == "evidence"
         if not (isinstance(prior, ScalePrior) or pooled):
             return []
-        grids = [term for term in terms if _has_axes(term.pieces[0], pooled)]
+        # An intercept would take up the change of a two-level category's baseline.
+        every = pooled or not self.rows.terms.intercept
+        grids = [term for term in terms if _has_axes(term.pieces[0], every)]
         taken = self.rows.terms.mask(np.concatenate([[0], *(term.columns for term in grids)]))
         runs, numbers = [Run(columns[columns == 0])], columns[~taken[columns]]
         shared = [ScaledAxes(numbers, self.rows.scales.unit[numbers])]
@@ -244,11 +246,13 @@ def standardising(term: RandomTerm, rows: TrainingDesign) -> Array:
     return mixing / np.sqrt(np.where(squares > 0, squares, 1))
 
 
-def _has_axes(piece: Piece, pooled: bool) -> bool:
+def _has_axes(piece: Piece, even_two_levels: bool) -> bool:
     """Whether a prior on its own coefficients would favour some level, or some origin."""
     if len(piece.parts) > 1:
         return True
-    return any(not piece.is_flag and (pooled or len(c.factor.states) > 2) for c in piece.coded)
+    return any(
+        not piece.is_flag and (even_two_levels or len(c.factor.states) > 2) for c in piece.coded
+    )
 
 
 def _classes_alike(coordinates: Coordinates, contrasts: Array | None, sparse: Mask) -> Coordinates:

@@ -81,14 +81,14 @@ class Terms:
             schema, formula, intercept, training.level_weights, shares, spread, None, others
         )
         if formula:
-            blocks = blocks.derive(terms.with_products)
-            spread = blocks.reduce(lambda block: ColumnMoments.of(block.numbers, block.weight))
+            spread = blocks.reduce(terms._spread_of)
             names = [":".join(v.labels[j] for v, j in product) for product in terms.plan.products]
             check_scales(spread, names)
             terms = terms.changed(spread=spread)
         if spread.absent.any():
             levels = terms._every_level if terms.groupings else None
-            terms = terms.with_imputer(Imputer.fit(blocks, spread, training.weight, levels))
+            imputer = Imputer.fit(blocks, spread, training.weight, levels, terms._numbers)
+            terms = terms.with_imputer(imputer)
         return terms
 
     def changed(self, **changes: object) -> Self:
@@ -288,6 +288,9 @@ class Terms:
     def _far(self) -> bool:
         sd, centre = self.spread.sd[: self.n_dense], self.centre[1 : 1 + self.n_dense]
         return bool(((np.abs(centre) > _FAR_FROM_ZERO * sd) & (sd > 0)).any())
+
+    def _spread_of(self, block: Block) -> ColumnMoments:
+        return ColumnMoments.of(self._numbers(block), block.weight)
 
     def with_products(self, block: Block) -> Block:
         """The block, with the numbers that the terms use in place of the table's."""
