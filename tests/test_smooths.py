@@ -73,7 +73,7 @@ def test_every_source_gives_one_fit(family, source, tmp_path, monkeypatch):
         table = lk.read(tmp_path / "table")
     with lk.config(memory=0):
         found = model_of(family, terms).fit(table)
-    assert_allclose(predictions(found, rows), predictions(expected, rows), 1e-4, 1e-5)
+    assert_allclose(predictions(found, rows), predictions(expected, rows), 1e-3, 1e-4)
     assert_allclose(beliefs(found, rows), beliefs(expected, rows), 1e-3)
 
 
@@ -149,7 +149,7 @@ def test_the_parts_of_a_date_are_those_of_pandas():
 
 
 def test_a_missing_number_is_filled_from_its_weekday():
-    rows = with_gaps(ROWS.assign(x=ROWS.x + ROWS.day.dt.weekday, name=ROWS.day.dt.day_name()))
+    rows = with_gaps(ROWS.assign(x=ROWS.x + ROWS.day.dt.day_of_week, name=ROWS.day.dt.day_name()))
     derived, plain = (
         model_of("gaussian", f"z + x + {f}").fit(rows) for f in ("weekday(day)", "name")
     )

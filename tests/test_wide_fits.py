@@ -68,7 +68,7 @@ def test_only_the_levels_that_lack_an_outcome_are_held():
 def test_two_huge_crossed_groupings_are_refused():
     rng = np.random.default_rng(0)
     rows = {"a": rng.integers(8000, size=30_000), "b": rng.integers(8000, size=30_000)}
-    with pytest.raises(lk.DataError, match="too many coefficients.*Group rare levels"):
+    with pytest.raises(lk.DataError, match=r"too many coefficients.*Group rare levels"):
         lk.LinearRegression(formula="~ (1 | a) + (1 | b)").fit(rows, rng.normal(size=30_000))
 
 
