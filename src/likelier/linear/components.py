@@ -31,16 +31,16 @@ def smooth_statistics(
     for name, places in penalty.smooths.items():
         ridge, own = penalty.diagonal[places], point[places]
         if len(places) > MOST_DENSE:
-            edf = len(places) - ridge @ curvature.inverse_blocks(places[:, None]).ravel()
-            found.append(SmoothStatistics(name, float(edf), np.nan, np.nan))
+            edf = len(places) - float(ridge @ curvature.inverse_blocks(places[:, None]).ravel())
+            found.append(SmoothStatistics(name, edf, np.nan, np.nan))
             continue
         covariance = curvature.inverse_blocks(places[None])[0]
         shrinkage, sd = covariance * ridge, np.sqrt(covariance.diagonal())
         wald = own / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), own / sd)[0]
         wald /= dispersion or np.nan
         df = len(places) - np.vdot(shrinkage, shrinkage.T)
-        edf = max(len(places) - shrinkage.trace(), 0)
-        found.append(SmoothStatistics(name, float(edf), float(wald), float(df)))
+        edf = max(len(places) - float(shrinkage.trace()), 0.0)
+        found.append(SmoothStatistics(name, edf, float(wald), float(df)))
     return tuple(found)
 
 

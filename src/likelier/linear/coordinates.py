@@ -20,7 +20,7 @@ from likelier.optimize.newton import Quadratic
 from likelier.outcomes.outcome import output_pairs
 from likelier.terms.design import SparseGram
 
-_Number = TypeVar("_Number", bound=np.number)
+_Number = TypeVar("_Number", bound=np.generic)
 
 
 class DesignSums(NamedTuple):

@@ -50,8 +50,8 @@ class PriorCompiler:
         owners = outcome.has_terms()
         runs = [(run, owners) for run in self._runs(0)]
         for output in np.flatnonzero(~owners):
-            name, own = outcome.parameters[output], np.arange(len(owners)) == output
-            if name in terms.others:
+            own = np.arange(len(owners)) == output
+            if terms.others and (name := outcome.parameters[output]) in terms.others:
                 runs += [(run, own) for run in self._runs(1 + list(terms.others).index(name))]
             else:
                 runs.append((Run(np.zeros(1, int)), own))
@@ -120,7 +120,7 @@ class PriorCompiler:
         """Those of one predictor. The prior that the user states is the first one's."""
         if self.rows.terms.is_plain:
             return self._stated(()) or self._flat()
-        predictor, lines = self.rows.terms.plan.predictors[at], []
+        predictor, lines = self.rows.terms.plan.predictors[at], list[Run]()
         own = [Run(self.rows.candidates_of(predictor))] if at else self._stated(predictor.terms)
         runs, information = own or self._flat(), 1.0 if at else self._row_information
         for smooth in predictor.smooths:
