@@ -7,6 +7,7 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.distributions.continuous import LOG_2PI
+from likelier.engine.local import LocalSource
 from likelier.linear.aliasing import STIFF, pinned
 from likelier.linear.fit import FitStatistics
 from likelier.linear.problem import Problem
@@ -176,7 +177,11 @@ def _misfits(problem: Problem, coef: Array, spent: float) -> tuple[str, ...]:
         return [*parts, ScoredRows.of(design, design.offset_scores(coef))]
 
     with np.errstate(all="ignore"):
-        parts = designs.fold(add, list[ScoredRows](), blocks)
+        if isinstance(designs, LocalSource):
+            parts = designs.fold(add, list[ScoredRows](), blocks)
+        else:
+            # A cluster's workers cannot take blocks in turn.
+            parts = [ScoredRows.of(d, d.offset_scores(coef))] if (d := designs.sample(size)) else []
         if not parts:
             return ()
         sample = parts[0] if len(parts) == 1 else ScoredRows.join(parts)
