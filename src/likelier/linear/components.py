@@ -31,21 +31,21 @@ def smooth_statistics(
     for name, places in penalty.smooths.items():
         ridge, own = penalty.diagonal[places], point[places]
         if len(places) > MOST_DENSE:
-            edf = len(places) - ridge @ curvature.inverse_blocks(places[:, None]).ravel()
-            found.append(SmoothStatistics(name, float(edf), np.nan, np.nan))
+            edf = len(places) - float(ridge @ curvature.inverse_blocks(places[:, None]).ravel())
+            found.append(SmoothStatistics(name, edf, np.nan, np.nan))
             continue
         covariance = curvature.inverse_blocks(places[None])[0]
         shrinkage, sd = covariance * ridge, np.sqrt(covariance.diagonal())
-        wald = own / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), own / sd)[0] / dispersion
+        wald = own / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), own / sd)[0]
+        wald /= dispersion or np.nan
         df = len(places) - np.vdot(shrinkage, shrinkage.T)
-        found.append(
-            SmoothStatistics(name, float(len(places) - shrinkage.trace()), float(wald), float(df))
-        )
+        edf = max(len(places) - float(shrinkage.trace()), 0.0)
+        found.append(SmoothStatistics(name, edf, float(wald), float(df)))
     return tuple(found)
 
 
 def group_covariances(
-    penalty: Penalty, terms: list[RandomTerm], curvature: Curvature, dispersion: float
+    penalty: Penalty, terms: list[RandomTerm], point: Array, curvature: Curvature, dispersion: float
 ) -> tuple[Array, ...]:
     """Of each random term's effects, in their own units."""
     blocks, found = {block.owner: block for block in penalty.blocks}, []
@@ -54,5 +54,9 @@ def group_covariances(
             found.append(block.mixing @ block.covariance @ block.mixing.T * dispersion)
         elif isinstance(block, PenaltyBlock):
             used = (1 - block.diagonal * curvature.inverse_blocks(block.indices).ravel()).sum()
-            found.append(np.array([[dispersion / block.strengths[0] * (used > _NO_FREEDOM)]]))
+            variance = dispersion / block.strengths[0] * (used > _NO_FREEDOM)
+            if block.is_weakest:
+                # The rows have next to no noise, so the effects are known.
+                variance = np.square(point[block.indices]).sum() / max(used, 1)
+            found.append(np.array([[variance]]))
     return tuple(found)

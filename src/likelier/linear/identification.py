@@ -15,6 +15,7 @@ from likelier.linear.training_design import TrainingDesign
 from likelier.optimize.curvature import MOST_DENSE
 from likelier.outcomes.outcome import Outcome
 from likelier.terms.design import Design
+from likelier.terms.term import Term
 from likelier.terms.terms import Terms
 
 TOO_FEW_ROWS = "there are more terms than rows"
@@ -78,26 +79,44 @@ class Identification:
     """Each that was left out as redundant, with the columns and weights that reproduce it."""
     inflation: float = 1.0
     baselines: Baselines = field(default_factory=Baselines)
+    receding: Mask | None = None
+    """Those of the `weakly_penalised` that were seen to have no estimate."""
+    crossed: tuple[Term, ...] = ()
+    """Interactions and their margins that have the weak prior as a whole. Which of their single
+    coefficients recede depends on the baselines, and on the numbers' origins."""
 
     @classmethod
     def of(cls, rows: TrainingDesign) -> Self:
         return cls(rows.candidates, np.zeros(rows.terms.width, bool))
 
     def held_names(self, terms: Terms) -> str:
-        return listing(
-            terms.names_of(np.flatnonzero(self.baselines.affected(self.weakly_penalised)))
-        )
+        assert self.receding is not None
+        return listing(terms.names_of(np.flatnonzero(self.baselines.affected(self.receding))))
 
     def holding(self, terms: Terms, prior: Prior, involved: Mask, reason: str) -> Self:
         """With a weak prior on more terms, which is refused if the user asked for none."""
-        held = replace(self, weakly_penalised=self.weakly_penalised | involved, reason=reason)
-        held.weakly_penalised[0] = False
+        receding = involved.copy() if self.receding is None else self.receding | involved
+        receding[0] = False
+        held = replace(self, receding=receding, weakly_penalised=receding, reason=reason)
         if prior is None:
             raise SeparationError(
                 f"No finite estimate exists for {held.held_names(terms)}: {reason}. Use "
                 "prior='auto', or another."
             )
-        return held
+        return held if reason == _ALIKE else held._with_crossed(terms)
+
+    def _with_crossed(self, terms: Terms) -> Self:
+        """The prior also settles the empty cells of those terms."""
+        if not (crossed := _crossed_with(terms, self.weakly_penalised)):
+            return self
+        whole = terms.mask(np.concatenate([term.columns for term in crossed]))
+        aliases = {j: repeats for j, repeats in self.aliases.items() if not whole[j]}
+        restored = np.array(list(self.aliases.keys() - aliases.keys()), int)
+        columns = terms.columns[terms.mask(np.append(self.columns, restored))[terms.columns]]
+        held = self.weakly_penalised | whole
+        return replace(
+            self, columns=columns, weakly_penalised=held, aliases=aliases, crossed=crossed
+        )
 
     def with_rank(self, rows: TrainingDesign, prior: Prior, info: rank.RankInfo) -> Self:
         place = rows.candidates
@@ -135,14 +154,8 @@ class Identification:
             return self, np.zeros(terms.width, bool)
 
         def by_direction(design: Design) -> Array:
-            direction = outcome.recession_direction(design.target)
-            kinds = direction == np.arange(-1, outcome.outputs + 1)[:, None]
-            return design.project(
-                np.vstack([kinds, design.weighted(np.array([design.target, np.ones(len(design))]))])
-            )
-
-        def lacking(sums: Array) -> Mask:
-            return (sums[0] < 0.5) & (sums[1:-2].min(axis=0) < 0.5)
+            totals = design.weighted(np.array([design.target, np.ones(len(design))]))
+            return design.project(np.vstack([_directions(outcome, design), totals]))
 
         sums, swaps = rows.designs.reduce(by_direction), []
         crossed = {c.factor.name for t in terms.members if t.order > 1 for c in t.pieces[0].coded}
@@ -156,8 +169,45 @@ class Identification:
             ):
                 levels = np.column_stack([sums[:, 0] - sums[:, own].sum(axis=1), sums[:, own]])
                 # Ties go by the target's sum, which unlike the order has nothing to do with names.
-                if best := np.lexsort([*levels[-2:].round(6), ~lacking(levels)])[-1]:
+                if best := np.lexsort([*levels[-2:].round(6), ~_lacking(levels[:-2])])[-1]:
                     swaps.append((own, int(own[best - 1])))
                     sums[:, own[best - 1]] = levels[:, 0]
         ready = replace(self, baselines=Baselines(tuple(swaps))) if swaps else self
-        return ready, lacking(sums) & terms.indicators & estimated
+        return ready, _lacking(sums[:-2]) & terms.indicators & estimated
+
+
+def _crossed_with(terms: Terms, columns: Mask) -> tuple[Term, ...]:
+    """The terms that interactions link to any of these columns."""
+    members = (
+        [term for term in terms.members if not term.pieces[0].is_flag] if terms.formula else []
+    )
+    products = [term.variables for term in members if term.order > 1]
+    linked = {name for term in members if columns[term.columns].any() for name in term.variables}
+    found: set[str] = set()
+    while (linked := {name for each in products if each & linked for name in each}) != found:
+        found = linked
+    return tuple(term for term in members if term.variables & linked)
+
+
+def has_one_sided_column(rows: TrainingDesign, outcome: Outcome) -> bool:
+    """Whether a sparse column is never negative, and positive only in rows that lack an outcome."""
+
+    def counts(design: Design) -> Array:
+        assert design.sparse is not None
+        negative = np.ones(len(design)) @ (design.sparse < 0)
+        return np.vstack([negative, _directions(outcome, design) @ (design.sparse > 0)])
+
+    sums = rows.designs.reduce(counts)
+    return bool((_lacking(sums[1:]) & sums.any(axis=0) & (sums[0] == 0)).any())
+
+
+def _directions(outcome: Outcome, design: Design) -> Array:
+    """Indicators of the rows that are best served by finite scores, and by each way to infinity."""
+    return 1.0 * (
+        outcome.recession_direction(design.target) == np.arange(-1, outcome.outputs + 1)[:, None]
+    )
+
+
+def _lacking(counts: Array) -> Mask:
+    """From each column's count of the rows of each of the `_directions`."""
+    return (counts[0] < 0.5) & (counts[1:].min(axis=0) < 0.5)

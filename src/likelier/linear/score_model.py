@@ -41,6 +41,8 @@ class ScoreModel(Estimator):
     missing: Missing
     categorical: ColumnChoice
     terms_: Terms
+    _chooses_variances = False
+    """Whether it can fit smooths and random effects."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -79,6 +81,11 @@ class ScoreModel(Estimator):
             free = [name for name in X.names if name not in taken]
             if self.formula is not None:
                 formula = Formula.read(self.formula, free, X.names)
+                if (formula.smooths or formula.random) and not self._chooses_variances:
+                    raise DataError(
+                        f"{type(self).__name__} cannot fit smooths or random effects. Write a curve "
+                        "as bs(x, df=5) and groups as C(g), or use LogisticRegression or GLM."
+                    )
                 arguments = {**arguments, "y": _target_of(formula, arguments["y"], target, X.names)}
             y = arguments["y"] if isinstance(arguments["y"], str) else None
             for name, text in self._other_formulas.items():
