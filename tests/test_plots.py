@@ -330,3 +330,12 @@ def test_steps_of_the_perceptron_end_by_separating_the_classes():
     regions = ax.child_axes[-1].collections[:2]
     for region, rows in zip(regions, [X[~above, :2], X[above, :2]]):
         assert region.get_paths()[0].contains_points(rows).mean() > 0.98
+
+
+def test_effect():
+    """A number's line is its coefficient, from its mean. `test_effects.py` has the other shapes."""
+    model = lk.LinearRegression().fit(NUMBERS, "b")
+    ax = drawn("effect", model, A)
+    x, y = ax.lines[0].get_data()
+    assert_allclose(y, model.coef_[0] * (x - TABLE[A].mean()), atol=1e-12)
+    assert texts([ax.xaxis.label]) == [A]

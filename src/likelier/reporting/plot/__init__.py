@@ -5,6 +5,7 @@ Large tables are sampled. Where a model was fitted with `y` as a column, it is f
 
 from likelier.reporting.plot.classes import calibration, losses, regions
 from likelier.reporting.plot.decisions import capacity, risk
+from likelier.reporting.plot.effects import effect
 from likelier.reporting.plot.linear import coefficients, posterior, regression, residuals
 from likelier.reporting.plot.segments import clusters, em, selection, steps
 
@@ -13,6 +14,7 @@ __all__ = [
     "capacity",
     "clusters",
     "coefficients",
+    "effect",
     "em",
     "losses",
     "posterior",
