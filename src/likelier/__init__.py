@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from likelier.kmeans.kmeans import KMeans as KMeans
     from likelier.linear.glm import GLM as GLM
     from likelier.linear.logistic import LogisticRegression as LogisticRegression
+    from likelier.linear.ordinal import OrdinalRegression as OrdinalRegression
     from likelier.linear.priors import ElasticNetPrior as ElasticNetPrior
     from likelier.linear.priors import LaplacePrior as LaplacePrior
     from likelier.linear.priors import NormalPrior as NormalPrior
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from likelier.mixtures.mixture import Mixture as Mixture
     from likelier.mixtures.own_em import em as em
     from likelier.mixtures.regression_mixture import RegressionMixture as RegressionMixture
-    from likelier.outcomes.positive import Tweedie as Tweedie
+    from likelier.outcomes.tweedie import Tweedie as Tweedie
     from likelier.reporting import plot as plot
     from likelier.reporting.report import report as report
     from likelier.settings import config as config
@@ -55,12 +56,13 @@ _HOMES = {
     "Mixture": "mixtures.mixture",
     "NaiveBayes": "generative.naive_bayes",
     "NormalPrior": "linear.priors",
+    "OrdinalRegression": "linear.ordinal",
     "Perceptron": "margins.perceptron",
     "Policy": "decision.policy",
     "RegressionMixture": "mixtures.regression_mixture",
     "SeparationError": "errors",
     "SeparationWarning": "errors",
-    "Tweedie": "outcomes.positive",
+    "Tweedie": "outcomes.tweedie",
     "config": "settings",
     "cost_scorer": "decision.scorer",
     "decide": "decision.rule",

@@ -96,6 +96,14 @@ class Coordinates:
         staged.__dict__.update(matrix=self.matrix, _transposed=self._transposed)
         return staged
 
+    @cached_property
+    def has_terms(self) -> Mask | None:
+        """Which outputs have more than an intercept, if some do not and the axes are plain."""
+        if self.free is None or self.stages or self.basis is not None or self.contrasts is not None:
+            return None
+        found = np.asarray((self.free & (self.columns > 0)).any(axis=1))
+        return found if found.any() and not found.all() else None
+
     def mixed(self, mixing: Array) -> Self:
         """With each output's axes replaced by these combinations of them."""
         return replace(self, basis=mixing if self.basis is None else self.basis @ mixing)
@@ -147,7 +155,7 @@ class Coordinates:
         return self.flat(grid if self.contrasts is None else self.contrasts.T @ grid)
 
     def hessian(self, grams: Array | Sequence[Sparse]) -> Hessian:
-        """From a Gram matrix of the design for each pair of outputs."""
+        """From a Gram matrix of the design for each pair of outputs, or from a bordered matrix."""
         if not isinstance(grams, np.ndarray):
             pairs = dict(zip(zip(*output_pairs(self.outputs)), grams))
             blocks = [
@@ -157,6 +165,11 @@ class Coordinates:
             whole = scipy.sparse.block_array(blocks, format="csr") if len(grams) > 1 else grams[0]
             whole = self._transposed @ whole @ self.matrix
             return ArrowheadMatrix.of(whole, self.stages) if self.stages else whole.toarray()
+        if grams.ndim == 2:
+            assert self.has_terms is not None
+            sizes = np.where(self.has_terms, self.width, 1)
+            places = self.flat((np.cumsum(sizes) - sizes)[:, None] + self.columns).astype(np.intp)
+            return grams[np.ix_(places, places)]
         if not self._in_order:
             grams = grams[:, self.columns[:, None], self.columns]
         if self.basis is not None:
