@@ -66,7 +66,7 @@ def test_a_smooth_is_the_prediction_less_its_mean_and_has_its_variance(loaded):
     assert_allclose(x[[0, -1]], [TABLE.x.min(), TABLE.x.max()], atol=0.01)
     assert_allclose(y, model.predict({"x": x}) - TABLE.y.mean(), atol=1e-9)
     # The curve is centred, so its error is independent of the intercept's.
-    df, noise = model.df_residual_, model.dispersion_
+    df, noise = model.fit_.statistics.df, model.dispersion_
     variance = model.predict_dist({"x": x}).var() * (df - 2) / df - noise * (1 + 1 / len(TABLE))
     assert_allclose(half, stats.t.ppf(0.95, df) * np.sqrt(variance), rtol=1e-6)
 
@@ -196,6 +196,18 @@ def test_each_class_has_its_log_odds_against_the_first(loaded):
     assert_allclose([curve(ax, k)[1] for k in (0, 1)], (scores - average).T[1:], atol=1e-9)
     z, _, half = curve(drawn(model, "z", score="c"))
     assert_allclose(half, stats.norm.ppf(0.975) * model.coef_se_[2, 0] * abs(z - TABLE.z.mean()))
+
+
+def test_ordered_classes_share_one_curve(loaded):
+    model = loaded("y ~ z", TABLE.assign(y=TABLE.y.clip(1, 4).round()), lk.OrdinalRegression)
+    z, y, _ = curve(drawn(model, "z"))
+    assert_allclose(y, model.coef_[0] * (z - TABLE.z.mean()))
+
+
+def test_the_dispersion_has_effects_of_its_own():
+    model = lk.GLM(formula="y ~ x", dispersion="~ z").fit(TABLE)
+    z, y, _ = curve(drawn(model, "z", score="dispersion"))
+    assert_allclose(y, model.summary().dispersion_table.estimate["z"] * (z - TABLE.z.mean()))
 
 
 def test_a_date_and_its_parts(loaded):

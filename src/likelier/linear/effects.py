@@ -1,4 +1,4 @@
-"""What some terms add to a row's score, beyond what they add on average, with its standard error."""
+"""What some terms add to a score, beyond what they add on average, with its standard error."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

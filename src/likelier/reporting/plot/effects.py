@@ -83,7 +83,7 @@ def effect(
     if not isinstance(fit, Fit):
         raise DataError(
             f"This {type(model).__name__} has no terms whose effects can be drawn. Pass a fitted "
-            "LinearRegression, GLM or LogisticRegression."
+            "LinearRegression, GLM, LogisticRegression or OrdinalRegression."
         )
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}.")
