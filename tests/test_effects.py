@@ -212,7 +212,8 @@ def test_the_dispersion_has_effects_of_its_own():
 
 def test_a_date_and_its_parts(loaded):
     model = loaded("y ~ s(date) + weekday(date)")
-    assert num2date(curve(drawn(model, "date"))[0][100]).year == 2021
+    assert num2date(curve(ax := drawn(model, "date"))[0][100]).year == 2021
+    assert ax.get_xlabel() == "date\n(without weekday(date))"
     x = curve(drawn(model, "date", between=("2020-06-01", "2021-06-01")))[0]
     assert np.ptp(x) == 365
     assert levels(drawn(model, "weekday(date)")).index[0] == "Monday"

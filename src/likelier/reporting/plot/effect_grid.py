@@ -126,7 +126,7 @@ class EffectGrid:
             if isinstance(self._members[term], SmoothTerm) or len(shown) == 1:
                 return [self._members[term]], shown
         else:
-            shown = self._derived_from(name) if axis is None else [names[axis]]
+            shown = self.derived_from(name) if axis is None else [names[axis]]
             if not shown:
                 return None
             if len(shown) > 1:
@@ -136,7 +136,8 @@ class EffectGrid:
                 shown += partners
         return [term for term, each in zip(self._members, axes) if set(shown) & set(each)], shown
 
-    def _derived_from(self, column: str) -> list[str]:
+    def derived_from(self, column: str) -> list[str]:
+        """The axes that read this column."""
         formulas = [self._terms.formula, *self._terms.others.values()]
         used = {axis for term in self._members for axis in self.axes_of(term)}
         names = (

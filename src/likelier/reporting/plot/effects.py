@@ -88,11 +88,12 @@ def effect(
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}.")
     scores, term = _scores(fit, score), str(term)
+    title = _title(scores, level if fit.mode.covariance else None)
     grid = EffectGrid(fit.terms, scores.predictor)
     if (found := grid.find(term)) is None:
         name, labels, columns = _random_effect(scores.predictor, term, grid.names)
         bands = _bands(fit, coefficient_effect(fit, columns), scores, level, len(labels))
-        return _draw_levels(ax, name, labels, bands, scores.names, _title(scores, level), True)
+        return _draw_levels(ax, name, labels, bands, scores.names, title, True)
 
     chosen, axes = found[0], sorted(map(grid.axis, found[1]), key=_has_levels)
     is_surface = len(axes) == 2 and not _has_levels(axes[1])
@@ -104,7 +105,7 @@ def effect(
     across, *others = axes
     values = [_values(fit, across, points, between)]
     values += [_values(fit, axis, points) if is_surface else _commonest(axis) for axis in others]
-    cells = {axis.name: each.ravel() for axis, each in zip(axes, np.meshgrid(*values))}
+    cells = {a.name: np.asarray(each).ravel() for a, each in zip(axes, np.meshgrid(*values))}
     found_effect = term_effect(fit, chosen, grid.rows(chosen, cells))
     bands = _bands(fit, found_effect, scores, level, len(values[0]))
     if is_surface:
@@ -114,7 +115,6 @@ def effect(
         for axis in others:
             labels = [_labels(axis)[at] for at in values[1]]
             series = [f"{name}: {each}" if name else each for name in series for each in labels]
-        title = _title(scores, level)
         if _has_levels(across):
             ax = _draw_levels(ax, across.name, _labels(across), bands, series, title, False)
         else:
@@ -125,6 +125,8 @@ def effect(
             shown.set_major_formatter(ConciseDateFormatter(locator))
     held = {name: 0 for each in chosen for name in grid.axes_of(each) if name not in cells}
     notes = [f"at the average {', '.join(held)}"] * bool(held)
+    apart = [n for name in cells for n in grid.derived_from(name) if n not in [*cells, *held]]
+    notes += [f"without {', '.join(apart)}"] * bool(apart)
     if others and not is_surface and len(values[1]) < len(_labels(others[0])):
         notes.append(f"the {len(values[1])} commonest levels of {others[0].name}")
     if notes:
@@ -143,9 +145,9 @@ def _scores(fit: Fit, score: Level | None) -> _Scores:
         return _Scores(terms.mean, [at], [""], f"log-odds of {names[at]} against {first}")
     if score is not None:
         name = list(terms.others)[at := _place(score, list(terms.others))]
-        units = {"dispersion": "log(dispersion)", "zeros": "log-odds of an extra zero"}
+        scales = {"dispersion": "log(dispersion)", "zeros": "log-odds of an extra zero"}
         output = outcome.parameters.index(name)
-        return _Scores(terms.plan.predictors[1 + at], [output], [""], units.get(name, name))
+        return _Scores(terms.plan.predictors[1 + at], [output], [""], scales.get(name, name))
     response = terms.formula and terms.formula.response
     target, link = response.text if response else schema.title("y"), outcome.link_name
     if schema.classes:
@@ -227,7 +229,7 @@ def _draw_curves(
     ax: Axes | None, name: str, x: Array | Index, bands: _Bands, series: list[str], title: str
 ) -> Axes:
     has_bands, lines = len(series) <= _MOST_BANDS, []
-    ax = style.prepared(ax, plain(name), title if has_bands else title.rpartition(",")[0])
+    ax = style.prepared(ax, plain(name), title if has_bands else title.partition(",\n")[0])
     for k, (colour, estimate, low, high) in enumerate(zip(style.colours(len(series)), *bands)):
         if has_bands:
             ax.fill_between(x, low, high, color=colour, alpha=0.18, lw=0)
@@ -243,7 +245,7 @@ def _draw_surface(
 ) -> Axes:
     ax = style.prepared(ax, plain(axes[0].name), plain(axes[1].name))
     width = np.nan_to_num(bands.high - bands.low)
-    vague = _VAGUE * np.quantile(width, 0.1)
+    vague = _VAGUE * float(np.quantile(width, 0.1))
     # Far from the rows a surface can be anything, and must not use up the colours.
     most = np.nanmax(np.abs(bands.estimate[width <= vague])) or 1.0
     vague = max(vague, most / 2)
