@@ -5,7 +5,7 @@ import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 JOBS: dict[str, tuple[str, float, Callable[[], "Race"]]] = {}
 CHECKS: dict[str, tuple[str, float, Callable[[], float]]] = {}
@@ -20,7 +20,16 @@ class Race:
     tolerance: float = 1e-9
     peer_objective: Callable[[Any], float] | None = None
     """Where the peers' results must be read differently."""
+    patience: float = float("inf")
+    """A peer whose first run takes more seconds than this is not run again."""
     times: dict[str, float] = field(default_factory=dict)
+
+
+class SelfTimed(NamedTuple):
+    """What a peer returns if it runs in a process of its own, and takes its best time there."""
+
+    seconds: float
+    result: Any
 
 
 def job(name, workload, target):
@@ -45,6 +54,8 @@ def best_time(call, give_up_above=float("inf")):
     start = time.perf_counter()
     result = call()
     first = time.perf_counter() - start
+    if isinstance(result, SelfTimed):
+        return result
     if first > give_up_above:
         return first, result
     best, repeats = float("inf"), 1
@@ -65,10 +76,12 @@ def run(race):
     for peer, call in race.peers.items():
         hopeless = max(3.0, 3 * min(race.times.values(), default=float("inf")))
         try:
-            race.times[peer], theirs = best_time(call, hopeless)
+            race.times[peer], theirs = best_time(call, min(hopeless, race.patience))
         except ModuleNotFoundError:
             continue
         reached[peer] = (race.peer_objective or race.objective)(theirs)
+    if not race.times:
+        return ours, None, None, 0.0
     fastest = min(race.times, key=race.times.get)
     excess = (race.objective(result) - reached[fastest]) / max(abs(reached[fastest]), 1e-300)
     return ours, fastest, race.times[fastest], excess

@@ -53,6 +53,10 @@ def main(words):
         for name, workload, target, build in jobs:
             race = build()
             ours, peer, theirs, excess = harness.run(race)
+            if peer is None:
+                cells = name, workload, duration(ours), "none is installed", "", f"{target:g}x", ""
+                print(f"| {' | '.join(cells)} |", flush=True)
+                continue
             worse |= not excess <= race.tolerance
             goal = f"{target:g}x" + (" (missed)" if theirs / ours < target else "")
             cells = (

@@ -60,3 +60,38 @@ def documents(rows, words, length=60, classes=2, seed=0):
     X.sum_duplicates()
     utility = X @ rng.standard_normal((words, classes)) * (1.5 / length**0.5)
     return X, np.argmax(utility + rng.gumbel(size=(rows, classes)), axis=1)
+
+
+def with_targets(frame, score, rng):
+    """With a number `y` and a 0/1 `hit` that both follow the score."""
+    y = score + rng.normal(size=len(frame))
+    return frame.assign(y=y, hit=(rng.logistic(size=len(frame)) < score).astype(int))
+
+
+def curves(rows, columns=8, seed=0):
+    """Columns x0, x1, ..., each of which acts through a sine wave of its own."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, columns))
+    frequencies, phases = rng.uniform(1, 7, columns), rng.uniform(0, 6, columns)
+    score = np.sin(X * frequencies + phases) @ rng.uniform(0, 1, columns)
+    return with_targets(pd.DataFrame(X).add_prefix("x"), score, rng)
+
+
+def visits(rows, customers=50_000, shops=300, seed=0):
+    """Five numbers, and two crossed categories whose levels are of very unequal sizes."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 5))
+    frame, score = pd.DataFrame(X).add_prefix("x"), X @ rng.normal(0, 0.3, 5)
+    for name, levels, sd in ("customer", customers, 0.8), ("shop", shops, 0.4):
+        codes = rng.choice(levels, rows, p=rng.dirichlet(np.ones(levels)))
+        frame[name] = pd.Categorical(codes)
+        score += rng.normal(0, sd, levels)[codes]
+    return with_targets(frame, score, rng)
+
+
+def members(levels, each=5, seed=0):
+    """A number `x`, and a category `g` that has about `each` rows a level."""
+    rng = np.random.default_rng(seed)
+    codes, x = rng.integers(levels, size=levels * each), rng.normal(size=levels * each)
+    frame = pd.DataFrame({"g": pd.Categorical(codes), "x": x})
+    return with_targets(frame, x + rng.normal(size=levels)[codes], rng)
