@@ -13,6 +13,7 @@ from likelier.kernels.simd import CACHE_LINE, prefetch
 
 TILE = 160
 """Rows copied at a time: few enough that a tile of a few dozen columns stays in cache."""
+_BELOW = np.tri(TILE, k=-1, dtype=bool)
 
 
 def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None = None) -> Array:
@@ -55,6 +56,16 @@ def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Ar
         for a in range(padded):
             for b in range(a):
                 grams[k, b, a] = grams[k, a, b]
+
+
+def mirrored(upper: Array) -> Array:
+    """The same array, with its upper triangle copied over its lower one."""
+    for start in range(0, len(upper), TILE):
+        stop = start + TILE
+        corner = upper[start:stop, start:stop]
+        np.copyto(corner, corner.T, where=_BELOW[: len(corner), : len(corner)])
+        upper[stop:, start:stop] = upper[start:stop, stop:].T
+    return upper
 
 
 @kernel

@@ -116,6 +116,27 @@ def plus_times(_context: object, total: Type, a: Type, b: Type) -> Definition:
 
 
 @intrinsic
+def add_four(
+    _context: object, matrix: Type, i: Type, j: Type, factor: Type, four: Type
+) -> Definition:
+    """Add `factor` times a tuple of four numbers to the cell (i, j) and the three after it."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> None:
+        kind = ir.VectorType(ir.DoubleType(), 4)
+        left = right = kind(None)
+        for at, number in enumerate(cgutils.unpack_tuple(builder, arguments[4])):
+            left = builder.insert_element(left, arguments[3], ir.IntType(32)(at))
+            right = builder.insert_element(right, number, ir.IntType(32)(at))
+        cells = builder.bitcast(_cells(context, builder, signature, arguments), kind.as_pointer())
+        product = builder.fmul(left, right)
+        builder.store(builder.fadd(builder.load(cells, align=1), product), cells, align=1)
+
+    return numba.void(matrix, numba.intp, numba.intp, numba.float64, four), emit
+
+
+@intrinsic
 def transposed(_context: object, square: Type) -> Definition:
     """The transpose of an 8 × 8 square, which is held as a tuple of eight vectors."""
 

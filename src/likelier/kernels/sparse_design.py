@@ -4,6 +4,7 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
+from likelier.kernels.simd import add_four
 
 
 @kernel
@@ -29,52 +30,76 @@ def add_sparse_gram(
     cross: Array,
     square: Array,
 ) -> None:
-    """Add S' diag(w) [1, X - centre] to `cross`, and the lower half of S' diag(w) S to `square`.
+    """Add S' diag(w) [1, X - centre] to `cross`, and the upper half of S' diag(w) S to `square`.
 
-    Each row's columns must rise, and end in this many `runs` of four neighbours. Pairs of runs are
-    added as blocks, which spares looking up their columns.
+    Each row's columns must rise. Its last `runs` of four are left to `add_run_gram`.
     """
     row = np.ones(X.shape[1] + 1)
-    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
     for i in range(len(w)):
         for j in range(X.shape[1]):
             row[j + 1] = X[i, j] - centre[j]
         # With unsigned indices, numba skips its test for negative ones.
-        first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
-        tail = stop - four * np.uint64(runs)
+        first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1] - 4 * runs)
         for a in range(first, stop):
             at, factor = np.uint64(columns[a]), w[i] * values[a]
             for j in range(row.size):
                 cross[at, j] += factor * row[j]
-            for b in range(first, min(a + one, tail)):
+            for b in range(a, stop):
                 square[at, np.uint64(columns[b])] += factor * values[b]
-        for a in range(tail, stop, four):
-            at = np.uint64(columns[a])
-            for b in range(tail, a + one, four):
-                to, v = (
-                    np.uint64(columns[b]),
-                    (values[b], values[b + one], values[b + two], values[b + three]),
-                )
-                for r in range(four):
-                    factor = w[i] * values[a + r]
-                    square[at + r, to] += factor * v[0]
-                    square[at + r, to + one] += factor * v[1] if a > b or r >= one else 0.0
-                    square[at + r, to + two] += factor * v[2] if a > b or r >= two else 0.0
-                    square[at + r, to + three] += factor * v[3] if a > b or r >= three else 0.0
+
+
+@kernel
+def add_run_gram(
+    starts: Index,
+    columns: Index,
+    values: Array,
+    runs: int,
+    X: Array,
+    centre: Array,
+    w: Array,
+    cross: Array,
+    square: Array,
+) -> None:
+    """The same for the `runs` of four neighbouring columns in which each row ends, four at a time.
+
+    Here `cross` is transposed, and some cells below the diagonal of `square` are spoilt.
+    """
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    for i in range(len(w)):
+        first, stop, weight = np.uint64(starts[i]), np.uint64(starts[i + 1]), w[i]
+        tail = stop - four * np.uint64(runs)
+        for b in range(tail, stop, four):
+            to = columns[b]
+            run = (
+                weight * values[b],
+                weight * values[b + one],
+                weight * values[b + two],
+                weight * values[b + three],
+            )
+            add_four(cross, 0, to, 1.0, run)
+            for j in range(X.shape[1]):
+                add_four(cross, j + 1, to, X[i, j] - centre[j], run)
+            for a in range(first, tail):
+                add_four(square, columns[a], to, values[a], run)
+            for a in range(tail, b + one, four):
+                at = columns[a]
+                for r in range(4):
+                    add_four(square, at + r, to, values[a + np.uint64(r)], run)
 
 
 @kernel
 def add_sparse_quadratic(
     starts: Index, columns: Index, values: Array, matrix: Array, out: Array
 ) -> None:
-    """Add s' M s to each row's entry of `out`."""
+    """Add s' M s to each row's entry of `out`, where M is symmetric."""
     for i in range(len(out)):
-        first, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        first, stop, form = np.uint64(starts[i]), np.uint64(starts[i + 1]), 0.0
         for a in range(first, stop):
             at, total = np.uint64(columns[a]), 0.0
-            for b in range(first, stop):
+            for b in range(first, a):
                 total += matrix[at, np.uint64(columns[b])] * values[b]
-            out[i] += values[a] * total
+            form += values[a] * (2 * total + matrix[at, at] * values[a])
+        out[i] += form
 
 
 @kernel

@@ -11,12 +11,16 @@ def fill_spline(
     x: Array, knots: Array, polynomials: Array, first: int, at: int, columns: Index, values: Array
 ) -> None:
     """Outside the knots, each function follows its tangent at the nearer end."""
-    inner, scales = knots[1:-1], 1 / (knots[1:] - knots[:-1])
+    last, scales = len(knots) - 2, 1 / (knots[1:] - knots[:-1])
+    density = (last + 1) / (knots[-1] - knots[0])
     for i in range(len(x)):
-        # Counting has no branch to mispredict, and so beats a binary search.
-        interval = 0
-        for j in range(len(inner)):
-            interval += inner[j] <= x[i]
+        # Among even knots this guess is right, so that the search never mispredicts a branch.
+        guess = (x[i] - knots[0]) * density
+        interval = int(min(guess, last)) if guess > 0 else 0
+        while x[i] < knots[np.uint64(interval)] and interval > 0:
+            interval -= 1
+        while x[i] >= knots[np.uint64(interval + 1)] and interval < last:
+            interval += 1
         piece = np.uint64(interval)
         share = (x[i] - knots[piece]) * scales[piece]
         t = min(max(share, 0.0), 1.0)

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from likelier.arrays import Array, Index, Sparse
+from likelier.kernels.gram import mirrored
 from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic
 
 LEAST_PIVOT = 1e-14
@@ -177,7 +178,7 @@ def _dense_gram(rows: Sparse) -> Array:
         pieces = (rows[at : at + step].toarray() for at in range(0, count, step))
         return sum((piece.T @ piece for piece in pieces), np.zeros((width, width)))
     rows.sort_indices()
-    lower, nothing = np.zeros((width, width)), np.empty((count, 0))
+    upper, nothing = np.zeros((width, width)), np.empty((count, 0))
     add_sparse_gram(
         rows.indptr,
         rows.indices,
@@ -187,9 +188,9 @@ def _dense_gram(rows: Sparse) -> Array:
         np.empty(0),
         np.ones(count),
         np.zeros((width, 1)),
-        lower,
+        upper,
     )
-    return lower + np.tril(lower, -1).T
+    return mirrored(upper)
 
 
 class InverseFactors(NamedTuple):

@@ -9,8 +9,8 @@ import scipy.sparse
 from likelier.arrays import Array, Index, Sparse
 from likelier.data.block import Observations
 from likelier.engine.blocks import SHARED
-from likelier.kernels.gram import weighted_grams
-from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic
+from likelier.kernels.gram import mirrored, weighted_grams
+from likelier.kernels.sparse_design import add_run_gram, add_sparse_gram, add_sparse_quadratic
 
 
 class SparseGram(NamedTuple):
@@ -82,12 +82,14 @@ class Design(Observations):
         whole[:, :split, :split] = dense
         for gram, w in zip(whole, weights):
             cross, square = np.zeros((S.shape[1], split)), np.zeros((S.shape[1], S.shape[1]))
-            add_sparse_gram(
-                S.indptr, S.indices, S.data, self.runs, self.dense, self.centre, w, cross, square
-            )
+            rows = S.indptr, S.indices, S.data, self.runs, self.dense, self.centre, w
+            if S.nnz > 4 * self.runs * len(self):
+                add_sparse_gram(*rows, cross, square)
+            if self.runs:
+                add_run_gram(*rows, across := np.zeros((split, S.shape[1])), square)
+                cross += across.T
             gram[split:, :split], gram[:split, split:] = cross, cross.T
-            np.add(square, square.T, out=gram[split:, split:])
-            np.fill_diagonal(gram[split:, split:], square.diagonal())
+            gram[split:, split:] = mirrored(square)
         return whole
 
     def sparse_grams(self, weights: Array) -> tuple["SparseGram", ...]:
