@@ -73,6 +73,8 @@ ESTIMATORS = [
     Entry("poisson", lk.GLM("poisson"), "count", moments),
     Entry("negative-binomial", lk.GLM("negative_binomial"), "count", moments, tolerance=1e-6),
     Entry("gamma", lk.GLM("gamma"), "amount", moments, tolerance=1e-6),
+    Entry("student", lk.GLM("student_t"), "real", tolerance=1e-5),
+    Entry("ordinal", lk.OrdinalRegression(), "classes", probabilities),
     gaussian("full"),
     gaussian("tied"),
     gaussian("VEI"),

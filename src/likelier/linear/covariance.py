@@ -50,6 +50,10 @@ class DenseCovariance:
         root = terms.reported(self.root, columns)
         return np.einsum("rmk,rmk->mk", root, root)
 
+    def of_intercepts(self, terms: Terms) -> Array:
+        """outputs × outputs, at zero."""
+        return self.matrix(lambda coef: terms.reported(coef, np.zeros(1, int)))
+
     def matrix(self, linear: Callable[[Array], Array] = np.asarray) -> Array:
         """Of the coefficients, flattened, or of a linear function of them."""
         flat = linear(self.root).reshape(len(self.root), -1)
@@ -150,16 +154,17 @@ class SparseCovariance:
         )
 
     def reported_variances(self, terms: Terms, columns: Index) -> Array:
-        variances, origin = (
-            np.empty((self.outputs, len(columns))),
-            -terms.centre[: 1 + terms.n_dense],
-        )
-        origin[0] = 1
+        variances = np.empty((self.outputs, len(columns)))
         for at, found in enumerate(variances):
-            local, loading, root = self._output(at)
+            local, loading, _ = self._output(at)
             found[:] = row_squares(local[columns]) + row_quadratics(loading[columns], self._core)
-            found[0] = np.square(root @ (origin @ loading[: len(origin)])).sum()
+        variances[:, 0] = self.of_intercepts(terms).diagonal()
         return variances
+
+    def of_intercepts(self, terms: Terms) -> Array:
+        origin = np.append(1, -terms.centre[1 : 1 + terms.n_dense])
+        loadings = [origin @ self._output(at).loading[: len(origin)] for at in range(self.outputs)]
+        return np.array(loadings) @ self._core @ np.transpose(loadings)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         local, loading, root = self.factors

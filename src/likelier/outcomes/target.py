@@ -1,12 +1,14 @@
 """What is known of a target before a fit: its allowed range, its sums, and the null model."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from likelier.arrays import Array, Mask
 from likelier.data.block import Observations
+
+Observed = TypeVar("Observed", bound=Observations)
 
 
 class Range(NamedTuple):
@@ -85,6 +87,38 @@ class NullModel(NamedTuple):
     """What one row says of its score, where scores or the noise have units; otherwise 1."""
     can_separate: bool = False
     scores_have_units: bool = False
+
+
+class Noise(NamedTuple):
+    """What predictions take the dispersion to be, which is not what standard errors do."""
+
+    factor: float
+    """From the fit's own dispersion to the likelihood's, with its small-sample bias removed."""
+    variance: float
+    """Of its log. Zero where the dispersion is a score, which has its variance already."""
+
+
+class FitSums(NamedTuple):
+    """What an estimate of the noise needs to know of a fit."""
+
+    target: TargetSummary
+    deviance: float
+    dispersion: float
+    """The one behind the standard errors."""
+    coefficients: float
+    """The effective number in the first score."""
+
+    @property
+    def bias(self) -> float:
+        """By this factor, maximum likelihood underestimates a normal variance."""
+        return self.target.repeats / max(self.target.repeats - self.coefficients, 1)
+
+
+class DispersionEstimate(NamedTuple):
+    value: float
+    variance: float
+    """Of its log."""
+    log_likelihood: float = np.nan
 
 
 @dataclass(frozen=True, slots=True, eq=False)

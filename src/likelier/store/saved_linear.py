@@ -16,7 +16,7 @@ from likelier.linear.scales import Extremes
 from likelier.linear.squares import GramRows, ReducedRows
 from likelier.linear.unidentified import Unidentified
 from likelier.optimize.arrowhead import InverseFactors
-from likelier.outcomes.target import TargetSummary
+from likelier.outcomes.target import Noise, TargetSummary
 from likelier.store.document import Document, Plain
 from likelier.store.saved_terms import placed, read_outcome, read_terms, write_outcome, write_terms
 from likelier.terms.terms import Terms
@@ -50,6 +50,9 @@ def write_glm(model: BayesianLinearModel) -> Plain:
             for name, edf, chi, df in fit.smooths
         ],
         "random_effects": [{"covariance": covariance} for covariance in fit.group_covariances],
+        "predictive_dispersion": s.noise
+        and {"factor": s.noise.factor, "log_variance": s.noise.variance},
+        "misfits": list(s.misfits),
         "statistics": statistics | {"r_squared": s.r_squared} | search,
     }
 
@@ -58,9 +61,16 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
     (terms, columns), section = read_terms(document, model.schema_), document.section("statistics")
     outcome = read_outcome(document, model.schema_)
     shape = outcome.outputs, len(columns)
-    statistics = FitStatistics(*map(section.number, _STATISTICS))
+    statistics = FitStatistics(*map(section.number, _STATISTICS))  # type: ignore[arg-type]
     if "r_squared" in section:
         statistics = replace(statistics, r_squared=section.number("r_squared"))
+    if "predictive_dispersion" in document:
+        noise = document.section("predictive_dispersion")
+        factor, variance = noise.number("factor"), noise.number("log_variance")
+        noise.require(factor > 0 and variance >= 0, "factor", "or its variance is negative")
+        statistics = replace(statistics, noise=Noise(factor, variance))
+    if "misfits" in document:
+        statistics = replace(statistics, misfits=tuple(document.list_of("misfits", str)))
     skewed = unidentified = None
     if "posterior" in document:
         skewed = _read_normal(document.section("posterior"), shape, columns, terms.width)
@@ -76,7 +86,7 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
     )
     fit = Fit(
         terms,
-        outcome,
+        outcome.given_dispersion(statistics.dispersion),
         _read_normal(document, shape, columns, terms.width),
         document.array("intercepts", outcome.outputs),
         placed(document.array("estimated", *shape, dtype=bool), columns, terms.width) != 0,
@@ -98,6 +108,7 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
 
 
 write_logistic_regression, read_logistic_regression = write_glm, read_glm
+write_ordinal_regression, read_ordinal_regression = write_glm, read_glm
 
 
 def _every_output(columns: Index, outputs: int, width: int) -> Index:
