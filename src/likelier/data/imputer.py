@@ -76,6 +76,12 @@ class LevelSums(NamedTuple):
 
     def effects(self, moments: Moments, totals: Array) -> tuple[Array, Moments]:
         """Regress numbers X on D, given D'X. Gives D's coefficients, and the residuals' moments."""
+        if len(self.counts) ** 2 > _FEW_CELLS and not self.counts.all():
+            # A sample lacks most of very many levels, and their effects are zero.
+            seen, B = np.flatnonzero(self.counts), np.zeros(totals.shape)
+            fewer = LevelSums(self.counts[seen], self.gram[seen][:, seen])
+            B[seen], residuals = fewer.effects(moments, totals[seen])
+            return B, residuals
         shares, right = self.counts / moments.weight, totals - np.outer(self.counts, moments.mean)
 
         def product(B: Array) -> Array:

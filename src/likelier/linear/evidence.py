@@ -2,7 +2,8 @@
 
 The likelihood comes as a quadratic, so this makes no pass over the rows. Newton's method works on
 relative changes of each prior's sd where that should fall, and of its inverse where it should rise.
-A variance of zero or of infinity is then an ordinary minimum.
+A variance of zero or of infinity is then an ordinary minimum. From afar it would overshoot, so
+the first steps are those of Fellner and Schall (Wood and Fasiolo, 2017).
 """
 
 import math
@@ -25,6 +26,9 @@ _ROUNDING = 1e-12
 """Of the log evidence, relative to its size."""
 _MOST_STEPS = 100
 _ROUGHLY = 0.05
+"""The share of its first decrement, or of `_FAR`, at which a search that is not thorough ends."""
+_NEAR, _FAR = 1.0, 10.0
+"""Rises in log evidence within which it is about quadratic, and past which it is not at all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +135,9 @@ class Evidence:
         blocks = tuple(b.moved(step[span]) for b, span in zip(self.penalty.blocks, self._spans))
         return replace(self, penalty=replace(self.penalty, blocks=blocks))
 
-    def newton_step(self) -> tuple[Array, float]:
-        """With its decrement."""
+    @cached_property
+    def _derivatives(self) -> tuple[Array, Array, Array, Array]:
+        """The fields of `BlockDerivatives`, over all the parameters and coordinates."""
         count, size = self._spans[-1].stop, len(self.mode)
         gradient, hessian = np.zeros(count), np.zeros((count, count))
         pushes, diagonals = np.zeros((2, count, size))
@@ -144,6 +149,22 @@ class Evidence:
                 diagonals[span, block.indices[:, 0]] = parts.diagonals
         if self.logdet_slope is not None:
             gradient -= pushes @ self._response * math.sqrt(self.noise)
+        return gradient, hessian, pushes, diagonals
+
+    def fellner_schall_step(self) -> tuple[Array, float]:
+        """Each variance becomes its coordinates' squares over their effective number. With the fall
+        in cost that the slope promises. Correlated coordinates are left to Newton's steps."""
+        gradient, _, pushes, diagonals = self._derivatives
+        squares = -pushes @ self.mode / (2 * math.sqrt(self.noise))
+        moving = diagonals.any(axis=1) & (squares > 0) & (squares + gradient > 0)
+        factors = np.ones(len(gradient))
+        factors[moving] = np.sqrt(squares[moving] / (squares + gradient)[moving])
+        step = np.where(factors < 1, factors - 1, 1 - 1 / factors)
+        return step, -float(step @ gradient)
+
+    def newton_step(self) -> tuple[Array, float]:
+        """With its decrement."""
+        (gradient, hessian, pushes, diagonals), size = self._derivatives, len(self.mode)
         # This is the average information, which also stands in for the expected one.
         average = pushes @ self.penalty.solve(pushes.T) - pushes @ self.curvature.solve(pushes.T)
         expected = average
@@ -153,7 +174,7 @@ class Evidence:
             expected = np.where(
                 exact & exact[:, None], diagonals @ shrinkage**2 @ diagonals.T, average
             )
-        hessian += average - expected / 2
+        hessian = hessian + average - expected / 2
         if self.dispersion is None:
             along = pushes @ self.mode / math.sqrt(self.noise)
             hessian -= np.outer(along, along) / (2 * self._df)
@@ -163,20 +184,33 @@ class Evidence:
         return step, -float(step @ gradient)
 
 
+def _approached(here: Evidence) -> Evidence:
+    for _ in range(_MOST_STEPS):
+        step, promise = here.fellner_schall_step()
+        if promise < _NEAR or not (trial := here.moved(step)).cost < here.cost:
+            break
+        here = trial
+    return here
+
+
 def likeliest_variances(start: Evidence, *, thorough: bool) -> Evidence:
     """Unless `thorough`, it stops after most of the rise, since the expansion will change."""
-    here, enough = start, _SETTLED
+    here, enough = _approached(start), _SETTLED
     for _ in range(_MOST_STEPS):
         step, decrement = here.newton_step()
         if decrement < enough:
             break
-        enough = enough if thorough else max(enough, _ROUGHLY * min(decrement, 10))
+        enough = enough if thorough else max(enough, _ROUGHLY * min(decrement, _FAR))
         # A step that promises less than the evidence's rounding cannot be checked.
         slack = _ROUNDING * abs(here.cost)
         trials = (here.moved(length * step) for length in 0.3 ** np.arange(8))
         trial = next((each for each in trials if each.cost < here.cost + slack), here)
         gained, here = here.cost - trial.cost, trial
         # So near the top that the step was as good as exact, a further one would only confirm it.
-        if gained < min(slack, decrement / 10) or (not thorough and decrement < 0.1):
+        if (
+            decrement < slack
+            or gained < min(slack, decrement / 10)
+            or (not thorough and decrement < 0.1)
+        ):
             break
     return here

@@ -33,6 +33,8 @@ _MANY_LEVELS, _MANY_TUNED_LEVELS = 500, 200
 for variances factorises more often, and so gains sooner."""
 _MOST_UNELIMINATED = 6_000
 """Coefficients beside those of the eliminated categories. Their dense block takes 300 MB."""
+_ROWS_A_COLUMN = 3
+"""In a block of a wide design. With fewer, merging the blocks' sums costs more than making them."""
 
 
 class FitOptions(NamedTuple):
@@ -216,7 +218,10 @@ def _with_storage(
         rows = rows.decorrelated()
     if levels:
         wide = _with_gram(
-            replace(rows, designs=rows.designs.coarsened(terms.width), is_sparse=True), outcome
+            replace(
+                rows, designs=rows.designs.coarsened(_ROWS_A_COLUMN * terms.width), is_sparse=True
+            ),
+            outcome,
         )
         chosen = nested(levels, wide.gram)
         if size - outputs * sum((labels >= 0).sum() for labels in chosen) <= _MOST_UNELIMINATED:

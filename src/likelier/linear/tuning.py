@@ -16,6 +16,8 @@ from likelier.outcomes.outcome import Information
 
 _SETTLED = 1e-7
 """The rise in log evidence, from one expansion to the next, that is too small to pursue."""
+_BEST_RATE = 0.01
+"""However fast the rises have shrunk, the next is expected to be this share of the last."""
 _MOST_EXPANSIONS = 60
 
 
@@ -49,13 +51,15 @@ def _expanded(problem: Problem, penalty: Penalty, point: Array) -> Quadratic:
 def with_variances(problem: Problem, point: Array) -> tuple[Problem, Array]:
     """The problem at the likeliest variances, and a point near its mode."""
     penalty, exact = problem.penalty, problem.rows.reduced is not None
-    expansion = _expanded(problem, penalty, point)
+    expansion, gain = _expanded(problem, penalty, point), 0.0
     for _ in range(_MOST_EXPANSIONS):
         start = evidence_at(problem, penalty, point, expansion)
         best = likeliest_variances(start, thorough=exact)
         penalty, step = replace(best.penalty, tilt=best.tilt), best.mode - point
+        earlier = gain
         gain = start.cost - best.cost + step @ (best.hessian @ step) / (2 * best.noise)
-        if exact or gain < _SETTLED:
+        rate = max(gain / earlier, _BEST_RATE) if gain < earlier else 1.0
+        if exact or rate * gain < max(_SETTLED, problem.options.tol * abs(best.cost)):
             return replace(problem, penalty=penalty, tuned=True), best.mode
         level = expansion.loss + penalty.value(point)
         for length in 0.3 ** np.arange(20):

@@ -83,7 +83,8 @@ class ArrowheadMatrix:
         blocks[stage.group[inner.row], stage.slot[inner.row], stage.slot[inner.col]] = inner.data
         corner = matrix[stage.rest][:, stage.rest]
         corner = cls.of(corner, stages[1:]) if stages[1:] else corner.toarray()
-        return cls(stage, blocks, rows[:, stage.rest], corner)
+        # Transposing twice sorts each row's columns, in less time than a sort.
+        return cls(stage, blocks, rows[:, stage.rest].tocsc().tocsr(), corner)
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -121,13 +122,13 @@ class ArrowheadMatrix:
     def plus_diagonal(self, diagonal: Array) -> Self:
         stage, blocks, rest = self.stage, self.blocks.copy(), diagonal[self.stage.rest]
         blocks[stage.group, stage.slot, stage.slot] += diagonal[stage.members]
-        corner = self.corner
-        corner = (
-            corner.plus_diagonal(rest)
-            if isinstance(corner, ArrowheadMatrix)
-            else corner + np.diag(rest)
-        )
-        return replace(self, blocks=blocks, corner=corner)
+        corner = plus_diagonal(self.corner, rest)
+        total = replace(self, blocks=blocks, corner=corner)
+        if not diagonal[stage.members].any():
+            # The members are eliminated as before, so that work is shared.
+            schur = plus_diagonal(self.elimination.schur, rest)
+            total.__dict__.update(elimination=self.elimination._replace(schur=schur))
+        return total
 
     @cached_property
     def elimination(self) -> "Elimination":
@@ -219,6 +220,14 @@ def added(
         assert isinstance(second, ArrowheadMatrix)
         return first + second
     return first + in_full(second)
+
+
+def plus_diagonal(matrix: "Array | ArrowheadMatrix", diagonal: Array) -> "Array | ArrowheadMatrix":
+    if isinstance(matrix, ArrowheadMatrix):
+        return matrix.plus_diagonal(diagonal)
+    total = matrix.copy()
+    total.flat[:: len(total) + 1] += diagonal
+    return total
 
 
 def in_full(matrix: "Array | ArrowheadMatrix") -> Array:

@@ -12,10 +12,17 @@ from likelier.optimize.arrowhead import (
     LEAST_PIVOT,
     ArrowheadMatrix,
     InverseFactors,
+    plus_diagonal,
     row_quadratics,
     row_squares,
 )
-from likelier.optimize.triangles import cholesky, damped_cholesky, invert, solve_with
+from likelier.optimize.triangles import (
+    cholesky,
+    damped_cholesky,
+    invert,
+    solve_with,
+    times_transpose,
+)
 
 Hessian: TypeAlias = Array | ArrowheadMatrix
 
@@ -69,7 +76,7 @@ class DenseCurvature:
 
     @cached_property
     def inverse(self) -> Array:
-        return self.root.T @ self.root
+        return times_transpose(self.root.T)
 
     def solve(self, right: Array) -> Array:
         return solve_with(self.factor, right) if len(right) else right
@@ -132,8 +139,14 @@ class SchurCurvature:
     def _core(self) -> Array:
         return self.inner.inverse if isinstance(self.inner, DenseCurvature) else self.inner._core
 
+    @cached_property
+    def _variances(self) -> Array:
+        return row_squares(self.factors.local) + row_quadratics(self.factors.loading, self._core)
+
     def inverse_blocks(self, groups: Index) -> Array:
         count, size = groups.shape
+        if size == 1:
+            return self._variances[groups][:, :, None]
         if 0 < count < size:
             local, loading, _ = zip(*map(self.factors.rows, groups))
             return np.array(
@@ -141,7 +154,7 @@ class SchurCurvature:
             )
         blocks, slots = np.empty((count, size, size)), list(map(self.factors.rows, groups.T))
         for j, (local, loading, _) in enumerate(slots):
-            blocks[:, j, j] = row_squares(local) + row_quadratics(loading, self._core)
+            blocks[:, j, j] = self._variances[groups[:, j]]
             for k, other in enumerate(slots[:j]):
                 # The variance of a sum gives the covariance.
                 both = row_squares(local + other.local) + row_quadratics(
@@ -167,15 +180,11 @@ def is_positive_definite(hessian: Hessian) -> bool:
 
 def plus(hessian: Hessian, added: Matrix) -> Hessian:
     """An array with one axis is a diagonal."""
+    if added.ndim == 1:
+        return plus_diagonal(hessian, np.asarray(added))
     if isinstance(hessian, ArrowheadMatrix):
-        if added.ndim == 1:
-            return hessian.plus_diagonal(added)
         return hessian + ArrowheadMatrix.of(scipy.sparse.csr_array(added), hessian.stages)
-    if added.ndim == 2:
-        return hessian + added
-    total = hessian.copy()
-    total.flat[:: len(total) + 1] += added
-    return total
+    return hessian + added
 
 
 def plus_blocks(hessian: Hessian, groups: Index, block: Array) -> Hessian:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from likelier.arrays import Array
+from likelier.kernels.gram import mirrored
 
 
 def cholesky(matrix: Array) -> Array | None:
@@ -70,6 +71,11 @@ def solve_with(factor: Array, right: Array) -> Array:
 
 def invert(factor: Array) -> Array:
     return lapack.dtrtri(factor)[0]
+
+
+def times_transpose(upper: Array) -> Array:
+    """upper upper', in a third of the work that a full matrix takes."""
+    return mirrored(lapack.dlauum(upper)[0]).T if len(upper) else upper
 
 
 @dataclass(frozen=True, slots=True, eq=False)
