@@ -37,8 +37,11 @@ def where_exposed(design: Design, mean: Array) -> Array:
 
 
 def outcome_design(terms: Terms, outcome: Outcome, block: Block) -> Design:
+    return _for_outcome(terms, outcome, terms.design(block))
+
+
+def _for_outcome(terms: Terms, outcome: Outcome, design: Design) -> Design:
     """The design, with exposure moved into the offset, and trials and precision into the weight."""
-    design = terms.design(block)
     roles = dict(design.roles)
     if "y" in roles:
         outcome.check_target(design, terms.schema.title("y"))
@@ -80,10 +83,16 @@ class TrainingDesign:
 
     @classmethod
     def of(cls, training: Training, terms: Terms, outcome: Outcome) -> Self:
-        designs = training.blocks.derive(partial(outcome_design, terms, outcome)).cached()
+        designs = training.blocks.derive(partial(outcome_design, terms, outcome))
+        if outcome.is_least_squares and terms.formula and terms.formula.smooths:
+            # One pass needs these large designs, and fresh memory for each costs more than it.
+            targets = training.blocks.derive(terms.intercept_design)
+            targets = targets.derive(partial(_for_outcome, terms, outcome))
+        else:
+            targets = designs = designs.cached()
         if not outcome.has_amounts and "sample_weight" not in training.schema.roles:
             return cls(designs, terms, TargetSummary(training.n_rows, *[training.weight] * 2))
-        target = designs.reduce(TargetSummary.of)
+        target = targets.reduce(TargetSummary.of)
         if not 1 / LARGEST_SCALE <= (max(-target.low, target.high) or 1) <= LARGEST_SCALE:
             raise DataError(
                 f"The target {terms.schema.title('y')!r} has values beyond 1e100 or all within "

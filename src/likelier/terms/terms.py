@@ -306,11 +306,7 @@ class Terms:
         return numbers
 
     def design(self, block: Block) -> Design:
-        numbers, roles, centre = (
-            self._numbers(block),
-            block.roles,
-            self.centre[1 : 1 + self.n_dense],
-        )
+        numbers, centre = self._numbers(block), self.centre[1 : 1 + self.n_dense]
         if self.imputer is not None and (not block.complete or self._compares_labels):
             numbers = self.imputer.fill(numbers, partial(self._every_level, block))
         coded = None
@@ -332,9 +328,16 @@ class Terms:
             dense, centre = dense - centre, np.zeros_like(centre)
         elif dense.dtype != np.float64:
             dense = dense.astype(np.float64)
-        if self.formula and self.formula.response and "y" in roles:
-            response = self.formula.response
-            if not response.is_column:
-                values = response.evaluate({response.expression.columns[0]: block.target}, block)
-                roles = roles | {"y": values}
-        return Design(block.rows, roles, block.name_row, dense, coded, centre, runs)
+        return Design(block.rows, self._roles(block), block.name_row, dense, coded, centre, runs)
+
+    def intercept_design(self, block: Block) -> Design:
+        """For a pass that needs only the rows' targets and weights."""
+        nothing = np.empty((len(block), 0))
+        return Design(block.rows, self._roles(block), block.name_row, nothing, None, np.empty(0))
+
+    def _roles(self, block: Block) -> dict[str, Array]:
+        response = self.formula and self.formula.response
+        if not response or response.is_column or "y" not in block.roles:
+            return block.roles
+        values = response.evaluate({response.expression.columns[0]: block.target}, block)
+        return block.roles | {"y": values}
