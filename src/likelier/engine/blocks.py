@@ -77,6 +77,8 @@ def _take(part: Any, picked: Index | slice) -> Any:
 def _join(parts: list[Any]) -> Any:
     if isinstance(parts[0], dict):
         return {name: _join([part[name] for part in parts]) for name in parts[0]}
+    # NumPy would read a range one number at a time.
+    parts = [np.arange(p.start, p.stop, p.step) if isinstance(p, range) else p for p in parts]
     if scipy.sparse.issparse(parts[0]):
         return scipy.sparse.vstack(parts, format="csr")
     return None if parts[0] is None else np.concatenate(parts)

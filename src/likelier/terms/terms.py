@@ -151,7 +151,8 @@ class Terms:
         if not (self.is_penalised or self.others):
             return self.columns
         every = [part for p in self.plan.predictors for part in (p.columns, p.penalised)]
-        return np.append(self.columns, np.setdiff1d(np.concatenate(every), self.columns))
+        further = self.mask(np.concatenate(every)) & ~self.mask(self.columns)
+        return np.append(self.columns, np.flatnonzero(further))
 
     @property
     def keys(self) -> list[Key]:
