@@ -48,14 +48,15 @@ def smooths(rows, family):
     def formula(options):
         return f"{TARGETS[family]} ~ " + " + ".join(f"s(x{j}, {options})" for j in range(8))
 
-    same_basis = formula("k=20, bs='ps'")
-    call = f"bam({same_basis}, {family}, d, discrete=TRUE, nthreads=2)"
+    # These are its quickest basis, and the threads that suit the size.
+    theirs, threads = formula("k=20, bs='cr'"), 2 if rows > 10_000 else 1
+    call = f"bam({theirs}, {family}, d, discrete=TRUE, nthreads={threads})"
     return Race(
         lambda: lk.GLM(family, formula=formula("k=20")).fit(frame),
         {"bam": lambda: in_r("mgcv", frame, call, "deviance(fit) + 2 * sum(fit$edf)")},
         # This is Mallows's Cp, since the noise has a variance of 1.
         lambda model: model.deviance_ + 2 * (rows - model.df_residual_),
-        # bam rounds each column to a grid, and revises its smoothness by another rule.
+        # bam has another basis, and rounds each column to a grid.
         tolerance=0.1 / rows**0.5,
         peer_objective=float,
         patience=PATIENCE,
@@ -143,7 +144,8 @@ def aggression():
 
 @job("4,000 fixed levels, with errors", "327,000 flights", 2)
 def aircraft():
-    frame = dataset("nycflights13", "flights").dropna(subset=["arr_delay", "dep_delay", "tailnum"])
+    used = ["arr_delay", "dep_delay", "distance", "tailnum", "dest"]
+    frame = dataset("nycflights13", "flights")[used].dropna()
 
     def pyfixest():
         from pyfixest import feols

@@ -19,6 +19,37 @@ def pack_rows(slots: Index, starts: Index, columns: Index) -> None:
 
 
 @kernel
+def split_rows(
+    starts: Index,
+    columns: Index,
+    values: Array,
+    rows: Index,
+    group: Index,
+    slot: Index,
+    places: Index,
+    width: int,
+    blocks: Array,
+    border_values: Array,
+    border_columns: Index,
+    border_starts: Index,
+) -> None:
+    """Share out the entries of some `rows` between their groups' blocks and a border of `width`.
+
+    A column's place is ~slot if it is in a block, and past the border if it is to be left out.
+    """
+    count = 0
+    for i in range(len(rows)):
+        for a in range(starts[rows[i]], starts[rows[i] + 1]):
+            place = places[columns[a]]
+            if place < 0:
+                blocks[group[i], slot[i], ~place] += values[a]
+            elif place < width:
+                border_columns[count], border_values[count] = place, values[a]
+                count += 1
+        border_starts[i + 1] = count
+
+
+@kernel
 def add_sparse_gram(
     starts: Index,
     columns: Index,
@@ -46,6 +77,26 @@ def add_sparse_gram(
                 cross[at, j] += factor * row[j]
             for b in range(a, stop):
                 square[at, np.uint64(columns[b])] += factor * values[b]
+
+
+@kernel
+def add_column_sums(
+    starts: Index, columns: Index, values: Array, X: Array, centre: Array, w: Array, sums: Array
+) -> int:
+    """Add S' diag(w) [1, X - centre] to `sums`, and the diagonal of S' diag(w) S to its last column.
+
+    Returns the most entries that any row has.
+    """
+    count, widest = X.shape[1], 0
+    for i in range(len(w)):
+        widest = max(widest, starts[i + 1] - starts[i])
+        for a in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            at, factor = np.uint64(columns[a]), w[i] * values[a]
+            sums[at, 0] += factor
+            for j in range(count):
+                sums[at, j + 1] += factor * (X[i, j] - centre[j])
+            sums[at, count + 1] += factor * values[a]
+    return widest
 
 
 @kernel

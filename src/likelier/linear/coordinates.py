@@ -163,6 +163,8 @@ class Coordinates:
                 for a in range(self.outputs)
             ]
             whole = scipy.sparse.block_array(blocks, format="csr") if len(grams) > 1 else grams[0]
+            if self.stages and self.basis is None and self.outputs == 1 and self.free is None:
+                return ArrowheadMatrix.of(whole, self.stages, self.columns)
             whole = self._transposed @ whole @ self.matrix
             return ArrowheadMatrix.of(whole, self.stages) if self.stages else whole.toarray()
         if grams.ndim == 2:

@@ -60,7 +60,10 @@ def with_variances(problem: Problem, point: Array) -> tuple[Problem, Array]:
         gain = start.cost - best.cost + step @ (best.hessian @ step) / (2 * best.noise)
         rate = max(gain / earlier, _BEST_RATE) if gain < earlier else 1.0
         if exact or rate * gain < max(_SETTLED, problem.options.tol * abs(best.cost)):
-            return replace(problem, penalty=penalty, tuned=True), best.mode
+            tuned = replace(problem, penalty=penalty, tuned=True)
+            # The loss is the same, and with many levels is slow to make.
+            tuned.__dict__.update(row_loss=problem.row_loss, loss=problem.loss)
+            return tuned, best.mode
         level = expansion.loss + penalty.value(point)
         for length in 0.3 ** np.arange(20):
             trial = _expanded(problem, penalty, point + length * step)

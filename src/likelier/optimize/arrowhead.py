@@ -13,10 +13,12 @@ import scipy.sparse
 
 from likelier.arrays import Array, Index, Sparse
 from likelier.kernels.gram import mirrored
-from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic
+from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic, split_rows
 
 LEAST_PIVOT = 1e-14
 """As a share of its diagonal. A smaller one is rounding, and is raised to this."""
+_LEAST_FOR_BLAS = 8
+"""Columns of a border. With no more, making it dense costs more than its cross-products."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +78,25 @@ class ArrowheadMatrix:
     __array_ufunc__ = None
 
     @classmethod
-    def of(cls, matrix: Sparse, stages: tuple[Stage, ...]) -> Self:
-        stage, rows = stages[0], matrix[stages[0].members]
-        inner, (count, size) = rows[:, stage.members].tocoo(), stage.shape
-        blocks = np.zeros((count, size, size))
-        blocks[stage.group[inner.row], stage.slot[inner.row], stage.slot[inner.col]] = inner.data
-        corner = matrix[stage.rest][:, stage.rest]
-        corner = cls.of(corner, stages[1:]) if stages[1:] else corner.toarray()
-        # Transposing twice sorts each row's columns, in less time than a sort.
-        return cls(stage, blocks, rows[:, stage.rest].tocsc().tocsr(), corner)
+    def of(cls, matrix: Sparse, stages: tuple[Stage, ...], picked: Index | None = None) -> Self:
+        """Of the rows and columns that are `picked`, or else of them all."""
+        stage, (count, size) = stages[0], stages[0].shape
+        members, rest = stage.members, stage.rest
+        if picked is not None:
+            members, rest = picked[members], picked[rest]
+        places = np.full(matrix.shape[1], len(rest), np.int32)
+        places[members], places[rest] = ~stage.slot, np.arange(len(rest))
+        blocks, starts = np.zeros((count, size, size)), np.zeros(len(members) + 1, np.int32)
+        most = np.diff(matrix.indptr)[members].sum()
+        border = np.empty(most), np.empty(most, np.int32), starts
+        own = members.astype(np.intp, copy=False), stage.group, stage.slot
+        split_rows(
+            matrix.indptr, matrix.indices, matrix.data, *own, places, len(rest), blocks, *border
+        )
+        sorted_border = scipy.sparse.csr_array(border, (len(members), len(rest)))
+        sorted_border.sort_indices()
+        corner = cls.of(matrix, stages[1:], rest) if stages[1:] else matrix[rest][:, rest].toarray()
+        return cls(stage, blocks, sorted_border, corner)
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -174,7 +186,7 @@ def _inverse_factors(blocks: Array) -> tuple[Array, Array]:
 def _dense_gram(rows: Sparse) -> Array:
     count, width = rows.shape
     # BLAS is so much quicker that it wins even where nine cells in ten are zero.
-    if rows.nnz > count * width / 10:
+    if rows.nnz > count * width / 10 and width > _LEAST_FOR_BLAS:
         step = max(2**22 // max(width, 1), 1)
         pieces = (rows[at : at + step].toarray() for at in range(0, count, step))
         return sum((piece.T @ piece for piece in pieces), np.zeros((width, width)))

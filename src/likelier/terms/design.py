@@ -10,7 +10,12 @@ from likelier.arrays import Array, Index, Sparse
 from likelier.data.block import Observations
 from likelier.engine.blocks import SHARED
 from likelier.kernels.gram import mirrored, weighted_grams
-from likelier.kernels.sparse_design import add_run_gram, add_sparse_gram, add_sparse_quadratic
+from likelier.kernels.sparse_design import (
+    add_column_sums,
+    add_run_gram,
+    add_sparse_gram,
+    add_sparse_quadratic,
+)
 
 
 class SparseGram(NamedTuple):
@@ -96,19 +101,17 @@ class Design(Observations):
         """The same, for a design with too many columns to form a Gram matrix in full."""
         S = self.sparse
         assert S is not None
-        dense, leading, by_column = (
-            weighted_grams(self.dense, self.centre, weights),
-            self.leading(),
-            S.T.tocsr(),
-        )
-        scaled = (
-            scipy.sparse.csr_array(
-                (by_column.data * w[by_column.indices], by_column.indices, by_column.indptr),
-                by_column.shape,
-            )
-            for w in weights
-        )
-        return tuple(SparseGram(own, left @ leading, left @ S) for own, left in zip(dense, scaled))
+        found = []
+        for own, w in zip(weighted_grams(self.dense, self.centre, weights), weights):
+            sums = np.zeros((S.shape[1], len(own) + 1))
+            widest = add_column_sums(S.indptr, S.indices, S.data, self.dense, self.centre, w, sums)
+            if widest > 1:
+                scaled = S.data * w.repeat(np.diff(S.indptr)), S.indices, S.indptr
+                square = scipy.sparse.csr_array(scaled, S.shape).T.tocsr() @ S
+            else:
+                square = scipy.sparse.diags_array(sums[:, -1], format="csr")
+            found.append(SparseGram(own, sums[:, :-1], square))
+        return tuple(found)
 
     def gram_with(self, y: Array, w: Array) -> Array:
         """[Z y]' diag(w) [Z y]"""
