@@ -83,7 +83,7 @@ def add_sparse_gram(
 def add_column_sums(
     starts: Index, columns: Index, values: Array, X: Array, centre: Array, w: Array, sums: Array
 ) -> int:
-    """Add S' diag(w) [1, X - centre] to `sums`, and the diagonal of S' diag(w) S to its last column.
+    """Add S' diag(w) [1, X - centre] to `sums`, and last, the diagonal of S' diag(w) S.
 
     Returns the most entries that any row has.
     """
