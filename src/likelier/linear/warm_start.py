@@ -13,6 +13,7 @@ from likelier.linear import rank
 from likelier.linear.objective import Objective, RowLoss
 from likelier.linear.penalty import Penalty
 from likelier.linear.training_design import TrainingDesign
+from likelier.linear.variance_blocks import PenaltyBlock, VarianceBlock
 from likelier.optimize.curvature import Hessian
 from likelier.optimize.newton import Status, newton
 from likelier.outcomes.outcome import Information, output_pairs
@@ -85,6 +86,8 @@ class Pilot:
             return Start(point, self._null_hessian(loss, penalty, point))
         share = self.sample.reduce(lambda d: d.fit_weight.sum()) / self.rows.target.weight
         count = self.sample.n_rows
+        if penalty.blocks:
+            penalty = replace(penalty, blocks=tuple(_for_sample(b, share) for b in penalty.blocks))
         found = newton(
             Objective(replace(loss, designs=self.sample, scale=1 / share), penalty),
             point,
@@ -116,6 +119,14 @@ class Pilot:
             else each[:, None, None] * self.gram
         )
         return penalty.added_to(coordinates.hessian(grams))
+
+
+def _for_sample(block: VarianceBlock, share: float) -> VarianceBlock:
+    """A prior worth one of the sample's rows. Under a weaker one, a curve's ends would follow the
+    few rows that the sample has there, and be far from the others."""
+    if isinstance(block, PenaltyBlock):
+        return replace(block, strengths=np.full(block.n_parameters, block.unit / share))
+    return replace(block, covariance=block.covariance * share)
 
 
 def _draw(rows: TrainingDesign, outputs: int) -> Source[Design] | None:
