@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from likelier.arrays import Array, Index, Sparse
+from likelier.arrays import Array, Index, Mask, Sparse
 from likelier.errors import DataError
 from likelier.kernels.sparse_design import add_loaded_quadratic
 from likelier.linear.coordinates import Coordinates
@@ -91,6 +91,7 @@ class _OneScore(NamedTuple):
     cross: Array
     local: Sparse
     loading: Sparse
+    core: Array
     own: Array
 
 
@@ -187,10 +188,10 @@ class SparseCovariance:
                     loading + self._output(second).loading,
                 )
             leading, rest = loading[:split].toarray(), loading[split:]
-            own = row_quadratics(rest, self._core)
-            self._scores[key] = _OneScore(
-                root @ leading.T, rest @ (self._core @ leading.T), local[split:], rest, own
-            )
+            cross, local = rest @ (self._core @ leading.T), local[split:]
+            rest, core = _with_own_axes(rest, self._core, np.diff(local.indptr) == 0)
+            own = row_quadratics(rest, core)
+            self._scores[key] = _OneScore(root @ leading.T, cross, local, rest, core, own)
         return self._scores[key]
 
     def of_scores(self, design: Design) -> Array:
@@ -198,15 +199,31 @@ class SparseCovariance:
         assert S is not None
         forms = np.empty((len(first), len(design)))
         for form, pair in zip(forms, zip(first.tolist(), second.tolist())):
-            leading, cross, local, F, own = self._score(*pair, Z.shape[1])
+            leading, cross, local, F, core, own = self._score(*pair, Z.shape[1])
             np.einsum("ij,ij->i", Z @ (leading.T @ leading) + 2 * (S @ cross), Z, out=form)
             form += row_squares(S @ local)
             add_loaded_quadratic(
-                S.indptr, S.indices, S.data, F.indptr, F.indices, F.data, own, self._core, form
+                S.indptr, S.indices, S.data, F.indptr, F.indices, F.data, own, core, form
             )
         own, apart = forms[first == second], first != second
         forms[apart] = (forms[apart] - own[first[apart]] - own[second[apart]]) / 2
         return pair_matrices(forms, self.outputs)
+
+
+def _with_own_axes(loading: Sparse, core: Array, shared: Mask) -> tuple[Sparse, Array]:
+    """The same loading core loading', with an axis for each `shared` row that loads on several.
+
+    A smooth's columns load on all its axes, and a row has only a few of those columns.
+    """
+    picked = np.flatnonzero(shared & (np.diff(loading.indptr) > 1))
+    if not 0 < len(picked) <= MOST_DENSE:
+        return loading, core
+    across = loading[picked] @ core
+    core = np.block([[core, across.T], [across, loading[picked] @ across.T]])
+    kept, count = np.ones(loading.shape[0]), len(picked)
+    kept[picked] = 0
+    units = scipy.sparse.csr_array((np.ones(count), (picked, np.arange(count))), (len(kept), count))
+    return scipy.sparse.hstack([scipy.sparse.diags_array(kept) @ loading, units], "csr"), core
 
 
 Covariance: TypeAlias = DenseCovariance | SparseCovariance

@@ -25,6 +25,8 @@ _SETTLED = 1e-10
 _ROUNDING = 1e-12
 """Of the log evidence, relative to its size."""
 _MOST_STEPS = 100
+_SMALL_BLOCK = 400
+"""Coordinates whose square of a sparse inverse costs little beside a factorisation."""
 _ROUGHLY = 0.05
 """The share of its first decrement, or of `_FAR`, at which a search that is not thorough ends."""
 _NEAR, _FAR = 1.0, 10.0
@@ -162,19 +164,25 @@ class Evidence:
         step = np.where(factors < 1, factors - 1, 1 - 1 / factors)
         return step, -float(step @ gradient)
 
+    def _expected_information(self, diagonals: Array, average: Array) -> Array:
+        """The `average` information stands in for it where a block is correlated, or is too large
+        for its part of the inverse to be formed. The two are alike in a large block."""
+        inverse, sizes = self.integrated.inverse, np.count_nonzero(diagonals, axis=1)
+        exact = (sizes > 0) & (inverse is not None or sizes <= _SMALL_BLOCK)
+        if not len(places := np.flatnonzero(diagonals[exact].any(axis=0))):
+            return average
+        if inverse is None:
+            inverse = self.integrated.inverse_blocks(places[None])[0]
+        else:
+            inverse = inverse[places][:, places]
+        shrinkage, own = np.diag(1 / self.penalty.diagonal[places]) - inverse, diagonals[:, places]
+        return np.where(exact & exact[:, None], own @ shrinkage**2 @ own.T, average)
+
     def newton_step(self) -> tuple[Array, float]:
         """With its decrement."""
-        (gradient, hessian, pushes, diagonals), size = self._derivatives, len(self.mode)
-        # This is the average information, which also stands in for the expected one.
+        gradient, hessian, pushes, diagonals = self._derivatives
         average = pushes @ self.penalty.solve(pushes.T) - pushes @ self.curvature.solve(pushes.T)
-        expected = average
-        if diagonals.any() and (inverse := self.integrated.inverse) is not None:
-            shrinkage = np.diag(self.penalty.solve(np.ones((size, 1)))[:, 0]) - inverse
-            exact = diagonals.any(axis=1)
-            expected = np.where(
-                exact & exact[:, None], diagonals @ shrinkage**2 @ diagonals.T, average
-            )
-        hessian = hessian + average - expected / 2
+        hessian = hessian + average - self._expected_information(diagonals, average) / 2
         if self.dispersion is None:
             along = pushes @ self.mode / math.sqrt(self.noise)
             hessian -= np.outer(along, along) / (2 * self._df)

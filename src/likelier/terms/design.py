@@ -1,6 +1,6 @@
 """A block of a linear model's design matrix, and the products that solvers need from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,9 @@ from likelier.kernels.sparse_design import (
     add_sparse_gram,
     add_sparse_quadratic,
 )
+
+_FEW_RUN_COLUMNS = 1_000
+"""Up to this many, a dense square for each block costs little beside the block's rows."""
 
 
 class SparseGram(NamedTuple):
@@ -106,12 +109,25 @@ class Design(Observations):
             sums = np.zeros((S.shape[1], len(own) + 1))
             widest = add_column_sums(S.indptr, S.indices, S.data, self.dense, self.centre, w, sums)
             if widest > 1:
-                scaled = S.data * w.repeat(np.diff(S.indptr)), S.indices, S.indptr
-                square = scipy.sparse.csr_array(scaled, S.shape).T.tocsr() @ S
+                square = self._sparse_square(w)
             else:
                 square = scipy.sparse.diags_array(sums[:, -1], format="csr")
             found.append(SparseGram(own, sums[:, :-1], square))
         return tuple(found)
+
+    def _sparse_square(self, w: Array) -> Sparse:
+        """S' diag(w) S. Where the runs span few columns, their own part is summed in full."""
+        S = self.sparse
+        assert S is not None
+        scaled = S.data * w.repeat(np.diff(S.indptr)), S.indices, S.indptr
+        weighted = scipy.sparse.csr_array(scaled, S.shape)
+        first = int(S.indices[S.indptr[1:] - 4 * self.runs].min()) if self.runs else 0
+        if not first or S.shape[1] - first > _FEW_RUN_COLUMNS:
+            return weighted.T.tocsr() @ S
+        curves = replace(self, dense=self.dense[:, :0], centre=self.centre[:0], sparse=S[:, first:])
+        upper, own = weighted[:, :first].T.tocsr() @ S, curves.grams(w[None])[0, 1:, 1:]
+        lower = scipy.sparse.hstack([upper[:, first:].T.tocsr(), scipy.sparse.csr_array(own)])
+        return scipy.sparse.vstack([upper, lower], "csr")
 
     def gram_with(self, y: Array, w: Array) -> Array:
         """[Z y]' diag(w) [Z y]"""
