@@ -122,11 +122,16 @@ class Evidence:
 
     @cached_property
     def _moments(self) -> list[BlockMoments]:
-        scaled = self.mode / math.sqrt(self.noise)
-        return [
-            BlockMoments(scaled[block.indices], self.integrated.inverse_blocks(block.indices))
-            for block in self.penalty.blocks
-        ]
+        """The log-determinant's slope acts on the variances as a shift of the mean would."""
+        scale, found = math.sqrt(self.noise), []
+        for block in self.penalty.blocks:
+            mean = self.mode[block.indices] / scale
+            covariance = self.integrated.inverse_blocks(block.indices)
+            if self.logdet_slope is not None:
+                shift = self._response[block.indices] * scale
+                mean, covariance = mean - shift, covariance - shift[:, :, None] * shift[:, None]
+            found.append(BlockMoments(mean, covariance))
+        return found
 
     @cached_property
     def _spans(self) -> list[slice]:
@@ -149,8 +154,6 @@ class Evidence:
             pushes[span, block.indices] = parts.pushes
             if parts.diagonals is not None:
                 diagonals[span, block.indices[:, 0]] = parts.diagonals
-        if self.logdet_slope is not None:
-            gradient -= pushes @ self._response * math.sqrt(self.noise)
         return gradient, hessian, pushes, diagonals
 
     def fellner_schall_step(self) -> tuple[Array, float]:
