@@ -69,12 +69,13 @@ for name, rows, size, target in ("", 1_000_000, "1M", 10), (", small", 2000, "2,
         job(title, f"{size} × 8", target)(partial(smooths, rows, family))
 
 
-def gpboost(frame, family, numbers, groups):
+def gpboost(frame, family, numbers, groups, method):
     from gpboost import GPModel
 
     model = GPModel(
         group_data=np.column_stack([frame[name].cat.codes for name in groups]),
         likelihood="bernoulli_logit" if family == "binomial" else family,
+        matrix_inversion_method=method,
         num_parallel_threads=2,
     )
     X = np.column_stack([np.ones(len(frame)), frame[numbers]])
@@ -102,7 +103,10 @@ def lme4(frame, family, formula):
 def intercepts(frame, family, numbers, groups, with_lme4=True):
     formula = f"{TARGETS[family]} ~ " + " + ".join([*numbers, *(f"(1 | {g})" for g in groups)])
     frame = frame[[TARGETS[family], *numbers, *groups]].astype(dict.fromkeys(groups, "category"))
-    peers = {"GPBoost": partial(gpboost, frame, family, numbers, groups)}
+    peers = {
+        f"GPBoost ({method})": partial(gpboost, frame, family, numbers, groups, method)
+        for method in ("cholesky", "iterative")
+    }
     if with_lme4:
         peers["lme4"] = partial(lme4, frame, family, formula)
     # GPBoost's likelihood is not restricted, and its log-determinant is a random estimate.
@@ -169,7 +173,7 @@ def growth(formula, levels=100_000):
     for frame in members(levels), members(10 * levels):
         fit = partial(lk.GLM("gaussian", formula=formula).fit, frame)
         memory = added_memory(fit)
-        costs.append((best_time(fit, PATIENCE)[0], memory))
+        costs.append((best_time(fit)[0], memory))
     return np.divide(costs[1], costs[0])
 
 

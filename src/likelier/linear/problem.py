@@ -217,12 +217,8 @@ def _with_storage(
     if is_flat(prior) and (levels or terms.is_penalised or size > MOST_DENSE):
         rows = rows.decorrelated()
     if levels:
-        wide = _with_gram(
-            replace(
-                rows, designs=rows.designs.coarsened(_ROWS_A_COLUMN * terms.width), is_sparse=True
-            ),
-            outcome,
-        )
+        designs = rows.designs.coarsened(_ROWS_A_COLUMN * terms.width)
+        wide = _with_gram(replace(rows, designs=designs, is_sparse=True), outcome)
         chosen = nested(levels, wide.gram)
         if size - outputs * sum((labels >= 0).sum() for labels in chosen) <= _MOST_UNELIMINATED:
             return wide.with_levels(chosen), True
