@@ -25,7 +25,7 @@ _SETTLED = 1e-10
 _ROUNDING = 1e-12
 """Of the log evidence, relative to its size."""
 _MOST_STEPS = 100
-_SMALL_BLOCK = 400
+_SMALL_BLOCK = 150
 """Coordinates whose square of a sparse inverse costs little beside a factorisation."""
 _ROUGHLY = 0.05
 """The share of its first decrement, or of `_FAR`, at which a search that is not thorough ends."""

@@ -50,6 +50,11 @@ class Stage:
     def size(self) -> int:
         return len(self.members) + len(self.rest)
 
+    def among_rest(self, coordinates: Index) -> Index | None:
+        """Their places in `rest`, if they are all there."""
+        places = self.rest.searchsorted(coordinates)
+        return places if np.array_equal(np.append(self.rest, -1)[places], coordinates) else None
+
     @cached_property
     def _pattern(self) -> tuple[Index, Index, Index]:
         counts = np.bincount(self.group)[self.group]
@@ -115,11 +120,16 @@ class ArrowheadMatrix:
             self.stage, factor * self.blocks, factor * self.border, factor * self.corner
         )
 
+    @cached_property
+    def _operators(self) -> tuple[Sparse, Sparse]:
+        return self.stage.matrix(self.blocks), self.border.T
+
     def __matmul__(self, right: Array) -> Array:
         stage, product = self.stage, np.empty_like(right)
         own, rest = right[stage.members], right[stage.rest]
-        product[stage.members] = stage.matrix(self.blocks) @ own + self.border @ rest
-        product[stage.rest] = self.border.T @ own + self.corner @ rest
+        inner, across = self._operators
+        product[stage.members] = inner @ own + self.border @ rest
+        product[stage.rest] = across @ own + self.corner @ rest
         return product
 
     def diagonal(self) -> Array:

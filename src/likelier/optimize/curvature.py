@@ -7,7 +7,7 @@ from typing import Protocol, TypeAlias, final
 import numpy as np
 import scipy.sparse
 
-from likelier.arrays import Array, Index, Matrix
+from likelier.arrays import Array, Index, Matrix, Sparse
 from likelier.optimize.arrowhead import (
     LEAST_PIVOT,
     ArrowheadMatrix,
@@ -108,11 +108,18 @@ class SchurCurvature:
     def log_determinant(self) -> float:
         return float(np.log(self.pivots).sum())
 
+    @cached_property
+    def _transposes(self) -> tuple[Sparse, Sparse]:
+        """Making them takes longer than a small solve."""
+        _, whitening, border, _ = self.matrix.elimination
+        return whitening if self.matrix.stage.shape[1] == 1 else whitening.T, border.T
+
     def solve(self, right: Array) -> Array:
         stage, (_, whitening, border, _) = self.matrix.stage, self.matrix.elimination
         solution, own = np.empty(right.shape), whitening @ right[stage.members]
-        solution[stage.rest] = rest = self.inner.solve(right[stage.rest] - border.T @ own)
-        solution[stage.members] = whitening.T @ (own - border @ rest)
+        upper, across = self._transposes
+        solution[stage.rest] = rest = self.inner.solve(right[stage.rest] - across @ own)
+        solution[stage.members] = upper @ (own - border @ rest)
         return solution
 
     @cached_property
@@ -141,12 +148,21 @@ class SchurCurvature:
 
     @cached_property
     def _variances(self) -> Array:
-        return row_squares(self.factors.local) + row_quadratics(self.factors.loading, self._core)
+        stage, (_, whitening, border, _) = self.matrix.stage, self.matrix.elimination
+        if stage.shape[1] > 1 or isinstance(self.inner, SchurCurvature):
+            local, loading, _ = self.factors
+            return row_squares(local) + row_quadratics(loading, self._core)
+        variances = np.empty(stage.size)
+        variances[stage.members] = whitening.data**2 * (1 + row_quadratics(border, self._core))
+        variances[stage.rest] = self._core.diagonal()
+        return variances
 
     def inverse_blocks(self, groups: Index) -> Array:
         count, size = groups.shape
         if size == 1:
             return self._variances[groups][:, :, None]
+        if (places := self.matrix.stage.among_rest(groups)) is not None:
+            return self.inner.inverse_blocks(places)
         if 0 < count < size:
             local, loading, _ = zip(*map(self.factors.rows, groups))
             return np.array(
