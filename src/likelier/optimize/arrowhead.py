@@ -12,10 +12,13 @@ import numpy as np
 import scipy.sparse
 
 from likelier.arrays import Array, Index, Sparse
-from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic
+from likelier.kernels.gram import mirrored
+from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic, split_rows
 
 LEAST_PIVOT = 1e-14
 """As a share of its diagonal. A smaller one is rounding, and is raised to this."""
+_LEAST_FOR_BLAS = 8
+"""Columns of a border. With no more, making it dense costs more than its cross-products."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,11 @@ class Stage:
     def size(self) -> int:
         return len(self.members) + len(self.rest)
 
+    def among_rest(self, coordinates: Index) -> Index | None:
+        """Their places in `rest`, if they are all there."""
+        places = self.rest.searchsorted(coordinates)
+        return places if np.array_equal(np.append(self.rest, -1)[places], coordinates) else None
+
     @cached_property
     def _pattern(self) -> tuple[Index, Index, Index]:
         counts = np.bincount(self.group)[self.group]
@@ -75,14 +83,25 @@ class ArrowheadMatrix:
     __array_ufunc__ = None
 
     @classmethod
-    def of(cls, matrix: Sparse, stages: tuple[Stage, ...]) -> Self:
-        stage, rows = stages[0], matrix[stages[0].members]
-        inner, (count, size) = rows[:, stage.members].tocoo(), stage.shape
-        blocks = np.zeros((count, size, size))
-        blocks[stage.group[inner.row], stage.slot[inner.row], stage.slot[inner.col]] = inner.data
-        corner = matrix[stage.rest][:, stage.rest]
-        corner = cls.of(corner, stages[1:]) if stages[1:] else corner.toarray()
-        return cls(stage, blocks, rows[:, stage.rest], corner)
+    def of(cls, matrix: Sparse, stages: tuple[Stage, ...], picked: Index | None = None) -> Self:
+        """Of the rows and columns that are `picked`, or else of them all."""
+        stage, (count, size) = stages[0], stages[0].shape
+        members, rest = stage.members, stage.rest
+        if picked is not None:
+            members, rest = picked[members], picked[rest]
+        places = np.full(matrix.shape[1], len(rest), np.int32)
+        places[members], places[rest] = ~stage.slot, np.arange(len(rest))
+        blocks, starts = np.zeros((count, size, size)), np.zeros(len(members) + 1, np.int32)
+        most = np.diff(matrix.indptr)[members].sum()
+        border = np.empty(most), np.empty(most, np.int32), starts
+        own = members.astype(np.intp, copy=False), stage.group, stage.slot
+        split_rows(
+            matrix.indptr, matrix.indices, matrix.data, *own, places, len(rest), blocks, *border
+        )
+        sorted_border = scipy.sparse.csr_array(border, (len(members), len(rest)))
+        sorted_border.sort_indices()
+        corner = cls.of(matrix, stages[1:], rest) if stages[1:] else matrix[rest][:, rest].toarray()
+        return cls(stage, blocks, sorted_border, corner)
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -101,11 +120,16 @@ class ArrowheadMatrix:
             self.stage, factor * self.blocks, factor * self.border, factor * self.corner
         )
 
+    @cached_property
+    def _operators(self) -> tuple[Sparse, Sparse]:
+        return self.stage.matrix(self.blocks), self.border.T
+
     def __matmul__(self, right: Array) -> Array:
         stage, product = self.stage, np.empty_like(right)
         own, rest = right[stage.members], right[stage.rest]
-        product[stage.members] = stage.matrix(self.blocks) @ own + self.border @ rest
-        product[stage.rest] = self.border.T @ own + self.corner @ rest
+        inner, across = self._operators
+        product[stage.members] = inner @ own + self.border @ rest
+        product[stage.rest] = across @ own + self.corner @ rest
         return product
 
     def diagonal(self) -> Array:
@@ -120,13 +144,13 @@ class ArrowheadMatrix:
     def plus_diagonal(self, diagonal: Array) -> Self:
         stage, blocks, rest = self.stage, self.blocks.copy(), diagonal[self.stage.rest]
         blocks[stage.group, stage.slot, stage.slot] += diagonal[stage.members]
-        corner = self.corner
-        corner = (
-            corner.plus_diagonal(rest)
-            if isinstance(corner, ArrowheadMatrix)
-            else corner + np.diag(rest)
-        )
-        return replace(self, blocks=blocks, corner=corner)
+        corner = plus_diagonal(self.corner, rest)
+        total = replace(self, blocks=blocks, corner=corner)
+        if not diagonal[stage.members].any():
+            # The members are eliminated as before, so that work is shared.
+            schur = plus_diagonal(self.elimination.schur, rest)
+            total.__dict__.update(elimination=self.elimination._replace(schur=schur))
+        return total
 
     @cached_property
     def elimination(self) -> "Elimination":
@@ -172,12 +196,12 @@ def _inverse_factors(blocks: Array) -> tuple[Array, Array]:
 def _dense_gram(rows: Sparse) -> Array:
     count, width = rows.shape
     # BLAS is so much quicker that it wins even where nine cells in ten are zero.
-    if rows.nnz > count * width / 10:
+    if rows.nnz > count * width / 10 and width > _LEAST_FOR_BLAS:
         step = max(2**22 // max(width, 1), 1)
         pieces = (rows[at : at + step].toarray() for at in range(0, count, step))
         return sum((piece.T @ piece for piece in pieces), np.zeros((width, width)))
     rows.sort_indices()
-    lower, nothing = np.zeros((width, width)), np.empty((count, 0))
+    upper, nothing = np.zeros((width, width)), np.empty((count, 0))
     add_sparse_gram(
         rows.indptr,
         rows.indices,
@@ -187,9 +211,9 @@ def _dense_gram(rows: Sparse) -> Array:
         np.empty(0),
         np.ones(count),
         np.zeros((width, 1)),
-        lower,
+        upper,
     )
-    return lower + np.tril(lower, -1).T
+    return mirrored(upper)
 
 
 class InverseFactors(NamedTuple):
@@ -218,6 +242,14 @@ def added(
         assert isinstance(second, ArrowheadMatrix)
         return first + second
     return first + in_full(second)
+
+
+def plus_diagonal(matrix: "Array | ArrowheadMatrix", diagonal: Array) -> "Array | ArrowheadMatrix":
+    if isinstance(matrix, ArrowheadMatrix):
+        return matrix.plus_diagonal(diagonal)
+    total = matrix.copy()
+    total.flat[:: len(total) + 1] += diagonal
+    return total
 
 
 def in_full(matrix: "Array | ArrowheadMatrix") -> Array:

@@ -7,15 +7,22 @@ from typing import Protocol, TypeAlias, final
 import numpy as np
 import scipy.sparse
 
-from likelier.arrays import Array, Index, Matrix
+from likelier.arrays import Array, Index, Matrix, Sparse
 from likelier.optimize.arrowhead import (
     LEAST_PIVOT,
     ArrowheadMatrix,
     InverseFactors,
+    plus_diagonal,
     row_quadratics,
     row_squares,
 )
-from likelier.optimize.triangles import cholesky, damped_cholesky, invert, solve_with
+from likelier.optimize.triangles import (
+    cholesky,
+    damped_cholesky,
+    invert,
+    solve_with,
+    times_transpose,
+)
 
 Hessian: TypeAlias = Array | ArrowheadMatrix
 
@@ -69,7 +76,7 @@ class DenseCurvature:
 
     @cached_property
     def inverse(self) -> Array:
-        return self.root.T @ self.root
+        return times_transpose(self.root.T)
 
     def solve(self, right: Array) -> Array:
         return solve_with(self.factor, right) if len(right) else right
@@ -101,11 +108,18 @@ class SchurCurvature:
     def log_determinant(self) -> float:
         return float(np.log(self.pivots).sum())
 
+    @cached_property
+    def _transposes(self) -> tuple[Sparse, Sparse]:
+        """Making them takes longer than a small solve."""
+        _, whitening, border, _ = self.matrix.elimination
+        return whitening if self.matrix.stage.shape[1] == 1 else whitening.T, border.T
+
     def solve(self, right: Array) -> Array:
         stage, (_, whitening, border, _) = self.matrix.stage, self.matrix.elimination
         solution, own = np.empty(right.shape), whitening @ right[stage.members]
-        solution[stage.rest] = rest = self.inner.solve(right[stage.rest] - border.T @ own)
-        solution[stage.members] = whitening.T @ (own - border @ rest)
+        upper, across = self._transposes
+        solution[stage.rest] = rest = self.inner.solve(right[stage.rest] - across @ own)
+        solution[stage.members] = upper @ (own - border @ rest)
         return solution
 
     @cached_property
@@ -132,8 +146,23 @@ class SchurCurvature:
     def _core(self) -> Array:
         return self.inner.inverse if isinstance(self.inner, DenseCurvature) else self.inner._core
 
+    @cached_property
+    def _variances(self) -> Array:
+        stage, (_, whitening, border, _) = self.matrix.stage, self.matrix.elimination
+        if stage.shape[1] > 1 or isinstance(self.inner, SchurCurvature):
+            local, loading, _ = self.factors
+            return row_squares(local) + row_quadratics(loading, self._core)
+        variances = np.empty(stage.size)
+        variances[stage.members] = whitening.data**2 * (1 + row_quadratics(border, self._core))
+        variances[stage.rest] = self._core.diagonal()
+        return variances
+
     def inverse_blocks(self, groups: Index) -> Array:
         count, size = groups.shape
+        if size == 1:
+            return self._variances[groups][:, :, None]
+        if (places := self.matrix.stage.among_rest(groups)) is not None:
+            return self.inner.inverse_blocks(places)
         if 0 < count < size:
             local, loading, _ = zip(*map(self.factors.rows, groups))
             return np.array(
@@ -141,7 +170,7 @@ class SchurCurvature:
             )
         blocks, slots = np.empty((count, size, size)), list(map(self.factors.rows, groups.T))
         for j, (local, loading, _) in enumerate(slots):
-            blocks[:, j, j] = row_squares(local) + row_quadratics(loading, self._core)
+            blocks[:, j, j] = self._variances[groups[:, j]]
             for k, other in enumerate(slots[:j]):
                 # The variance of a sum gives the covariance.
                 both = row_squares(local + other.local) + row_quadratics(
@@ -167,15 +196,11 @@ def is_positive_definite(hessian: Hessian) -> bool:
 
 def plus(hessian: Hessian, added: Matrix) -> Hessian:
     """An array with one axis is a diagonal."""
+    if added.ndim == 1:
+        return plus_diagonal(hessian, np.asarray(added))
     if isinstance(hessian, ArrowheadMatrix):
-        if added.ndim == 1:
-            return hessian.plus_diagonal(added)
         return hessian + ArrowheadMatrix.of(scipy.sparse.csr_array(added), hessian.stages)
-    if added.ndim == 2:
-        return hessian + added
-    total = hessian.copy()
-    total.flat[:: len(total) + 1] += added
-    return total
+    return hessian + added
 
 
 def plus_blocks(hessian: Hessian, groups: Index, block: Array) -> Hessian:

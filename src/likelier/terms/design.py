@@ -1,6 +1,6 @@
 """A block of a linear model's design matrix, and the products that solvers need from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,16 @@ import scipy.sparse
 from likelier.arrays import Array, Index, Sparse
 from likelier.data.block import Observations
 from likelier.engine.blocks import SHARED
-from likelier.kernels.gram import weighted_grams
-from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic
+from likelier.kernels.gram import mirrored, weighted_grams
+from likelier.kernels.sparse_design import (
+    add_column_sums,
+    add_run_gram,
+    add_sparse_gram,
+    add_sparse_quadratic,
+)
+
+_FEW_RUN_COLUMNS = 1_000
+"""Up to this many, a dense square for each block costs little beside the block's rows."""
 
 
 class SparseGram(NamedTuple):
@@ -82,31 +90,44 @@ class Design(Observations):
         whole[:, :split, :split] = dense
         for gram, w in zip(whole, weights):
             cross, square = np.zeros((S.shape[1], split)), np.zeros((S.shape[1], S.shape[1]))
-            add_sparse_gram(
-                S.indptr, S.indices, S.data, self.runs, self.dense, self.centre, w, cross, square
-            )
+            rows = S.indptr, S.indices, S.data, self.runs, self.dense, self.centre, w
+            if S.nnz > 4 * self.runs * len(self):
+                add_sparse_gram(*rows, cross, square)
+            if self.runs:
+                add_run_gram(*rows, across := np.zeros((split, S.shape[1])), square)
+                cross += across.T
             gram[split:, :split], gram[:split, split:] = cross, cross.T
-            np.add(square, square.T, out=gram[split:, split:])
-            np.fill_diagonal(gram[split:, split:], square.diagonal())
+            gram[split:, split:] = mirrored(square)
         return whole
 
     def sparse_grams(self, weights: Array) -> tuple["SparseGram", ...]:
         """The same, for a design with too many columns to form a Gram matrix in full."""
         S = self.sparse
         assert S is not None
-        dense, leading, by_column = (
-            weighted_grams(self.dense, self.centre, weights),
-            self.leading(),
-            S.T.tocsr(),
-        )
-        scaled = (
-            scipy.sparse.csr_array(
-                (by_column.data * w[by_column.indices], by_column.indices, by_column.indptr),
-                by_column.shape,
-            )
-            for w in weights
-        )
-        return tuple(SparseGram(own, left @ leading, left @ S) for own, left in zip(dense, scaled))
+        found = []
+        for own, w in zip(weighted_grams(self.dense, self.centre, weights), weights):
+            sums = np.zeros((S.shape[1], len(own) + 1))
+            widest = add_column_sums(S.indptr, S.indices, S.data, self.dense, self.centre, w, sums)
+            if widest > 1:
+                square = self._sparse_square(w)
+            else:
+                square = scipy.sparse.diags_array(sums[:, -1], format="csr")
+            found.append(SparseGram(own, sums[:, :-1], square))
+        return tuple(found)
+
+    def _sparse_square(self, w: Array) -> Sparse:
+        """S' diag(w) S. Where the runs span few columns, their own part is summed in full."""
+        S = self.sparse
+        assert S is not None
+        scaled = S.data * w.repeat(np.diff(S.indptr)), S.indices, S.indptr
+        weighted = scipy.sparse.csr_array(scaled, S.shape)
+        first = int(S.indices[S.indptr[1:] - 4 * self.runs].min()) if self.runs else 0
+        if not first or S.shape[1] - first > _FEW_RUN_COLUMNS:
+            return weighted.T.tocsr() @ S
+        curves = replace(self, dense=self.dense[:, :0], centre=self.centre[:0], sparse=S[:, first:])
+        upper, own = weighted[:, :first].T.tocsr() @ S, curves.grams(w[None])[0, 1:, 1:]
+        lower = scipy.sparse.hstack([upper[:, first:].T.tocsr(), scipy.sparse.csr_array(own)])
+        return scipy.sparse.vstack([upper, lower], "csr")
 
     def gram_with(self, y: Array, w: Array) -> Array:
         """[Z y]' diag(w) [Z y]"""

@@ -156,7 +156,8 @@ class Terms:
         if not (self.is_penalised or self.others):
             return self.columns
         every = [part for p in self.plan.predictors for part in (p.columns, p.penalised)]
-        return np.append(self.columns, np.setdiff1d(np.concatenate(every), self.columns))
+        further = self.mask(np.concatenate(every)) & ~self.mask(self.columns)
+        return np.append(self.columns, np.flatnonzero(further))
 
     @property
     def keys(self) -> list[Key]:
@@ -350,7 +351,7 @@ class Terms:
         return self.imputer.fill(numbers, partial(self._every_level, block))
 
     def design(self, block: Block) -> Design:
-        numbers, roles = self.filled(block, self._numbers(block)), block.roles
+        numbers = self.filled(block, self._numbers(block))
         centre = self.centre[1 : 1 + self.n_dense]
         coded = None
         if not self.is_plain and self.plan.coded:
@@ -371,9 +372,16 @@ class Terms:
             dense, centre = dense - centre, np.zeros_like(centre)
         elif dense.dtype != np.float64:
             dense = dense.astype(np.float64)
-        if self.formula and self.formula.response and "y" in roles:
-            response = self.formula.response
-            if not response.is_column:
-                values = response.evaluate({response.expression.columns[0]: block.target}, block)
-                roles = roles | {"y": values}
-        return Design(block.rows, roles, block.name_row, dense, coded, centre, runs)
+        return Design(block.rows, self._roles(block), block.name_row, dense, coded, centre, runs)
+
+    def intercept_design(self, block: Block) -> Design:
+        """For a pass that needs only the rows' targets and weights."""
+        nothing = np.empty((len(block), 0))
+        return Design(block.rows, self._roles(block), block.name_row, nothing, None, np.empty(0))
+
+    def _roles(self, block: Block) -> dict[str, Array]:
+        response = self.formula and self.formula.response
+        if not response or response.is_column or "y" not in block.roles:
+            return block.roles
+        values = response.evaluate({response.expression.columns[0]: block.target}, block)
+        return block.roles | {"y": values}
