@@ -10,7 +10,11 @@ from likelier.outcomes.target import Range
 
 
 class BetaOutcome(Outcome):
-    name, parameters, range = "beta", ("mean", "log_precision"), Range(0, 1, includes_low=False)
+    name, parameters, range = (
+        "beta",
+        ("mean", "log_precision"),
+        Range(0, 1, includes_low=False, includes_high=False),
+    )
 
     def start(self, mean):
         return [special.logit(mean), 0.0]

@@ -95,7 +95,7 @@ def test_a_policy_decides_on_the_average_probability():
     model = lk.LogisticRegression(formula="yes ~ x + z + g").fit(TABLE)
     # At its mean x gives a chance of 0.95, which the gap brings down to 0.85.
     row = {"x": [np.nan], "z": [-1.25], "g": ["c"]}
-    policy = lk.Policy(model, loss={"act": {False: 9, True: 0}, "wait": {False: 0, True: 1}})
+    policy = lk.Policy(model, {"act": {False: 9, True: 0}, "wait": {False: 0, True: 1}}).fit(TABLE)
     assert list(policy.predict(row)) == ["wait"]
     assert list(policy.predict(row | {"x": [-0.75]})) == ["act"]
 

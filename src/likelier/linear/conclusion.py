@@ -207,6 +207,12 @@ def _notes(solved: Solved, fit: Fit) -> list[Note]:
         )
         text += " The terms that are crossed with them share it." * bool(identified.crossed)
         notes.append(Note(text, SeparationWarning))
+    if identified.held_parameters:
+        text = (
+            f"No finite maximum-likelihood estimate for the terms of "
+            f"{listing(identified.held_parameters)}. A weak normal prior keeps them finite."
+        )
+        notes.append(Note(text, SeparationWarning))
     if found.status is not Status.CONVERGED:
         notes.append(Note(f"The fit did not converge: {found.status.value}.", ConvergenceWarning))
     if fit.mode.covariance is None:

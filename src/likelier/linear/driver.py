@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.errors import SeparationError, listing
 from likelier.linear.mode import Mode, find_mode
 from likelier.linear.problem import FitOptions, Problem, in_noise_units, prepare
 from likelier.linear.rank import GRAM_INFLATION
@@ -21,6 +22,8 @@ from likelier.outcomes.outcome import Information, Outcome
 
 _SETTLED = 1e-8
 """The relative change in the noise at which it is no longer revised."""
+_RUNAWAY = 4.0
+"""In sds of the weak prior: an effect of 10 on a log scale, which no finite optimum has."""
 
 Revision: TypeAlias = tuple[Problem, Array | None]
 """The next problem, with a start if its mode must be found again."""
@@ -58,7 +61,7 @@ def tune(problem: Problem, mode: Mode) -> Revision:
     """Make the first change that this mode calls for."""
     if mode.separated is not None:
         return _hold_separated(problem, mode)
-    for revise in _rescale_lasso, _precondition, _refit_shape, _refit_noise:
+    for revise in _hold_further, _rescale_lasso, _precondition, _refit_shape, _refit_noise:
         problem, point = revise(problem, mode.found)
         if point is not None:
             break
@@ -71,6 +74,26 @@ def _hold_separated(problem: Problem, mode: Mode) -> Revision:
     # Axes that were mixed to suit the rows alone may not suit the prior.
     if problem.premultiplied and (root := held.hessian_root(held.null_point())) is not None:
         held = held.preconditioned(root)
+    return held, held.null_point()
+
+
+def _hold_further(problem: Problem, found: Solution) -> Revision:
+    """A level with no zeros, or with no spread, sends a further parameter's terms to infinity."""
+    rows, identified, runaways = problem.rows, problem.identified, []
+    for name in [name for name in rows.terms.others if name not in identified.held_parameters]:
+        coef = problem.coef(found.point)[problem.outcome.parameters.index(name)]
+        sizes = np.abs(coef) * np.sqrt(rows.weak_ridge)
+        if sizes[rows.terms.predictor_of(name).columns].max() > _RUNAWAY:
+            runaways.append(name)
+    if not runaways:
+        return problem, None
+    if problem.options.prior is None:
+        raise SeparationError(
+            f"No finite estimate exists for the terms of {listing(runaways)}. Use prior='auto'."
+        )
+    held = problem.recompiled(
+        replace(identified, held_parameters=(*identified.held_parameters, *runaways))
+    )
     return held, held.null_point()
 
 

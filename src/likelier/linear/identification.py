@@ -79,6 +79,8 @@ class Identification:
     """Each that was left out as redundant, with the columns and weights that reproduce it."""
     inflation: float = 1.0
     baselines: Baselines = field(default_factory=Baselines)
+    held_parameters: tuple[str, ...] = ()
+    """The outcome's further parameters whose terms only a weak prior keeps finite."""
     receding: Mask | None = None
     """Those of the `weakly_penalised` that were seen to have no estimate."""
     crossed: tuple[Term, ...] = ()

@@ -121,7 +121,7 @@ class PriorCompiler:
         if self.rows.terms.is_plain:
             return self._stated(()) or self._flat()
         predictor, lines = self.rows.terms.plan.predictors[at], list[Run]()
-        own = [Run(self.rows.candidates_of(predictor))] if at else self._stated(predictor.terms)
+        own = [self._further(at)] if at else self._stated(predictor.terms)
         runs, information = own or self._flat(), 1.0 if at else self._row_information
         for smooth in predictor.smooths:
             line, curves = self._smooth(smooth, information)
@@ -132,6 +132,11 @@ class PriorCompiler:
             runs += self._independent(self.identified.columns, lines)
         runs += [self._random(term, information) for term in predictor.random]
         return [run for run in runs if run.size]
+
+    def _further(self, at: int) -> Run:
+        columns = self.rows.candidates_of(self.rows.terms.plan.predictors[at])
+        held = list(self.rows.terms.others)[at - 1] in self.identified.held_parameters
+        return Run(columns, self.rows.weak_ridge[columns] if held else 0.0)
 
     def _independent(self, columns: Index, runs: list[Run]) -> list[Run]:
         """Without the axes that these columns, or earlier axes, already span."""

@@ -131,7 +131,10 @@ class Problem:
 
     def holding(self, identified: Identification, involved: Mask, reason: str) -> Self:
         """With a weak prior on more terms."""
-        identified = identified.holding(self.rows.terms, self.options.prior, involved, reason)
+        terms, prior = self.rows.terms, self.options.prior
+        return self.recompiled(identified.holding(terms, prior, involved, reason))
+
+    def recompiled(self, identified: Identification) -> Self:
         coordinates, penalty = _compiled(
             self.rows, self.outcome, self.options, self.null, identified
         )

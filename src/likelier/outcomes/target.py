@@ -17,16 +17,20 @@ class Range(NamedTuple):
     low: float
     high: float = np.inf
     includes_low: bool = True
+    includes_high: bool = True
 
     def excludes(self, y: Array) -> Mask:
-        return (y < self.low if self.includes_low else y <= self.low) | (y > self.high)
+        below = y < self.low if self.includes_low else y <= self.low
+        return below | (y > self.high if self.includes_high else y >= self.high)
 
     def surrounds(self, mu: Array) -> Mask:
         return (self.low < mu) & (mu < self.high)
 
     def __str__(self) -> str:
         if self.high < np.inf:
-            return f"from {self.low:g} to {self.high:g}"
+            ends = {self.low: self.includes_low, self.high: self.includes_high}
+            barred = " or ".join(f"{end:g}" for end, allowed in ends.items() if not allowed)
+            return f"from {self.low:g} to {self.high:g}" + f" that are not {barred}" * bool(barred)
         return f"of {self.low:g} or more" if self.includes_low else f"above {self.low:g}"
 
 
