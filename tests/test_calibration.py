@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from simulated import WORLDS, transformed
 
@@ -38,6 +39,38 @@ def test_intervals_come_true(name, rows, fits, new_rows):
         # Few fits keep the suite quick, so the band is widened by their own error.
         error = np.std(each, ddof=1) / np.sqrt(fits)
         assert abs(np.mean(each) - 0.9) < 0.02 + 1.5 * error, subgroup
+
+
+def messy_table(world, rng, rows, shops, effects, empty):
+    """`empty` is the share of each column's cells that is."""
+    X = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["a", "b"])
+    shop = rng.permutation(np.resize(shops, rows))
+    y = world.outcome(rng, 1 + 0.5 * X.a.to_numpy() - 0.3 * X.b.to_numpy() + effects[shop])
+    X["shop"] = shop.astype(str)
+    return X.mask(rng.random(X.shape) < [empty, 0, empty]), y
+
+
+def messy_coverage(world, rows, fits, new_rows):
+    rng, shares = np.random.default_rng(0), []
+    known = np.arange(min(rows // 6, 40))
+    for _ in range(fits):
+        effects = rng.normal(0, 0.4, len(known) + new_rows)
+        model = world.fit(*messy_table(world, rng, rows, known, effects, 0.15))
+        shops = np.append(np.resize(known, 2 * new_rows), len(known) + np.arange(new_rows))
+        X, y = messy_table(world, rng, 3 * new_rows, shops, effects, 0.25)
+        place = transformed(model.predict_dist(X, **world.roles), y, rng)
+        new = X.shop.astype(float) >= len(known)
+        subgroups = {"complete": X.notna().all(axis=1) & ~new, "new level": new}
+        subgroups |= {"no number": X.a.isna(), "no level": X.shop.isna()}
+        shares.append({k: np.mean(np.abs(place - 0.5)[v] < 0.45) for k, v in subgroups.items()})
+    return pd.DataFrame(shares)
+
+
+@pytest.mark.filterwarnings("ignore::likelier.DataWarning")
+@pytest.mark.parametrize("name", WORLDS)
+def test_intervals_come_true_for_gaps_and_new_levels(name):
+    shares = messy_coverage(WORLDS[name], rows=3000, fits=3, new_rows=1000)
+    assert ((shares.mean() - 0.9).abs() < 0.02 + 1.5 * shares.sem()).all(), shares.mean()
 
 
 def test_ordered_classes_come_true():

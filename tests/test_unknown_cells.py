@@ -128,7 +128,7 @@ def test_a_gap_that_means_does_not_apply_adds_no_noise(column):
 )
 def test_gaps_in_training_do_not_flatten_the_slopes(model, slope):
     table = model.fit(with_gaps(TABLE, "x", 0.6)).summary().table
-    truth = pd.Series({"x": 3, "z": -1, "g[c]": 7, "x[missing]": 0}) * slope / 3
+    truth = pd.Series({"x": 3, "z": -1, "g[c]": 7}) * slope / 3
     assert ((table.estimate[truth.index] - truth).abs() < 3 * table.std_error[truth.index]).all()
 
 

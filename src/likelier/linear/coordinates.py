@@ -127,7 +127,7 @@ class Coordinates:
             grid = self.contrasts @ grid
         if self.basis is not None:
             flat = grid.reshape(-1, grid.shape[-1]) @ self.basis.T
-            grid = flat.reshape(*grid.shape[:-1], -1)
+            grid = flat.reshape(*grid.shape[:-1], flat.shape[-1])
         if self._in_order:
             return grid
         coef = np.zeros((*grid.shape[:-1], self.width))

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from likelier.arrays import Array
 from likelier.data.block import Block, Observations
@@ -17,10 +18,10 @@ from likelier.data.training import Note, Training
 from likelier.engine.source import Source
 from likelier.linear.conclusion import conclude
 from likelier.linear.driver import Solved, solve
-from likelier.linear.fit import Fit
+from likelier.linear.fit import Fit, FitStatistics
 from likelier.linear.problem import FitOptions
 from likelier.linear.training_design import TrainingDesign, outcome_design
-from likelier.linear.unknowns import UnknownCells, UnsureDesign
+from likelier.linear.unknowns import UnknownCells, Unknowns, UnsureDesign
 from likelier.outcomes.outcome import Information, Outcome
 from likelier.outcomes.target import TargetSummary
 from likelier.terms.design import Design
@@ -30,6 +31,8 @@ _SLIGHT = 0.01
 _SCALE_SD, _LARGEST_SCALE = 0.5, 4.0
 """Of the prior on a column's scale, which is centred on 1."""
 _SCORING_STEPS, _MOST_FITS = 8, 10
+_FLATTENING = 0.346
+"""A variance v of log-odds flattens their slopes by the root of 1 + this × v (Zeger, 1988)."""
 _LEAST_NOISE = 1e-9
 """As a share of the mean squared residual. It keeps the precisions finite in a perfect fit."""
 
@@ -58,9 +61,9 @@ class GapAllowance(NamedTuple):
             lambda r: (r.weight.sum(), r.weight @ r.squares, r.weight @ r.hidden)
         )
         scales, noise = np.ones(len(names)), known or squares / total
-        if fit.outcome.shows_spread and fit.outcome.has_residuals and squares > 0:
+        if cells.shows_spread and fit.outcome.has_residuals and squares > 0:
             noise, scales = _scales(rows, total, squares / total, scales)
-        elif not fit.outcome.shows_spread:
+        elif not cells.shows_spread:
             scales = np.isin(names, fit.terms.number_names).astype(float)
         cells, noise = replace(cells, scales=dict(zip(names, scales.tolist()))), known or noise
         return cls(cells, noise, float(hidden @ scales / total / noise) if noise > 0 else 0.0)
@@ -79,9 +82,13 @@ class GapAllowance(NamedTuple):
         design = outcome_design(terms, outcome, block)
         found = by_pieces(self._changes, self.cells.scratch, UnsureDesign.of(design, block))
         roles, offset = dict(design.roles), found[:, 1:]
-        if outcome.shows_spread and outcome.precision_score:
+        if not self.cells.shows_spread:
+            # A class has no precision, so the row counts as part of a row.
+            roles["sample_weight"] = design.weight / (1 + found[:, 0])
+            roles["whole_weight"] = np.array(design.weight)
+        elif outcome.precision_score:
             offset[:, outcome.precision_score] += np.log1p(found[:, 0])
-        elif outcome.shows_spread:
+        else:
             roles["fit_weight"] = design.fit_weight / (1 + found[:, 0])
         roles["offset"] = roles.get("offset", 0.0) + (
             offset if outcome.outputs > 1 else offset[:, 0]
@@ -93,11 +100,8 @@ class GapAllowance(NamedTuple):
         cells, eta = self.cells, design.offset_scores(self.cells.coef)
         if (unknowns := cells.of(design, new_levels=False)) is None:
             return np.zeros((len(design), 1 + len(eta)))
-        with np.errstate(all="ignore"):
-            moved = cells.outcome.averaged_scores(unknowns, eta)
-        moved = np.where(np.isfinite(moved) & unknowns.variances.any(axis=0), moved, eta)
-        added = _information(cells, design, moved)[1] * unknowns.variances[0] / self.dispersion
-        return np.vstack([added, moved - eta]).T
+        offsets, _, information = _averaged(cells, design, eta, unknowns)
+        return np.vstack([information * cells.size(unknowns) / self.dispersion, offsets]).T
 
 
 def fit_allowing_for_gaps(
@@ -114,27 +118,61 @@ def fit_allowing_for_gaps(
             break
         used, solved = allowance, solve(allowance.rows(training.blocks), outcome, options)
         fit, notes = conclude(solved, training)
+    if used and not used.cells.shows_spread:
+        fit = replace(fit, statistics=_of_whole_rows(solved, fit.statistics))
     return solved, replace(fit, gap_scales=allowance.cells.scales), notes
 
 
-def _information(cells: UnknownCells, design: Design, eta: Array) -> tuple[Array, Array]:
-    """Each row's Pearson square, and what it says of its first score at a dispersion of 1."""
+def _of_whole_rows(solved: Solved, statistics: FitStatistics) -> FitStatistics:
+    """With every row counted in full, so that gaps do not flatter the likelihood."""
+    loss, coef = solved.problem.row_loss, solved.problem.coordinates.coef(solved.found.point)
+
+    def left_out(design: Design) -> tuple[float, float]:
+        rest = design.roles["whole_weight"] - design.weight
+        return float(rest.sum()), float(
+            rest @ loss.derivatives(design, coef, Information.NONE).loss
+        )
+
+    rows, lost = solved.problem.rows.designs.reduce(left_out)
+    return replace(
+        statistics,
+        rows=statistics.rows + rows,
+        df_residual=statistics.df_residual + rows,
+        deviance=statistics.deviance + 2 * lost,
+        log_likelihood=statistics.log_likelihood - lost,
+        marginal=statistics.marginal - lost,
+    )
+
+
+def _averaged(
+    cells: UnknownCells, design: Design, eta: Array, unknowns: Unknowns | None
+) -> tuple[Array, Array, Array]:
+    """Each row's offsets, its Pearson square, and what a variance of its score adds to that."""
+    outcome, offsets, growth = cells.outcome, np.zeros(eta.shape), np.ones(len(design))
     with np.errstate(all="ignore"):
-        _, first, second = cells.outcome.derivatives(design.target, eta, Information.EXPECTED)
-        found = np.array([first[0] ** 2 / second[0], second[0]]) * design.fit_weight / design.weight
-    squares, information = np.where(np.isfinite(found), found, 0.0)
-    return squares, information
+        if unknowns:
+            offsets = outcome.averaged_scores(unknowns, eta) - eta
+            offsets = np.where(np.isfinite(offsets) & unknowns.variances.any(axis=0), offsets, 0.0)
+            # Under a log link the mean is lognormal, so its variance outgrows the score's.
+            growth = special.exprel(2 * (offsets - unknowns.shift)[0])
+        if "trials" in design.roles:
+            # Only the trials after a row's first can show that its chance was unusual.
+            growth = 1 - 1 / design.roles["trials"]
+        if not cells.shows_spread:
+            return offsets, np.ones(len(design)), np.full(len(design), _FLATTENING)
+        _, first, second = outcome.derivatives(design.target, eta + offsets, Information.EXPECTED)
+        found = np.array([first[0] ** 2 / second[0], second[0] * growth])
+    squares, information = (
+        np.where(np.isfinite(found), found, 0) * design.fit_weight / design.weight
+    )
+    return offsets, squares, information
 
 
 def _residuals(cells: UnknownCells, names: list[str], block: Block) -> _Residuals:
     def figures(design: UnsureDesign) -> Array:
         eta, unknowns = design.offset_scores(cells.coef), cells.of(design, new_levels=False)
-        with np.errstate(all="ignore"):
-            eta = cells.outcome.averaged_scores(unknowns, eta) if unknowns else eta
-        (squares, information), parts = (
-            _information(cells, design, eta),
-            unknowns.parts if unknowns else {},
-        )
+        _, squares, information = _averaged(cells, design, eta, unknowns)
+        parts = unknowns.parts if unknowns else {}
         return np.column_stack([squares, *(information * parts.get(name, 0.0) for name in names)])
 
     design = UnsureDesign.of(outcome_design(cells.terms, cells.outcome, block), block)

@@ -83,8 +83,8 @@ class ScoreModel(Estimator):
                 formula = Formula.read(self.formula, free, X.names)
                 if (formula.smooths or formula.random) and not self._chooses_variances:
                     raise DataError(
-                        f"{type(self).__name__} cannot fit smooths or random effects. Write a curve "
-                        "as bs(x, df=5) and groups as C(g), or use LogisticRegression or GLM."
+                        f"{type(self).__name__} cannot fit smooths or random effects. Write a "
+                        "curve as bs(x, df=5) and groups as C(g), or use LogisticRegression or GLM."
                     )
                 arguments = {**arguments, "y": _target_of(formula, arguments["y"], target, X.names)}
             y = arguments["y"] if isinstance(arguments["y"], str) else None

@@ -48,7 +48,7 @@ class Unknowns:
     covariance: Array
     """rows × outputs × outputs"""
     parts: Mapping[str, Array]
-    """The variance that each column's gaps would give each row's first score, before any scale."""
+    """The variance that each column's gaps would give each row's score, before any scale."""
     metric: Array
     """Where scores are differences between classes, the root that makes the classes alike."""
 
@@ -125,6 +125,12 @@ class UnknownCells:
         return level_spreads(self.terms, self.outcome, self.coef, self.group_covariances)
 
     @property
+    def shows_spread(self) -> bool:
+        """Whether what a gap hides shows in the residuals. In a single yes or no it does not."""
+        single = self.outcome.takes_trials and "trials" not in self.terms.schema.roles
+        return self.outcome.has_amounts and not single
+
+    @property
     def scratch(self) -> int:
         """Cells a row."""
         return len(self.coef) * (len(self.coef) + len(self.terms.spread.mean))
@@ -145,18 +151,34 @@ class UnknownCells:
             is_level = factor.has_missing_level
             root = spread.root if is_level or spread.random_root is None else spread.random_root
             between = _products(spread.moves(root, own, state))
-            parts[factor.name] = _placed(between[:, 0, 0], rows, count)
+            parts[factor.name] = _placed(self._size(between), rows, count)
             # A chance that was fitted to rows like this one already allows for their variety.
-            scale = self.scales.get(factor.name, float(self.outcome.shows_spread or not is_level))
+            scale = self.scales.get(factor.name, float(self.shows_spread or not is_level))
             covariance[rows] += between * scale
             if not (is_level or factor.is_random) and len(factor.states) <= _MOST_CASES:
                 moves = spread.moves(spread.effects, own, -1)
                 cases.append(_Category(rows, between, spread.chances, moves))
         if not (covariance.any() or shift.any() or parts):
             return None
+        split = _split(shift, covariance, cases, self._size)
+        return Unknowns(*split, covariance, parts, self._metric)
+
+    @cached_property
+    def _metric(self) -> Array:
         contrasts = self.outcome.class_contrasts()
-        metric = np.eye(outputs) if contrasts is None else any_root(contrasts @ contrasts.T).T
-        return Unknowns(*_split(shift, covariance, cases, metric), covariance, parts, metric)
+        return np.eye(len(self.coef)) if contrasts is None else any_root(contrasts @ contrasts.T).T
+
+    def size(self, unknowns: Unknowns) -> Array:
+        """Each row's variance from its gaps, as `parts` measures it, at these `scales`."""
+        parts = (self.scales.get(name, 1.0) * part for name, part in unknowns.parts.items())
+        return sum(parts, np.zeros(len(unknowns.covariance)))
+
+    def _size(self, covariance: Array) -> Array:
+        """Each row's variance of the first score or, for classes, of the average difference."""
+        if self.outcome.class_contrasts() is None:
+            return covariance[:, 0, 0]
+        precision = np.linalg.inv(self._metric @ self._metric.T)
+        return 2 * np.tensordot(covariance, precision, 2) / len(precision)
 
     def _add_numbers(self, block: Block, shift: Array, covariance: Array) -> dict[str, Array]:
         terms = self.terms
@@ -172,7 +194,7 @@ class UnknownCells:
         used = np.flatnonzero(found.shares.any(axis=0))
         scale = found.shares[:, used] @ [self.scales.get(names[j], 1.0) for j in used]
         shift[:, rows], covariance[rows] = found.shift, found.covariance * scale[:, None, None]
-        variance = found.covariance[:, 0, 0]
+        variance = self._size(found.covariance)
         return {names[j]: _placed(found.shares[:, j] * variance, rows, len(block)) for j in used}
 
 
@@ -190,14 +212,13 @@ def _split(
     shift: Array,
     covariance: Array,
     categories: list[_Category],
-    metric: Array,
+    size_of: Callable[[Array], Array],
 ) -> tuple[Index, Array, Array]:
     """Give each row a case for every level of the missing category that matters most to it, and
     take that category out of its `covariance`."""
-    count, unmixing = shift.shape[1], np.linalg.inv(metric)
-    sizes = np.zeros((1 + len(categories), count))
+    sizes = np.zeros((1 + len(categories), shift.shape[1]))
     for size, (rows, between, _, _) in zip(sizes[1:], categories):
-        size[rows] = np.einsum("ab,ibc,ac->i", unmixing, between, unmixing)
+        size[rows] = size_of(between)
     chosen = sizes.argmax(axis=0)
     plain = np.flatnonzero(chosen == 0)
     found = [(plain, np.ones(len(plain)), np.zeros((len(plain), len(shift))))]

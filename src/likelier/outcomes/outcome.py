@@ -123,11 +123,6 @@ class Outcome(Likelihood):
         return False
 
     @property
-    def shows_spread(self) -> bool:
-        """Whether unexplained variety shows in the residuals. With classes it does not."""
-        return self.has_amounts and not self.takes_trials
-
-    @property
     def takes_exposure(self) -> bool:
         return False
 
