@@ -316,3 +316,11 @@ def test_prices_of_diamonds_need_more_than_least_squares():
     diamonds = r_table("ggplot2", "diamonds")
     assert "spread grows" in lk.LinearRegression(formula="price ~ carat").fit(diamonds).notes_[0]
     assert not lk.GLM("lognormal", formula="price ~ log(carat)").fit(diamonds).notes_
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_student_t_does_not_collapse_onto_a_few_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 8))
+    model = lk.GLM("student_t").fit(X, X[:, 0] + rng.standard_t(4, 30))
+    assert model.converged_ and model.df_ >= 1 and model.scale_ > 0.1

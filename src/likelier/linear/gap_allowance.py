@@ -114,7 +114,7 @@ def fit_allowing_for_gaps(
     used = None
     for _ in range(_MOST_FITS):
         allowance = GapAllowance.of(fit, training.blocks, options)
-        if allowance.is_like(used):
+        if allowance.is_like(used) or not fit.convergence.converged:
             break
         used, solved = allowance, solve(allowance.rows(training.blocks), outcome, options)
         fit, notes = conclude(solved, training)

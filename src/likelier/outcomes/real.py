@@ -19,7 +19,6 @@ from likelier.outcomes.predictive import ScoreMixture
 from likelier.outcomes.target import FitSums, Noise, NullModel, Observed, ScoredRows, TargetSummary
 
 _FIRST_DF = 6.0
-_LEAST_DF = 0.3
 """For predictions. Below this, even a moderate quantile is too far out to compute with."""
 _LARGEST_DF = 1e7
 """Past this, no table could tell the tails from a normal's."""
@@ -74,7 +73,10 @@ class GaussianOutcome(DensityFamily):
 @final
 @dataclass(frozen=True)
 class StudentTOutcome(Extended[GaussianOutcome]):
-    """The dispersion is the square of the scale. The last score is the log of 1 / df."""
+    """The dispersion is the square of the scale. The last score is the log of 1 / (df - 1).
+
+    With fewer degrees of freedom than 1, the scale could collapse onto a few rows.
+    """
 
     base: GaussianOutcome = field(default=GaussianOutcome(), repr=False)
     name = "student_t"
@@ -91,8 +93,8 @@ class StudentTOutcome(Extended[GaussianOutcome]):
     def on_own_scale(self, parameter: str, score: float) -> Natural:
         if parameter == "dispersion":
             return Natural("scale", scale := float(bounded_exp(score / 2)), scale / 2)
-        df = float(bounded_exp(-score))
-        return Natural("df", *((df, df) if df < _LARGEST_DF else (np.inf, np.nan)))
+        df = 1 + float(bounded_exp(-score))
+        return Natural("df", *((df, df - 1) if df < _LARGEST_DF else (np.inf, np.nan)))
 
     def moved_start(self, null: NullModel, sample: ScoredRows) -> NullModel:
         """Medians, since the tails may drag a mean anywhere."""
@@ -100,11 +102,11 @@ class StudentTOutcome(Extended[GaussianOutcome]):
         shift = np.nan_to_num(np.nanmedian(link.score(sample.target) - eta[0]), neginf=0)
         sizes = np.abs(sample.target - link.mean(eta[0] + shift)) * np.exp(-eta[1] / 2)
         variance = (np.median(sizes) or sizes.mean() or 1.0) ** 2 * 2
-        scores = np.array([first + shift, np.log(variance), -math.log(_FIRST_DF)])
+        scores = np.array([first + shift, np.log(variance), -math.log(_FIRST_DF - 1)])
         return null._replace(scores=scores, information=null.information / variance)
 
     def derivatives(self, y: Array, eta: Array, information: Information) -> Derivatives:
-        link, precision, df = self.base.link, np.exp(-eta[1]), bounded_exp(-eta[2])
+        link, precision, df = self.base.link, np.exp(-eta[1]), 1 + bounded_exp(-eta[2])
         mu = link.mean(eta[0])
         (rate, second_ratio), residual = link.slopes(eta[0], mu), y - mu
         ratio = residual * residual * precision / df
@@ -112,7 +114,9 @@ class StudentTOutcome(Extended[GaussianOutcome]):
         constant, slope, bend = _student_constant(df)
         pull, misfit = weight * residual * precision * rate, (df + 1) / 2 * share
         loss = (df + 1) / 2 * log + eta[1] / 2 + constant
-        in_tails = share / 2 - df / 2 * (log - share) + slope
+        # The slope in minus the log of df, and that log's own slope in the score.
+        in_log, turn = share / 2 - df / 2 * (log - share) + slope, 1 - 1 / df
+        in_tails = in_log * turn
         found = Derivatives(loss, np.array([-pull, 0.5 - misfit, in_tails]))
         if information is Information.NONE:
             return found
@@ -130,12 +134,13 @@ class StudentTOutcome(Extended[GaussianOutcome]):
         else:
             rest, tilt = 1 - share, share - 1 / (df + 1)
             in_both = df / 2 * (log - share - share * share) + share * rest / 2 + bend
+            in_both, tilt = in_both * turn**2 - in_tails / df, tilt * turn
             by_mean = sharp * (rest - share) - pull * second_ratio, pull * rest, pull * tilt
             second = *by_mean, misfit * rest, misfit * tilt, in_both
         return found._replace(second=np.array(second))
 
     def distribution(self, eta: Array, dispersion: Array | float) -> Distribution:
-        df = np.clip(bounded_exp(-eta[2]), _LEAST_DF, _LARGEST_DF)
+        df = np.minimum(1 + bounded_exp(-eta[2]), _LARGEST_DF)
         return StudentT(df, self.base.link.mean(eta[0]), np.sqrt(np.exp(eta[1]) * dispersion))
 
     def mean(self, eta: Array) -> Array:
