@@ -235,7 +235,8 @@ def test_a_saved_policy_decides_alike(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("family", "target"), [("gaussian", "real"), ("poisson", "count"), ("gamma", "amount")]
+    ("family", "target"),
+    [("gaussian", "real"), ("negative_binomial", "count"), ("gamma", "amount")],
 )
 def test_an_asymmetric_loss_orders_a_quantile(family, target):
     table = make_table(40)

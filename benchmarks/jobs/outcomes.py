@@ -1,5 +1,9 @@
+from functools import partial
+
 import numpy as np
-from harness import Race, job
+import pandas as pd
+from harness import Race, best_time, check, job
+from jobs.curves import PATIENCE, in_r
 from scipy import special
 
 import likelier as lk
@@ -84,3 +88,82 @@ def quasi_poisson():
         lambda model: model.deviance_,
         peer_objective=lambda result: result.deviance,
     )
+
+
+def tweedie(rng, score):
+    count = rng.poisson(np.exp(score / 2))
+    return rng.gamma(count, np.exp(score / 2))
+
+
+def negative_binomial(rng, score):
+    return rng.negative_binomial(2, 2 / (2 + np.exp(1 + score)))
+
+
+def with_zeros(draw):
+    return lambda rng, score: draw(rng, score) * (rng.random(len(score)) > 0.25)
+
+
+def gamma(rng, score):
+    return rng.gamma(2, np.exp(score))
+
+
+TERMS = "~ x0 + x1"
+OUTCOMES = {
+    "Gaussian with a dispersion formula": (
+        lk.GLM(dispersion=TERMS),
+        f"gaussian, dispformula={TERMS}",
+        lambda rng, score: rng.normal(score, np.exp(score / 2)),
+    ),
+    "Negative binomial with a zeros formula": (
+        lk.GLM("negative_binomial", zeros=TERMS),
+        f"nbinom2, ziformula={TERMS}",
+        with_zeros(negative_binomial),
+    ),
+    "Gamma hurdle": (
+        lk.GLM("gamma", zeros=TERMS),
+        f"ziGamma('log'), ziformula={TERMS}",
+        with_zeros(gamma),
+    ),
+    "Student's t": (
+        lk.GLM("student_t"),
+        "t_family",
+        lambda rng, score: score + rng.standard_t(4, len(score)),
+    ),
+    "Tweedie with its power": (lk.GLM(lk.Tweedie()), "tweedie", tweedie),
+}
+"""Each has our model, glmmTMB's arguments, and a draw of the outcome from a score."""
+
+
+def table_of(rows, draw):
+    rng, X, score = scored(rows)
+    return pd.DataFrame(X).add_prefix("x").assign(y=draw(rng, score))
+
+
+def against_glmmtmb(model, arguments, draw):
+    table = table_of(10_000, draw)
+    call = f"glmmTMB(y ~ {' + '.join(table.columns[:-1])}, d, family={arguments})"
+    return Race(
+        lambda: model.fit(table, "y"),
+        {"glmmTMB": lambda: in_r("glmmTMB", table, call, "-logLik(fit)")},
+        lambda model: -model.log_likelihood_,
+        tolerance=1e-7,
+        peer_objective=float,
+    )
+
+
+def intervals_in_fits(model, draw):
+    table = table_of(1_000_000, draw)
+    fit = best_time(lambda: model.fit(table, "y"), PATIENCE / 10)[0]
+    return best_time(lambda: model.predict_dist(table).interval(), PATIENCE / 10)[0] / fit
+
+
+for name, (model, arguments, draw) in OUTCOMES.items():
+    job(f"{name}, against R", "10k × 10", 5)(partial(against_glmmtmb, model, arguments, draw))
+
+for name, model, draw in [
+    ("gamma", lk.GLM("gamma"), gamma),
+    ("negative binomial", lk.GLM("negative_binomial"), negative_binomial),
+    ("Tweedie", lk.GLM(lk.Tweedie(1.5)), tweedie),
+    ("zeros formula", *OUTCOMES["Negative binomial with a zeros formula"][::2]),
+]:
+    check(f"Intervals for 1M rows, {name}", " fits", 10)(partial(intervals_in_fits, model, draw))

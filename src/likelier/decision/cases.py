@@ -136,7 +136,8 @@ def known_cases(
 
     def attach(block: Block) -> Cases:
         part = slice(block.rows[0], block.rows[-1] + 1)
-        return _usable(block, whole[part] if whole is belief else whole.take(part), layout)
+        own = whole[part] if isinstance(whole, np.ndarray) else whole.take(part)
+        return _usable(block, own, layout)
 
     return layout.blocks(table, given).derive(attach)
 

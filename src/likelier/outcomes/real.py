@@ -19,7 +19,6 @@ from likelier.outcomes.predictive import ScoreMixture
 from likelier.outcomes.target import FitSums, Noise, NullModel, Observed, ScoredRows, TargetSummary
 
 _FIRST_DF = 6.0
-"""For predictions. Below this, even a moderate quantile is too far out to compute with."""
 _LARGEST_DF = 1e7
 """Past this, no table could tell the tails from a normal's."""
 
