@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from grouped_rows import assert_copies_agree, grouped_rows, model_of, with_gaps
 from numpy.testing import assert_allclose
-from r_cases import cases, table_of
+from r_cases import cases, r_table, table_of
 from scipy import optimize, special
 
 import likelier as lk
@@ -43,6 +43,13 @@ def test_random_effects_are_those_of_lme4(case):
 def test_the_steady_search_finds_them_too(case, monkeypatch):
     monkeypatch.setattr(driver, "with_variances", driver.with_steady_variances)
     assert_is_that_of_r(case)
+
+
+def test_ordered_ratings_are_those_of_clmm():
+    model = lk.OrdinalRegression(formula="rating ~ temp + contact + (1 | judge)")
+    model.fit(r_table("ordinal", "wine"))
+    found = [*model.coef_.ravel(), model.group_sd_["judge"].item(), model.log_likelihood_]
+    assert_allclose(found, [3.063, 1.835, 1.131, -81.57], rtol=1e-3)
 
 
 def test_rare_events_in_small_groups_reach_the_top_of_laplaces_approximation():

@@ -65,6 +65,13 @@ def test_only_the_levels_that_lack_an_outcome_are_held():
     assert (missed[~lacking].abs() > 1e-6).sum() <= 1
 
 
+def test_a_smooth_of_what_the_levels_settle_adds_nothing():
+    rows = PANEL.assign(size=PANEL.groupby("g").x.transform("mean"))
+    smooth, plain = (model_of("gaussian", f).fit(rows) for f in ("g + s(size)", "g"))
+    assert smooth.edf_["s(size)"] < 1e-3
+    assert_allclose(smooth.df_residual_, plain.df_residual_)
+
+
 def test_two_huge_crossed_groupings_are_refused():
     rng = np.random.default_rng(0)
     rows = {"a": rng.integers(8000, size=30_000), "b": rng.integers(8000, size=30_000)}

@@ -135,13 +135,14 @@ class PriorCompiler:
 
     def _independent(self, columns: Index, runs: list[Run]) -> list[Run]:
         """Without the axes that these columns, or earlier axes, already span."""
-        if len(columns) > MOST_DENSE:
-            columns = columns[columns <= self.rows.terms.n_dense]
-        basis = side_by_side([columns, *(run.basis for run in runs)], self.rows.terms.width)
-        if basis.shape[1] > 2 * MOST_DENSE:
-            return runs
-        gram = basis.T @ self.rows.gram @ basis
-        kept = ~dependent(gram if isinstance(gram, np.ndarray) else gram.toarray())
+        rows, width = self.rows, self.rows.terms.width
+        basis = side_by_side([columns, *(run.basis for run in runs)], width)
+        if rows.is_sparse and basis.shape[1] > MOST_DENSE:
+            staged = Coordinates(1, width, np.arange(width), basis).staged(rows.levels)
+            kept = ~dependent(staged.hessian((rows.gram,)))
+        else:
+            gram = basis.T @ rows.gram @ basis
+            kept = ~dependent(gram if isinstance(gram, np.ndarray) else gram.toarray())
         pieces = np.split(kept, np.cumsum([len(columns), *(run.size for run in runs)]))[1:]
         return [
             run._replace(
