@@ -14,7 +14,7 @@ from grouped_rows import (
     with_gaps,
 )
 from numpy.testing import assert_allclose
-from r_cases import cases, table_of
+from r_cases import cases, r_table, table_of
 from scipy import special, stats
 
 import likelier as lk
@@ -90,6 +90,14 @@ def test_the_units_of_precisions_change_nothing():
         for unit in (1e-12, 1e12)
     ]
     assert_allclose(*(fit.predict(ROWS) for fit in fits), atol=1e-6)
+
+
+def test_smooths_of_the_mean_and_the_spread_ignore_the_targets_units():
+    model = lk.GLM(formula="accel ~ s(times)", dispersion="~ s(times)")
+    table = r_table("MASS", "mcycle")
+    edfs = [model.fit(table.assign(accel=table.accel * u)).edf_["s(times)"] for u in (1, 0.01)]
+    assert_allclose(*edfs, rtol=0.02)
+    assert 12 < edfs[0] < 16
 
 
 def test_past_its_range_a_smooth_is_a_line_whose_interval_widens():

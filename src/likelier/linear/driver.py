@@ -14,6 +14,7 @@ from likelier.linear.shape_rows import scored_rows
 from likelier.linear.steady_tuning import with_steady_variances
 from likelier.linear.training_design import TrainingDesign
 from likelier.linear.tuning import with_variances
+from likelier.linear.variance_blocks import PenaltyBlock
 from likelier.linear.warm_start import Start
 from likelier.optimize.newton import Solution, Status
 from likelier.optimize.triangles import cholesky
@@ -38,7 +39,7 @@ def solve(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> Solved
     for turns_left in range(options.max_iter, -1, -1):
         if problem.penalty.blocks and not problem.tuned:
             tuned, near = with_variances(problem, start.point)
-            if not tuned.settled:
+            if not _is_trusted(tuned):
                 tuned, near = with_steady_variances(problem, start.point)
             problem, start = tuned, Start(near)
         mode = find_mode(problem, start)
@@ -52,6 +53,12 @@ def solve(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> Solved
         if turns_left:
             problem, start = replace(revised, tuned=False, settled=True), Start(point)
     return Solved(problem, mode.found._replace(status=Status.OUT_OF_PASSES), steps)
+
+
+def _is_trusted(tuned: Problem) -> bool:
+    """An expansion that is not convex seems to gain evidence from a prior that vanishes."""
+    blocks = () if tuned.rows.reduced else tuned.penalty.blocks
+    return tuned.settled and not any(isinstance(b, PenaltyBlock) and b.is_weakest for b in blocks)
 
 
 def tune(problem: Problem, mode: Mode) -> Revision:
