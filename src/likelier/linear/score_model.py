@@ -93,8 +93,8 @@ class ScoreModel(Estimator):
             every = [each for each in (formula, *others.values()) if each]
             if any(each.smooths or each.random for each in every) and not self._chooses_variances:
                 raise DataError(
-                    f"{type(self).__name__} cannot fit smooths or random effects. Write a curve as "
-                    "bs(x, df=5) and groups as C(g), or use LogisticRegression or GLM."
+                    f"{type(self).__name__} cannot fit smooths or random effects. Write a curve "
+                    "as bs(x, df=5) and groups as C(g), or use LogisticRegression or GLM."
                 )
             used = dict.fromkeys(name for each in every for name in each.columns)
             features = list(used) if formula else None
