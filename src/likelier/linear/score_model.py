@@ -91,6 +91,11 @@ class ScoreModel(Estimator):
             for name, text in self._other_formulas.items():
                 others[name] = _other_formula(name, text, [n for n in free if n != y], X.names, y)
             every = [each for each in (formula, *others.values()) if each]
+            if any(each.smooths or each.random for each in every) and not self._chooses_variances:
+                raise DataError(
+                    f"{type(self).__name__} cannot fit smooths or random effects. Write a curve "
+                    "as bs(x, df=5) and groups as C(g), or use LogisticRegression or GLM."
+                )
             used = dict.fromkeys(name for each in every for name in each.columns)
             features = list(used) if formula else None
             marked = [
