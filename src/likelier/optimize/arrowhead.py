@@ -4,19 +4,23 @@ No row has two levels of one category, so each level's coefficients are eliminat
 What remains, the Schur complement, is small and dense, or else has the same form again.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple, Self, final
 
 import numpy as np
 import scipy.sparse
 
 from likelier.arrays import Array, Index, Sparse
+from likelier.engine.pool import results_of
 from likelier.kernels.gram import mirrored
 from likelier.kernels.sparse_design import add_sparse_gram, add_sparse_quadratic, split_rows
 
 LEAST_PIVOT = 1e-14
 """As a share of its diagonal. A smaller one is rounding, and is raised to this."""
+_ENTRIES_FOR_A_THREAD, _MOST_STRETCHES = 2**17, 16
+"""Fewer entries would not repay waking a thread, and more stretches only add sums to merge."""
 _LEAST_FOR_BLAS = 8
 """Columns of a border. With no more, making it dense costs more than its cross-products."""
 
@@ -201,19 +205,26 @@ def _dense_gram(rows: Sparse) -> Array:
         pieces = (rows[at : at + step].toarray() for at in range(0, count, step))
         return sum((piece.T @ piece for piece in pieces), np.zeros((width, width)))
     rows.sort_indices()
-    upper, nothing = np.zeros((width, width)), np.empty((count, 0))
-    add_sparse_gram(
-        rows.indptr,
-        rows.indices,
-        rows.data,
-        0,
-        nothing,
-        np.empty(0),
-        np.ones(count),
-        np.zeros((width, 1)),
-        upper,
-    )
-    return mirrored(upper)
+
+    def gram(starts: Index) -> Array:
+        upper, unused = np.zeros((width, width)), np.zeros((width, 1))
+        nothing, ones = np.empty((len(starts) - 1, 0)), np.ones(len(starts) - 1)
+        add_sparse_gram(
+            starts, rows.indices, rows.data, 0, nothing, np.empty(0), ones, unused, upper
+        )
+        return upper
+
+    return mirrored(reduce(np.add, _shared_out(gram, rows, width**2)))
+
+
+def _shared_out(function: Callable[[Index], Array], rows: Sparse, overhead: int) -> list[Array]:
+    """Of the starts of each stretch of rows. A stretch has more entries than a call's `overhead`.
+
+    The stretches do not depend on the threads, and so neither does any rounding.
+    """
+    count = min(max(rows.nnz // max(overhead, _ENTRIES_FOR_A_THREAD), 1), _MOST_STRETCHES)
+    ends = [rows.shape[0] * at // count for at in range(count + 1)]
+    return results_of(lambda at: function(rows.indptr[ends[at] : ends[at + 1] + 1]), count)
 
 
 class InverseFactors(NamedTuple):
@@ -265,6 +276,11 @@ def row_squares(rows: Sparse) -> Array:
 
 def row_quadratics(rows: Sparse, matrix: Array) -> Array:
     """r' M r for each row r."""
-    forms = np.zeros(rows.shape[0])
-    add_sparse_quadratic(rows.indptr, rows.indices, rows.data, matrix, forms)
-    return forms
+
+    def forms(starts: Index) -> Array:
+        add_sparse_quadratic(
+            starts, rows.indices, rows.data, matrix, out := np.zeros(len(starts) - 1)
+        )
+        return out
+
+    return np.concatenate(_shared_out(forms, rows, 0))
