@@ -19,10 +19,10 @@ from likelier.estimator.summary import Grid, Summary
 from likelier.inputs import ColumnLike, TableLike, TrainingData
 from likelier.linear import group_tables
 from likelier.linear.coefficient_table import coefficient_grid
-from likelier.linear.conclusion import conclude
 from likelier.linear.covariance import Covariance
 from likelier.linear.driver import Solved, solve
 from likelier.linear.fit import Fit
+from likelier.linear.gap_allowance import GapAllowance, fit_allowing_for_gaps
 from likelier.linear.posterior import Posterior
 from likelier.linear.prediction import NewRows, snapshot
 from likelier.linear.priors import Prior, check_prior
@@ -30,7 +30,7 @@ from likelier.linear.problem import FitOptions
 from likelier.linear.sandwich import sandwich
 from likelier.linear.score_model import ScoreModel, missing_notes
 from likelier.linear.training_design import TrainingDesign, outcome_design
-from likelier.optimize.curvature import MOST_DENSE
+from likelier.linear.unknowns import UnsureDesign
 from likelier.outcomes.outcome import Outcome
 from likelier.outcomes.target import TargetSummary
 from likelier.terms.design import Design
@@ -52,6 +52,7 @@ class BayesianLinearModel(ScoreModel):
     tol: float
     max_iter: int
     fit_: Fit
+    _chooses_variances = True
 
     def _title(self) -> str:
         raise NotImplementedError
@@ -67,8 +68,7 @@ class BayesianLinearModel(ScoreModel):
         return FitOptions(self.prior, dispersion, self.tol, self.max_iter)
 
     def _fit_rows(self, training: Training, rows: TrainingDesign, outcome: Outcome) -> Solved:
-        solved = solve(rows, outcome, self._options(outcome))
-        fit, notes = conclude(solved, training)
+        solved, fit, notes = fit_allowing_for_gaps(training, rows, outcome, self._options(outcome))
         self._forget_fit()
         self._adopt(fit)
         self._remember(replace(training, n_rows=rows.target.rows), missing_notes(training) + notes)
@@ -108,7 +108,8 @@ class BayesianLinearModel(ScoreModel):
         return group_tables.effects(self.fit_)
 
     def _design(self, block: Block) -> Design:
-        return outcome_design(self.terms_, self.fit_.outcome, block)
+        design = outcome_design(self.terms_, self.fit_.outcome, block)
+        return UnsureDesign.of(design, block) if self.terms_.may_lack_cells(block) else design
 
     def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> PredictiveSteps[Any]:
         """Given the table that is predicted, `sample` can share its coefficients among the rows."""
@@ -156,13 +157,17 @@ class BayesianLinearModel(ScoreModel):
                 f"The model was fitted on {counted(self.n_rows_, 'row')}, but `data` has {rows:,} "
                 "that count. Pass the training table."
             )
+        if self.fit_.gap_scales:
+            allowance = GapAllowance.of(self.fit_, blocks, self._options(self.fit_.outcome))
+            if not allowance.is_like(None):
+                return allowance.rows(blocks)
         return TrainingDesign(designs, self.terms_, target)
 
     def _reports_uncertainty(self) -> bool:
         self._require_fit()
         if self.fit_.mode.covariance is None:
             warn(
-                f"Past {MOST_DENSE:,} coefficients there is no covariance, so these predictions "
+                "The model is too wide to have a covariance, so these predictions "
                 "leave out the uncertainty of its coefficients. Pass plug_in=True to accept that."
             )
         return self.fit_.mode.covariance is not None
@@ -210,10 +215,19 @@ class BayesianLinearModel(ScoreModel):
     def _robust(self, errors: str, data: TrainingData | None) -> Covariance:
         outcome, mode = self.fit_.outcome, self.fit_.mode
         if mode.covariance is None:
-            raise DataError(f"Robust errors need a Hessian, formed up to {MOST_DENSE:,} terms.")
+            raise DataError("Robust errors need a Hessian, for which the model is too wide.")
         if data is None:
             raise DataError(
                 f"{errors} errors need the training rows, which no model keeps. Pass data=."
             )
         designs = self._training_design(data).designs
-        return sandwich(designs, outcome, mode.mean, mode.covariance, jackknife=errors == "HC3")
+        # Without the groups' own variation, the errors would be those of these groups alone.
+        prior = self.fit_.statistics.dispersion if self.terms_.is_penalised else 0.0
+        return sandwich(
+            designs,
+            outcome,
+            mode.mean,
+            mode.covariance,
+            jackknife=errors == "HC3",
+            prior_dispersion=prior,
+        )

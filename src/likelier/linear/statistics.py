@@ -7,6 +7,7 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.distributions.continuous import LOG_2PI
+from likelier.engine.local import LocalSource
 from likelier.linear.aliasing import STIFF, pinned
 from likelier.linear.fit import FitStatistics
 from likelier.linear.problem import Problem
@@ -176,7 +177,11 @@ def _misfits(problem: Problem, coef: Array, spent: float) -> tuple[str, ...]:
         return [*parts, ScoredRows.of(design, design.offset_scores(coef))]
 
     with np.errstate(all="ignore"):
-        parts = designs.fold(add, list[ScoredRows](), blocks)
+        if isinstance(designs, LocalSource):
+            parts = designs.fold(add, list[ScoredRows](), blocks)
+        else:
+            # A cluster's workers cannot take blocks in turn.
+            parts = [ScoredRows.of(d, d.offset_scores(coef))] if (d := designs.sample(size)) else []
         if not parts:
             return ()
         sample = parts[0] if len(parts) == 1 else ScoredRows.join(parts)
@@ -190,7 +195,7 @@ def _with_groups(
     target, known = problem.rows.target, problem.options.dispersion
     if problem.outcome.is_least_squares:
         df, squares = target.repeats - complexity.flat, deviance + complexity.shrinkage
-        noise = known or squares / df
+        noise = known or max(squares / df, 1e-300)
         spread = df * (LOG_2PI + math.log(noise)) - target.log_precision + squares / noise
         return complexity.group_volume - spread / 2
     return (
