@@ -76,7 +76,7 @@ def with_variances(problem: Problem, point: Array) -> tuple[Problem, Array]:
         best = likeliest_variances(start, thorough=exact or (dear and gain > 0))
         step = best.mode - point
         earlier = gain
-        gain = start.cost - best.cost + step @ (best.hessian @ step) / (2 * best.noise)
+        gain = start.cost - best.cost + float(step @ (best.hessian @ step)) / (2 * best.noise)
         rate = max(gain / earlier, _BEST_RATE) if gain < earlier else 1.0
         if exact or rate * gain < max(_SETTLED, problem.options.tol * abs(best.cost)):
             tuned = replace(problem, penalty=_tilted(best), tuned=True)
