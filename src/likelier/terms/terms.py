@@ -351,10 +351,8 @@ class Terms:
         return self.imputer.fill(numbers, partial(self._every_level, block))
 
     def design(self, block: Block) -> Design:
-        numbers, centre = (
-            self.filled(block, self._numbers(block)),
-            self.centre[1 : 1 + self.n_dense],
-        )
+        numbers = self.filled(block, self._numbers(block))
+        centre = self.centre[1 : 1 + self.n_dense]
         coded = None
         if not self.is_plain and self.plan.coded:
             coded = indicator_matrix(self.plan.coded, block, numbers)
