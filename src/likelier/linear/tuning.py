@@ -77,7 +77,7 @@ def with_variances(problem: Problem, point: Array) -> tuple[Problem, Array]:
         step = best.mode - point
         earlier = gain
         gain = start.cost - best.cost + float(step @ (best.hessian @ step)) / (2 * best.noise)
-        rate = max(gain / earlier, _BEST_RATE) if gain < earlier else 1.0
+        rate = max(gain / earlier, _BEST_RATE) if 0 < gain < earlier else 1.0
         if exact or rate * gain < max(_SETTLED, problem.options.tol * abs(best.cost)):
             tuned = replace(problem, penalty=_tilted(best), tuned=True)
             # The loss is the same, and with many levels is slow to make.
