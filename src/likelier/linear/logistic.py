@@ -9,8 +9,9 @@ from likelier.engine.pool import one_blas_thread
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.class_model import ClassModel
 from likelier.linear.priors import Prior
-from likelier.linear.score_model import ScoreClassifier, finite_scores, require_classes
+from likelier.linear.score_model import ScoreClassifier, require_classes
 from likelier.linear.training_design import TrainingDesign
+from likelier.linear.unknowns import UnsureDesign
 from likelier.outcomes.softmax import ClassOutcome, log_softmax, mixed_log_softmax, softmax
 from likelier.terms.design import Design
 
@@ -90,17 +91,21 @@ class LogisticRegression(ClassModel, ScoreClassifier):
         self._require_fit()
         return cast(ClassOutcome, self.fit_.outcome).shares
 
+    @property
+    def _coefficients(self) -> Array:
+        return self.fit_.point_estimate
+
     def _scores(self, design: Design) -> Array:
         """Of a row with an empty cell, the log-odds of its average probabilities."""
+        fit, filled = self.fit_, super()._scores
+        if not isinstance(design, UnsureDesign):
+            return filled(design)
 
         def scores(design: Design) -> Array:
-            eta, unknowns = (
-                finite_scores(design, fit.point_estimate),
-                fit.unknowns(design, new_levels=False),
-            )
+            eta, unknowns = filled(design), fit.unknowns(design, new_levels=False)
             return (fit.outcome.averaged_scores(unknowns, eta) if unknowns else eta).T
 
-        return (fit := self.fit_).by_pieces(scores, design).T
+        return fit.by_pieces(scores, design).T
 
     def _probabilities(self, design: Design) -> Array:
         return softmax(self._scores(design)).T
