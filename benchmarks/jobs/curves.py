@@ -66,7 +66,7 @@ def smooths(rows, family):
 for name, rows, size, target in ("", 1_000_000, "1M", 10), (", small", 2000, "2,000", 1):
     for family in TARGETS:
         title = f"Eight smooths, {family.title()}{name}"
-        job(title, f"{size} × 8", target)(partial(smooths, rows, family))
+        job(title, f"{size} × 8", target)(lambda rows=rows, family=family: smooths(rows, family))
 
 
 def gpboost(frame, family, numbers, groups, method):
@@ -121,7 +121,7 @@ def crossed(family, rows=1_000_000):
 
 for family in TARGETS:
     title = f"Crossed random intercepts, {family.title()}"
-    job(title, "1M rows, 50,000 × 300 levels", 5)(partial(crossed, family))
+    job(title, "1M rows, 50,000 × 300 levels", 5)(lambda family=family: crossed(family))
 
 
 @job("Two large crossed factors", "InstEval", 3)
