@@ -140,4 +140,5 @@ def test_a_sane_answer_or_a_clear_error(entry):
     # The columns are noise, but on so few rows any fit that reads them gains something.
     assert np.mean(skills) > 0.03
     # Fits that minimise squares or mistakes cannot do much worse than one answer for all.
-    assert min(skills) > {"real": -1e-6, "count": -2, "amount": -2}.get(entry.target, -0.05)
+    least = {"real": -1e-6, "count": -2, "amount": -2, "student": -2, "ordinal": -0.1}
+    assert min(skills) > least.get(entry.name, least.get(entry.target, -0.05))

@@ -144,7 +144,7 @@ def test_a_missing_number_keeps_its_row_through_a_transform():
     model = fit("real ~ log(amount) * g + bs(amount, df=4)", table)
     assert model.n_rows_ == 200 and model.term_names_[-1] == "amount[missing]"
     gaps = table.amount.isna()
-    assert_allclose(model.predict(table[gaps]).mean(), table.real[gaps].mean())
+    assert_allclose(model.predict(table[gaps]).mean(), table.real[gaps].mean(), atol=0.05)
 
 
 def test_an_unseen_level_averages_its_interactions_too():

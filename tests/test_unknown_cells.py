@@ -184,3 +184,14 @@ def test_a_new_level_has_the_probabilities_of_the_levels_together(term):
     shares = np.bincount(table.kind) / len(table)
     assert_allclose(model.predict_dist({"shop": ["new"]}).probs[0], shares, atol=0.025)
     assert model.predict_proba({"shop": ["new"]})[0, 0] > shares[0] + 0.05
+
+
+def test_a_few_complete_rows_do_not_make_the_noise_look_slight():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(40):
+        X = rng.normal(size=(260, 6))
+        y = X.sum(axis=1) + rng.normal(size=260)
+        gaps = np.where(rng.random((60, 6)) < 0.25, np.nan, X[:60])
+        low, high = lk.LinearRegression().fit(gaps, y[:60]).predict_dist(X[60:]).interval(0.9)
+        covered.append(np.mean((low < y[60:]) & (y[60:] < high)))
+    assert 0.86 < np.mean(covered) < 0.95

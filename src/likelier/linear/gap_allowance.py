@@ -30,6 +30,7 @@ _SLIGHT = 0.01
 """A share of the noise, or a change in it, that is not worth another fit."""
 _SCALE_SD, _LARGEST_SCALE = 0.5, 4.0
 """Of the prior on a column's scale, which is centred on 1."""
+_MOST_LEVERAGE = 0.95
 _SCORING_STEPS, _MOST_FITS = 8, 10
 _FLATTENING = 0.346
 """A variance v of log-odds flattens their slopes by the root of 1 + this × v (Zeger, 1988)."""
@@ -62,7 +63,8 @@ class GapAllowance(NamedTuple):
         )
         scales, noise = np.ones(len(names)), known or squares / total
         if cells.shows_spread and fit.outcome.has_residuals and squares > 0:
-            noise, scales = _scales(rows, total, squares / total, scales)
+            spent = fit.statistics.rows - fit.statistics.df_residual
+            noise, scales = _scales(rows, total, squares / total, spent, len(names))
         elif not cells.shows_spread:
             scales = np.isin(names, fit.terms.number_names).astype(float)
         cells, noise = replace(cells, scales=dict(zip(names, scales.tolist()))), known or noise
@@ -182,28 +184,32 @@ def _residuals(cells: UnknownCells, names: list[str], block: Block) -> _Residual
 
 
 def _scales(
-    rows: Source[_Residuals], total: float, mean: float, scales: Array
+    rows: Source[_Residuals], total: float, mean: float, coefficients: float, columns: int
 ) -> tuple[float, Array]:
     """Fisher scoring for the mean of the squares: the noise, plus each column's scaled part."""
 
-    def normal_equations(point: Array, block: _Residuals) -> tuple[Array, Array, float]:
+    def normal_equations(
+        point: Array, counted: float, block: _Residuals
+    ) -> tuple[Array, Array, float, float]:
         terms = np.column_stack([np.ones(len(block)), block.hidden / mean])
-        expected = terms @ point
-        terms, ratios = terms / expected[:, None], block.squares / mean / expected
-        weighted = terms.T * block.weight
-        return weighted @ terms, weighted @ ratios, float(block.weight @ (ratios - 1) ** 2)
+        precision = point[0] / (expected := terms @ point)
+        # The fit clings to its most precise rows, whose residuals then understate their noise.
+        leverage = np.minimum(coefficients * precision / counted, _MOST_LEVERAGE)
+        terms, ratios = terms / expected[:, None], block.squares / mean / expected / (1 - leverage)
+        weighted, (scatter, count) = (
+            terms.T * block.weight,
+            np.array([(ratios - 1) ** 2, precision]) @ block.weight,
+        )
+        return weighted @ terms, weighted @ ratios, scatter, count
 
-    point = np.append(1.0, scales)
-    least, most = (
-        np.append(_LEAST_NOISE, 0 * scales),
-        np.append(np.inf, _LARGEST_SCALE + 0 * scales),
-    )
+    point, counted = np.ones(1 + columns), total
+    least, most = np.transpose([(_LEAST_NOISE, np.inf), *[(0, _LARGEST_SCALE)] * columns])
     for _ in range(_SCORING_STEPS):
-        gram, right, scatter = rows.reduce(partial(normal_equations, point))
+        gram, right, scatter, counted = rows.reduce(partial(normal_equations, point, counted))
         # Heavy tails make the squares less telling than a normal noise's, whose variance is 2.
-        prior = np.append(0.0, np.full(len(scales), max(scatter / total, 2) / _SCALE_SD**2))
+        prior = np.append(0.0, np.full(columns, max(scatter / total, 2) / _SCALE_SD**2))
         found, before = np.linalg.solve(gram + np.diag(prior), right + prior), point
         point = np.append(max(found[0], point[0] / 100), found[1:]).clip(least, most)
-        if np.allclose(point, before, _SLIGHT, 0):
+        if np.allclose(point, before, _SLIGHT, _SLIGHT * least[0]):
             break
     return float(point[0] * mean), point[1:]
