@@ -35,6 +35,12 @@ class Run(NamedTuple):
     def size(self) -> int:
         return self.basis.shape[-1]
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether its axes are plain columns under a flat prior."""
+        flat = all(isinstance(part, float) and not part for part in (self.ridge, self.lasso))
+        return flat and self.basis.ndim == 1 and self.block is None and self.smooths is None
+
 
 def tuned_run(
     basis: Basis, matrices: Array, unit: float, start: float = 1.0, owner: RandomTerm | None = None

@@ -47,8 +47,12 @@ class PriorCompiler:
 
     def compiled(self) -> tuple[Coordinates, Penalty]:
         terms, outcome = self.rows.terms, self.outcome
-        owners = outcome.has_terms()
-        runs = [(run, owners) for run in self._runs(0)]
+        owners, first = outcome.has_terms(), self._runs(0)
+        if len(first) == 1 and first[0].is_bare and owners.all():
+            # Most fits end here, and a small one would notice the work below.
+            coordinates = Coordinates(len(owners), terms.width, first[0].basis)
+            return coordinates.staged(self.rows.levels), Penalty(*np.zeros((2, coordinates.size)))
+        runs = [(run, owners) for run in first]
         for output in np.flatnonzero(~owners):
             own = np.arange(len(owners)) == output
             if terms.others and (name := outcome.parameters[output]) in terms.others:
