@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from likelier.linear.regression import LinearRegression as LinearRegression
     from likelier.margins.linear_classifier import LinearClassifier as LinearClassifier
     from likelier.margins.perceptron import Perceptron as Perceptron
+    from likelier.mixtures.auto_mixture import AutoMixture as AutoMixture
     from likelier.mixtures.gaussian_mixture import GaussianMixture as GaussianMixture
     from likelier.mixtures.mixture import Mixture as Mixture
     from likelier.mixtures.own_em import em as em
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AsymmetricLoss": "decision.loss",
+    "AutoMixture": "mixtures.auto_mixture",
     "DataError": "errors",
     "DataWarning": "errors",
     "ElasticNetPrior": "linear.priors",

@@ -38,6 +38,20 @@ def seed_from(random_state: Seed) -> int:
     return int(np.random.default_rng(random_state).integers(2**62))
 
 
+def counts_asked(asked: Counts) -> list[int] | None:
+    """Rising, or `None` for "auto"."""
+    if isinstance(asked, str) and asked == "auto":
+        return None
+    several = isinstance(asked, range | list | tuple)
+    counts = cast(Sequence[int], asked)[: MAX_COMPONENTS + 1] if several else [cast(int, asked)]
+    if not (counts and all(map(is_count, counts)) and max(counts) <= MAX_COMPONENTS):
+        raise ValueError(
+            f"n_components must be 'auto', a count from 1 to {MAX_COMPONENTS:,}, or a range of "
+            f"those, not {asked!r}."
+        )
+    return sorted({int(k) for k in counts})
+
+
 class HiddenComponents(Estimator):
     n_components: Counts
     criterion: Criterion
@@ -51,21 +65,12 @@ class HiddenComponents(Estimator):
         require_choice("criterion", self.criterion, ("bic", "icl"))
         require_stopping_rule(self.tol, self.max_iter)
         require_count("n_init", self.n_init, or_auto=True)
-        asked = self.n_components
-        if isinstance(asked, str) and asked == "auto":
-            return list(range(least, max(least + 2, ALWAYS_TRIED) + 1))
-        several = isinstance(asked, range | list | tuple)
-        counts = cast(Sequence[int], asked)[: MAX_COMPONENTS + 1] if several else [cast(int, asked)]
-        if not (counts and all(map(is_count, counts)) and max(counts) <= MAX_COMPONENTS):
-            raise ValueError(
-                f"n_components must be 'auto', a count from 1 to {MAX_COMPONENTS:,}, or a range of "
-                f"those, not {asked!r}."
-            )
+        counts = counts_asked(self.n_components) or range(1, max(least + 2, ALWAYS_TRIED) + 1)
         if max(counts) < least:
             raise DataError(
                 f"The labels name {least:,} groups. Ask for that many components or more."
             )
-        return sorted({int(k) for k in counts if k >= least})
+        return [k for k in counts if k >= least]
 
     def _selection_for(self, training: Training, rows: Source[Any]) -> Selection:
         search = Search(rows, training.n_rows, training.weight, seed_from(self.random_state))

@@ -247,7 +247,7 @@ def _product(weights: Array, parts: list[Part | None]) -> Product | None:
 
 def _coordinates(part: Part, block: Block) -> Array:
     """Rows × a few coordinates, in which each of a part's columns has a variance near 1."""
-    rng, w = np.random.default_rng(0), block.weight
+    w = block.weight
     if isinstance(part, FamilyPart):
         X = select(block.numbers, part.columns) ** 0.5
         if part.family.joint:
@@ -256,14 +256,19 @@ def _coordinates(part: Part, block: Block) -> Array:
         few = isinstance(X, np.ndarray) and X.shape[1] <= _MOST_COORDINATES
         return standardized(X if few else widest(X, w, _MOST_COORDINATES // 2, 1), w)
     assert isinstance(part, LevelPart)
-    levels = part.firsts[-1]
+    return level_coordinates(part.firsts, block)
+
+
+def level_coordinates(firsts: Index, block: Block) -> Array:
+    """Centred indicators of the levels, or a projection of them if they are many."""
+    rng, w, levels = np.random.default_rng(0), block.weight, firsts[-1]
     places = (
         np.eye(levels)
         if levels <= _MOST_COORDINATES
         else rng.standard_normal((levels, _MOST_COORDINATES)) / _MOST_COORDINATES**0.5
     )
     points = np.zeros((len(block), places.shape[1]))
-    for first, codes in zip(part.firsts, block.codes.T):
+    for first, codes in zip(firsts, block.codes.T):
         if (seen := codes >= 0).any():
             own = places[first + codes[seen]]
             points[seen] += 2**0.5 * (own - w[seen] @ own / w[seen].sum())

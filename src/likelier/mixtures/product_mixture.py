@@ -1,23 +1,18 @@
 """What `GaussianMixture` and `Mixture` share: a mixture of products of column distributions."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import DensityMixin
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
-from likelier.data.pieces import by_pieces, piecewise
-from likelier.data.remarks import Remarks
 from likelier.data.training import Note, Training
-from likelier.data.weights import kish_factor
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, listing
 from likelier.estimator.summary import Summary
 from likelier.groups import columns, products
+from likelier.groups.anomalies import cell_deviances, unusual_rows
 from likelier.groups.argument_types import CovarianceType
 from likelier.groups.covariances import Structure, distinct, name_chosen, structures_named
 from likelier.groups.family_part import FamilyPart
@@ -27,7 +22,8 @@ from likelier.groups.redundancy import ColumnBasis, independent_in_sample
 from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.kernels.responsibilities import largest
 from likelier.mixtures import traits
-from likelier.mixtures.hidden_components import HiddenComponents, by_name
+from likelier.mixtures.density import MixtureDensity
+from likelier.mixtures.hidden_components import by_name
 from likelier.mixtures.mixing import ProductMixing, grid_of, log_joint
 from likelier.mixtures.selection import Candidate, Selection
 
@@ -37,10 +33,9 @@ _CHECKED_ROWS = 4096
 """Enough to show each column's rounding step, and any column that repeats others."""
 
 
-class ProductMixture(DensityMixin, HiddenComponents):
+class ProductMixture(MixtureDensity):
     covariance_type: CovarianceType
     categorical: ColumnChoice
-    _per_row = ("labels_",)
     _title = ""
     _remedy = ""
 
@@ -90,25 +85,15 @@ class ProductMixture(DensityMixin, HiddenComponents):
             product = chosen.run.parameters
             if not keeps_order:
                 product = _sorted(product, basis, training, len(names))
-            own = _training_labels(rows, product) if rows.in_memory else None
         notes = columns.reading_notes(training, basis) + notes + self._record(selection, chosen)
         self.product_, self.basis_, self.known_labels_ = product, basis, list(names)
         self._shape = name_chosen(self.covariance_type, chosen.model.name)
         self.covariance_type_ = chosen.model.name if chosen.model in spares else self._shape
         self.weights_, self._sd = product.weights, training.spread.sd
-        if own is not None:
-            self.labels_ = own
+        if rows.in_memory:
+            self.labels_ = self._training_labels(rows, lambda b: largest(log_joint(product, b)))
         self._remember(training, notes)
         return self
-
-    def fit_predict(
-        self,
-        X: TableLike,
-        y: ColumnLike = None,
-        sample_weight: ColumnLike = None,
-        **labels: ColumnLike,
-    ) -> Index:
-        return self.fit(X, y, sample_weight, **labels).predict(X)
 
     @property
     def _product(self) -> Product:
@@ -134,7 +119,6 @@ class ProductMixture(DensityMixin, HiddenComponents):
         return self._gaussians.matrices
 
     def _posterior(self, block: Block) -> tuple[Array, Array]:
-        """Components × rows of memberships, and each row's log density less its base measure."""
         columns.check_values(self.product_.parts, self.schema_, block)
         scores = self.product_.log_joint(block)
         return scores, posterior(scores, block)
@@ -149,96 +133,23 @@ class ProductMixture(DensityMixin, HiddenComponents):
                 seen |= ~np.isnan(select(block.numbers, part.columns)).all(axis=1)
         return np.where(seen, density, np.nan)
 
-    def _in_pieces(self, function: Callable[[Block], Array], X: TableLike) -> Array:
-        return self._apply(partial(by_pieces, function, len(self._product.weights)), X)
-
-    def predict(self, X: TableLike) -> Index:
-        """Each row's likeliest component."""
-        return self._apply(self._predictions, X)
-
-    def predict_proba(self, X: TableLike) -> Array:
-        """Rows × components: the memberships, given each row's observed cells."""
-        return self._apply(self._probabilities, X)
-
-    def _predictions(self, block: Block) -> Index:
-        return by_pieces(lambda b: largest(self._posterior(b)[0]), len(self.weights_), block)
-
-    def _probabilities(self, block: Block) -> Array:
-        return by_pieces(lambda b: self._posterior(b)[0].T, len(self.weights_), block)
-
-    def score_samples(self, X: TableLike) -> Array:
-        """The log density of each row's observed cells, and NaN for a row that has none.
-
-        Low scores are anomalies. Compare only rows that have the same cells.
-        """
-        return self._in_pieces(lambda b: self._log_density(b, self._posterior(b)[1]), X)
-
-    def _totals(self, X: TableLike, sample_weight: ColumnLike) -> Array:
-        """The log-likelihood, the memberships' entropy, all rows' weight, and scored rows'.
-
-        The weights are scaled as a fit's are.
-        """
-
-        def summarize(block: Block) -> Array:
-            w, (responsibilities, evidence) = block.weight, self._posterior(block)
-            density = self._log_density(block, evidence)
-            entropy = -(responsibilities * np.log(np.maximum(responsibilities, 1e-300))).sum(axis=0)
-            return np.array([np.nan_to_num(density), entropy, w * 0 + 1, density == density, w]) @ w
-
-        X = self._schema.open(X)
-        roles = self._roles(X, {"sample_weight": sample_weight})
-        with Remarks() as remarks:
-            blocks = self.schema_.blocks(X, type(self).__name__, roles, remarks)
-            totals = blocks.reduce(partial(piecewise, summarize, 4 * len(self.weights_)))
-        if not totals[3]:
-            raise DataError("No row has both a weight and a value, so there is nothing to score.")
-        return totals[:4] * kish_factor(totals[2], totals[4])
-
-    def score(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> float:
-        """The mean of `score_samples`, over the rows that have one."""
-        total, _, _, scored = self._totals(X, sample_weight)
-        return float(total / scored)
-
-    def bic(self, X: TableLike, sample_weight: ColumnLike = None) -> float:
-        """-2 log-likelihood + parameters × log rows. Lower is better. `bic_` is the fit's own."""
-        total, _, weight, _ = self._totals(X, sample_weight)
-        return self._criterion_of(total, weight)
-
-    def aic(self, X: TableLike, sample_weight: ColumnLike = None) -> float:
-        total, _, weight, _ = self._totals(X, sample_weight)
-        return self._criterion_of(total, weight, bic=False)
-
-    def icl(self, X: TableLike, sample_weight: ColumnLike = None) -> float:
-        """BIC plus twice the entropy of the memberships, which favours clusters that lie apart."""
-        total, entropy, weight, _ = self._totals(X, sample_weight)
-        return self._criterion_of(total - entropy, weight)
-
     def sample(self, n: int = 1, random_state: Seed = None) -> tuple["DataFrame | Array", Index]:
         """`n` new rows and their components. The rows are a frame, if the columns have names."""
         seed = self.random_state if random_state is None else random_state
         return products.draw_rows(self._product, self.basis_, self.schema_, n, seed)
 
-    def impute(self, X: TableLike) -> "DataFrame | Array":
-        """The table with each missing number at its mean given its row, and each missing category
-        at its likeliest level. A pandas frame keeps its other columns; any other table comes back
-        as the model's columns, in an array if they are unnamed numbers."""
+    def _filled(self, block: Block) -> tuple[Array, Index]:
+        responsibilities, given = self._posterior(block)[0], block.numbers
+        numbers, codes = np.zeros(given.shape), block.codes.copy()
+        for part in self.product_.parts:
+            part.expect(block, responsibilities, numbers, codes)
+        numbers = np.where(np.isnan(given), numbers, given)
+        self.basis_.complete(numbers)
+        return numbers, codes
 
-        def cells(block: Block) -> Array:
-            responsibilities, given = self._posterior(block)[0], block.numbers
-            numbers, codes = np.zeros(given.shape), block.codes.copy()
-            for part in self.product_.parts:
-                part.expect(block, responsibilities, numbers, codes)
-            numbers = np.where(np.isnan(given), numbers, given)
-            self.basis_.complete(numbers)
-            codes = np.where(block.codes == -1, codes, block.codes)
-            return np.hstack([np.where(np.isnan(given), numbers, given), codes])
-
-        schema = self._schema
-        if schema.sparse:
-            raise DataError("A sparse matrix has no missing cells to impute.")
-        filled, d = np.asarray(self._in_pieces(cells, X)), len(schema.numeric)
-        table = products.as_table(schema, filled[:, :d], filled[:, d:].astype(np.intp))
-        return products.filled_from(X, table) if schema.named and hasattr(X, "isetitem") else table
+    def _unusual(self, block: Block) -> dict[str, Array]:
+        own = largest(self._posterior(block)[0])
+        return unusual_rows(cell_deviances(self.product_, block, own), self.schema_)
 
     def summary(self) -> Summary:
         """Each component's share and what sets it apart, its means, and what was compared."""
@@ -297,15 +208,3 @@ def _models(
 def _sorted(product: Product, basis: ColumnBasis, training: Training, fixed: int) -> Product:
     names, means = products.profile(product, basis, training.schema)
     return product.take(np.concatenate([np.arange(fixed), fixed + by_name(names, means[fixed:])]))
-
-
-def _training_labels(rows: Source[Block], product: Product) -> Index:
-    """-1 for a row that the fit left out."""
-
-    def label(block: Block) -> Index:
-        return largest(log_joint(product, block))
-
-    labels, width = np.full(rows.n_rows, -1, np.int32), 4 * len(product.weights)
-    for at, found in rows.map(lambda block: (block.places, by_pieces(label, width, block))):
-        labels[at] = found
-    return labels

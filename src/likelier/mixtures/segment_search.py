@@ -1,0 +1,262 @@
+"""The search for segments in a sample of recast rows.
+
+EM starts with too many components, and loses one at a time (Figueiredo and Jain, 2002). BIC chooses
+among those fits. Components that overlap are then one segment that is not normal (Hennig, 2010).
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from likelier.arrays import Array, Index
+from likelier.data.block import Block
+from likelier.data.moments import diagonals
+from likelier.kmeans import seeding
+from likelier.mixtures.mixing import e_step, level_coordinates
+from likelier.mixtures.partitions import View, centred
+from likelier.mixtures.segments import Components
+
+SEPARATION = 2.5
+"""Groups whose means lie fewer of their standard deviations apart are one segment. Two equal normal
+groups show a dip from 2, and the parts of one skewed group lie about that far apart."""
+LEAST_SHARE = 0.025
+"""A smaller group is a few odd rows, and not a segment."""
+RESAMPLES = 5
+RECURS = 0.6
+"""The overlap with its match in a resample below which a segment is not to be trusted (Hennig)."""
+_FIRST_MOST = 9
+"""If BIC wants more components than this, a second search starts from twice as many."""
+_SPARE = 3
+"""The components with which a search starts, beyond the most that it may keep."""
+_WILD = 6.0
+"""A row with a score beyond this starts in the background, so that it drags no mean."""
+_ROUGH, _FINE = (1e-3, 15), (2e-5, 60)
+"""EM stops at this gain a row, or after this many steps: along the way, and for the leaders."""
+_LEADERS = 3
+_MOST_CORRELATED = 100
+"""With more columns, a covariance matrix costs too much to search with."""
+_RIDGE = 1e-3
+"""This keeps a covariance of levels, whose indicators sum to one, invertible."""
+
+
+class Fit(NamedTuple):
+    components: Components
+    log_likelihood: float
+    """Of the scores, and not of the values."""
+    responsibilities: Array
+    """Components × rows, with the background last."""
+
+
+class Grouping(NamedTuple):
+    segments: Index
+    """Each component's."""
+    separation: float
+    """Of the nearest two segments, in their own standard deviations."""
+
+
+class Choice(NamedTuple):
+    fit: Fit
+    grouping: Grouping
+    recurrence: Array
+    tried: list[Fit]
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentSearch:
+    block: Block
+    sizes: list[int]
+    """The count of levels of each column of codes."""
+    seed: int
+
+    @cached_property
+    def weight(self) -> float:
+        return float(self.block.weight.sum())
+
+    @cached_property
+    def view(self) -> View:
+        block = self.block
+        levels = level_coordinates(np.cumsum([0, *self.sizes]), block)
+        return View(block.numbers.clip(-_WILD, _WILD), levels, block.weight, centred)
+
+    def bic(self, fit: Fit) -> float:
+        return fit.components.n_parameters * float(np.log(self.weight)) - 2 * fit.log_likelihood
+
+    def _step(self, guide: Components, responsibilities: Array) -> Fit | None:
+        """An M step and an E step. `guide` fills in the missing cells."""
+        found = guide.solve(guide.summarize(self.block, responsibilities))
+        return found and Fit(found, *e_step(found.log_joint(self.block), self.block.weight))
+
+    def _climb(self, fit: Fit, tol: float, steps: int) -> Fit:
+        for _ in range(steps):
+            before, fit = fit, self._step(fit.components, fit.responsibilities) or fit
+            if fit.log_likelihood - before.log_likelihood < tol * self.weight:
+                break
+        return fit
+
+    def _start(self, k: int) -> Array:
+        """Responsibilities from k-means, for up to k components."""
+        rng, w = np.random.default_rng([self.seed, k]), self.block.weight
+        labels = self.view.nearest(seeding.search(self.view.distinct, k, rng, sweeps=30).centres)
+        wild = (np.abs(self.block.numbers) > _WILD).any(axis=1)
+        labels = np.where(wild & (w @ wild < self.weight / 2), k, labels)
+        return (labels == np.union1d(labels, [k])[:, None]) * w
+
+    def _least_rows(self, components: Components) -> float:
+        """A covariance matrix of its own needs twice the rows that make it invertible."""
+        own = {"VVV": 2 * (self.block.numbers.shape[1] + 1), "VVI": 4}
+        return own.get(components.code, 0)
+
+    def _fewer(self, fit: Fit) -> Fit | None:
+        """The better of dropping the least needed component, and merging the two most alike."""
+        components, responsibilities, k = fit.components, fit.responsibilities, len(fit.components)
+        w, weights = self.block.weight, components.product.weights
+        shares, rows = responsibilities[:-1] / w, responsibilities[:-1].sum(axis=1)
+        left = np.log(np.maximum(1 - shares, 1e-4)) @ w - self.weight * np.log1p(-weights)
+        small = rows.min() < max(LEAST_SHARE * self.weight, self._least_rows(components))
+        rest = components.take(np.delete(np.arange(k), rows.argmin() if small else left.argmax()))
+        trials = [self._step(rest, e_step(rest.log_joint(self.block), w)[1])]
+        if not small:
+            roots = np.sqrt(responsibilities[:-1] / rows[:, None])
+            a, b = max(combinations(range(k), 2), key=(roots @ roots.T).__getitem__)
+            merged = np.delete(responsibilities, b, axis=0)
+            merged[a] += responsibilities[b]
+            trials.append(self._step(components.take(np.delete(np.arange(k), b)), merged))
+        return max(filter(None, trials), key=lambda trial: trial.log_likelihood, default=None)
+
+    def descent(self, code: str, start: Array, least: int) -> Iterator[Fit]:
+        """A fit for each count of components, from the start's down to `least`."""
+        blank = Components.blank(code, self.block.numbers.shape[1], self.sizes, len(start) - 1)
+        fit = self._step(blank, start)
+        while fit and len(fit.components) >= least:
+            yield (fit := self._climb(fit, *_ROUGH))
+            fit = self._fewer(fit) if len(fit.components) > least else None
+
+    def fits(self, least: int, most: int) -> list[Fit]:
+        """With each structure of covariance that the rows can support, the best first."""
+        d, start = self.block.numbers.shape[1], self._start(most + _SPARE)
+        correlated = 1 < d <= min(_MOST_CORRELATED, self.weight / 3)
+        codes = ["EEE", "VVV", "VVI"] if correlated else ["EEI", "VVI"] if d else ["-"]
+        fits = [fit for code in codes for fit in self.descent(code, start, least)]
+        for at in sorted(range(len(fits)), key=lambda at: self.bic(fits[at]))[:_LEADERS]:
+            fits[at] = self._climb(fits[at], *_FINE)
+        return sorted(fits, key=self.bic)
+
+    def is_sound(self, fit: Fit, segments: Index) -> bool:
+        """Whether every component and every segment has rows enough."""
+        rows = fit.responsibilities[:-1].sum(axis=1)
+        share = min(LEAST_SHARE, 0.25 / (segments.max() + 1))
+        return len(rows) == 1 or bool(
+            rows.min() >= self._least_rows(fit.components)
+            and np.bincount(segments, rows).min() >= max(share * self.weight, 1.5)
+        )
+
+    def mergers(self, fit: Fit) -> dict[int, Grouping]:
+        """For each count of segments, what is left of merging the nearest two, again and again."""
+        points, mass = self.view.points, fit.responsibilities[:-1]
+        rows, sums = mass.sum(axis=1), mass @ points
+        squares = np.array([points.T * own @ points for own in mass])
+        diagonals(squares)[:, : self.block.numbers.shape[1]] += mass @ self.block.roles["blur"]
+
+        @cache
+        def separation(*pair: tuple[int, ...]) -> float:
+            """Along Fisher's discriminant."""
+            within, means = _RIDGE * np.eye(points.shape[1]), []
+            for group in map(list, pair):
+                means.append(sums[group].sum(axis=0) / rows[group].sum())
+                second = squares[group].sum(axis=0) / rows[group].sum()
+                within += (second - np.outer(means[-1], means[-1])) / 2
+            gap = means[0] - means[1]
+            return float(np.sqrt(max(gap @ np.linalg.solve(within, gap), 0)))
+
+        groups: list[tuple[int, ...]] = [(k,) for k in range(len(rows))]
+        found = {1: Grouping(np.zeros(len(rows), np.intp), np.inf)}
+        while len(groups) > 1:
+            apart, a, b = min((separation(*pair), *pair) for pair in combinations(groups, 2))
+            segments = np.empty(len(rows), np.intp)
+            for number, group in enumerate(groups):
+                segments[list(group)] = number
+            found[len(groups)] = Grouping(segments, apart)
+            groups = [group for group in groups if group not in (a, b)] + [a + b]
+        return found
+
+    def separate(self, fit: Fit) -> dict[int, Grouping]:
+        """Those of the mergers in which every segment lies apart from the others."""
+        return {k: each for k, each in self.mergers(fit).items() if each.separation >= SEPARATION}
+
+    def recurrence(self, fit: Fit, groupings: dict[int, Grouping]) -> dict[int, Array]:
+        """For each segment of each grouping, the mean Jaccard overlap with its best match in a
+        fresh fit of as many components to resampled rows (Hennig, 2007)."""
+        k, w = len(fit.components), self.block.weight
+        found = {count: np.full(count, float(count == 1)) for count in groupings}
+        own = self._shares(fit.components)
+        for turn in range(RESAMPLES if max(groupings) > 1 else 0):
+            repeats = np.random.default_rng([self.seed, turn]).poisson(np.minimum(w, 1e15))
+            if not repeats.any():
+                continue
+            drawn = replace(self.block, roles=self.block.roles | {"sample_weight": repeats * 1.0})
+            again = SegmentSearch(
+                drawn.take(repeats.nonzero()[0]), self.sizes, self.seed + turn + 1
+            )
+            for refit in list(again.descent(fit.components.code, again._start(k + _SPARE), k))[-1:]:
+                other, mergers = self._shares(refit.components), again.mergers(refit)
+                for count in groupings.keys() - {1}:
+                    ours = by_segment(own, groupings[count].segments).argmax(axis=0)
+                    theirs = by_segment(other, mergers[count].segments).argmax(axis=0)
+                    found[count] += overlaps(ours, theirs, w, count) / RESAMPLES
+        return found
+
+    def _shares(self, components: Components) -> Array:
+        return e_step(components.log_joint(self.block)[:-1], self.block.weight)[1]
+
+    def choose(self, counts: Sequence[int] | None) -> Choice | None:
+        """The most segments that lie apart and recur, or else the nearest of the `counts`."""
+        least, most = (min(counts), max(counts) + _SPARE) if counts else (1, _FIRST_MOST)
+        fits = self.fits(least, most)
+        if not counts and fits and len(fits[0].components) > most:
+            fits = sorted(fits + self.fits(most, 2 * most), key=self.bic)
+        for fit in fits:
+            groupings = self.separate(fit)
+            if not self.is_sound(fit, groupings[max(groupings)].segments):
+                continue
+            groupings = {k: each for k, each in groupings.items() if k in (counts or groupings)}
+            if len(fit.components) == least:
+                groupings = {least: self.mergers(fit)[least]}
+            if groupings:
+                recurrence = self.recurrence(fit, groupings)
+                count = max(
+                    [min(groupings), *(k for k in groupings if recurrence[k].min() >= RECURS)]
+                )
+                return Choice(fit, groupings[count], recurrence[count], fits)
+        return None
+
+    def table(self, choice: Choice) -> dict[str, list[Any]]:
+        """What was tried, in the columns of every mixture's `selection_`."""
+        fits = sorted(choice.tried, key=lambda fit: (len(fit.components), fit.components.code))
+        to_values = float(self.block.roles["log_slope"] @ self.block.weight)
+        return {
+            "n_components": [len(fit.components) for fit in fits],
+            "covariance_type": [fit.components.code for fit in fits],
+            "log_likelihood": [fit.log_likelihood + to_values for fit in fits],
+            "n_parameters": [fit.components.n_parameters for fit in fits],
+            "bic": [self.bic(fit) - 2 * to_values for fit in fits],
+            "icl": [np.nan] * len(fits),
+            "status": ["stopped early"] * len(fits),
+            "chosen": [fit is choice.fit for fit in fits],
+        }
+
+
+def overlaps(ours: Index, theirs: Index, w: Array, count: int) -> Array:
+    """For each of our `count` groups, its largest Jaccard overlap with one of theirs."""
+    width = int(theirs.max()) + 1
+    both = np.bincount(ours * width + theirs, w, count * width).reshape(count, width)
+    either = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
+    return np.asarray((both / np.maximum(either, 1e-300)).max(axis=1))
+
+
+def by_segment(shares: Array, segments: Index) -> Array:
+    """The sums, over each segment's components, of an array with a row for each component."""
+    return (segments == np.arange(segments.max() + 1)[:, None]) @ shares
