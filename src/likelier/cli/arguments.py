@@ -76,9 +76,7 @@ def build_parser() -> ArgumentParser:
     cluster.add_argument(
         "--k", default="auto", help="how many: auto, a count, or a range such as 2-8"
     )
-    _add_fitting_options(
-        cluster, CLUSTERINGS, "gaussian-mixture for numbers, and otherwise mixture"
-    )
+    _add_fitting_options(cluster, CLUSTERINGS, "auto")
 
     predict = command(
         "predict",

@@ -16,7 +16,12 @@ PREDICTORS = {
     "linear-classifier": "LinearClassifier",
     "regression-mixture": "RegressionMixture",
 }
-CLUSTERINGS = {"gaussian-mixture": "GaussianMixture", "mixture": "Mixture", "kmeans": "KMeans"}
+CLUSTERINGS = {
+    "auto": "AutoMixture",
+    "gaussian-mixture": "GaussianMixture",
+    "mixture": "Mixture",
+    "kmeans": "KMeans",
+}
 _CALLABLE = ("NormalPrior", "LaplacePrior", "ElasticNetPrior", "Tweedie", "range")
 _WORDS = {"true": True, "false": False, "none": None}
 

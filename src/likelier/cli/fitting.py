@@ -48,14 +48,11 @@ def cluster(args: Namespace) -> None:
     check_outputs([args.output, args.report], [args.data])
     check_suffixes(args.output, args.report)
     count, table = choices.read_count(args.k), open_table(table_from(args, args.data))
-    if args.model:
-        model = choices.model_named(args.model, choices.CLUSTERINGS)
-    else:
-        features = Without(table, args.ignore)
-        mixed = args.categorical or any(features.kind(name) in _LABELS for name in features.names)
-        model = lk.Mixture() if mixed else lk.GaussianMixture()
-    parameter = "n_clusters" if "n_clusters" in model.get_params() else "n_components"
-    _fit_and_show(args, table, model, {parameter: count}, {}, None)
+    model = choices.model_named(args.model or "auto", choices.CLUSTERINGS)
+    settings: dict[str, Any] = {"n_components": count}
+    if "n_clusters" in model.get_params():
+        settings = {"n_clusters": count, "standardize": True}
+    _fit_and_show(args, table, model, settings, {}, None)
 
 
 def show(args: Namespace) -> None:

@@ -27,6 +27,7 @@ from likelier.decision.policy import Decided, Policy
 from likelier.errors import DataError
 from likelier.estimator.estimator import Estimator
 from likelier.estimator.prediction import ModelInput
+from likelier.groups.anomalies import FindsAnomalies
 from likelier.inputs import ColumnLike
 
 Columns = dict[str, Array]
@@ -84,6 +85,8 @@ def _labels(model: Estimator, design: ModelInput) -> Columns:
     columns = {"prediction": model._predictions(design)}
     if hasattr(model, "predict_proba"):
         columns |= _probability_columns(model, model._probabilities(design))
+    if isinstance(model, FindsAnomalies) and not model.schema_.sparse:
+        columns |= model._unusual(design)
     return columns
 
 

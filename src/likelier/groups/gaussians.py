@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from likelier.arrays import Array, Index, Mask
 from likelier.data.block import ones
+from likelier.data.cells import read_only
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.imputer import CELL_ENTROPY, conditional_fill, expected_moments
 from likelier.data.moments import GroupMoments, Moments, diagonals
@@ -17,6 +18,7 @@ from likelier.engine.pool import one_blas_thread
 from likelier.groups.covariances import Structure
 from likelier.groups.memberships import HardAssignment, Memberships, SoftAssignment, rows_of
 from likelier.kernels import quadratic
+from likelier.kernels.conditional import condition_groups
 from likelier.kernels.factors import invert_small, mark_degenerate, write_natural
 from likelier.kernels.gram import weighted_grams
 from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HOLES
@@ -27,6 +29,8 @@ _ROUNDING = 4e-15
 """A standard deviation below this share of the values' size is only their rounding."""
 _SMALL = 20
 """Up to this many columns, a compiled loop inverts a matrix faster than a call to LAPACK."""
+_FEW_PRODUCTS = 30_000
+"""So many products of two cells cost about as much as the calls that set some rows apart."""
 _MOST_CANCELLED = 3e4
 """The factor by which the expanded form may magnify rounding."""
 
@@ -187,12 +191,18 @@ class Gaussians:
             quadratic.add_distances(X, self.means, self.factors.roots, -0.5, scores)
             scores += self.factors.log_peaks[:, None]
         else:
-            whole, holed = _split(X)
-            part = np.zeros((len(scores), len(whole)))
-            self.add_log_density(rows_of(X, whole), True, part)
-            scores[:, whole] += part
-            squared, log_peaks = self.distances(rows_of(X, holed), False)
-            scores[:, holed] += log_peaks - 0.5 * squared
+            whole, others = _split(X)
+            if len(whole):
+                part = np.zeros((len(scores), len(whole)))
+                self.add_log_density(rows_of(X, whole), True, part)
+                scores[:, whole] += part - self.factors.log_peaks[:, None]
+            self._condition(X, others, scores, np.empty((0, 0, 0)))
+            scores += self.factors.log_peaks[:, None]
+
+    def _condition(self, X: Array, rows: Index, out: Array, grams: Array) -> None:
+        roots, precisions, _ = self.factors
+        X, means = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(self.means)
+        condition_groups(read_only(X), rows, read_only(means), roots, precisions, out, grams)
 
     def distances(self, X: Array, complete: bool) -> tuple[Array, Array]:
         """Groups × rows, over a row's observed cells: the squared Mahalanobis distance, and the
@@ -225,15 +235,14 @@ class Gaussians:
 
     def moments(self, X: Array, complete: bool, members: Memberships) -> GroupMoments:
         """EM's E step: the moments that each group's rows would have, were they complete."""
-        if isinstance(members, SoftAssignment) and self._expands:
-            if complete or self.diagonal:
-                return self._expanded_moments(X, complete, members.responsibilities)
-            whole, holed = _split(X)
-            known = self._expanded_moments(
-                rows_of(X, whole), True, members.responsibilities.take(whole, 1)
-            )
-            others = SoftAssignment(members.responsibilities.take(holed, 1))
-            return known.merge(self.completed(rows_of(X, holed), others)[0])
+        if isinstance(members, SoftAssignment) and self._expands and (complete or self.diagonal):
+            return self._expanded_moments(X, complete, members.responsibilities)
+        if (
+            isinstance(members, SoftAssignment)
+            and not (complete or self.diagonal)
+            and self.is_compact
+        ):
+            return self._holed_moments(X, members.responsibilities)
         if isinstance(members, SoftAssignment) and complete and self._pools:
             return self._pooled_moments(X, members.responsibilities)
         if complete and not self.diagonal:
@@ -273,6 +282,19 @@ class Gaussians:
             total = total + absent * offsets
             squares = squares[:, :d] + absent * (offsets**2 + self.covariances)
         return GroupMoments.from_sums(sums[:, 0], total, squares, self.centre)
+
+    def _holed_moments(self, X: Array, responsibilities: Array) -> GroupMoments:
+        (count, d), (whole, others) = self.means.shape, _split(X)
+        self._condition(X, others, responsibilities, grams := np.empty((count, 1 + d, 1 + d)))
+        found = GroupMoments.from_sums(
+            grams[:, 0, 0], grams[:, 0, 1:], grams[:, 1:, 1:], self.means
+        )
+        if not len(whole):
+            return found
+        X, responsibilities = rows_of(X, whole), responsibilities.take(whole, 1)
+        if self._expands:
+            return found.merge(self._expanded_moments(X, True, responsibilities))
+        return found.merge(group_moments(X, SoftAssignment(responsibilities), pooled=False))
 
     def _pooled_moments(self, X: Array, responsibilities: Array) -> GroupMoments:
         sums = np.zeros((len(responsibilities), 1 + X.shape[1]))
@@ -338,9 +360,19 @@ def group_moments(X: Array, members: Memberships, pooled: bool) -> GroupMoments:
 
 
 def _split(X: Array) -> tuple[Index, Index]:
-    """The complete rows, and the others."""
-    holed = np.isnan(X @ np.ones(X.shape[1], X.dtype))
-    return (~holed).nonzero()[0], holed.nonzero()[0]
+    """The complete rows, if they are enough to be worth calls of their own; and the others, with
+    those that lack the same cells side by side."""
+    patterns = np.isnan(X) @ _pattern_keys(X.shape[1])
+    whole = ~np.isnan(X @ np.ones(X.shape[1], X.dtype))
+    whole &= np.count_nonzero(whole) * X.shape[1] ** 2 > _FEW_PRODUCTS
+    others = (~whole).nonzero()[0]
+    return whole.nonzero()[0], others[patterns[others].argsort(kind="stable")]
+
+
+@cache
+def _pattern_keys(d: int) -> Index:
+    """Patterns of gaps seldom share a sum of these, and it costs only time if they do."""
+    return np.array([pow(2, j, 65_521) for j in range(d)], np.uint16)
 
 
 @cache

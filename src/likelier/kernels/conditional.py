@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
+from likelier.kernels.simd import WIDTH, load, plus_times, repeated, store
+
+_LOG_2PI = float(np.log(2 * np.pi))
 
 
 @kernel
@@ -40,6 +43,96 @@ def fill_missing(
                 value -= inverse[a, b] * gradient[b]
                 covariance[absent[a], absent[b]] += w[i] * inverse[a, b]
             X[i, absent[a]] = value
+
+
+@kernel
+def condition_groups(
+    X: Array, rows: Index, means: Array, roots: Array, precisions: Array, out: Array, grams: Array
+) -> None:
+    """For the listed rows, what each group's normal makes of their observed cells.
+
+    If `grams` is empty, `out`, which is groups × rows of `X`, gains each log density less the
+    group's log peak. Otherwise `out` holds weights, and `grams` is set to the weighted sums of the
+    expected products of (1, x - mean). Eight groups are worked at once, and neighbours in `rows`
+    that lack the same cells share one inversion.
+    """
+    count, p = means.shape
+    centre, gap, pull = np.empty((p, WIDTH)), np.ones((1 + p, WIDTH)), np.empty((p, WIDTH))
+    root, precision = np.empty((p * p, WIDTH)), np.empty((p * p, WIDTH))
+    inverse, one, own = np.empty((p * p, WIDTH)), np.empty((p, p)), np.zeros((2, WIDTH))
+    absent, zero, minus = np.zeros(p, np.int64), repeated(0.0), repeated(-1.0)
+    for first in range(0, count, WIDTH):
+        lanes, sums, m = min(WIDTH, count - first), np.zeros(((1 + p) ** 2, WIDTH)), -1
+        for lane in range(WIDTH):
+            k = first + min(lane, lanes - 1)
+            for a in range(p):
+                centre[a, lane] = -means[k, a]
+                for b in range(p):
+                    root[a * p + b, lane] = roots[k % len(roots), a, b]
+                    precision[a * p + b, lane] = precisions[k % len(roots), a, b]
+        for i in rows:
+            before, m, same = m, 0, True
+            for j in range(p):
+                if X[i, j] == X[i, j]:
+                    store(gap, 1 + j, 0, plus_times(load(centre, j, 0), minus, repeated(-X[i, j])))
+                else:
+                    store(gap, 1 + j, 0, zero)
+                    same, absent[m] = same and absent[m] == j, j
+                    m += 1
+            log_det = 0.0
+            for lane in range(0 if same and m == before else WIDTH):
+                if lane < min(lanes, len(roots)):
+                    for a in range(m):
+                        for b in range(m):
+                            one[a, b] = precision[absent[a] * p + absent[b], lane]
+                    log_det = _invert(one, m) - m * _LOG_2PI
+                own[0, lane] = log_det
+                for a in range(m):
+                    for b in range(m):
+                        inverse[a * p + b, lane] = one[a, b]
+            for a in range(m):
+                total = zero
+                for j in range(p):
+                    row = load(precision, absent[a] * p + j, 0)
+                    total = plus_times(total, row, load(gap, 1 + j, 0))
+                store(pull, a, 0, plus_times(zero, minus, total))
+            for a in range(m):
+                total = zero
+                for b in range(m):
+                    total = plus_times(total, load(inverse, a * p + b, 0), load(pull, b, 0))
+                store(gap, 1 + absent[a], 0, total)
+            if not len(grams):
+                squared = load(own, 0, 0)
+                for a in range(p):
+                    total = zero
+                    for b in range(a + 1):
+                        total = plus_times(total, load(root, a * p + b, 0), load(gap, 1 + b, 0))
+                    squared = plus_times(squared, total, total)
+                store(own, 1, 0, squared)
+                for lane in range(lanes):
+                    out[first + lane, i] -= 0.5 * own[1, lane]
+                continue
+            for lane in range(lanes):
+                own[1, lane] = out[first + lane, i]
+            w = load(own, 1, 0)
+            for a in range(1 + p):
+                total, at = plus_times(zero, w, load(gap, a, 0)), a * (1 + p)
+                for b in range(a + 1):
+                    store(
+                        sums, at + b, 0, plus_times(load(sums, at + b, 0), total, load(gap, b, 0))
+                    )
+            for a in range(m):
+                for b in range(a + 1):
+                    at = (1 + absent[a]) * (1 + p) + 1 + absent[b]
+                    store(
+                        sums, at, 0, plus_times(load(sums, at, 0), w, load(inverse, a * p + b, 0))
+                    )
+        for lane in range(min(lanes, len(grams))):
+            for a in range(1 + p):
+                for b in range(a + 1):
+                    grams[first + lane, a, b] = grams[first + lane, b, a] = sums[
+                        a * (1 + p) + b, lane
+                    ]
 
 
 @kernel

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
+from likelier.data.column_moments import ColumnMoments
 from likelier.data.imputer import MAX_COLUMNS, Imputer
 from likelier.data.opening import open_table
 from likelier.data.schema import Schema
@@ -19,7 +20,6 @@ from likelier.data.training import Note, Training, read_training
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted, listing
-from likelier.estimator.estimator import Estimator
 from likelier.estimator.parameters import (
     is_count,
     require_choice,
@@ -27,10 +27,11 @@ from likelier.estimator.parameters import (
     require_stopping_rule,
 )
 from likelier.estimator.summary import Grid, Summary
+from likelier.groups.anomalies import FindsAnomalies, unusual_rows
 from likelier.groups.argument_types import Counts, Starts
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
 from likelier.kmeans.coreset import starting_centres
-from likelier.kmeans.gap import Gap, choose_count
+from likelier.kmeans.gap import Count, Gap, choose_count
 from likelier.kmeans.lloyd import Lloyd
 from likelier.kmeans.points import METRICS, Points, all_distances
 from likelier.kmeans.seeding import greedy_seeds, random_rows
@@ -41,13 +42,14 @@ if TYPE_CHECKING:
 _SEEDS = {"k-means++": greedy_seeds, "random": random_rows}
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
-    """Centres that leave the rows as near as can be found. Distances are in the columns' own units.
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, FindsAnomalies):
+    """Centres that leave the rows as near as can be found.
 
     Parameters
     ----------
     n_clusters : int, range or "auto"
-        A range, or "auto", chooses by the gap statistic, which can answer 1.
+        A range, or "auto", chooses by the gap statistic, which can answer 1. Where no count
+        stands out, it keeps a small one, and `notes_` says so.
     metric : {"euclidean", "cosine", "manhattan"}
         The centres are means, unit mean directions, or medians.
     init : "k-means++", "random" or array of clusters × columns
@@ -55,6 +57,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         given centres, the steps are plain Lloyd's, and the order is kept.
     n_init : int or "auto"
         Seeded starts, each with its swaps. "auto" makes one, or four from 50,000 rows.
+    standardize : bool
+        Whether distances and inertias are in each column's standard deviations, and not in its own
+        units. Centres are in the columns' own units either way.
     missing : {"indicator", "drop", "error"}
         By default a missing number becomes its conditional mean, given the rest of its row.
     tol : float
@@ -93,6 +98,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         init: Literal["k-means++", "random"] | ArrayLike = "k-means++",
         n_init: Starts = "auto",
         *,
+        standardize: bool = False,
         missing: Missing = "indicator",
         categorical: ColumnChoice = None,
         tol: float = 1e-8,
@@ -103,6 +109,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.metric = metric
         self.init = init
         self.n_init = n_init
+        self.standardize = standardize
         self.missing = missing
         self.categorical = categorical
         self.tol = tol
@@ -117,14 +124,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             spread, metric, filler = training.spread, METRICS[self.metric], None
             if spread.absent.any():
                 filler = Imputer.fit(training.blocks, spread, training.weight)
-            points = training.blocks.derive(partial(_as_points, self.metric, filler)).cached()
+            units = _Units.of(spread, self.standardize)
+            as_points = partial(_as_points, self.metric, filler, units)
+            points = training.blocks.derive(as_points).cached()
             seeded = isinstance(self.init, str)
-            start, gaps = (
+            start, count = (
                 self._seeded(points, training, counts)
                 if seeded
-                else (self._given(training.schema, counts), [])
+                else (units.to(self._given(training.schema, counts)), Count(0, [], True))
             )
-            guess = training.weight if self.metric == "cosine" else spread.scatter.sum()
+            guess = training.weight if self.metric == "cosine" else units.scatter(spread).sum()
             lloyd = Lloyd(points, metric, len(start), training.weight, guess)
             found = lloyd.run(
                 metric.placed(start),
@@ -137,17 +146,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             whole = points.in_memory and training.n_rows == points.n_rows
             labels = lloyd.steps.labels(centres) if whole else None
         self._forget_fit()
-        self.cluster_centers_, self.n_clusters_, self.metric_ = centres, len(centres), self.metric
+        self.cluster_centers_, self.n_clusters_ = units.back(centres), len(centres)
+        self.metric_, self.standardized_ = self.metric, bool(self.standardize)
         # Sizes and inertias are reported in the weights as they were given.
         scale = training.weight_scale
         self.cluster_sizes_ = found.last.sizes[order] / scale
         self.cluster_inertias_ = metric.inertia(found.last.costs[order]) / scale
         self.history_ = metric.inertia(np.array(found.history)) / scale
-        gaps = [gap._replace(inertia=gap.inertia / scale) for gap in gaps]
+        gaps = [gap._replace(inertia=gap.inertia / scale) for gap in count.gaps]
         self.inertia_, self.n_iter_ = float(self.history_[-1]), len(found.history) - 1
         self.converged_, self.spread_, self.filler_ = bool(found.converged), spread, filler
         self.gaps_ = {name: np.array(column) for name, column in zip(Gap._fields, zip(*gaps))}
-        self._remember(training, self._notes(training))
+        self._remember(training, self._notes(training, count.is_clear))
         if points.in_memory:
             self.labels_ = self._labels_with_left_out(X, points) if labels is None else labels
         return self
@@ -165,6 +175,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _predictions(self, block: Block) -> Index:
         return METRICS[self.metric_].labels(self._points(block), self._centres)
+
+    def _unusual(self, block: Block) -> dict[str, Array]:
+        """Each cluster is taken for a round normal one, as wide as the average cluster."""
+        points, metric = self._points(block), METRICS[self.metric_]
+        gaps = points.positions() - self._centres[metric.labels(points, self._centres)]
+        varying = max(np.count_nonzero(self.spread_.scatter), 1)
+        cost = self.inertia_ / metric.inertia(1.0) / self.cluster_sizes_.sum() / varying
+        variance = np.pi / 2 * cost**2 if metric.manhattan else cost
+        cells = np.where(np.isnan(block.numbers), np.nan, gaps**2 / (variance or 1))
+        return unusual_rows((cells, np.nansum(cells, axis=1)), self.schema_)
 
     def transform(self, X: TableLike) -> Array:
         """Rows × clusters: the distance to each centre."""
@@ -215,11 +235,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     @property
     def _centres(self) -> Array:
-        return np.array(self.cluster_centers_, dtype=np.float64, order="C")
+        return np.array(self._units.to(self.cluster_centers_), dtype=np.float64, order="C")
+
+    @property
+    def _units(self) -> "_Units":
+        return _Units.of(self.spread_, self.standardized_)
 
     def _checked_counts(self) -> Sequence[int] | None:
         require_choice("metric", self.metric, METRICS)
         require_choice("missing", self.missing, ("indicator", "drop", "error"))
+        if not isinstance(self.standardize, bool | np.bool_):
+            raise ValueError(f"standardize must be True or False, not {self.standardize!r}.")
         require_stopping_rule(self.tol, self.max_iter)
         if isinstance(self.init, str):
             require_choice("init", self.init, _SEEDS)
@@ -269,24 +295,24 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _seeded(
         self, points: Source[Points], training: Training, counts: Sequence[int] | None
-    ) -> tuple[Array, list[Gap]]:
+    ) -> tuple[Array, Count]:
         metric, rng = METRICS[self.metric], np.random.default_rng(self.random_state)
         if counts and counts[0] > training.n_rows:
             raise DataError(
                 f"The table has only {counted(training.n_rows, 'row')}, and {counts[0]:,} clusters "
                 "need as many distinct rows. Ask for fewer."
             )
-        k, gaps = choose_count(points, metric, counts, rng)
-        shape = k, len(training.spread.mean)
+        count = choose_count(points, metric, counts, rng)
+        shape = count.n_clusters, len(training.spread.mean)
         starts = None if self.n_init == "auto" else int(self.n_init)
         centres = starting_centres(
             points, metric, shape, rng, starts=starts, seeds=_SEEDS[str(self.init)]
         )
-        return centres[_sorting(centres)], gaps
+        return centres[_sorting(centres)], count
 
     def _points(self, block: Block) -> Points:
         filler = None if block.complete else self.filler_ or self._implied_filler()
-        return _as_points(self.metric_, filler, block)
+        return _as_points(self.metric_, filler, self._units, block)
 
     def _implied_filler(self) -> Imputer:
         """For a fit on complete rows, in which columns are related through the clusters alone."""
@@ -307,8 +333,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             labels[rows] = found
         return labels
 
-    def _notes(self, training: Training) -> Iterator[Note]:
-        names, scatter = training.schema.numeric, training.spread.scatter
+    def _notes(self, training: Training, clear: bool) -> Iterator[Note]:
+        names, scatter = training.schema.numeric, self._units.scatter(training.spread)
+        if not clear:
+            yield Note(
+                f"There is no clear count of clusters, so a small one was kept "
+                f"({self.n_clusters_}). Choose the count that suits your purpose, or try "
+                "lk.AutoMixture, which allows for skewed and rounded columns."
+            )
         if training.incomplete_rows:
             rows = counted(training.incomplete_rows, "row")
             yield Note(f"Kept {rows} with missing cells, which became their conditional means.")
@@ -318,15 +350,35 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if len(names) - len(constant) > 1 and scatter.max() > 0.99 * scatter.sum():
             yield Note(
                 f"Column {names[scatter.argmax()]!r} has over 99% of the variance, and so decides "
-                "the clusters. If its unit is arbitrary, standardise, or use lk.GaussianMixture."
+                "the clusters. If its unit is arbitrary, set standardize=True."
             )
         if self.tol and not self.converged_:
             steps = counted(self.max_iter, "step")
             yield Note(f"Centres still moved after {steps}. Raise max_iter.", ConvergenceWarning)
 
 
-def _as_points(metric: str, filler: Imputer | None, block: Block) -> Points:
-    X, stretch = block.numbers if filler is None else filler.fill(block.numbers), None
+class _Units(NamedTuple):
+    """Those in which distances are measured. With no `sd`, they are the columns' own."""
+
+    mean: Array
+    sd: Array | None
+
+    @classmethod
+    def of(cls, spread: ColumnMoments, standardize: bool) -> Self:
+        return cls(spread.mean, np.where(spread.sd > 0, spread.sd, 1) if standardize else None)
+
+    def to(self, X: Array) -> Array:
+        return X if self.sd is None else (X - self.mean) / self.sd
+
+    def back(self, X: Array) -> Array:
+        return X if self.sd is None else X * self.sd + self.mean
+
+    def scatter(self, spread: ColumnMoments) -> Array:
+        return spread.scatter if self.sd is None else spread.scatter / self.sd**2
+
+
+def _as_points(metric: str, filler: Imputer | None, units: _Units, block: Block) -> Points:
+    X, stretch = units.to(block.numbers if filler is None else filler.fill(block.numbers)), None
     if metric == "cosine":
         lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))
         if not lengths.all():

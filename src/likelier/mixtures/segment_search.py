@@ -16,6 +16,7 @@ from likelier.arrays import Array, Index
 from likelier.data.block import Block
 from likelier.data.moments import diagonals
 from likelier.kmeans import seeding
+from likelier.mixtures.merging import cheapest_merger
 from likelier.mixtures.mixing import e_step, level_coordinates
 from likelier.mixtures.partitions import View, centred
 from likelier.mixtures.segments import Components
@@ -111,21 +112,16 @@ class SegmentSearch:
         return own.get(components.code, 0)
 
     def _fewer(self, fit: Fit) -> Fit | None:
-        """The better of dropping the least needed component, and merging the two most alike."""
-        components, responsibilities, k = fit.components, fit.responsibilities, len(fit.components)
-        w, weights = self.block.weight, components.product.weights
-        shares, rows = responsibilities[:-1] / w, responsibilities[:-1].sum(axis=1)
-        left = np.log(np.maximum(1 - shares, 1e-4)) @ w - self.weight * np.log1p(-weights)
-        small = rows.min() < max(LEAST_SHARE * self.weight, self._least_rows(components))
-        rest = components.take(np.delete(np.arange(k), rows.argmin() if small else left.argmax()))
-        trials = [self._step(rest, e_step(rest.log_joint(self.block), w)[1])]
-        if not small:
-            roots = np.sqrt(responsibilities[:-1] / rows[:, None])
-            a, b = max(combinations(range(k), 2), key=(roots @ roots.T).__getitem__)
-            merged = np.delete(responsibilities, b, axis=0)
-            merged[a] += responsibilities[b]
-            trials.append(self._step(components.take(np.delete(np.arange(k), b)), merged))
-        return max(filter(None, trials), key=lambda trial: trial.log_likelihood, default=None)
+        """Drop a component that has too few rows, or else merge the two that are most alike."""
+        components, responsibilities = fit.components, fit.responsibilities
+        rows, every = responsibilities[:-1].sum(axis=1), np.arange(len(components))
+        if rows.min() < max(_least_share(len(rows)) * self.weight, self._least_rows(components)):
+            rest = components.take(np.delete(every, rows.argmin()))
+            return self._step(rest, e_step(rest.log_joint(self.block), self.block.weight)[1])
+        a, b = cheapest_merger(components.product, responsibilities[:-1])
+        merged = np.delete(responsibilities, b, axis=0)
+        merged[a] += responsibilities[b]
+        return self._step(components.take(np.delete(every, b)), merged)
 
     def descent(self, code: str, start: Array, least: int) -> Iterator[Fit]:
         """A fit for each count of components, from the start's down to `least`."""
@@ -139,7 +135,7 @@ class SegmentSearch:
         """With each structure of covariance that the rows can support, the best first."""
         d, start = self.block.numbers.shape[1], self._start(most + _SPARE)
         correlated = 1 < d <= min(_MOST_CORRELATED, self.weight / 3)
-        codes = ["EEE", "VVV", "VVI"] if correlated else ["EEI", "VVI"] if d else ["-"]
+        codes = ["EEE", "VVV"] * correlated + (["EEI", "VVI"] if d else ["-"])
         fits = [fit for code in codes for fit in self.descent(code, start, least)]
         for at in sorted(range(len(fits)), key=lambda at: self.bic(fits[at]))[:_LEADERS]:
             fits[at] = self._climb(fits[at], *_FINE)
@@ -148,14 +144,14 @@ class SegmentSearch:
     def is_sound(self, fit: Fit, segments: Index) -> bool:
         """Whether every component and every segment has rows enough."""
         rows = fit.responsibilities[:-1].sum(axis=1)
-        share = min(LEAST_SHARE, 0.25 / (segments.max() + 1))
+        share = _least_share(segments.max() + 1)
         return len(rows) == 1 or bool(
             rows.min() >= self._least_rows(fit.components)
             and np.bincount(segments, rows).min() >= max(share * self.weight, 1.5)
         )
 
     def mergers(self, fit: Fit) -> dict[int, Grouping]:
-        """For each count of segments, what is left of merging the nearest two, again and again."""
+        """What is left at each count of segments, as the nearest two are merged in turn."""
         points, mass = self.view.points, fit.responsibilities[:-1]
         rows, sums = mass.sum(axis=1), mass @ points
         squares = np.array([points.T * own @ points for own in mass])
@@ -183,10 +179,6 @@ class SegmentSearch:
             groups = [group for group in groups if group not in (a, b)] + [a + b]
         return found
 
-    def separate(self, fit: Fit) -> dict[int, Grouping]:
-        """Those of the mergers in which every segment lies apart from the others."""
-        return {k: each for k, each in self.mergers(fit).items() if each.separation >= SEPARATION}
-
     def recurrence(self, fit: Fit, groupings: dict[int, Grouping]) -> dict[int, Array]:
         """For each segment of each grouping, the mean Jaccard overlap with its best match in a
         fresh fit of as many components to resampled rows (Hennig, 2007)."""
@@ -205,8 +197,11 @@ class SegmentSearch:
                 other, mergers = self._shares(refit.components), again.mergers(refit)
                 for count in groupings.keys() - {1}:
                     ours = by_segment(own, groupings[count].segments).argmax(axis=0)
-                    theirs = by_segment(other, mergers[count].segments).argmax(axis=0)
-                    found[count] += overlaps(ours, theirs, w, count) / RESAMPLES
+                    # A refit may spend one of its segments on a few odd rows.
+                    cuts = (mergers[c].segments for c in {count, max(count, _most_apart(mergers))})
+                    labels = (by_segment(other, segments).argmax(axis=0) for segments in cuts)
+                    matches = [overlaps(ours, theirs, w, count) for theirs in labels]
+                    found[count] += np.max(matches, axis=0) / RESAMPLES
         return found
 
     def _shares(self, components: Components) -> Array:
@@ -219,13 +214,15 @@ class SegmentSearch:
         if not counts and fits and len(fits[0].components) > most:
             fits = sorted(fits + self.fits(most, 2 * most), key=self.bic)
         for fit in fits:
-            groupings = self.separate(fit)
-            if not self.is_sound(fit, groupings[max(groupings)].segments):
-                continue
-            groupings = {k: each for k, each in groupings.items() if k in (counts or groupings)}
-            if len(fit.components) == least:
-                groupings = {least: self.mergers(fit)[least]}
-            if groupings:
+            mergers = self.mergers(fit)
+            # A count that was asked for is given even if its segments shade into each other.
+            top = least if len(fit.components) == least else _most_apart(mergers)
+            groupings = {
+                k: each
+                for k, each in mergers.items()
+                if k in (counts or mergers) and (k == top or each.separation >= SEPARATION)
+            }
+            if groupings and self.is_sound(fit, mergers[top].segments):
                 recurrence = self.recurrence(fit, groupings)
                 count = max(
                     [min(groupings), *(k for k in groupings if recurrence[k].min() >= RECURS)]
@@ -247,6 +244,14 @@ class SegmentSearch:
             "status": ["stopped early"] * len(fits),
             "chosen": [fit is choice.fit for fit in fits],
         }
+
+
+def _most_apart(mergers: dict[int, Grouping]) -> int:
+    return max(count for count, each in mergers.items() if each.separation >= SEPARATION)
+
+
+def _least_share(count: int) -> float:
+    return min(LEAST_SHARE, 0.25 / count)
 
 
 def overlaps(ours: Index, theirs: Index, w: Array, count: int) -> Array:

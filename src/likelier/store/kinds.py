@@ -19,6 +19,7 @@ MODELS = {
     "naive_bayes": ("NaiveBayes", "saved_classifiers"),
     "gaussian_mixture": ("GaussianMixture", "saved_mixtures"),
     "mixture": ("Mixture", "saved_mixtures"),
+    "auto_mixture": ("AutoMixture", "saved_segments"),
     "k_means": ("KMeans", "saved_kmeans"),
     "policy": ("Policy", "saved_policy"),
     "linear_regression": ("LinearRegression", "saved_linear"),

@@ -18,7 +18,7 @@ _AVERAGES = ("means", "mean_logs")
 
 def write_distributions(product: Product, basis: ColumnBasis) -> Plain:
     return {
-        "distributions": [_write_part(part) for part in product.parts],
+        "distributions": [write_part(part) for part in product.parts],
         "redundant": {"columns": basis.left_out, "centre": basis.centre, "slopes": basis.slopes},
     }
 
@@ -43,7 +43,7 @@ def read_distributions(
         each.require(len(own), "columns", "is empty")
         if family == "gaussian":
             each.require(not parts, "family", "is Gaussian, which must come first")
-            parts.append(_read_gaussian(each, kept := own, len(weights)))
+            parts.append(read_gaussian(each, kept := own, len(weights)))
         else:
             names = _AVERAGES[: COLUMN_FAMILIES[family].n_statistics]
             averages = np.stack([each.array(name, len(weights), len(own)) for name in names])
@@ -55,7 +55,7 @@ def read_distributions(
     return Product(weights, tuple(parts)), basis
 
 
-def _write_part(part: Part) -> Plain:
+def write_part(part: Part) -> Plain:
     if isinstance(part, LevelPart):
         return {"family": "categorical", "probabilities": part.probs}
     if isinstance(part, FamilyPart):
@@ -71,7 +71,7 @@ def _write_part(part: Part) -> Plain:
     }
 
 
-def _read_gaussian(gaussian: Document, columns: Index, k: int) -> NormalPart:
+def read_gaussian(gaussian: Document, columns: Index, k: int) -> NormalPart:
     code, d = gaussian.text("structure", STRUCTURES), len(columns)
     if STRUCTURES[code].diagonal:
         covariances = gaussian.array("variances", {1, k}, d)

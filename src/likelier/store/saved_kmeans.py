@@ -19,6 +19,7 @@ def write_k_means(model: KMeans) -> Plain:
     selection = {name: model.gaps_[name].tolist() for name in _SELECTION} if model.gaps_ else None
     return {
         "metric": model.metric_,
+        "standardized": model.standardized_,
         "centres": np.asarray(model.cluster_centers_),
         "sizes": model.cluster_sizes_,
         "column_moments": write_column_moments(model.spread_),
@@ -38,6 +39,7 @@ def write_k_means(model: KMeans) -> Plain:
 def read_k_means(model: KMeans, document: Document) -> None:
     d = len(model.schema_.numeric)
     model.metric_ = document.text("metric", METRICS)
+    model.standardized_ = "standardized" in document and document.flag("standardized")
     model.cluster_centers_ = document.array("centres", None, d)
     model.n_clusters_ = k = len(model.cluster_centers_)
     document.require(k and d, "centres", "is empty")

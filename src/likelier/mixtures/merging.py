@@ -1,0 +1,46 @@
+"""Which two of a mixture's components can be merged at the least loss of likelihood."""
+
+import numpy as np
+
+from likelier.arrays import Array
+from likelier.groups.parts import LevelPart, NormalPart, Product
+
+
+def cheapest_merger(product: Product, responsibilities: Array) -> tuple[int, int]:
+    """The pair, the lower first, whose merger lowers Jensen's bound least."""
+    rows, (a, b) = responsibilities.sum(axis=1), np.triu_indices(len(responsibilities), 1)
+    both = rows[a] + rows[b]
+    shares = np.array([rows[a], rows[b]]) / both
+
+    def rise(merged: Array, own: Array) -> Array:
+        return both * merged - rows[a] * own[a] - rows[b] * own[b]
+
+    # One component needs no choice between the two, in its weight or in the responsibilities.
+    own = _entropy(responsibilities)
+    cost = own[a] + own[b] - both * _entropy(shares.T)
+    cost -= np.concatenate(
+        [_entropy(responsibilities[k] + responsibilities[k + 1 :]) for k in range(len(rows))]
+    )
+    if normal := product.find(NormalPart):
+        gaussians = normal.gaussians
+        stack, gaps = gaussians.covariances, gaussians.means[a] - gaussians.means[b]
+        between = gaps**2 if gaussians.diagonal else gaps[:, :, None] * gaps[:, None]
+        between = (between.T * shares.prod(axis=0)).T
+        if normal.structure.shared:
+            pooled = stack + (between.T * both).T / rows.sum()
+            cost += rows.sum() * (_log_det(pooled) - _log_det(stack)) / 2
+        else:
+            merged = (stack[a].T * shares[0] + stack[b].T * shares[1]).T + between
+            cost += rise(_log_det(merged), _log_det(stack)) / 2
+    if levels := product.find(LevelPart):
+        merged = (levels.probs[a].T * shares[0] + levels.probs[b].T * shares[1]).T
+        cost += rise(_entropy(merged), _entropy(levels.probs))
+    return int(a[cost.argmin()]), int(b[cost.argmin()])
+
+
+def _entropy(shares: Array) -> Array:
+    return np.asarray(-np.vecdot(shares, np.log(np.maximum(shares, 1e-300))))
+
+
+def _log_det(stack: Array) -> Array:
+    return np.asarray(np.log(stack).sum(axis=1) if stack.ndim == 2 else np.linalg.slogdet(stack)[1])
