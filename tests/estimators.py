@@ -82,6 +82,7 @@ ESTIMATORS = [
         lk.GaussianMixture(range(2, 4), n_init=4),
         categories=False,
     ),
+    mixture("auto-mixture", lk.AutoMixture()),
     mixture("mixture", lk.Mixture(3, n_init=4)),
     Entry(
         "regression-mixture",
@@ -92,6 +93,7 @@ ESTIMATORS = [
         expected_failures=RANDOMISED,
     ),
     clustering("k-means", lk.KMeans(3)),
+    Entry("k-means-standardized", lk.KMeans(3, standardize=True), None, distances, False),
     clustering("k-medians", lk.KMeans(3, "manhattan")),
     perceptron("perceptron", lk.Perceptron(), "binary"),
     perceptron("perceptron-pocket", lk.Perceptron("pocket", False, max_iter=20), "classes"),

@@ -121,7 +121,7 @@ def test_cluster_picks_a_mixture_for_a_mixed_table(run):
     shutil.copy(EXAMPLES / "penguins.csv", ".")
     assert (
         json.loads(run("cluster penguins.csv --k 2-3 --ignore year --json").out)["model"]
-        == "Mixture"
+        == "AutoMixture"
     )
 
 

@@ -21,6 +21,8 @@ ERRORS = 2.5
 """The fewest clusters are chosen whose gap is within this many standard errors of the largest."""
 _FIRST, _PROBES = range(1, 13), (18, 27, 40, 60, 100)
 """Every small count is tried, and the probes only if there is a sign of more clusters."""
+_SMALL = 8
+"""A larger count is kept only at a clear peak, since the gap of skewed rows never stops rising."""
 _FEW_COLUMNS = 6
 """In so few, many clusters can tile the space, and then no small count shows a sign of them."""
 _FEW_VALUES = 6
@@ -63,7 +65,21 @@ def choose_count(
         return Count(min(counts or [1]), [], True)
     if not counts and most > _FIRST[-1]:
         gaps = _extended(gaps, gap_at, min(most, _PROBES[-1]), sample.X.shape[1])
-    return Count(_choice(gaps), gaps, True)
+    chosen = _choice(gaps)
+    if counts or chosen <= _SMALL or _is_peak(gaps, chosen):
+        return Count(chosen, gaps, chosen > 1)
+    # The gap only creeps upwards, so keep the small count after which it slows most.
+    bends = np.diff([tried.gap for tried in gaps[: _SMALL + 1]], 2)
+    return Count(int(bends.argmin()) + 2, gaps, False)
+
+
+def _is_peak(gaps: list[Gap], k: int) -> bool:
+    """Whether the gap climbs steeply to this count, and then falls."""
+    counts, heights = [tried.n_clusters for tried in gaps], [tried.gap for tried in gaps]
+    here = gaps[at := counts.index(k)]
+    steep = here.gap - np.interp(k / 2, counts, heights) > _LEAP
+    falls = heights[-1] < max(heights) - here.std_error
+    return _leaps(gaps[at - 1 : at + 1]) or bool(steep and falls)
 
 
 def _choice(gaps: list[Gap]) -> int:

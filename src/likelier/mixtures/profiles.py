@@ -82,8 +82,12 @@ class Profiles:
             [
                 f"{text} ({cells[j][k]}, against {cells[j][-1]})"
                 for j, text in traits(names, own, usual, np.ones(len(scales.scored))).items()
+                if cells[j][k] != cells[j][-1]
             ]
             for k, own in enumerate(segments)
         ]
-        heads = [*map(str, range(len(segments))), "all"]
-        return words, Grid({"term": terms} | dict(zip(heads, zip(*cells))), caption="by segment")
+        # The share off a heap says no more than the share on it.
+        off_heaps = range(len(terms) - 2 * len(scales.flagged), len(terms), 2)
+        table = [(term, *cells[j]) for j, term in enumerate(terms) if j not in off_heaps]
+        heads = ["term", *map(str, range(len(segments))), "all"]
+        return words, Grid(dict(zip(heads, zip(*table))), caption="by segment")

@@ -211,6 +211,8 @@ class SegmentSearch:
         """The most segments that lie apart and recur, or else the nearest of the `counts`."""
         least, most = (min(counts), max(counts) + _SPARE) if counts else (1, _FIRST_MOST)
         fits = self.fits(least, most)
+        if counts == [1]:
+            fits = [fit for fit in fits if len(fit.components) == 1]
         if not counts and fits and len(fits[0].components) > most:
             fits = sorted(fits + self.fits(most, 2 * most), key=self.bic)
         for fit in fits:

@@ -20,6 +20,10 @@ from likelier.reporting.style import BLUE, INK, ORANGE, plain
 
 _CIRCLE = np.array([np.cos(_ANGLES := np.linspace(0, 2 * np.pi, 100)), np.sin(_ANGLES)])
 _RADIUS_OF_90_PERCENT = np.sqrt(-2 * np.log(0.1))
+_LONG_TAIL = 5
+"""The ratio of the 99th percentile to the median, past which an axis is on a log scale."""
+_FEW_VALUES, _JITTER = 30, 0.3
+"""Dots of a column with so few values hide each other, so they move by this share of its step."""
 
 
 def memberships(sample: Sample) -> Array:
@@ -36,18 +40,29 @@ def clusters(
     columns: Sequence[str | int] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Rows over two columns, coloured by membership, with each component's 90 % ellipse."""
+    """Rows over two columns, coloured by membership, with each component's 90 % ellipse.
+
+    A skewed amount gets a log axis, and a column of few values is jittered.
+    """
     sample = Sample.of(model, X, {})
     shares = memberships(sample)
     labels, colours = shares.argmax(axis=1), style.colours(shares.shape[1])
     names = sample.axes(columns, 2, labels)
-    points = sample.table[names].apply(numbers_of).to_numpy()
+    points = sample.table[names].apply(numbers_of).to_numpy(copy=True)
     ax, pair = (
         style.prepared(ax, *map(plain, names)),
         [sample.numeric.index(name) for name in names],
     )
     centres, spreads = _shapes(model, len(sample.numeric), pair)
-    handles = []
+    rng, handles = np.random.default_rng(0), []
+    for x, set_scale in zip(points.T, (ax.set_xscale, ax.set_yscale)):
+        values = np.unique(x[~np.isnan(x)])
+        # An ellipse is one only on straight axes.
+        if spreads is None and _is_skewed(x):
+            least = values[values > 0][0]
+            set_scale("symlog", linthresh=least, linscale=0.5) if 0 in values else set_scale("log")
+        if 1 < len(values) <= _FEW_VALUES and len(x) > 3 * len(values):
+            x += np.diff(values).min() * rng.uniform(-_JITTER, _JITTER, len(x))
     for k, colour in enumerate(colours):
         mixed = np.clip(shares[labels == k] @ colours, 0, 1)
         style.dots(ax, *points[labels == k].T, color=mixed, marker=style.marker(k))
@@ -61,11 +76,21 @@ def clusters(
     return ax
 
 
+def _is_skewed(x: Array) -> bool:
+    """Whether amounts have a tail so long that most would crowd at one end of a straight axis."""
+    if (x < 0).any() or not (x > 0).any():
+        return False
+    return bool(np.quantile(x[x > 0], 0.99) > _LONG_TAIL * np.median(x[x > 0]))
+
+
 def _shapes(model: Any, numbers: int, pair: list[int]) -> tuple[Array, Array | None]:
     """Centres and covariances over a pair of numeric columns, as far as the model has them."""
     if hasattr(model, "cluster_centers_"):
         return model.cluster_centers_[:, pair], None
-    if getattr(model, "means_", np.empty((0, 0))).shape[1] == numbers:
+    if (
+        hasattr(model, "covariance_type")
+        and getattr(model, "means_", np.empty((0, 0))).shape[1] == numbers
+    ):
         return model.means_[:, pair], model.full_covariances_[:, pair][:, :, pair]
     return np.empty((0, 2)), None
 
