@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import likelier as lk
+from likelier.data.training import read_training
 from likelier.groups.covariances import ALIASES, STRUCTURES
+from likelier.groups.gaussians import Gaussians
+from likelier.groups.parts import NormalPart, Product
+from likelier.mixtures.mixing import ProductMixing
+from likelier.mixtures.pilot import PilotSample
 
 rng = np.random.default_rng
 
@@ -213,20 +220,51 @@ def test_no_component_settles_on_an_outlier_or_a_repeated_value(seed):
     assert np.linalg.eigvalsh(model.covariances_).min() > 1e-4
 
 
-def test_a_component_that_must_collapse_is_removed():
-    with pytest.warns(lk.DataWarning, match="one of 3 components.*collapsed.*the fit has 1"):
-        model = lk.GaussianMixture(3).fit(np.repeat([[0.0], [1], [5]], 10, axis=0))
-    assert_allclose(model.means_, [[2]])
+def test_a_count_that_must_collapse_is_held_by_a_prior():
+    x = np.repeat([[0.0], [10], [50]], 100, axis=0)
+    with pytest.warns(lk.DataWarning, match="a weak prior"):
+        model = lk.GaussianMixture(3).fit(x)
+    assert_allclose(model.means_, [[0], [10], [50]], atol=1e-9)
+    # Each component has one more row, whose variance is the table's over the count squared.
+    assert_allclose(model.covariances_.ravel(), x.var() / 9 / 101)
+    assert_allclose(model.log_likelihood_, model.score_samples(x).sum())
 
 
-@pytest.mark.parametrize("count", [3, range(1, 5)])
-def test_where_zeros_collapse_every_start_the_covariance_is_shared(count):
+@pytest.mark.parametrize("code", STRUCTURES)
+def test_where_zeros_collapse_every_start_the_count_and_the_structure_are_kept(code):
     X, g = clusters(apart=10)
-    X[g == 0, 1] = X[g > 0, 2] = 0
-    with pytest.warns(lk.DataWarning, match="the components share one"):
-        model = lk.GaussianMixture(count, "diag", n_init=2).fit(X)
-    assert model.covariance_type_ == "EEI" and model.covariances_.shape == (model.n_components_, 3)
-    assert model.n_components_ >= 3
+    X[:, 1] = 20 * g
+    with warnings.catch_warnings(record=True):
+        warnings.simplefilter("always")
+        model = lk.GaussianMixture(3, code, n_init=2).fit(X)
+    assert (model.n_components_, model.covariance_type_) == (3, code) and model.converged_
+    assert same_partition(model.labels_, g)
+    assert any("weak prior" in note for note in model.notes_) != STRUCTURES[code].spherical
+    assert (np.diff(model.history_.objective) >= 0).all()
+
+
+@pytest.mark.parametrize("code", STRUCTURES)
+@pytest.mark.parametrize("holes", [0, 0.15])
+def test_runs_that_step_together_step_as_each_would_alone(code, holes):
+    X = with_holes(clusters(200, apart=1.5)[0], holes)
+    block, sd = read_training(X, {}, target="none").blocks.sample(200), np.nanstd(X, axis=0)
+    spread = Gaussians(np.nanmean(X, axis=0)[None], sd[None] ** 2).shaped_for(STRUCTURES[code])
+    blank = Product(np.ones(1), (NormalPart(np.arange(3), spread, code, sd),))
+    model, pilot = ProductMixing(blank, 200, np.zeros(3)), PilotSample(block, True, 1.0)
+    heat = model.heat(pilot, [np.arange(200) % k for k in (3, 1, 4)], (3, 1, 4))
+    objectives, following = heat.step()
+    for run, objective in enumerate(objectives):
+        own = type("Fit", (), {"weights_": (start := heat.parameters(run)).weights})
+        own.means_, own.full_covariances_ = (
+            start.normal.gaussians.means,
+            start.normal.gaussians.matrices,
+        )
+        assert_allclose(objective, special.logsumexp(log_joint(own, X), 1).sum())
+        alone = model.solve(model.expect(pilot.source(1), start)[1], start).normal.gaussians
+        together = following.parameters(run).normal.gaussians
+        assert_allclose(together.means, alone.means, atol=1e-10)
+        # Estimates that iterate take fewer sweeps in a race.
+        assert_allclose(together.covariances, alone.covariances, atol=0.02)
 
 
 def test_tight_clusters_of_rounded_values_are_kept_where_they_lie_apart():
@@ -365,6 +403,6 @@ def test_clusters_whose_overlap_only_a_large_table_can_resolve():
 @pytest.mark.parametrize("name", ["full", "diag"])
 def test_pixels_that_are_nearly_always_blank_do_not_decide_the_clusters(name):
     X, digit = load_digits(return_X_y=True)
-    with pytest.warns(lk.DataWarning, match="the components share one"):
+    with pytest.warns(lk.DataWarning, match="a weak prior"):
         model = lk.GaussianMixture(10, name).fit(X)
     assert adjusted_rand_score(model.labels_, digit) > 0.35

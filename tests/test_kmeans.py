@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from r_cases import r_table
 from scipy.spatial.distance import cdist
 from sklearn import cluster
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
@@ -257,3 +257,21 @@ def test_auto_does_not_take_the_grid_lines_of_rounded_data_for_clusters():
     assert lk.KMeans().fit(r_table("datasets", "faithful")).n_clusters_ == 2
     blob = np.random.default_rng(0).normal([50, 0], [4, 0.2], (800, 2))
     assert lk.KMeans().fit(np.c_[blob[:, 0].round(), blob[:, 1]]).n_clusters_ == 1
+
+
+@every_metric
+def test_standardizing_is_a_fit_to_standard_scores_with_centres_in_own_units(metric):
+    X = blobs(300, 3, 3, 12, seed=4)[0] * [1, 1e3, 1e-3]
+    scores = (X - X.mean(axis=0)) / X.std(axis=0)
+    ours, plain = lk.KMeans(3, metric, standardize=True).fit(X), lk.KMeans(3, metric).fit(scores)
+    assert_allclose(ours.cluster_centers_, plain.cluster_centers_ * X.std(axis=0) + X.mean(axis=0))
+    assert_allclose(ours.transform(X), plain.transform(scores), atol=1e-9)
+    assert_allclose([ours.inertia_, -ours.score(X)], plain.inertia_)
+    again = lk.KMeans(3, metric, ours.cluster_centers_, standardize=True, max_iter=1, tol=0).fit(X)
+    assert_allclose(again.inertia_, plain.inertia_)
+
+
+def test_a_gap_that_only_creeps_up_gives_a_small_count_and_says_so():
+    model = lk.KMeans().fit(load_breast_cancer().data)
+    assert model.n_clusters_ <= 8 and "no clear count" in model.notes_[0]
+    assert not lk.KMeans().fit(blobs(300, 2, 3, 12, seed=4)[0]).notes_

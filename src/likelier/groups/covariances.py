@@ -10,15 +10,50 @@ stack of one is shared by every group.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.moments import diagonals
 from likelier.errors import listing
 from likelier.kernels.rotation import rotate_pairs
 
-Rule = Callable[[Array, Array], Array]
+
+class Runs:
+    """Several mixtures side by side: their groups are consecutive stretches of one stack."""
+
+    def __init__(self, sizes: Index) -> None:
+        self.sizes, self.bounds = sizes, np.concatenate([[0], sizes.cumsum()])
+
+    def total(self, stack: Array) -> Array:
+        return np.add.reduceat(stack, self.bounds[:-1], axis=0)
+
+    def spread(self, stack: Array) -> Array:
+        """An entry for each group, from one for each run."""
+        return stack.repeat(self.sizes, axis=0)
+
+    def sweeps(self, enough: int) -> int:
+        """Of an estimate that iterates. Runs that are only being ranked need little precision."""
+        return 2
+
+
+class _OneRun(Runs):
+    def __init__(self) -> None:
+        self.bounds = np.array([0, np.iinfo(np.intp).max])
+
+    def total(self, stack: Array) -> Array:
+        return stack.sum(axis=0, keepdims=True)
+
+    def spread(self, stack: Array) -> Array:
+        return stack
+
+    def sweeps(self, enough: int) -> int:
+        return enough
+
+
+ONE_RUN = _OneRun()
+Rule = Callable[[Array, Array, Runs], Array]
 
 
 def each(values: Array, stack: Array) -> Array:
@@ -26,70 +61,72 @@ def each(values: Array, stack: Array) -> Array:
     return values[:, None] if stack.ndim == 2 else values[:, None, None]
 
 
-def _own(weight: Array, scatter: Array) -> Array:
+def log_det(stack: Array) -> Array:
+    return np.asarray(np.log(stack).sum(axis=1) if stack.ndim == 2 else np.linalg.slogdet(stack)[1])
+
+
+def _own(weight: Array, scatter: Array, runs: Runs) -> Array:
     return scatter / each(weight, scatter)
 
 
-def _shared(weight: Array, scatter: Array) -> Array:
-    return scatter.sum(axis=0, keepdims=True) / weight.sum()
+def _shared(weight: Array, scatter: Array, runs: Runs) -> Array:
+    return runs.spread(runs.total(scatter) / each(runs.total(weight), scatter))
 
 
-def _own_sphere(weight: Array, scatter: Array) -> Array:
-    return _own(weight, scatter).mean(axis=1, keepdims=True).repeat(scatter.shape[1], axis=1)
+def _sphere(rule: Rule, weight: Array, scatter: Array, runs: Runs) -> Array:
+    return rule(weight, scatter, runs).mean(axis=1, keepdims=True).repeat(scatter.shape[1], axis=1)
 
 
-def _shared_sphere(weight: Array, scatter: Array) -> Array:
-    return np.full((1, scatter.shape[1]), _shared(weight, scatter).mean())
+def _equal_volumes(weight: Array, scatter: Array, runs: Runs) -> Array:
+    volume = np.exp(log_det(scatter) / scatter.shape[1])
+    return scatter * each(runs.spread(runs.total(volume) / runs.total(weight)) / volume, scatter)
 
 
-def _equal_volumes(weight: Array, scatter: Array) -> Array:
-    log_det = np.log(scatter).sum(axis=1) if scatter.ndim == 2 else np.linalg.slogdet(scatter)[1]
-    volume = np.exp(log_det / scatter.shape[1])
-    return scatter * each(volume.sum() / weight.sum() / volume, scatter)
-
-
-def _proportional(weight: Array, scatter: Array) -> Array:
+def _proportional(weight: Array, scatter: Array, runs: Runs) -> Array:
     """Alternates between the shape and the volumes. The likelihood has one maximum."""
     unit = diagonals(scatter).sum(axis=0)
     unit = unit if scatter.ndim == 2 else np.outer(unit**0.5, unit**0.5)
-    flat, d = (scatter / unit).reshape(len(scatter), -1), scatter.shape[1]
-    volume = np.ones(len(weight))
-    for _ in range(200):
-        shape = (1 / (volume * weight.sum()) @ flat).reshape(unit.shape)
-        inverse = 1 / shape if scatter.ndim == 2 else np.linalg.inv(shape)
-        before, volume = volume, flat @ inverse.ravel() / (d * weight)
+    scaled, volume, d = scatter / unit, np.ones(len(weight)), scatter.shape[1]
+    rows = each(runs.total(weight), scatter)
+    for _ in range(runs.sweeps(200)):
+        shape = runs.total(scaled / each(volume, scatter)) / rows
+        inverse = runs.spread(1 / shape if scatter.ndim == 2 else np.linalg.inv(shape))
+        before, volume = volume, (scaled * inverse).reshape(len(scaled), -1).sum(1) / (d * weight)
         if not np.abs(volume / before - 1).max() > 1e-12:
             break
-    return each(volume, scatter) * (shape * unit)
+    return each(volume, scatter) * runs.spread(shape * unit)
 
 
-def _as_given(rule: Rule, weight: Array, scatter: Array, near: Array | None) -> Array:
-    return rule(weight, scatter)
+def _as_given(rule: Rule, weight: Array, scatter: Array, near: Array | None, runs: Runs) -> Array:
+    return rule(weight, scatter, runs)
 
 
-def _own_axes(rule: Rule, weight: Array, scatter: Array, near: Array | None) -> Array:
+def _own_axes(rule: Rule, weight: Array, scatter: Array, near: Array | None, runs: Runs) -> Array:
     lengths, axes = np.linalg.eigh(scatter)
-    return (axes * rule(weight, lengths)[:, None]) @ axes.mT
+    return (axes * rule(weight, lengths, runs)[:, None]) @ axes.mT
 
 
-def _common_axes(rule: Rule, weight: Array, scatter: Array, near: Array | None) -> Array:
+def _common_axes(
+    rule: Rule, weight: Array, scatter: Array, near: Array | None, runs: Runs
+) -> Array:
     """From `near`, a few sweeps improve the likelihood, which is all that EM needs."""
     guide = scatter if near is None else near
-    axes = np.linalg.eigh(
-        (guide / each(np.arange(len(guide), dtype=np.float64) + np.pi, guide)).sum(axis=0)
-    )[1]
-    turned = axes.T @ scatter @ axes
-    for _ in range(500 if near is None else 3):
-        if not rotate_pairs(turned, rule(weight, diagonals(turned)), axes) > 1e-10:
+    unequal = each(np.arange(len(guide), dtype=np.float64) + np.pi, guide)
+    axes = np.linalg.eigh(runs.total(guide / unequal))[1]
+    turned = runs.spread(axes).mT @ scatter @ runs.spread(axes)
+    for _ in range(runs.sweeps(500 if near is None else 3)):
+        variances = rule(weight, diagonals(turned), runs)
+        if not rotate_pairs(turned, variances, axes, runs.bounds) > 1e-10:
             break
-    return (axes * rule(weight, diagonals(turned))[:, None]) @ axes.T
+    axes = runs.spread(axes)
+    return (axes * rule(weight, diagonals(turned), runs)[:, None]) @ axes.mT
 
 
 @dataclass(frozen=True, slots=True)
 class Structure:
     code: str
     rule: Rule
-    along: Callable[[Rule, Array, Array, Array | None], Array] = _as_given
+    along: Callable[[Rule, Array, Array, Array | None, Runs], Array] = _as_given
 
     @property
     def diagonal(self) -> bool:
@@ -119,34 +156,35 @@ class Structure:
         """The same rule, with the columns for axes."""
         return STRUCTURES[self.code[:2] + "I"]
 
-    @property
-    def pooled(self) -> "Structure":
-        """The nearest structure in which every group has the same covariance."""
-        return STRUCTURES[self.code.replace("V", "E")]
-
     def n_parameters(self, groups: int, columns: int) -> int:
         """Of the covariances and the means."""
         copies = {"I": 0, "E": 1, "V": groups}
         sizes = (1, columns - 1, columns * (columns - 1) // 2)
         return groups * columns + sum(copies[c] * size for c, size in zip(self.code, sizes))
 
-    def estimate(self, weight: Array, scatter: Array, near: Array | None = None) -> Array:
+    def estimate(
+        self, weight: Array, scatter: Array, near: Array | None = None, runs: Runs = ONE_RUN
+    ) -> Array:
         """The likeliest covariances. Where the scatter is singular, they may be so too, or NaN."""
         if self.is_linear:
-            return self.rule(weight, scatter)
+            return self.rule(weight, scatter, runs)
         try:
             with np.errstate(all="ignore"):
-                found = self.along(self.rule, weight, scatter, near)
+                found = self.along(self.rule, weight, scatter, near, runs)
         except np.linalg.LinAlgError:
             return np.full_like(scatter, np.nan)
-        return found if np.isfinite(found).all() else np.full_like(scatter, np.nan)
+        return (
+            found
+            if runs is not ONE_RUN or np.isfinite(found).all()
+            else np.full_like(scatter, np.nan)
+        )
 
 
 STRUCTURES = {
     structure.code: structure
     for structure in (
-        Structure("EII", _shared_sphere),
-        Structure("VII", _own_sphere),
+        Structure("EII", partial(_sphere, _shared)),
+        Structure("VII", partial(_sphere, _own)),
         Structure("EEI", _shared),
         Structure("VEI", _proportional),
         Structure("EVI", _equal_volumes),

@@ -49,6 +49,7 @@ class Gaussians:
     means: Array  # (groups, d)
     covariances: Array
     """A stack of matrices or of diagonals: one a group, or one for all."""
+    most_cancelled: float = _MOST_CANCELLED
 
     @property
     def diagonal(self) -> bool:
@@ -102,7 +103,7 @@ class Gaussians:
     def take(self, groups: Index | slice) -> Self:
         shared = len(self.covariances) == 1
         covariances = self.covariances if shared else self.covariances[groups]
-        return type(self)(self.means[groups], covariances)
+        return type(self)(self.means[groups], covariances, self.most_cancelled)
 
     def shaped_for(self, structure: Structure) -> Self:
         """The same distributions, stacked as the structure's estimates are."""
@@ -118,7 +119,7 @@ class Gaussians:
         """Whether the groups lie so near their centre that the expanded form keeps its digits."""
         variances, precisions = self._diagonals
         reach = np.vecdot((self.means - self.centre) ** 2 + variances, precisions)
-        return bool(max(reach.tolist()) < _MOST_CANCELLED)
+        return bool(reach.max() < self.most_cancelled)
 
     @cached_property
     def _expands(self) -> bool:

@@ -24,6 +24,28 @@ def to_responsibilities(scores: Array, w: Array, least: float) -> Array:
     return top
 
 
+def to_responsibilities_by_run(scores: Array, bounds: Index, w: Array, least: float) -> Array:
+    """The same for several mixtures, whose groups lie between two `bounds`. Returns runs × rows."""
+    top, mass = np.empty((2, len(bounds) - 1, len(w)))
+    _subtract_by_run(scores, bounds, least - 1, top)
+    np.exp(scores, out=scores)
+    _divide_by_run(scores, bounds, w, math.exp(least), mass)
+    top += np.log(mass, out=mass)
+    return top
+
+
+@kernel
+def _subtract_by_run(scores: Array, bounds: Index, floor: float, top: Array) -> None:
+    for run in range(len(top)):
+        _subtract_largest(scores[bounds[run] : bounds[run + 1]], floor, top[run])
+
+
+@kernel
+def _divide_by_run(scores: Array, bounds: Index, w: Array, least: float, mass: Array) -> None:
+    for run in range(len(mass)):
+        _divide_by_sum(scores[bounds[run] : bounds[run + 1]], w, least, mass[run])
+
+
 @kernel
 def largest(scores: Array) -> Index:
     """Each row's best group. NumPy's `argmax` would transpose the scores first."""

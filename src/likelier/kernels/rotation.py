@@ -2,12 +2,23 @@
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 
 
 @kernel
-def rotate_pairs(scatter: Array, variances: Array, axes: Array) -> float:
+def rotate_pairs(scatter: Array, variances: Array, axes: Array, bounds: Index) -> float:
+    """A sweep for each run, whose groups lie between two `bounds`. Returns the largest angle."""
+    largest = 0.0
+    for run in range(len(axes)):
+        first, stop = bounds[run], min(bounds[run + 1], len(scatter))
+        angle = _sweep(scatter[first:stop], variances[first:stop], axes[run])
+        largest = angle if angle > largest else largest
+    return largest
+
+
+@kernel
+def _sweep(scatter: Array, variances: Array, axes: Array) -> float:
     """Turn each pair of axes to lower the sum of diag(scatter) / variances, over all groups.
 
     `scatter` is in the coordinates of `axes`, and turns with them. Returns the largest angle.

@@ -86,9 +86,14 @@ class HiddenComponents(Estimator):
         counts: list[int],
         least: int,
         remedy: str,
-        spares: Sequence[Mixing[Any]] = (),
+        with_priors: Sequence[Mixing[Any]] = (),
+        plenty: bool = True,
     ) -> tuple[Candidate, list[Note]]:
-        """`remedy` is what to try where components collapse."""
+        """`remedy` is what to try where components collapse.
+
+        If no fit of several components is sound, the models `with_priors` stand in. Unless rows are
+        `plenty`, that would only fit noise, and so is done only for a count that has no fit at all.
+        """
         distinct, whole = selection.search.distinct_rows(models[0], max(counts))
         if whole and distinct < counts[0]:
             raise DataError(
@@ -96,26 +101,25 @@ class HiddenComponents(Estimator):
                 f"{counts[0]:,} components. Ask for fewer."
             )
         possible = [k for k in counts if k <= distinct] or [max(distinct, least)]
-        chosen = selection.choose(models, possible, least, self.n_components == "auto", spares)
+        chosen = selection.choose(models, possible, self.n_components == "auto")
+        tried, several = selection.candidates, [k for k in possible if k > 1]
+        failed = not any(candidate.sound for candidate in tried if candidate.k > 1)
+        if failed and several and with_priors and (plenty or not (chosen.run or 1 in possible)):
+            tried[:] = [candidate for candidate in tried if candidate.k == 1]
+            chosen = selection.choose(with_priors, several, False)
         if chosen.run is None:
             raise DataError(
-                f"Even with {counted(least, 'component')}, one collapses: over "
-                f"{counted(distinct, 'distinct row')}, it has no spread in some direction. "
-                "Look for too few rows, wild values, or columns that repeat others. " + remedy
+                f"With {counted(possible[0], 'component')}, one empties or collapses from every "
+                f"start: over {counted(distinct, 'distinct row')}, it has no spread in some "
+                "direction. Look for too few rows, wild values, or columns that repeat others"
+                f"{', or ask for fewer components' * (possible[0] > least)}. {remedy}"
             )
-        notes, tried = [], selection.candidates
-        if chosen.k < counts[0]:
+        notes = []
+        if chosen.model in with_priors:
             text = (
-                f"From every start, one of {counts[0]:,} components emptied, or collapsed onto one "
-                f"row, a repeated value or a line of them, so the fit has {chosen.k:,}. {remedy}"
-            )
-            notes.append(Note(text, DataWarning))
-        elif chosen.model in spares:
-            text = (
-                "With a covariance each, some component always collapsed onto a repeated value, "
-                "such as a column's zeros, or onto a few rows. So the components share one "
-                f"({chosen.model.name}). If a column has only a few values, consider marking it as "
-                "categorical in a Mixture."
+                "From every start, some component collapsed onto a few rows or a repeated value, "
+                "such as a column's zeros. So a weak prior, worth one row, holds each covariance. "
+                "AutoMixture gives such columns a distribution that suits them."
             )
             notes.append(Note(text, DataWarning))
         elif lost := sum(not candidate.sound for candidate in tried if candidate is not chosen):

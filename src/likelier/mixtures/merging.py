@@ -3,6 +3,7 @@
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.groups.covariances import log_det
 from likelier.groups.parts import LevelPart, NormalPart, Product
 
 
@@ -28,10 +29,10 @@ def cheapest_merger(product: Product, responsibilities: Array) -> tuple[int, int
         between = (between.T * shares.prod(axis=0)).T
         if normal.structure.shared:
             pooled = stack + (between.T * both).T / rows.sum()
-            cost += rows.sum() * (_log_det(pooled) - _log_det(stack)) / 2
+            cost += rows.sum() * (log_det(pooled) - log_det(stack)) / 2
         else:
             merged = (stack[a].T * shares[0] + stack[b].T * shares[1]).T + between
-            cost += rise(_log_det(merged), _log_det(stack)) / 2
+            cost += rise(log_det(merged), log_det(stack)) / 2
     if levels := product.find(LevelPart):
         merged = (levels.probs[a].T * shares[0] + levels.probs[b].T * shares[1]).T
         cost += rise(_entropy(merged), _entropy(levels.probs))
@@ -40,7 +41,3 @@ def cheapest_merger(product: Product, responsibilities: Array) -> tuple[int, int
 
 def _entropy(shares: Array) -> Array:
     return np.asarray(-np.vecdot(shares, np.log(np.maximum(shares, 1e-300))))
-
-
-def _log_det(stack: Array) -> Array:
-    return np.asarray(np.log(stack).sum(axis=1) if stack.ndim == 2 else np.linalg.slogdet(stack)[1])

@@ -1,6 +1,6 @@
 """A mixture of products of column distributions, as a model for EM and for the search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,18 +18,21 @@ from likelier.groups.family_part import FamilyPart
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.memberships import HardAssignment, SoftAssignment
 from likelier.groups.parts import LevelPart, NormalPart, Part, Product, select, short_of_zero
-from likelier.groups.shrinkage import estimate_classes, from_observed
 from likelier.kernels.responsibilities import to_responsibilities
+from likelier.mixtures.batch import (
+    EMPTY,
+    LEAST_LOG_RESPONSIBILITY,
+    Batch,
+    log_joint,
+    log_priors,
+    prior_variances,
+    with_a_row,
+)
 from likelier.mixtures.partitions import View, centred, standardized, whitened, widest
+from likelier.mixtures.pilot import PilotSample
 
-LEAST_LOG_RESPONSIBILITY = -45.0
-"""The log of a membership too small to change any sum, which is taken as none."""
 _MOST_COORDINATES = 64
 """Wider counts or levels are projected to this many before k-means, to keep the starts cheap."""
-_EMPTY = 1e-15
-"""A component with less of the weight is lost in the rounding of the others."""
-_START_SMOOTHING = 0.02
-"""The pseudo-count of a start, as a share of an average component's rows."""
 _NARROW_STEPS, _NARROW_SDS = 0.35, 0.25
 """A component whose sd is below both these shares, of a column's rounding step and of its sd, sits
 on one rounded value. Rounding alone gives an sd of 0.29 steps."""
@@ -45,7 +48,7 @@ def e_step(scores: Array, w: Array) -> tuple[float, Array]:
 
 def solved_weights(weight: Array) -> Array | None:
     weights = weight / weight.sum()
-    return weights if weights.min() > _EMPTY else None
+    return weights if weights.min() > EMPTY else None
 
 
 def weights_at(coordinates: Array, near: Array) -> Array:
@@ -63,14 +66,6 @@ def grid_of(X: Array) -> Array:
     return np.where(least < np.inf, least, 0.0)
 
 
-def log_joint(product: Product, block: Block) -> Array:
-    """A row whose role "labels" is not negative can belong to that component alone."""
-    scores = product.log_joint(block)
-    if (labels := block.roles.get("labels")) is not None:
-        scores[(labels >= 0) & (labels != np.arange(len(scores))[:, None])] = -np.inf
-    return scores
-
-
 @dataclass(frozen=True, eq=False)
 class ProductMixing:
     blank: Product
@@ -80,6 +75,8 @@ class ProductMixing:
     """The least gap between two values of each Gaussian column."""
     log_base: float = 0.0
     """The part of the log-likelihood that no parameter affects."""
+    has_prior: bool = False
+    """Whether each component's covariance has a conjugate prior, so that none can collapse."""
 
     @property
     def normal(self) -> NormalPart | None:
@@ -88,6 +85,17 @@ class ProductMixing:
     @property
     def name(self) -> str:
         return self.normal.code if self.normal else "-"
+
+    @property
+    def invariance(self) -> Hashable:
+        structure = self.normal and self.normal.structure
+        return structure and (structure.affine, structure.diagonal, structure.spherical)
+
+    def penalty(self, parameters: Product) -> float:
+        if not self.has_prior:
+            return 0.0
+        normal, k = parameters.normal, len(parameters.weights)
+        return -float(log_priors(normal.gaussians, prior_variances(normal, np.full(k, k))).sum())
 
     def n_parameters(self, k: int) -> int:
         others = sum(part.n_parameters for part in self.blank.parts if part is not self.normal)
@@ -112,17 +120,26 @@ class ProductMixing:
             return total, (weight, sums)
 
         total, statistics = rows.reduce(partial(piecewise, summarize, len(parameters.weights)))
-        return total + self.log_base, statistics
+        return total + self.log_base - self.penalty(parameters), statistics
 
     def solve(self, statistics: Statistics, parameters: Product) -> Product | None:
         if (weights := solved_weights(statistics[0])) is None:
             return None
-        return _product(weights, [p.solve(s, 0.0) for p, s in zip(parameters.parts, statistics[1])])
+        sums, k = list(statistics[1]), len(weights)
+        if self.has_prior:
+            sums[0] = with_a_row(sums[0], prior_variances(parameters.normal, np.full(k, k)))
+        return _product(weights, [p.solve(s, 0.0) for p, s in zip(parameters.parts, sums)])
 
     def gain(self, statistics: Statistics, before: Product, after: Product) -> float:
-        return weights_gain(statistics[0], before.weights, after.weights) + sum(
-            new.expected_log_density(sums) - old.expected_log_density(sums)
-            for old, new, sums in zip(before.parts, after.parts, statistics[1])
+        gain = weights_gain(statistics[0], before.weights, after.weights)
+        return (
+            gain
+            + self.penalty(before)
+            - self.penalty(after)
+            + sum(
+                new.expected_log_density(sums) - old.expected_log_density(sums)
+                for old, new, sums in zip(before.parts, after.parts, statistics[1])
+            )
         )
 
     def parameterisation(self, anchor: Product) -> em.Parameterisation[Product]:
@@ -140,30 +157,18 @@ class ProductMixing:
         ends = np.cumsum([len(piece) for piece in pieces(anchor)]).tolist()
         return em.Parameterisation(lambda product: np.concatenate(pieces(product)), restore)
 
-    def from_labels(self, block: Block, labels: Index, k: int) -> Product | None:
-        if "labels" in block.roles:
-            labels = _agreeing(labels, block.roles["labels"].astype(np.int32), block.weight, k)
-        members, parts = HardAssignment(labels, block.weight, k), list[Part | None]()
-        if (weights := solved_weights(members.weight)) is None:
-            return None
-        for part in self.blank.take(np.zeros(k, np.intp)).parts:
-            if isinstance(part, NormalPart) and not block.complete:
-                part = _from_observed_cells(part, block, members)
-            summary = part.summarize(block, members)
-            if isinstance(part, NormalPart):
-                found = estimate_classes(summary, part.structure, "auto", part.sd).gaussians
-                parts.append(None if found.degenerate(part.sd).any() else part.holding(found))
-            else:
-                # EM could not leave a probability of zero.
-                parts.append(part.solve(summary, _START_SMOOTHING * self.weight / k))
-        return _product(weights, parts)
+    def heat(self, pilot: PilotSample, labels: Sequence[Index], counts: Sequence[int]) -> Batch:
+        rows = pilot.source(sum(map(self.n_parameters, counts)))
+        return Batch.of(
+            self.blank, rows, pilot.block, labels, counts, self.has_prior, self.log_base
+        )
 
     def is_sound(self, parameters: Product, rows: Array | None = None) -> bool:
         """A few rows can lie near a plane by chance, and rounding puts many on one line. Either is
         a cluster only if it lies far from all the others."""
         normal = parameters.find(NormalPart)
         rows = parameters.weights * self.weight if rows is None else rows
-        if normal is None or len(rows) == 1:
+        if normal is None or len(rows) == 1 or self.has_prior:
             return True
         if (parameters.weights * self.weight if normal.structure.shared else rows).min() < 1.5:
             return False
@@ -233,14 +238,6 @@ class ProductMixing:
         return [standard, View(X, fixed, w, centred if structure.spherical else whitened)], []
 
 
-def _from_observed_cells(part: NormalPart, block: Block, members: HardAssignment) -> NormalPart:
-    """Each group's own guess at its missing cells, since the table's mean may lie far from it."""
-    seen = members.spread(select(block.numbers, part.columns))
-    apart = from_observed(seen, members.weight, part.gaussians.means, part.sd)
-    found = estimate_classes(apart, part.structure.on_columns, "auto", part.sd).gaussians
-    return part.holding(found.shaped_for(part.structure))
-
-
 def _product(weights: Array, parts: list[Part | None]) -> Product | None:
     return None if None in parts else Product(weights, tuple(filter(None, parts)))
 
@@ -273,13 +270,3 @@ def level_coordinates(firsts: Index, block: Block) -> Array:
             own = places[first + codes[seen]]
             points[seen] += 2**0.5 * (own - w[seen] @ own / w[seen].sum())
     return points
-
-
-def _agreeing(labels: Index, known: Index, w: Array, k: int) -> Index:
-    """Number the groups to agree best with the labels that are known, and then obey those."""
-    from scipy.optimize import linear_sum_assignment
-
-    table, rows = np.zeros((k, k)), known >= 0
-    np.add.at(table, (labels[rows], known[rows]), w[rows])
-    renamed = linear_sum_assignment(table, maximize=True)[1].astype(np.int32)
-    return np.where(rows, known, renamed[labels])

@@ -25,7 +25,7 @@ from likelier.groups.products import frame_of
 from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.mixtures.hidden_components import seed_from
 from likelier.mixtures.pilot import PilotSample
-from likelier.mixtures.race import Race, finish
+from likelier.mixtures.race import OneByOne, race, ranked
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -266,15 +266,20 @@ def em(
         starts = [model.start(batch, rng) for _ in range(n_init)]
         if sample_weight is not None:
             _require_weights(adapted, starts[0], pilot.block)
-        race = Race(adapted, pilot.source(1), watch=partial(_note_fall, falls))
+        sample = pilot.source(1)
+        restarts = race(OneByOne(adapted, sample, starts), [0] * n_init, [0.0] * n_init)
+        for restart in restarts:
+            _note_fall(falls, restart.run)
         stop = driver.Stopping.for_table(training.n_rows, max_iter, tol)
         # Plain steps are short, so it takes many more of them to show that a peak is flat.
         stop = stop._replace(patience=stop.patience * (1 if hasattr(model, "valid") else 20))
-        for restart in race.later_rounds(race.first_round(starts)):
+        for restart in ranked(restarts):
+            if not restart.polish(adapted, sample, 1.0):
+                continue
             if pilot.whole:
-                found = finish(adapted, rows, restart, stop)
+                found = restart.finish(adapted, rows, stop)
             else:
-                found = driver.run_em(adapted, rows, restart.last.parameters, stop)
+                found = driver.run_em(adapted, rows, restart.latest(), stop)
             _note_fall(falls, found)
             if found.status is not driver.EMStatus.COLLAPSED:
                 break

@@ -1,5 +1,6 @@
 """What `GaussianMixture` and `Mixture` share: a mixture of products of column distributions."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,9 +23,10 @@ from likelier.groups.redundancy import ColumnBasis, independent_in_sample
 from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.kernels.responsibilities import largest
 from likelier.mixtures import traits
+from likelier.mixtures.batch import log_joint
 from likelier.mixtures.density import MixtureDensity
 from likelier.mixtures.hidden_components import by_name
-from likelier.mixtures.mixing import ProductMixing, grid_of, log_joint
+from likelier.mixtures.mixing import ProductMixing, grid_of
 from likelier.mixtures.selection import Candidate, Selection
 
 if TYPE_CHECKING:
@@ -71,14 +73,16 @@ class ProductMixture(MixtureDensity):
             basis = ColumnBasis.varying(training.spread, gaussian)
             sample = rows.sample(max(_CHECKED_ROWS, 8 * len(gaussian))) if len(gaussian) else None
             basis = independent_in_sample(basis, sample) if matrices else basis
-            models, spares = _models(training, rows, sample, basis, structures, others)
+            models = _models(training, rows, sample, basis, structures, others)
             selection = self._selection_for(training, rows)
             chosen, notes = self._from_given_start(selection, models, basis)
             keeps_order = chosen is not None
             if chosen is None:
                 remedy = columns.unit_advice(structures, training.spread.sd[basis.kept])
+                priors = [replace(model, has_prior=True) for model in models if model.normal]
+                plenty = training.weight >= 8 * (len(basis.kept) + 1 if matrices else 2)
                 chosen, more = self._choose(
-                    selection, models, counts, least, remedy or self._remedy, spares
+                    selection, models, counts, least, remedy or self._remedy, priors, plenty
                 )
                 notes += more
             assert chosen.run is not None
@@ -88,7 +92,7 @@ class ProductMixture(MixtureDensity):
         notes = columns.reading_notes(training, basis) + notes + self._record(selection, chosen)
         self.product_, self.basis_, self.known_labels_ = product, basis, list(names)
         self._shape = name_chosen(self.covariance_type, chosen.model.name)
-        self.covariance_type_ = chosen.model.name if chosen.model in spares else self._shape
+        self.covariance_type_ = self._shape
         self.weights_, self._sd = product.weights, training.spread.sd
         if rows.in_memory:
             self.labels_ = self._training_labels(rows, lambda b: largest(log_joint(product, b)))
@@ -173,8 +177,8 @@ def _models(
     basis: ColumnBasis,
     structures: list[Structure],
     others: tuple[Part, ...],
-) -> tuple[list[ProductMixing], list[ProductMixing]]:
-    """One for each covariance structure to compare; and spares, whose covariance is shared."""
+) -> list[ProductMixing]:
+    """One for each covariance structure to compare."""
     schema, kept, log_base = training.schema, basis.kept, 0.0
     if not (len(kept) or others):
         raise DataError(
@@ -198,11 +202,7 @@ def _models(
             Product(np.ones(1), (*normal, *others)), training.weight, grid, log_base
         )
 
-    # If components collapse for lack of rows, a shared covariance would only fit noise.
-    plenty = training.weight >= 8 * (2 if structures[0].diagonal else len(kept) + 1)
-    spare = len(kept) and plenty and not any(each.shared for each in structures)
-    spares = [model(structures[0].pooled)] if spare else []
-    return list(map(model, distinct(structures, len(kept)))), spares
+    return list(map(model, distinct(structures, len(kept))))
 
 
 def _sorted(product: Product, basis: ColumnBasis, training: Training, fixed: int) -> Product:

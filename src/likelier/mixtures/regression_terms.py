@@ -67,10 +67,8 @@ def released(selection: Selection, chosen: Candidate) -> tuple[Candidate, Mask]:
         if held.any() or found.status is not em.EMStatus.OUT_OF_PASSES:
             break
     if held.any() or found.status is em.EMStatus.COLLAPSED:
-        final = replace(chosen, log_prior=-model.penalty(chosen.run.parameters))
-    else:
-        final = replace(chosen, run=found)
-    return selection.replace(chosen, final), held
+        return chosen, held
+    return selection.replace(chosen, replace(chosen, model=free, run=found)), held
 
 
 def term_notes(terms: Terms, columns: Index, held: Mask) -> list[Note]:

@@ -1,6 +1,6 @@
 """A mixture of GLMs, as a model for EM: the M step is a weighted GLM fit for each component."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from likelier.linear.coordinates import Coordinates
 from likelier.linear.objective import add_up
 from likelier.mixtures.mixing import e_step, solved_weights, weights_at
 from likelier.mixtures.partitions import View, standardized
+from likelier.mixtures.pilot import PilotSample
+from likelier.mixtures.race import OneByOne
 from likelier.optimize.newton import Quadratic, Status, newton
 from likelier.optimize.triangles import invert
 from likelier.outcomes.family import Family
@@ -100,7 +102,7 @@ class RegressionMixing:
     """The precision of a normal prior on each, which may be zero."""
     weight: float
     least_dispersion: float
-    name = "-"
+    name = invariance = "-"
 
     @property
     def _has_spread(self) -> bool:
@@ -197,6 +199,12 @@ class RegressionMixing:
     @cached_property
     def _unroot(self) -> Array:
         return invert(self.root).T
+
+    def heat(
+        self, pilot: PilotSample, labels: Sequence[Index], counts: Sequence[int]
+    ) -> OneByOne[Regressions]:
+        starts = list(map(partial(self.from_labels, pilot.block), labels, counts))
+        return OneByOne(self, pilot.source(self.n_parameters(max(counts))), starts)
 
     def from_labels(self, block: Design, labels: Index, k: int) -> Regressions | None:
         own = labels == np.arange(k)[:, None]

@@ -3,11 +3,10 @@
 Starts are raced on a sample, and the winner is then improved by splitting and merging components.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain, islice
-from typing import Any, Generic, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,9 +23,11 @@ from likelier.mixtures.partitions import (
     split_merge_moves,
 )
 from likelier.mixtures.pilot import PilotSample
-from likelier.mixtures.race import NEGLIGIBLE, Race, Restart
+from likelier.mixtures.race import FIRST_STEPS, NEGLIGIBLE, Heat, Restart, race, ranked
 
-STARTS = 20
+STARTS, _MOVES = 20, 15
+_HEAT_CELLS = 2**17
+"""Runs are stepped together until their parameters, or their scores for a few rows, are so many."""
 _LEAST_ROWS, _MOST_ROWS = 2048, 65_536
 """In a sample. Fewer rows would save little, and more would cost as much as the final fit."""
 _MISPLACED = 0.02
@@ -44,7 +45,14 @@ class Mixing(em.Model[P], Protocol[P]):
     def name(self) -> str:
         """Its label in the table of candidates."""
 
+    @property
+    def invariance(self) -> Hashable:
+        """Models for which this is equal have the same views."""
+
     def n_parameters(self, k: int) -> int: ...
+
+    def penalty(self, parameters: P) -> float:
+        """What a prior takes from the log-likelihood, in the objective."""
 
     def rows_needed(self, k: int) -> int:
         """The size of sample on which its local maxima can be ranked."""
@@ -54,7 +62,8 @@ class Mixing(em.Model[P], Protocol[P]):
     def views(self, block: Any) -> tuple[list[View], list[View]]:
         """Coordinates to draw starts in: those that keep the model's invariances, and others."""
 
-    def from_labels(self, block: Any, labels: Index, k: int) -> P | None: ...
+    def heat(self, pilot: PilotSample, labels: Sequence[Index], counts: Sequence[int]) -> Heat[P]:
+        """A run from each partition of the sample."""
 
     def responsibilities(self, block: Any, parameters: P) -> Array:
         """Components × rows, which sum to each row's weight."""
@@ -66,11 +75,10 @@ class Mixing(em.Model[P], Protocol[P]):
         """
 
 
-class Peaks(NamedTuple, Generic[P]):
-    restarts: Iterator[Restart[P]]
-    """The best first."""
-    pilot: PilotSample
-    sound: bool
+class _Start(NamedTuple):
+    labels: Index
+    k: int
+    handicap: float
 
 
 @dataclass(eq=False)
@@ -82,9 +90,8 @@ class Search:
     weight: float
     seed: int
     _pilots: dict[int, PilotSample] = field(default_factory=dict)
-    _views: dict[tuple[PilotSample, str], tuple[list[View], list[View]]] = field(
-        default_factory=dict
-    )
+    _views: dict[Hashable, tuple[list[View], list[View]]] = field(default_factory=dict)
+    _series: dict[Hashable, tuple[Iterator[Index], list[Index]]] = field(default_factory=dict)
 
     def pilot(self, model: Mixing[Any], k: int) -> PilotSample:
         # Sizes are powers of two and never fall, so that candidates share a sample.
@@ -100,9 +107,9 @@ class Search:
         return self._pilots[size]
 
     def views(self, model: Mixing[Any], pilot: PilotSample) -> tuple[list[View], list[View]]:
-        if (pilot, model.name) not in self._views:
-            self._views = {(pilot, model.name): model.views(pilot.block)}
-        return self._views[pilot, model.name]
+        if (key := (pilot, model.invariance)) not in self._views:
+            self._views[key] = model.views(pilot.block)
+        return self._views[key]
 
     def distinct_rows(self, model: Mixing[Any], k: int) -> tuple[int, bool]:
         """Their count in the sample for k components, and whether that is the whole table."""
@@ -120,98 +127,120 @@ class Search:
 
     def start(self, model: Mixing[P], k: int) -> P | None:
         """The first that a search would try."""
-        starts = _Starts(self, model, k)
-        labels = next(partitions(self.views(model, starts.pilot)[0], k, starts.rng))
-        return model.from_labels(starts.pilot.block, labels, k)
+        pilot = self.pilot(model, k)
+        labels = next(partitions(self.views(model, pilot)[0], k, self._rng(k)))
+        return model.heat(pilot, [labels], [k]).parameters(0)
 
-    def peaks(self, model: Mixing[P], k: int, count: int, thorough: bool, exits: bool) -> Peaks[P]:
-        """Race `count` starts. If it `exits`, two that agree on clear clusters end the search."""
-        starts = _Starts(self, model, k)
-        race, pilot = starts.race, starts.pilot
-        if k == 1:
-            return starts.ranked(starts.finished([np.zeros(len(pilot.block), np.int32)]))
-        invariant, others = self.views(model, pilot)
-        dealt = islice(partitions(invariant, k, starts.rng), count)
-        # Whitening hides clusters that lie far apart, so k-means also runs on the columns' axes.
-        first = islice(partitions(others, k, starts.rng), 2) if others and count > 1 else None
-        pair = starts.first_round(first or islice(dealt, 2))
-        if exits and starts.agree(pair, (others or invariant)[0]):
-            return starts.ranked(race.later_rounds(pair))
-        field = race.later_rounds(([] if first else pair) + starts.first_round(dealt))
-        leaders = list(islice(field, 2))
-        if leaders and count > 1:
-            leaders.insert(0, starts.split_and_merge(leaders[0], invariant[0], thorough))
-        goal = leaders[0].objective + _DECISIVE * pilot.unit if leaders else -np.inf
-        if (
-            first
-            and (rival := next(race.later_rounds(pair, goal), None))
-            and rival.objective > goal
-        ):
-            leaders.insert(0, starts.split_and_merge(rival, others[0], thorough))
-        return starts.ranked(chain(race.distinct(leaders), field))
+    def _rng(self, k: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, k, 0])
 
-    def nearest_peaks(self, model: Mixing[P], k: int) -> Peaks[P]:
-        """Only those that k-means on the standardised columns leads to."""
-        starts = _Starts(self, model, k)
-        invariant, others = self.views(model, starts.pilot)
-        dealt = islice(partitions(others or invariant[:1], k, starts.rng), 2)
-        return starts.ranked(starts.finished(dealt))
+    def _starts(self, views: list[View], k: int, count: int) -> list[Index]:
+        """The first `count` of a series that every model with these views shares."""
+        series, drawn = self._series.setdefault(
+            (*views, k), (partitions(views, k, self._rng(k)), [])
+        )
+        drawn += islice(series, max(count - len(drawn), 0))
+        return drawn[:count]
 
-
-class _Starts(Generic[P]):
-    """The steps of one search, which go from partitions of the sample to runs of EM and back."""
-
-    def __init__(self, search: Search, model: Mixing[P], k: int) -> None:
-        self.model, self.k, self.pilot = model, k, search.pilot(model, k)
-        self.rng = np.random.default_rng([search.seed, k, 0])
-        is_sound = partial(search.is_sound, model, pilot=self.pilot)
-        self.race = Race(model, self.pilot.source(model.n_parameters(k)), self.pilot.unit, is_sound)
-
-    def first_round(self, dealt: Iterable[Index]) -> list[Restart[P]]:
-        """A partition that comes twice running, however it numbers its groups, is run once."""
-        restarts, last, before = [], list[Restart[P]](), b""
-        for labels in dealt:
-            _, first_rows, groups = np.unique(labels, return_index=True, return_inverse=True)
-            if (grouping := first_rows[groups].tobytes()) != before:
-                filled = len(first_rows) == self.k
-                start = self.model.from_labels(self.pilot.block, labels, self.k) if filled else None
-                last, before = self.race.first_round([] if start is None else [start]), grouping
-            restarts += last
+    def _race(
+        self,
+        model: Mixing[P],
+        starts: list[_Start],
+        goal: float = -np.inf,
+        steps: int | None = None,
+    ) -> list[Restart[P]]:
+        most = max(start.k for start in starts)
+        pilot, restarts = self.pilot(model, most), []
+        size = max(_HEAT_CELLS // max(model.n_parameters(most), 256 * most), 1)
+        for first in range(0, len(starts), size):
+            labels, counts, handicaps = zip(*starts[first : first + size])
+            classes, heat = list(zip(counts, handicaps)), model.heat(pilot, labels, counts)
+            restarts += race(heat, classes, handicaps, pilot.unit, goal, steps)
         return restarts
 
-    def finished(self, dealt: Iterable[Index], goal: float = -np.inf) -> Iterator[Restart[P]]:
-        return self.race.later_rounds(self.first_round(dealt), goal)
+    def _entries(self, model: Mixing[P], k: int, count: int, penalty: float = 0.0) -> list[_Start]:
+        """Whitening hides clusters that lie far apart, so k-means also runs on the columns' axes."""
+        pilot = self.pilot(model, k)
+        if k == 1:
+            return [_Start(np.zeros(len(pilot.block), np.int32), 1, penalty)]
+        invariant, others = self.views(model, pilot)
+        handicap = penalty + _DECISIVE * pilot.unit
+        extra = self._starts(others, k, 1) if others and count > 1 else []
+        starts = [_Start(labels, k, penalty) for labels in self._starts(invariant, k, count)]
+        return starts + [_Start(labels, k, handicap) for labels in extra]
 
-    def ranked(self, field: Iterator[Restart[P]]) -> Peaks[P]:
-        """The spurious maxima stand in only if there is no other."""
-        if (leader := next(field, None)) is None:
-            return Peaks(iter(self.race.distinct(self.race.unsound)), self.pilot, False)
-        return Peaks(chain([leader], field), self.pilot, True)
+    def survey(
+        self, model: Mixing[P], counts: Sequence[int], count: int, goal: float
+    ) -> list[list[Restart[P]]]:
+        """For each count of components, rough peaks from `count` starts, all in one race.
 
-    def agree(self, pair: list[Restart[P]], view: View) -> bool:
-        """Whether two starts reached the same separated clusters, of which none looks like two."""
-        if len(pair) < 2 or not self.race.ties(pair[0], pair[1], within=NEGLIGIBLE):
-            return False
-        parameters = pair[0].last.parameters
-        responsibilities = self.model.responsibilities(self.pilot.block, parameters)
-        labels = largest(responsibilities)
-        few = len(labels) < _ROWS_A_PARAMETER * self.model.n_parameters(self.k)
-        return bool(
-            np.bincount(labels, minlength=self.k).all()
-            and responsibilities.max(axis=0).sum() >= (1 - _MISPLACED) * responsibilities.sum()
-            and self.race.is_sound(parameters)
-            and not (few and share_near_borders(view, labels, self.k) > _MISPLACED)
-            and not has_double(view, labels, self.k, self.rng)
+        A run is cut short if it cannot bring minus half its BIC up to `goal`, or to another's.
+        """
+        log_rows, unit = np.log(self.weight), self.pilot(model, max(counts)).unit
+        entries = (
+            self._entries(model, k, count, model.n_parameters(k) * log_rows / 2) for k in counts
         )
+        starts = list(chain(*entries))
+        found = list(zip(self._race(model, starts, goal), starts))
+        return [ranked([each for each, start in found if start.k == k], unit) for k in counts]
 
-    def split_and_merge(self, best: Restart[P], view: View, thorough: bool) -> Restart[P]:
-        """Race some moves from the best run, and repeat while one of them improves on it."""
-        rounds, moves = (self.k, 15) if thorough else (1, 6)
-        for _ in range(rounds):
-            responsibilities = self.model.responsibilities(self.pilot.block, best.last.parameters)
-            dealt = islice(split_merge_moves(view, responsibilities, self.rng), moves)
-            other = next(self.finished(dealt, best.objective), best)
-            if other.objective <= best.objective + NEGLIGIBLE * self.pilot.unit:
+    def peaks(self, model: Mixing[P], k: int, count: int, exits: bool) -> list[Restart[P]]:
+        """Race `count` starts, and improve the winner. The best come first, and sound ones before
+        spurious ones. If it `exits`, two that agree on clear clusters end the search."""
+        pilot, rng = self.pilot(model, k), self._rng(k)
+        invariant, others = self.views(model, pilot)
+        if exits and k > 1:
+            pair = [_Start(labels, k, 0) for labels in self._starts(others or invariant, k, 2)]
+            found = self._race(model, pair, steps=FIRST_STEPS)
+            if self._agree(model, found, (others or invariant)[0], k):
+                return self._leading(model, found, pilot, k)
+        best = self._leading(model, self._race(model, self._entries(model, k, count)), pilot, k)
+        for _ in range(k if best and count > 1 and k > 1 else 0):
+            responsibilities = model.responsibilities(pilot.block, best[0].latest())
+            moves = islice(split_merge_moves(invariant[0], responsibilities, rng), _MOVES)
+            goal = best[0].objectives[-1] + NEGLIGIBLE * pilot.unit
+            goal = goal if self.is_sound(model, best[0].latest(), pilot) else -np.inf
+            moved = self._race(model, [_Start(labels, k, 0) for labels in moves], goal)
+            hopeful = [each for each in moved if not em.is_hopeless(each.objectives, goal)]
+            found = self._leading(model, hopeful, pilot, k)[:1]
+            if not (
+                found and found[0].score > goal and self.is_sound(model, found[0].latest(), pilot)
+            ):
                 break
-            best = other
+            best = found + best
         return best
+
+    def _leading(
+        self, model: Mixing[P], restarts: list[Restart[P]], pilot: PilotSample, k: int
+    ) -> list[Restart[P]]:
+        """Ranked, once the leaders have been polished until two are sound, or none could win."""
+        rows, field = pilot.source(model.n_parameters(k)), ranked(restarts, pilot.unit)
+        sound = list[Restart[P]]()
+        for restart in field:
+            lead = max((other.score for other in sound), default=-np.inf) + NEGLIGIBLE * pilot.unit
+            if len(sound) == 2 or (
+                sound and em.is_hopeless(restart.objectives, lead + restart.handicap)
+            ):
+                break
+            if restart.polish(model, rows, pilot.unit) and self.is_sound(
+                model, restart.latest(), pilot
+            ):
+                sound.append(restart)
+        rest = [restart for restart in field if restart not in sound]
+        return ranked(sound, pilot.unit) + ranked(rest, pilot.unit)
+
+    def _agree(self, model: Mixing[P], pair: list[Restart[P]], view: View, k: int) -> bool:
+        """Whether two starts reached the same separated clusters, of which none looks like two."""
+        pilot = self.pilot(model, k)
+        few = len(pilot.block) < _ROWS_A_PARAMETER * model.n_parameters(k)
+        if not abs(pair[0].score - pair[1].score) <= NEGLIGIBLE * pilot.unit:
+            return False
+        responsibilities = model.responsibilities(pilot.block, pair[0].latest())
+        labels = largest(responsibilities)
+        return bool(
+            np.bincount(labels, minlength=k).all()
+            and responsibilities.max(axis=0).sum() >= (1 - _MISPLACED) * responsibilities.sum()
+            and self.is_sound(model, pair[0].latest(), pilot)
+            and not (few and share_near_borders(view, labels, k) > _MISPLACED)
+            and not has_double(view, labels, k, self._rng(k))
+        )

@@ -92,7 +92,7 @@ class Components:
         parts = list[Part]()
         for part, summary in zip(self.product.parts, sums):
             if isinstance(part, NormalPart):
-                rule = partial(part.structure.rule, summary.weight)
+                rule = partial(part.structure.estimate, summary.weight)
                 covariances = rule(summary.scatter)
                 diagonals(covariances)[:] += rule(blur)
                 found = Gaussians(summary.mean, covariances)

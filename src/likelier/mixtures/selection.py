@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from likelier.groups import em
 from likelier.groups.em import EMStatus
-from likelier.mixtures.race import NEGLIGIBLE, Restart, finish
+from likelier.mixtures.race import NEGLIGIBLE, Restart
 from likelier.mixtures.search import STARTS, Mixing, Search
 
 ALWAYS_TRIED, MOST_TRIED, PATIENCE = 9, 64, 3
@@ -24,6 +24,8 @@ _STATUS = {
     EMStatus.ABANDONED: "stopped early",
     EMStatus.COLLAPSED: "collapsed",
 }
+_FEW_CANDIDATES, _SURVEY_STARTS, _CLOSE = 5, 3, 10
+"""More candidates get so few starts each. Only those this near the best BIC are searched fully."""
 _FEW_STEPS = 100
 """With `tol=0` and a smaller `max_iter`, EM runs from one start."""
 _RANKING_TOL = 1e-3
@@ -41,12 +43,12 @@ class Candidate:
     """Where the race was over all the rows."""
     others: Iterator[Restart[Any]] | None = None
     entropy: float = math.nan
-    log_prior: float = 0.0
-    """The part of the objective that is not likelihood."""
 
-    @property
+    @cached_property
     def log_likelihood(self) -> float:
-        return self.run.objective - self.log_prior if self.run else math.nan
+        return (
+            self.run.objective + self.model.penalty(self.run.parameters) if self.run else math.nan
+        )
 
     @property
     def status(self) -> str:
@@ -60,8 +62,6 @@ class Selection:
 
     def __init__(self, search: Search, criterion: str, stop: em.Stopping, starts: int | None):
         self.candidates: list[Candidate] = []
-        self._sound_in_race: set[int] = set()
-        self._spares: Sequence[Mixing[Any]] = ()
         self.search, self._criterion, self.stop, self._starts = search, criterion, stop, starts
 
     def bic(self, candidate: Candidate) -> float:
@@ -78,55 +78,46 @@ class Selection:
         return min(self.candidates, key=self._score)
 
     def choose(
-        self,
-        models: Sequence[Mixing[Any]],
-        counts: Sequence[int],
-        least: int,
-        open_ended: bool,
-        spares: Sequence[Mixing[Any]] = (),
-    ) -> Candidate:
-        """The `spares` compete only if no model has a sound fit of two components or more.
-
-        If every count collapses, this is the largest lower one that does not, down to `least`.
-        """
-        # A user who asks for a few plain steps wants to see them all, so no race comes first.
-        few_steps = (
-            not self.stop.tol and self.stop.max_iter < _FEW_STEPS and self._starts in (None, 1)
-        )
-        if few_steps and len(models) * len(counts) == 1:
-            start = self.search.start(models[0], counts[0])
-            if found := self.from_starts(models, [start], counts[0]):
-                return found
-        found = self._among(models, counts, open_ended)
-        several = [k for k in counts if k > 1]
-        usable = (
-            c.sound or (c.run and c.k in self._sound_in_race) for c in self.candidates if c.k > 1
-        )
-        if spares and several and not any(usable):
-            self._spares = spares
-            found = self._among(spares, several, False)
-        for k in range(min(counts) - 1, least - 1, -1):
-            if not found.run:
-                found = self._among(models, [k], False)
-        return found
-
-    def _among(
         self, models: Sequence[Mixing[Any]], counts: Sequence[int], open_ended: bool
     ) -> Candidate:
-        many = len(models) * len(counts) > 1
-        pilot = self.search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
-        # Many candidates get a light search each, and `_refine` searches the leaders fully.
-        light = many and (len(models) > 2 or not pilot.whole)
-        for k in chain(counts, range(max(counts) + 1, MOST_TRIED + 1) if open_ended else ()):
-            lost = not any(c.sound for c in self.candidates if c.k >= k - PATIENCE)
-            if open_ended and k > min(counts) + PATIENCE and lost:
-                break
-            if k > max(counts) and self.best.k < k - PATIENCE:
-                break
-            self.candidates += [self._tried(m, k, many, light) for m in _distinct(models, k)]
-        if many:
-            self._refine()
+        """Among these, and any candidates that are listed already."""
+        many, search = len(models) * len(counts) + len(self.candidates) > 1, self.search
+        # A user who asks for a few plain steps wants to see them all, so no race comes first.
+        few_steps = not self.stop.tol and self.stop.max_iter < _FEW_STEPS
+        if few_steps and not many and self._starts in (None, 1):
+            start = search.start(models[0], counts[0])
+            if found := self.from_starts(models, [start], counts[0]):
+                return found
+        pilot = search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
+        if len(models) * len(counts) <= (_FEW_CANDIDATES if pilot.whole else 1):
+            self.candidates += [
+                self._searched(m, k, many) for k in counts for m in _distinct(models, k)
+            ]
+        else:
+            self._survey(models, counts)
+            for k in range(max(counts) + 1, MOST_TRIED + 1 if open_ended else 0):
+                if self.best.k < k - PATIENCE:
+                    break
+                self._survey(models, [k])
+            self._search_leaders()
+        self._continue_rivals(many)
+        self.candidates.sort(key=lambda candidate: candidate.k)
         return self._winner()
+
+    def _survey(self, models: Sequence[Mixing[Any]], counts: Sequence[int]) -> None:
+        starts = min(self._starts or STARTS, _SURVEY_STARTS)
+        for model in models:
+            if own := [k for k in counts if model in _distinct(models, k)]:
+                rivals = [self.bic(c) for c in self.candidates if c.sound and c.restart]
+                fields = self.search.survey(model, own, starts, -min(rivals, default=math.inf) / 2)
+                self.candidates += [self._best_of(model, k, f, True) for k, f in zip(own, fields)]
+
+    def _search_leaders(self) -> None:
+        """Search fully for the best candidate, and for its rivals if the table is small."""
+        leaders = sorted(self.candidates, key=self._score)[: 3 if self.best.restart else 1]
+        for old in leaders if self._starts != 1 else ():
+            if old.k > 1 and self._score(old)[1] <= self._score(self.best)[1] + _CLOSE:
+                self.replace(old, min(self._searched(old.model, old.k, True), old, key=self._score))
 
     def _winner(self) -> Candidate:
         """The best candidate that does not collapse in its final run."""
@@ -154,29 +145,31 @@ class Selection:
         self.candidates[self.candidates.index(old)] = new
         return new
 
-    def _tried(self, model: Mixing[Any], k: int, many: bool, light: bool) -> Candidate:
-        """Raced, and then run on all the rows for long enough to be ranked."""
-        starts = self._starts or (STARTS // 4 if light else STARTS)
-        if model in self._spares:
-            # A spare model's highest maxima only give each rare value a component of its own.
-            restarts, pilot, sound = self.search.nearest_peaks(model, k)
-        else:
-            exits = self._starts is None
-            restarts, pilot, sound = self.search.peaks(model, k, starts, not light, exits)
-        self._sound_in_race |= {k} if sound else set()
+    def _searched(self, model: Mixing[Any], k: int, many: bool) -> Candidate:
+        found = self.search.peaks(model, k, self._starts or STARTS, self._starts is None)
+        return self._best_of(model, k, found, many)
+
+    def _best_of(
+        self, model: Mixing[Any], k: int, field: list[Restart[Any]], many: bool
+    ) -> Candidate:
+        """The first sound restart, run on all the rows for long enough to be ranked."""
+        pilot = self.search.pilot(model, k)
+        restarts = (each for each in field if self.search.is_sound(model, each.latest(), pilot))
+        sound = (first := next(restarts, None)) is not None
+        restarts = chain([first], restarts) if first else iter(field)
         if pilot.whole:
             if (restart := next(restarts, None)) is None:
                 return Candidate(model, k)
-            return self._scored(Candidate(model, k, restart.last, sound, restart, restarts), many)
+            return self._scored(Candidate(model, k, restart.run, sound, restart, restarts), many)
         # Maxima within three standard errors on a sample are ranked on all the rows.
         noise, stop = pilot.unit * model.n_parameters(k) ** 0.5 * 3, em.Stopping(3, _RANKING_TOL)
-        while finalists := list(islice(restarts, 1 if light else 2)):
-            close = [r for r in finalists if r.objective > finalists[0].objective - noise]
-            if close[0].objective - close[-1].objective < NEGLIGIBLE * pilot.unit:
+        while finalists := list(islice(restarts, 1 if many else 2)):
+            close = [r.run for r in finalists if r.score > finalists[0].score - noise]
+            if abs(close[0].objective - close[-1].objective) < NEGLIGIBLE * pilot.unit:
                 del close[1:]
             if len(close) == 1 and not many:
-                return Candidate(model, k, close[0].last, sound, None, restarts)
-            runs = [self._run(model, restart.last.parameters, stop) for restart in close]
+                return Candidate(model, k, close[0], sound, None, restarts)
+            runs = [self._run(model, rough.parameters, stop) for rough in close]
             if runs := [found for found in runs if found.status is not EMStatus.COLLAPSED]:
                 best = max(runs, key=lambda c: (model.is_sound(c.parameters), c.objective))
                 found = Candidate(model, k, best, model.is_sound(best.parameters), None, restarts)
@@ -194,16 +187,12 @@ class Selection:
         summarize = partial(entropy, candidate.model, candidate.run.parameters)
         return replace(candidate, entropy=self.search.rows.reduce(summarize))
 
-    def _refine(self) -> None:
-        """Search harder for the leaders, and continue every run that could still win."""
-        if self._starts is None:
-            for old in sorted(self.candidates, key=self._score)[: 3 if self.best.restart else 1]:
-                new = self._tried(old.model, old.k, True, False) if old.k > 1 else old
-                self.replace(old, min(old, new, key=self._score))
-        for old in sorted(self.candidates, key=self._score):
+    def _continue_rivals(self, many: bool) -> None:
+        """Continue, on all the rows, every run from a sample that could still win."""
+        for old in sorted(self.candidates, key=self._score) if many else ():
             if old.restart or not old.run or old.run.status.settled:
                 continue
-            goal = old.log_likelihood + (self.bic(old) - self._score(self.best)[1]) / 2
+            goal = old.run.objective + (self.bic(old) - self._score(self.best)[1]) / 2
             goal = -math.inf if old is self.best else goal
             if not em.is_hopeless(old.run.objectives, goal):
                 stop = em.Stopping(200, _RANKING_TOL, max(1e-5 * self.search.n_rows, 0.5), 0, goal)
@@ -220,11 +209,11 @@ class Selection:
         """Run to convergence. If it collapses on the way, the next best restarts are tried."""
         assert old.run is not None
         if old.restart:
-            new = self._with(old, finish(old.model, self.search.rows, old.restart, self.stop))
+            new = self._with(old, old.restart.finish(old.model, self.search.rows, self.stop))
         else:
             new = self._with(old, self._run(old.model, old.run.parameters, self.stop))
         for restart in islice(old.others or (), 0 if new.sound else 4):
-            other = self._with(old, self._run(old.model, restart.last.parameters, self.stop))
+            other = self._with(old, self._run(old.model, restart.latest(), self.stop))
             if (new := min(new, other, key=self._score)).sound:
                 break
         return new

@@ -1,0 +1,203 @@
+"""Many runs of EM as one product with all their components, so that a step costs its arithmetic."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from likelier.arrays import Array, Index, Mask
+from likelier.data.block import Block
+from likelier.data.moments import GroupMoments, diagonals
+from likelier.data.pieces import piecewise
+from likelier.engine.source import Source
+from likelier.groups.covariances import Runs
+from likelier.groups.gaussians import Gaussians
+from likelier.groups.memberships import SoftAssignment
+from likelier.groups.parts import NormalPart, Product
+from likelier.kernels.responsibilities import to_responsibilities_by_run
+
+LEAST_LOG_RESPONSIBILITY = -45.0
+"""The log of a membership too small to change any sum, which is taken as none."""
+EMPTY = 1e-15
+"""A component with less of the weight is lost in the rounding of the others."""
+_START_SMOOTHING, _SMOOTHING = 0.02, 1e-9
+"""Pseudo-counts, as shares of a component's rows: since EM cannot leave a probability of zero, and
+later so that one run's counts cannot collapse the batch."""
+_MOST_CANCELLED = 1e8
+"""Runs are only ranked here, so the quick form of a normal's density may lose this factor."""
+
+
+def log_joint(product: Product, block: Block, numbers: Index | None = None) -> Array:
+    """A row whose role "labels" is not negative can belong to the component of that number alone."""
+    scores = product.log_joint(block)
+    if (labels := block.roles.get("labels")) is not None:
+        numbers = np.arange(len(scores)) if numbers is None else numbers
+        scores[(labels >= 0) & (labels != numbers[:, None])] = -np.inf
+    return scores
+
+
+def prior_variances(normal: NormalPart, counts: Array) -> Array:
+    """For a component among each count of them: an equal share of the table's volume, as in Fraley
+    and Raftery (2007)."""
+    return normal.sd**2 / counts[:, None] ** (2 / len(normal.sd))
+
+
+def with_a_row(moments: GroupMoments, variances: Array) -> GroupMoments:
+    """As if each group had one more row, which lay about its mean with these variances."""
+    scatter = moments.scatter.copy()
+    diagonals(scatter)[:] += variances if len(scatter) == len(variances) else variances.sum(axis=0)
+    return GroupMoments(moments.weight + 1, moments.mean, scatter)
+
+
+def log_priors(gaussians: Gaussians, variances: Array) -> Array:
+    """The expected log density of each group's extra row."""
+    _, precisions, log_peaks = gaussians.factors
+    return log_peaks - np.vecdot(diagonals(precisions), variances) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    product: Product
+    """Every group has a covariance of its own, even if its run shares one."""
+    runs: Runs
+    alive: Mask
+    rows: Source[Block]
+    has_prior: bool
+    log_base: float
+
+    @classmethod
+    def of(
+        cls,
+        blank: Product,
+        rows: Source[Block],
+        sample: Block,
+        labels: Sequence[Index],
+        counts: Sequence[int],
+        has_prior: bool,
+        log_base: float,
+    ) -> Self:
+        """A run from each partition of the `sample`, whose blocks `rows` has."""
+        if "labels" in sample.roles:
+            known = sample.roles["labels"].astype(np.int32)
+            labels = [_agreeing(own, known, sample.weight, k) for own, k in zip(labels, counts)]
+        runs, table = Runs(np.array(counts)), np.array(labels)
+        product = blank.take(np.zeros(sum(counts), np.intp))
+        if normal := product.find(NormalPart):
+            stack = normal.gaussians.covariances[:1].repeat(sum(counts), axis=0)
+            own = normal.holding(Gaussians(normal.gaussians.means, stack))
+            product = Product(product.weights, (own, *product.parts[1:]))
+        batch = cls(product, runs, np.ones(len(counts), bool), rows, has_prior, log_base)
+        order, numbers = np.argsort(sample.rows), batch._numbers[:, None]
+
+        def dealt(block: Block) -> tuple[float, Array]:
+            own = table[:, order[np.searchsorted(sample.rows, block.rows, sorter=order)]]
+            return 0.0, (runs.spread(own) == numbers) * block.weight
+
+        # Missing cells, and sums about the table's mean, are truer once each group has its own.
+        for _ in range(3):
+            batch = batch._updated(dealt, starting=True)[1]
+            normal = batch.product.find(NormalPart)
+            if not (normal and batch.alive.any()) or (
+                sample.complete and normal.gaussians.is_compact
+            ):
+                break
+        return batch
+
+    @cached_property
+    def _numbers(self) -> Index:
+        return np.arange(self.runs.bounds[-1]) - self.runs.spread(self.runs.bounds[:-1])
+
+    def step(self) -> tuple[list[float], Self]:
+        def expected(block: Block) -> tuple[Array, Array]:
+            w, scores = block.weight, log_joint(self.product, block, self._numbers)
+            evidence = to_responsibilities_by_run(
+                scores, self.runs.bounds, w, LEAST_LOG_RESPONSIBILITY
+            )
+            return evidence @ w, scores
+
+        objectives, following = self._updated(expected, starting=False)
+        if self.has_prior:
+            normal = self.product.normal
+            objectives += self.runs.total(log_priors(normal.gaussians, self._prior(normal)))
+        return np.where(following.alive, objectives + self.log_base, np.nan).tolist(), following
+
+    def _prior(self, normal: NormalPart) -> Array:
+        return prior_variances(normal, self.runs.spread(self.runs.sizes))
+
+    def _updated(
+        self, deal: Callable[[Block], tuple[Any, Array]], starting: bool
+    ) -> tuple[Any, Self]:
+        """A pass and an M step. `deal` gives a block's objectives and responsibilities."""
+
+        def summarize(block: Block) -> tuple[Any, Array, tuple[Any, ...]]:
+            objectives, responsibilities = deal(block)
+            members = SoftAssignment(responsibilities)
+            sums = tuple([part.summarize(block, members) for part in self.product.parts])
+            return objectives, members.weight, sums
+
+        runs, parts = self.runs, []
+        objectives, weight, sums = self.rows.reduce(partial(piecewise, summarize, runs.bounds[-1]))
+        weights = weight / runs.spread(runs.total(weight))
+        failed = ~(weights > EMPTY)
+        smoothing = (_START_SMOOTHING if starting else _SMOOTHING) * weight.mean()
+        for part, summary in zip(self.product.parts, sums):
+            if isinstance(part, NormalPart):
+                found, collapsed = self._normal(part, summary, starting)
+                failed |= collapsed
+                parts.append(found)
+            else:
+                parts.append((solved := part.solve(summary, smoothing)) or part)
+                failed |= solved is None
+        product = Product(np.fmax(weights, EMPTY), tuple(parts))
+        return objectives, replace(
+            self, product=product, alive=self.alive & ~runs.total(failed).astype(bool)
+        )
+
+    def _normal(
+        self, part: NormalPart, sums: GroupMoments, starting: bool
+    ) -> tuple[NormalPart, Mask]:
+        runs, near = self.runs, None if starting else part.gaussians.covariances
+        if self.has_prior:
+            sums = with_a_row(sums, self._prior(part))
+        elif starting:
+            # A start's small group borrows a row's worth of spread from the others.
+            within = runs.total(diagonals(sums.scatter)) / runs.total(sums.weight)[:, None]
+            sums = with_a_row(sums, runs.spread(within))
+        covariances = part.structure.estimate(np.fmax(sums.weight, EMPTY), sums.scatter, near, runs)
+        found = Gaussians(sums.mean, covariances, _MOST_CANCELLED)
+        if (collapsed := found.degenerate(part.sd).any(axis=1)).any():
+            # Until their runs are dropped, such groups must not spoil the arithmetic of the rest.
+            covariances[collapsed] = part.sd**2 if found.diagonal else np.diag(part.sd**2)
+            means = np.where(collapsed[:, None], part.gaussians.means, sums.mean)
+            found = Gaussians(means, covariances, _MOST_CANCELLED)
+        return part.holding(found), collapsed
+
+    def take(self, runs: list[int]) -> Self:
+        kept = np.zeros(len(self.alive), bool)
+        kept[runs] = True
+        groups = np.flatnonzero(self.runs.spread(kept))
+        parts = tuple(part.take(groups) for part in self.product.parts)
+        product = Product(self.product.weights[groups], parts)
+        return replace(
+            self, product=product, runs=Runs(self.runs.sizes[runs]), alive=self.alive[runs]
+        )
+
+    def parameters(self, run: int) -> Any:
+        """A `Product`, or `None` if the run has collapsed."""
+        product = self.product.take(np.arange(*self.runs.bounds[run : run + 2]))
+        if normal := product.find(NormalPart):
+            own = normal.holding(normal.gaussians.shaped_for(normal.structure))
+            product = Product(product.weights, (own, *product.parts[1:]))
+        return product if self.alive[run] else None
+
+
+def _agreeing(labels: Index, known: Index, w: Array, k: int) -> Index:
+    """Number the groups to agree best with the labels that are known, and then obey those."""
+    from scipy.optimize import linear_sum_assignment
+
+    table, rows = np.zeros((k, k)), known >= 0
+    np.add.at(table, (labels[rows], known[rows]), w[rows])
+    renamed = linear_sum_assignment(table, maximize=True)[1].astype(np.int32)
+    return np.where(rows, known, renamed[labels])
