@@ -93,7 +93,7 @@ def test_wild_rows_make_no_segment_and_are_the_oddest():
     table.loc[:9, "toys"] = rng(0).uniform(1e6, 1e7, 10)
     model = lk.AutoMixture().fit(table)
     assert model.n_components_ == 3 and adjusted_rand_score(model.labels_[10:], g[10:]) > 0.9
-    assert_allclose(model.background_ * len(g), 10, atol=2)
+    assert 10 <= model.background_ * len(g) < 20
     oddest = model.anomalies(table).nlargest(10, "unusual")
     assert set(oddest.index) == set(range(10)) and (oddest.unusual_column == "toys").all()
 

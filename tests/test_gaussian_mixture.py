@@ -225,8 +225,8 @@ def test_a_count_that_must_collapse_is_held_by_a_prior():
     with pytest.warns(lk.DataWarning, match="a weak prior"):
         model = lk.GaussianMixture(3).fit(x)
     assert_allclose(model.means_, [[0], [10], [50]], atol=1e-9)
-    # Each component has one more row, whose variance is the table's over the count squared.
-    assert_allclose(model.covariances_.ravel(), x.var() / 9 / 101)
+    # Each component has three more rows, whose variance is the table's over the count squared.
+    assert_allclose(model.covariances_.ravel(), 3 * x.var() / 9 / 103)
     assert_allclose(model.log_likelihood_, model.score_samples(x).sum())
 
 

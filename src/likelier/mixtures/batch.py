@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -38,23 +38,39 @@ def log_joint(product: Product, block: Block, numbers: Index | None = None) -> A
     return scores
 
 
-def prior_variances(normal: NormalPart, counts: Array) -> Array:
-    """For a component among each count of them: an equal share of the table's volume, as in Fraley
-    and Raftery (2007)."""
-    return normal.sd**2 / counts[:, None] ** (2 / len(normal.sd))
+class CovariancePrior(NamedTuple):
+    """A conjugate prior: each component has a few more rows, which lie about its mean."""
+
+    sd: Array
+    step: Array
+    """Of each column in the whole table, and between its nearest values."""
+
+    @property
+    def rows(self) -> int:
+        """The least degrees of freedom at which an inverse Wishart distribution has a mean."""
+        return len(self.sd) + 2
+
+    def variances(self, counts: Index) -> Array:
+        """For a component among each count of them: an equal share of the table's volume (Fraley
+        and Raftery, 2007), and no less than a step, so that a rare value counts for little."""
+        return np.maximum(self.sd**2 / counts[:, None] ** (2 / len(self.sd)), self.step**2)
+
+    def added_to(self, moments: GroupMoments, counts: Index) -> GroupMoments:
+        return with_rows(moments, self.variances(counts), self.rows)
+
+    def log_density(self, gaussians: Gaussians, counts: Index) -> Array:
+        """That which each component expects of its extra rows."""
+        _, precisions, log_peaks = gaussians.factors
+        return self.rows * (
+            log_peaks - np.vecdot(diagonals(precisions), self.variances(counts)) / 2
+        )
 
 
-def with_a_row(moments: GroupMoments, variances: Array) -> GroupMoments:
-    """As if each group had one more row, which lay about its mean with these variances."""
-    scatter = moments.scatter.copy()
+def with_rows(moments: GroupMoments, variances: Array, rows: int) -> GroupMoments:
+    """As if each group had more rows, which lay about its mean with these variances."""
+    scatter, variances = moments.scatter.copy(), rows * variances
     diagonals(scatter)[:] += variances if len(scatter) == len(variances) else variances.sum(axis=0)
-    return GroupMoments(moments.weight + 1, moments.mean, scatter)
-
-
-def log_priors(gaussians: Gaussians, variances: Array) -> Array:
-    """The expected log density of each group's extra row."""
-    _, precisions, log_peaks = gaussians.factors
-    return log_peaks - np.vecdot(diagonals(precisions), variances) / 2
+    return GroupMoments(moments.weight + rows, moments.mean, scatter)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +80,7 @@ class Batch:
     runs: Runs
     alive: Mask
     rows: Source[Block]
-    has_prior: bool
+    prior: CovariancePrior | None
     log_base: float
 
     @classmethod
@@ -75,7 +91,7 @@ class Batch:
         sample: Block,
         labels: Sequence[Index],
         counts: Sequence[int],
-        has_prior: bool,
+        prior: CovariancePrior | None,
         log_base: float,
     ) -> Self:
         """A run from each partition of the `sample`, whose blocks `rows` has."""
@@ -88,7 +104,7 @@ class Batch:
             stack = normal.gaussians.covariances[:1].repeat(sum(counts), axis=0)
             own = normal.holding(Gaussians(normal.gaussians.means, stack))
             product = Product(product.weights, (own, *product.parts[1:]))
-        batch = cls(product, runs, np.ones(len(counts), bool), rows, has_prior, log_base)
+        batch = cls(product, runs, np.ones(len(counts), bool), rows, prior, log_base)
         order, numbers = np.argsort(sample.rows), batch._numbers[:, None]
 
         def dealt(block: Block) -> tuple[float, Array]:
@@ -118,17 +134,14 @@ class Batch:
             return evidence @ w, scores
 
         objectives, following = self._updated(expected, starting=False)
-        if self.has_prior:
-            normal = self.product.normal
-            objectives += self.runs.total(log_priors(normal.gaussians, self._prior(normal)))
+        if self.prior:
+            gaussians, counts = self.product.normal.gaussians, self.runs.spread(self.runs.sizes)
+            objectives += self.runs.total(self.prior.log_density(gaussians, counts))
         return np.where(following.alive, objectives + self.log_base, np.nan).tolist(), following
-
-    def _prior(self, normal: NormalPart) -> Array:
-        return prior_variances(normal, self.runs.spread(self.runs.sizes))
 
     def _updated(
         self, deal: Callable[[Block], tuple[Any, Array]], starting: bool
-    ) -> tuple[Any, Self]:
+    ) -> tuple[Any, NamedTuple, Self]:
         """A pass and an M step. `deal` gives a block's objectives and responsibilities."""
 
         def summarize(block: Block) -> tuple[Any, Array, tuple[Any, ...]]:
@@ -159,12 +172,12 @@ class Batch:
         self, part: NormalPart, sums: GroupMoments, starting: bool
     ) -> tuple[NormalPart, Mask]:
         runs, near = self.runs, None if starting else part.gaussians.covariances
-        if self.has_prior:
-            sums = with_a_row(sums, self._prior(part))
+        if self.prior:
+            sums = self.prior.added_to(sums, runs.spread(runs.sizes))
         elif starting:
             # A start's small group borrows a row's worth of spread from the others.
             within = runs.total(diagonals(sums.scatter)) / runs.total(sums.weight)[:, None]
-            sums = with_a_row(sums, runs.spread(within))
+            sums = with_rows(sums, runs.spread(within), 1)
         covariances = part.structure.estimate(np.fmax(sums.weight, EMPTY), sums.scatter, near, runs)
         found = Gaussians(sums.mean, covariances, _MOST_CANCELLED)
         if (collapsed := found.degenerate(part.sd).any(axis=1)).any():

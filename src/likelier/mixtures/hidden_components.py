@@ -118,7 +118,7 @@ class HiddenComponents(Estimator):
         if chosen.model in with_priors:
             text = (
                 "From every start, some component collapsed onto a few rows or a repeated value, "
-                "such as a column's zeros. So a weak prior, worth one row, holds each covariance. "
+                "such as a column's zeros. So a weak prior, worth a few rows, holds each covariance. "
                 "AutoMixture gives such columns a distribution that suits them."
             )
             notes.append(Note(text, DataWarning))

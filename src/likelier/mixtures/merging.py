@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Mask
 from likelier.groups.covariances import log_det
 from likelier.groups.parts import LevelPart, NormalPart, Product
 
 
-def cheapest_merger(product: Product, responsibilities: Array) -> tuple[int, int]:
-    """The pair, the lower first, whose merger lowers Jensen's bound least."""
+def cheapest_merger(product: Product, responsibilities: Array, seen: Mask) -> tuple[int, int]:
+    """The pair, the lower first, whose merger lowers Jensen's bound least.
+
+    `seen` marks the observed cells of the Gaussian columns.
+    """
     rows, (a, b) = responsibilities.sum(axis=1), np.triu_indices(len(responsibilities), 1)
     both = rows[a] + rows[b]
     shares = np.array([rows[a], rows[b]]) / both
@@ -25,6 +28,9 @@ def cheapest_merger(product: Product, responsibilities: Array) -> tuple[int, int
     if normal := product.find(NormalPart):
         gaussians = normal.gaussians
         stack, gaps = gaussians.covariances, gaussians.means[a] - gaussians.means[b]
+        # A mean that rests on few of its component's cells costs little to move.
+        cells = np.maximum(responsibilities @ seen, 1e-300)
+        gaps *= np.sqrt((1 / rows[a] + 1 / rows[b])[:, None] / (1 / cells[a] + 1 / cells[b]))
         between = gaps**2 if gaussians.diagonal else gaps[:, :, None] * gaps[:, None]
         between = (between.T * shares.prod(axis=0)).T
         if normal.structure.shared:

@@ -23,10 +23,8 @@ from likelier.mixtures.batch import (
     EMPTY,
     LEAST_LOG_RESPONSIBILITY,
     Batch,
+    CovariancePrior,
     log_joint,
-    log_priors,
-    prior_variances,
-    with_a_row,
 )
 from likelier.mixtures.partitions import View, centred, standardized, whitened, widest
 from likelier.mixtures.pilot import PilotSample
@@ -91,11 +89,15 @@ class ProductMixing:
         structure = self.normal and self.normal.structure
         return structure and (structure.affine, structure.diagonal, structure.spherical)
 
+    @property
+    def _prior(self) -> CovariancePrior | None:
+        return CovariancePrior(self.blank.normal.sd, self.grid) if self.has_prior else None
+
     def penalty(self, parameters: Product) -> float:
-        if not self.has_prior:
+        if not (prior := self._prior):
             return 0.0
-        normal, k = parameters.normal, len(parameters.weights)
-        return -float(log_priors(normal.gaussians, prior_variances(normal, np.full(k, k))).sum())
+        k = len(parameters.weights)
+        return -float(prior.log_density(parameters.normal.gaussians, np.full(k, k)).sum())
 
     def n_parameters(self, k: int) -> int:
         others = sum(part.n_parameters for part in self.blank.parts if part is not self.normal)
@@ -126,8 +128,8 @@ class ProductMixing:
         if (weights := solved_weights(statistics[0])) is None:
             return None
         sums, k = list(statistics[1]), len(weights)
-        if self.has_prior:
-            sums[0] = with_a_row(sums[0], prior_variances(parameters.normal, np.full(k, k)))
+        if prior := self._prior:
+            sums[0] = prior.added_to(sums[0], np.full(k, k))
         return _product(weights, [p.solve(s, 0.0) for p, s in zip(parameters.parts, sums)])
 
     def gain(self, statistics: Statistics, before: Product, after: Product) -> float:
@@ -159,9 +161,7 @@ class ProductMixing:
 
     def heat(self, pilot: PilotSample, labels: Sequence[Index], counts: Sequence[int]) -> Batch:
         rows = pilot.source(sum(map(self.n_parameters, counts)))
-        return Batch.of(
-            self.blank, rows, pilot.block, labels, counts, self.has_prior, self.log_base
-        )
+        return Batch.of(self.blank, rows, pilot.block, labels, counts, self._prior, self.log_base)
 
     def is_sound(self, parameters: Product, rows: Array | None = None) -> bool:
         """A few rows can lie near a plane by chance, and rounding puts many on one line. Either is

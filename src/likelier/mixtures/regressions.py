@@ -103,6 +103,7 @@ class RegressionMixing:
     weight: float
     least_dispersion: float
     name = invariance = "-"
+    has_prior = False
 
     @property
     def _has_spread(self) -> bool:

@@ -25,7 +25,8 @@ from likelier.mixtures.partitions import (
 from likelier.mixtures.pilot import PilotSample
 from likelier.mixtures.race import FIRST_STEPS, NEGLIGIBLE, Heat, Restart, race, ranked
 
-STARTS, _MOVES = 20, 15
+_LEAST_MOVES = 9
+"""Enough to try the three likeliest mergers, each with three splits."""
 _HEAT_CELLS = 2**17
 """Runs are stepped together until their parameters, or their scores for a few rows, are so many."""
 _LEAST_ROWS, _MOST_ROWS = 2048, 65_536
@@ -44,6 +45,10 @@ class Mixing(em.Model[P], Protocol[P]):
     @property
     def name(self) -> str:
         """Its label in the table of candidates."""
+
+    @property
+    def has_prior(self) -> bool:
+        """Whether a prior stands in for the data where a component would collapse."""
 
     @property
     def invariance(self) -> Hashable:
@@ -164,6 +169,9 @@ class Search:
         if k == 1:
             return [_Start(np.zeros(len(pilot.block), np.int32), 1, penalty)]
         invariant, others = self.views(model, pilot)
+        if model.has_prior:
+            # Its highest peaks only isolate rare values, so it climbs from k-means alone.
+            return [_Start(self._starts(others or invariant, k, 1)[0], k, penalty)]
         handicap = penalty + _DECISIVE * pilot.unit
         extra = self._starts(others, k, 1) if others and count > 1 else []
         starts = [_Start(labels, k, penalty) for labels in self._starts(invariant, k, count)]
@@ -193,16 +201,19 @@ class Search:
             pair = [_Start(labels, k, 0) for labels in self._starts(others or invariant, k, 2)]
             found = self._race(model, pair, steps=FIRST_STEPS)
             if self._agree(model, found, (others or invariant)[0], k):
-                return self._leading(model, found, pilot, k)
-        best = self._leading(model, self._race(model, self._entries(model, k, count)), pilot, k)
-        for _ in range(k if best and count > 1 and k > 1 else 0):
+                return self._leading(model, found, k, 1)
+        best = self._leading(model, self._race(model, self._entries(model, k, count)), k, 2)
+        for _ in range(k if best and count > 1 and k > 1 and not model.has_prior else 0):
             responsibilities = model.responsibilities(pilot.block, best[0].latest())
-            moves = islice(split_merge_moves(invariant[0], responsibilities, rng), _MOVES)
+            moves = islice(
+                split_merge_moves(invariant[0], responsibilities, rng),
+                max(3 * count // 4, _LEAST_MOVES),
+            )
             goal = best[0].objectives[-1] + NEGLIGIBLE * pilot.unit
             goal = goal if self.is_sound(model, best[0].latest(), pilot) else -np.inf
             moved = self._race(model, [_Start(labels, k, 0) for labels in moves], goal)
             hopeful = [each for each in moved if not em.is_hopeless(each.objectives, goal)]
-            found = self._leading(model, hopeful, pilot, k)[:1]
+            found = self._leading(model, hopeful, k, 1)[:1]
             if not (
                 found and found[0].score > goal and self.is_sound(model, found[0].latest(), pilot)
             ):
@@ -211,14 +222,15 @@ class Search:
         return best
 
     def _leading(
-        self, model: Mixing[P], restarts: list[Restart[P]], pilot: PilotSample, k: int
+        self, model: Mixing[P], restarts: list[Restart[P]], k: int, wanted: int
     ) -> list[Restart[P]]:
-        """Ranked, once the leaders have been polished until two are sound, or none could win."""
+        """Ranked, once the leaders have been polished until enough are sound, or none could win."""
+        pilot = self.pilot(model, k)
         rows, field = pilot.source(model.n_parameters(k)), ranked(restarts, pilot.unit)
         sound = list[Restart[P]]()
         for restart in field:
             lead = max((other.score for other in sound), default=-np.inf) + NEGLIGIBLE * pilot.unit
-            if len(sound) == 2 or (
+            if len(sound) == wanted or (
                 sound and em.is_hopeless(restart.objectives, lead + restart.handicap)
             ):
                 break

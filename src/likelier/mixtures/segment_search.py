@@ -4,6 +4,7 @@ EM starts with too many components, and loses one at a time (Figueiredo and Jain
 among those fits. Components that overlap are then one segment that is not normal (Hennig, 2010).
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -50,6 +51,11 @@ class Fit(NamedTuple):
     """Of the scores, and not of the values."""
     responsibilities: Array
     """Components × rows, with the background last."""
+
+    @property
+    def akaike(self) -> float:
+        """The log-likelihood that new rows may expect."""
+        return self.log_likelihood - self.components.n_parameters
 
 
 class Grouping(NamedTuple):
@@ -118,7 +124,9 @@ class SegmentSearch:
         if rows.min() < max(_least_share(len(rows)) * self.weight, self._least_rows(components)):
             rest = components.take(np.delete(every, rows.argmin()))
             return self._step(rest, e_step(rest.log_joint(self.block), self.block.weight)[1])
-        a, b = cheapest_merger(components.product, responsibilities[:-1])
+        a, b = cheapest_merger(
+            components.product, responsibilities[:-1], ~np.isnan(self.block.numbers)
+        )
         merged = np.delete(responsibilities, b, axis=0)
         merged[a] += responsibilities[b]
         return self._step(components.take(np.delete(every, b)), merged)
@@ -159,14 +167,16 @@ class SegmentSearch:
 
         @cache
         def separation(*pair: tuple[int, ...]) -> float:
-            """Along Fisher's discriminant."""
+            """Along Fisher's discriminant, and less if one group is so small as to be a tail."""
             within, means = _RIDGE * np.eye(points.shape[1]), []
             for group in map(list, pair):
                 means.append(sums[group].sum(axis=0) / rows[group].sum())
                 second = squares[group].sum(axis=0) / rows[group].sum()
                 within += (second - np.outer(means[-1], means[-1])) / 2
             gap = means[0] - means[1]
-            return float(np.sqrt(max(gap @ np.linalg.solve(within, gap), 0)))
+            distance = np.sqrt(max(gap @ np.linalg.solve(within, gap), 0))
+            ratio = rows[list(pair[0])].sum() / rows[list(pair[1])].sum()
+            return float(distance * min(SEPARATION / _dip_distance(ratio), 1))
 
         groups: list[tuple[int, ...]] = [(k,) for k in range(len(rows))]
         found = {1: Grouping(np.zeros(len(rows), np.intp), np.inf)}
@@ -215,7 +225,9 @@ class SegmentSearch:
             fits = [fit for fit in fits if len(fit.components) == 1]
         if not counts and fits and len(fits[0].components) > most:
             fits = sorted(fits + self.fits(most, 2 * most), key=self.bic)
-        for fit in fits:
+        # BIC is hard on a covariance matrix, so in a small table it favours slices of one group.
+        to_beat = max((fit.akaike for fit in fits if len(fit.components) == 1), default=-np.inf)
+        for fit in (fit for fit in fits if fit.akaike >= to_beat or len(fit.components) == 1):
             mergers = self.mergers(fit)
             # A count that was asked for is given even if its segments shade into each other.
             top = least if len(fit.components) == least else _most_apart(mergers)
@@ -246,6 +258,12 @@ class SegmentSearch:
             "status": ["stopped early"] * len(fits),
             "chosen": [fit is choice.fit for fit in fits],
         }
+
+
+def _dip_distance(ratio: float) -> float:
+    """The distance at which two normal groups with this ratio of sizes first show a dip between
+    them. It is within 3 % of Robertson and Fryer's bound (1969) up to a ratio of 40."""
+    return 2 + 0.78 * abs(math.log(ratio)) ** (2 / 3)
 
 
 def _most_apart(mergers: dict[int, Grouping]) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from likelier.groups import em
 from likelier.groups.em import EMStatus
 from likelier.mixtures.race import NEGLIGIBLE, Restart
-from likelier.mixtures.search import STARTS, Mixing, Search
+from likelier.mixtures.search import Mixing, Search
 
 ALWAYS_TRIED, MOST_TRIED, PATIENCE = 9, 64, 3
 """An open search tries up to nine components, and then more until three in a row are no better."""
@@ -24,8 +24,12 @@ _STATUS = {
     EMStatus.ABANDONED: "stopped early",
     EMStatus.COLLAPSED: "collapsed",
 }
-_FEW_CANDIDATES, _SURVEY_STARTS, _CLOSE = 5, 3, 10
-"""More candidates get so few starts each. Only those this near the best BIC are searched fully."""
+_FEW_CANDIDATES, _CLOSE = 5, 10
+"""More candidates are surveyed, and only those this near the best BIC are then searched."""
+_SURVEY_STARTS, _LEADER_STARTS, _LARGE_STARTS, _STARTS = 3, 10, 20, 48
+"""For each candidate of a survey, and for its leaders; and else for many rows, or for few."""
+_FEW_ROWS = 1500
+"""So few rows have many local maxima, and make a start cheap."""
 _FEW_STEPS = 100
 """With `tol=0` and a smaller `max_iter`, EM runs from one start."""
 _RANKING_TOL = 1e-3
@@ -90,8 +94,9 @@ class Selection:
                 return found
         pilot = search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
         if len(models) * len(counts) <= (_FEW_CANDIDATES if pilot.whole else 1):
+            starts = _STARTS if len(pilot.block) <= _FEW_ROWS else _LARGE_STARTS
             self.candidates += [
-                self._searched(m, k, many) for k in counts for m in _distinct(models, k)
+                self._searched(m, k, many, starts) for k in counts for m in _distinct(models, k)
             ]
         else:
             self._survey(models, counts)
@@ -105,7 +110,7 @@ class Selection:
         return self._winner()
 
     def _survey(self, models: Sequence[Mixing[Any]], counts: Sequence[int]) -> None:
-        starts = min(self._starts or STARTS, _SURVEY_STARTS)
+        starts = min(self._starts or _STARTS, _SURVEY_STARTS)
         for model in models:
             if own := [k for k in counts if model in _distinct(models, k)]:
                 rivals = [self.bic(c) for c in self.candidates if c.sound and c.restart]
@@ -117,7 +122,12 @@ class Selection:
         leaders = sorted(self.candidates, key=self._score)[: 3 if self.best.restart else 1]
         for old in leaders if self._starts != 1 else ():
             if old.k > 1 and self._score(old)[1] <= self._score(self.best)[1] + _CLOSE:
-                self.replace(old, min(self._searched(old.model, old.k, True), old, key=self._score))
+                self.replace(
+                    old,
+                    min(
+                        self._searched(old.model, old.k, True, _LEADER_STARTS), old, key=self._score
+                    ),
+                )
 
     def _winner(self) -> Candidate:
         """The best candidate that does not collapse in its final run."""
@@ -145,8 +155,8 @@ class Selection:
         self.candidates[self.candidates.index(old)] = new
         return new
 
-    def _searched(self, model: Mixing[Any], k: int, many: bool) -> Candidate:
-        found = self.search.peaks(model, k, self._starts or STARTS, self._starts is None)
+    def _searched(self, model: Mixing[Any], k: int, many: bool, starts: int) -> Candidate:
+        found = self.search.peaks(model, k, self._starts or starts, self._starts is None)
         return self._best_of(model, k, found, many)
 
     def _best_of(
@@ -164,7 +174,8 @@ class Selection:
         # Maxima within three standard errors on a sample are ranked on all the rows.
         noise, stop = pilot.unit * model.n_parameters(k) ** 0.5 * 3, em.Stopping(3, _RANKING_TOL)
         while finalists := list(islice(restarts, 1 if many else 2)):
-            close = [r.run for r in finalists if r.score > finalists[0].score - noise]
+            rivals = [r for r in finalists[1:] if r.status.settled]
+            close = [r.run for r in finalists[:1] + rivals if r.score > finalists[0].score - noise]
             if abs(close[0].objective - close[-1].objective) < NEGLIGIBLE * pilot.unit:
                 del close[1:]
             if len(close) == 1 and not many:
