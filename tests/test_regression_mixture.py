@@ -146,3 +146,14 @@ def test_rare_counts_may_leave_a_component_the_likeliest_for_no_row(seed):
     y = random.poisson(np.exp(X.sum(axis=1) - 6))
     model = lk.RegressionMixture(family="poisson", random_state=0).fit(X, y)
     assert model.log_likelihood_ > lk.GLM("poisson").fit(X, y).log_likelihood_ - 1
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+def test_a_count_that_must_collapse_is_held_by_a_prior(family):
+    x = np.arange(60.0)
+    y = np.where(x % 2, 1.0, 9.0)
+    with pytest.warns(lk.DataWarning, match="a weak prior"):
+        model = lk.RegressionMixture(2, family, n_init=1).fit(x[:, None], y)
+    assert_allclose(model.weights_, [0.5, 0.5], atol=1e-6)
+    assert_allclose(model.log_likelihood_, 60 * model.score(x[:, None], y))
+    assert (np.diff(model.history_.objective) >= 0).all()

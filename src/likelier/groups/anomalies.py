@@ -40,8 +40,8 @@ class FindsAnomalies(Estimator):
         with Remarks() as remarks:
             predictor, chunks = self._predictor(X, {}, remarks)
             parts = list(chunks.map(lambda chunk: predictor(self._unusual, chunk)))
-        names = "unusual", "unusual_column"
-        return frame_of({n: np.concatenate([part[n] for part in parts] or [[]]) for n in names})
+        parts = parts or [dict.fromkeys(("unusual", "unusual_column"), np.empty(0))]
+        return frame_of({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
 def cell_deviances(product: Product, block: Block, groups: Index) -> Deviances:
@@ -71,7 +71,7 @@ def cell_deviances(product: Product, block: Block, groups: Index) -> Deviances:
 
 
 def _normal(gaussians: Gaussians, X: Array, groups: Index) -> Deviances:
-    """A cell is judged given the rest of its row, and the total is Mahalanobis' squared distance."""
+    """A cell is judged given the rest of its row, and the total is the squared distance."""
     precisions = gaussians.factors.precisions
     if gaussians.diagonal:
         cells = (X - gaussians.means[groups]) ** 2 * precisions[groups % len(precisions)]

@@ -11,6 +11,7 @@ stack of one is shared by every group.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from likelier.data.moments import diagonals
 from likelier.errors import listing
 from likelier.kernels.rotation import rotate_pairs
 
+Stack = TypeVar("Stack", bound=np.ndarray)
+
 
 class Runs:
     """Several mixtures side by side: their groups are consecutive stretches of one stack."""
@@ -26,12 +29,12 @@ class Runs:
     def __init__(self, sizes: Index) -> None:
         self.sizes, self.bounds = sizes, np.concatenate([[0], sizes.cumsum()])
 
-    def total(self, stack: Array) -> Array:
-        return np.add.reduceat(stack, self.bounds[:-1], axis=0)
+    def total(self, stack: Stack) -> Stack:
+        return cast(Stack, np.add.reduceat(stack, self.bounds[:-1], axis=0))
 
-    def spread(self, stack: Array) -> Array:
+    def spread(self, stack: Stack) -> Stack:
         """An entry for each group, from one for each run."""
-        return stack.repeat(self.sizes, axis=0)
+        return cast(Stack, stack.repeat(self.sizes, axis=0))
 
     def sweeps(self, enough: int) -> int:
         """Of an estimate that iterates. Runs that are only being ranked need little precision."""
@@ -42,10 +45,10 @@ class _OneRun(Runs):
     def __init__(self) -> None:
         self.bounds = np.array([0, np.iinfo(np.intp).max])
 
-    def total(self, stack: Array) -> Array:
-        return stack.sum(axis=0, keepdims=True)
+    def total(self, stack: Stack) -> Stack:
+        return cast(Stack, stack.sum(axis=0, keepdims=True))
 
-    def spread(self, stack: Array) -> Array:
+    def spread(self, stack: Stack) -> Stack:
         return stack
 
     def sweeps(self, enough: int) -> int:
@@ -90,7 +93,7 @@ def _proportional(weight: Array, scatter: Array, runs: Runs) -> Array:
     rows = each(runs.total(weight), scatter)
     for _ in range(runs.sweeps(200)):
         shape = runs.total(scaled / each(volume, scatter)) / rows
-        inverse = runs.spread(1 / shape if scatter.ndim == 2 else np.linalg.inv(shape))
+        inverse = runs.spread(np.asarray(1 / shape if scatter.ndim == 2 else np.linalg.inv(shape)))
         before, volume = volume, (scaled * inverse).reshape(len(scaled), -1).sum(1) / (d * weight)
         if not np.abs(volume / before - 1).max() > 1e-12:
             break

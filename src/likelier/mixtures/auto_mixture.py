@@ -1,7 +1,7 @@
 """Segments of any table, with each column's distribution chosen from its values."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 import numpy as np
 
@@ -60,7 +60,8 @@ class AutoMixture(MixtureDensity):
     recurrence_ : ndarray
         Each segment's overlap, from 0 to 1, with its match in fresh fits to resampled rows.
     separation_ : float
-        The distance between the nearest two segments, in their own standard deviations.
+        The distance between the nearest two segments, in their own standard deviations. It
+        is marked down where one is much the smaller. Under 2.5, they shade into each other.
     background_ : float
         The share of the rows that are wild.
     distributions_ : dict
@@ -68,7 +69,7 @@ class AutoMixture(MixtureDensity):
     means_, level_probs_
         Of each segment's rows, in the columns' own units.
     log_likelihood_, bic_, n_parameters_, selection_, labels_
-        As in `Mixture`.
+        As in `Mixture`. `selection_` counts components, and judges them on the search's sample.
 
     Examples
     --------
@@ -250,7 +251,7 @@ class AutoMixture(MixtureDensity):
         return {name: found[name] for name in self.schema_.features if name in found}
 
     def summary(self) -> Summary:
-        """What sets each segment apart and how well it recurs, and what each column is taken for."""
+        """What sets each segment apart, how well it recurs, and what each column is taken for."""
         kinds = self.distributions_
         words, values = self.profiles_.described(self.scales_, self.schema_)
         table = {
@@ -275,9 +276,9 @@ def _sample(rows: Source[Block], training: Training, size: int, seed: int) -> Bl
     return drawn or Block.join(rows.reduce(lambda block: [block]))
 
 
-def _refuse(search: SegmentSearch, count: int) -> Choice:
-    distinct = len(search.view.distinct.w)
+def _refuse(search: SegmentSearch, count: int) -> NoReturn:
+    rows = counted(len(search.view.distinct.w), "distinct row")
     raise DataError(
-        f"The table cannot make {counted(count, 'segment')}: over {counted(distinct, 'distinct row')}"
-        ", some segment always emptied or held too few rows. Ask for fewer."
+        f"The table cannot make {counted(count, 'segment')}: over {rows}, some segment always "
+        "emptied or held too few rows. Ask for fewer."
     )

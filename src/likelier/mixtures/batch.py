@@ -15,7 +15,7 @@ from likelier.engine.source import Source
 from likelier.groups.covariances import Runs
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.memberships import SoftAssignment
-from likelier.groups.parts import NormalPart, Product
+from likelier.groups.parts import NormalPart, Part, Product
 from likelier.kernels.responsibilities import to_responsibilities_by_run
 
 LEAST_LOG_RESPONSIBILITY = -45.0
@@ -30,7 +30,7 @@ _MOST_CANCELLED = 1e8
 
 
 def log_joint(product: Product, block: Block, numbers: Index | None = None) -> Array:
-    """A row whose role "labels" is not negative can belong to the component of that number alone."""
+    """A row whose role "labels" is not negative can belong to that component alone."""
     scores = product.log_joint(block)
     if (labels := block.roles.get("labels")) is not None:
         numbers = np.arange(len(scores)) if numbers is None else numbers
@@ -141,7 +141,7 @@ class Batch:
 
     def _updated(
         self, deal: Callable[[Block], tuple[Any, Array]], starting: bool
-    ) -> tuple[Any, NamedTuple, Self]:
+    ) -> tuple[Any, Self]:
         """A pass and an M step. `deal` gives a block's objectives and responsibilities."""
 
         def summarize(block: Block) -> tuple[Any, Array, tuple[Any, ...]]:
@@ -150,7 +150,7 @@ class Batch:
             sums = tuple([part.summarize(block, members) for part in self.product.parts])
             return objectives, members.weight, sums
 
-        runs, parts = self.runs, []
+        runs, parts = self.runs, list[Part]()
         objectives, weight, sums = self.rows.reduce(partial(piecewise, summarize, runs.bounds[-1]))
         weights = weight / runs.spread(runs.total(weight))
         failed = ~(weights > EMPTY)
@@ -180,7 +180,7 @@ class Batch:
             sums = with_rows(sums, runs.spread(within), 1)
         covariances = part.structure.estimate(np.fmax(sums.weight, EMPTY), sums.scatter, near, runs)
         found = Gaussians(sums.mean, covariances, _MOST_CANCELLED)
-        if (collapsed := found.degenerate(part.sd).any(axis=1)).any():
+        if (collapsed := np.asarray(found.degenerate(part.sd).any(axis=1))).any():
             # Until their runs are dropped, such groups must not spoil the arithmetic of the rest.
             covariances[collapsed] = part.sd**2 if found.diagonal else np.diag(part.sd**2)
             means = np.where(collapsed[:, None], part.gaussians.means, sums.mean)

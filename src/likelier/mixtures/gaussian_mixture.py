@@ -27,8 +27,9 @@ from likelier.mixtures.selection import Candidate, Selection
 class GaussianMixture(ProductMixture):
     """Clusters, or a density, as a mixture of normals. Missing cells are integrated out.
 
-    Estimates are maximum likelihood, with no floor under any variance. Components come out
-    sorted by their means, or in the order of `means_init`.
+    Estimates are maximum likelihood, with no floor under any variance. Only if every start
+    collapses does a weak prior hold the covariances, with a warning. Components come out sorted by
+    their means, or in the order of `means_init`.
 
     Parameters
     ----------
@@ -42,7 +43,8 @@ class GaussianMixture(ProductMixture):
         One start in place of the search, shaped as in scikit-learn. Weights default to equal, and
         covariances to that of the rows about the groups that the means make.
     n_init : int or "auto"
-        The starts to race. "auto" is 20, or fewer if the first few agree.
+        The starts to race. "auto" is up to 48, and fewer if the first few agree, if the table is
+        large, or if there are many candidates.
     tol : float
         EM ends once its estimated distance from the peak is this small, in the components' own
         standard deviations. Where the peak is flat, it ends once ten steps gain next to nothing,
@@ -74,10 +76,7 @@ class GaussianMixture(ProductMixture):
     """
 
     _title = "Gaussian mixture"
-    _remedy = (
-        "Share the covariance with covariance_type='tied' or 'tied-diag'; or, if a column has only "
-        "a few values, mark it as categorical in a Mixture."
-    )
+    _remedy = "AutoMixture allows for zeros, ties and columns of a few values."
 
     def __init__(
         self,

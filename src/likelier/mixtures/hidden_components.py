@@ -118,8 +118,7 @@ class HiddenComponents(Estimator):
         if chosen.model in with_priors:
             text = (
                 "From every start, some component collapsed onto a few rows or a repeated value, "
-                "such as a column's zeros. So a weak prior, worth a few rows, holds each covariance. "
-                "AutoMixture gives such columns a distribution that suits them."
+                f"such as zero. So a weak prior holds each one's spread. {remedy}"
             )
             notes.append(Note(text, DataWarning))
         elif lost := sum(not candidate.sound for candidate in tried if candidate is not chosen):

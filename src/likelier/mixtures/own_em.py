@@ -25,7 +25,7 @@ from likelier.groups.products import frame_of
 from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.mixtures.hidden_components import seed_from
 from likelier.mixtures.pilot import PilotSample
-from likelier.mixtures.race import OneByOne, race, ranked
+from likelier.mixtures.race import OneByOne, Restart, race, ranked
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -267,7 +267,9 @@ def em(
         if sample_weight is not None:
             _require_weights(adapted, starts[0], pilot.block)
         sample = pilot.source(1)
-        restarts = race(OneByOne(adapted, sample, starts), [0] * n_init, [0.0] * n_init)
+        restarts: list[Restart[Any]] = race(
+            OneByOne(adapted, sample, starts), [0] * n_init, [0.0] * n_init
+        )
         for restart in restarts:
             _note_fall(falls, restart.run)
         stop = driver.Stopping.for_table(training.n_rows, max_iter, tol)

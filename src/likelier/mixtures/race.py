@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, Protocol, Self
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from likelier.engine.source import Source
 from likelier.groups.em import EMRun, EMStatus, Model, P, Stopping, is_hopeless, run_em
+
+Parameters = TypeVar("Parameters", covariant=True)
 
 NEGLIGIBLE = 0.1
 """A difference of log-likelihood that is too small to be worth another run."""
@@ -21,7 +23,7 @@ _ROUGH, _POLISHING_STEPS = 1e-4, 300
 """The distance from a peak at which its height is known well enough to compare it."""
 
 
-class Heat(Protocol[P]):
+class Heat(Protocol[Parameters]):
     """The present parameters of some runs."""
 
     def step(self) -> tuple[list[float], Self]:
@@ -29,7 +31,7 @@ class Heat(Protocol[P]):
 
     def take(self, runs: list[int]) -> Self: ...
 
-    def parameters(self, run: int) -> P: ...
+    def parameters(self, run: int) -> Parameters: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Mixtures of generalised linear models."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -131,7 +132,8 @@ class RegressionMixture(HiddenComponents, ScoreModel):
             model = mixing_for(training, rows, family, max(counts))
             selection = self._selection_for(training, rows.designs)
             remedy = "Ask for fewer components, or use fewer terms."
-            chosen, notes = self._choose(selection, [model], counts, 1, remedy)
+            priors = [replace(model, has_prior=True)] * family.has_dispersion
+            chosen, notes = self._choose(selection, [model], counts, 1, remedy, priors, False)
             chosen, held = released(selection, chosen)
             terms = terms.ready_for_gaps(training)
         assert chosen.run is not None

@@ -24,6 +24,8 @@ from likelier.outcomes.outcome import Information
 from likelier.outcomes.target import ScoredRows
 from likelier.terms.design import Design
 
+_PRIOR_ROWS = 3
+"""The weight of the prior on a dispersion, as for the variance of one normal column."""
 _START_SHARE = 1e-3
 """Each group of a start gets this much of every row, so that its coefficients stay finite."""
 
@@ -102,8 +104,9 @@ class RegressionMixing:
     """The precision of a normal prior on each, which may be zero."""
     weight: float
     least_dispersion: float
+    has_prior: bool = False
+    """Whether each component has a few more rows of a set deviance, so that none can collapse."""
     name = invariance = "-"
-    has_prior = False
 
     @property
     def _has_spread(self) -> bool:
@@ -116,7 +119,16 @@ class RegressionMixing:
         return k * max(128, 32 * len(self.columns))
 
     def penalty(self, parameters: Regressions) -> float:
-        return float((parameters.coef[:, self.columns] ** 2 @ self.ridge).sum() / 2)
+        total = (parameters.coef[:, self.columns] ** 2 @ self.ridge).sum() / 2
+        if self.has_prior:
+            spread, k = parameters.spread, len(parameters.spread)
+            peaks = parameters.family.at_mean(np.ones(k), spread).log_prob(np.ones(k))
+            total += _PRIOR_ROWS * (self._prior_deviance(k) / (2 * spread) - peaks).sum()
+        return float(total)
+
+    def _prior_deviance(self, k: int) -> float:
+        """That of an equal share of the outcome's range, which spans about four deviations."""
+        return float(self.one.spread[0] / (4 * k) ** 2)
 
     def responsibilities(self, block: Design, parameters: Regressions) -> Array:
         return e_step(parameters.log_joint(block), block.weight)[1]
@@ -160,7 +172,11 @@ class RegressionMixing:
             return 1 / np.array([_shape(found, k, statistics) for k in range(len(losses))])
         if not found.family.has_dispersion:
             return found.spread
-        return found.family.likeliest_dispersion(np.maximum(2 * losses / statistics.weight, 1e-300))
+        rows = _PRIOR_ROWS * self.has_prior
+        deviance = (2 * losses + rows * self._prior_deviance(len(losses))) / (
+            statistics.weight + rows
+        )
+        return found.family.likeliest_dispersion(np.maximum(deviance, 1e-300))
 
     def gain(self, statistics: Statistics, before: Regressions, after: Regressions) -> float:
         def rise(design: Design) -> float:
@@ -229,7 +245,7 @@ class RegressionMixing:
         """A curve can pass through a few rows by chance."""
         needed = (len(self.columns) + 1) * (1 + self.one.family.has_dispersion) - 0.5
         rows = parameters.weights * self.weight if rows is None else rows
-        return bool(len(rows) == 1 or rows.min() >= needed)
+        return bool(len(rows) == 1 or self.has_prior or rows.min() >= needed)
 
     def _residuals(self, one: Regressions, design: Design) -> Array:
         """Pearson's, as one column."""

@@ -121,7 +121,7 @@ def _likeliest_warp(values: Array, mass: Array, step: float) -> _Warp:
     span = above[-1] + max(step, above[-1] / rows)
     places = (above - above[-1] / 2) / span + 0.5
     # A small sample of almost any shape passes for uniform, so it must also beat the normal.
-    gain = np.log(_moments(places, mass / rows)[1] * np.sqrt(2 * np.pi * np.e))
+    gain = np.log(_moments(places, mass / rows)[1] * np.sqrt(2 * np.pi * np.exp(1)))
     if np.abs(places - ranks).max() * np.sqrt(rows) < _EVEN and gain > np.sqrt(2 / rows):
         z = special.ndtri(places)
         return _Warp("even", z, np.sqrt(2 * np.pi) * np.exp(z * z / 2) / span)

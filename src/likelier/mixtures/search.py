@@ -164,7 +164,7 @@ class Search:
         return restarts
 
     def _entries(self, model: Mixing[P], k: int, count: int, penalty: float = 0.0) -> list[_Start]:
-        """Whitening hides clusters that lie far apart, so k-means also runs on the columns' axes."""
+        """Whitening hides clusters that lie far apart, so k-means also runs without it."""
         pilot = self.pilot(model, k)
         if k == 1:
             return [_Start(np.zeros(len(pilot.block), np.int32), 1, penalty)]

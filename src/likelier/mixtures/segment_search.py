@@ -95,7 +95,9 @@ class SegmentSearch:
     def _step(self, guide: Components, responsibilities: Array) -> Fit | None:
         """An M step and an E step. `guide` fills in the missing cells."""
         found = guide.solve(guide.summarize(self.block, responsibilities))
-        return found and Fit(found, *e_step(found.log_joint(self.block), self.block.weight))
+        if found is None:
+            return None
+        return Fit(found, *e_step(found.log_joint(self.block), self.block.weight))
 
     def _climb(self, fit: Fit, tol: float, steps: int) -> Fit:
         for _ in range(steps):
@@ -199,7 +201,9 @@ class SegmentSearch:
             repeats = np.random.default_rng([self.seed, turn]).poisson(np.minimum(w, 1e15))
             if not repeats.any():
                 continue
-            drawn = replace(self.block, roles=self.block.roles | {"sample_weight": repeats * 1.0})
+            drawn = replace(
+                self.block, roles=self.block.roles | {"sample_weight": repeats.astype(float)}
+            )
             again = SegmentSearch(
                 drawn.take(repeats.nonzero()[0]), self.sizes, self.seed + turn + 1
             )

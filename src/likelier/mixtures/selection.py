@@ -164,6 +164,7 @@ class Selection:
     ) -> Candidate:
         """The first sound restart, run on all the rows for long enough to be ranked."""
         pilot = self.search.pilot(model, k)
+        restarts: Iterator[Restart[Any]]
         restarts = (each for each in field if self.search.is_sound(model, each.latest(), pilot))
         sound = (first := next(restarts, None)) is not None
         restarts = chain([first], restarts) if first else iter(field)
