@@ -98,6 +98,22 @@ def test_wild_rows_make_no_segment_and_are_the_oddest():
     assert set(oddest.index) == set(range(10)) and (oddest.unusual_column == "toys").all()
 
 
+def test_a_tight_clump_of_wild_rows_is_no_segment():
+    table, g = spending()
+    table.loc[:23] = rng(0).lognormal(12, 0.3, (24, 4))
+    assert adjusted_rand_score(lk.AutoMixture().fit(table).labels_[24:], g[24:]) > 0.9
+
+
+def test_a_total_is_left_out_wherever_it_stands(tmp_path):
+    table, _ = spending()
+    with pytest.warns(lk.DataWarning, match="Left out 'total'"):
+        model = lk.AutoMixture().fit(pd.concat([table.sum(axis=1).rename("total"), table], axis=1))
+    assert_array_equal(model.labels_, lk.AutoMixture().fit(table).labels_)
+    lk.save(model, tmp_path / "model.lk")
+    drawn = lk.load(tmp_path / "model.lk").sample(5)[0]
+    assert_allclose(drawn.total, drawn[table.columns].sum(axis=1))
+
+
 def test_segments_are_described_in_the_columns_own_units():
     table, g = spending()
     model = lk.AutoMixture().fit(table)

@@ -11,20 +11,28 @@ from likelier.data.opening import open_table
 from likelier.data.training import Note, Training, read_training
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
-from likelier.errors import DataError, DataWarning, counted, listing
+from likelier.errors import DataError, counted, listing
 from likelier.estimator.parameters import require_choice, require_count
 from likelier.estimator.summary import Grid, Summary
 from likelier.groups import em, products
 from likelier.groups.anomalies import cell_deviances, unusual_rows
 from likelier.groups.argument_types import Counts, MissingCells
+from likelier.groups.columns import reading_notes
 from likelier.groups.parts import posterior
+from likelier.groups.redundancy import ColumnBasis, independent_in_sample
 from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.kernels.responsibilities import largest
 from likelier.mixtures.density import MixtureDensity
 from likelier.mixtures.hidden_components import counts_asked, seed_from
 from likelier.mixtures.profiles import Profiles
-from likelier.mixtures.scales import KINDS, Scale, Scales
-from likelier.mixtures.segment_search import RECURS, SEPARATION, Choice, SegmentSearch, by_segment
+from likelier.mixtures.scales import KINDS, Scales
+from likelier.mixtures.segment_search import (
+    LEAST_SHARE,
+    RECURS,
+    SEPARATION,
+    SegmentSearch,
+    by_segment,
+)
 from likelier.mixtures.segments import ComponentsModel, with_background
 
 if TYPE_CHECKING:
@@ -32,6 +40,8 @@ if TYPE_CHECKING:
 
 _SEARCHED_ROWS, _DESCRIBED_ROWS = 4_000, 50_000
 """A segment that is worth a name shows in the first many, and its medians settle in the second."""
+_MOST_CHECKED = 500
+"""With more columns, a search for those that repeat others would cost more than the fit."""
 _MOST_STEPS, _TOL, _NEGLIGIBLE = 200, 1e-3, 1e-4
 """The last run of EM ends this near its peak, or once ten steps gain this little a row."""
 
@@ -102,7 +112,8 @@ class AutoMixture(MixtureDensity):
             training = self._read(X, sample_weight)
             rows = training.blocks.cached()
             sample = _sample(rows, training, _DESCRIBED_ROWS, seed)
-            scales = Scales(tuple(Scale.of(x, sample.weight) for x in sample.numbers.T))
+            basis = _basis(training, sample)
+            scales = Scales.of(sample, basis.left_out[basis.slopes.any(axis=1)])
             sizes = scales.sizes(training.schema)
             if not (scales.scored or max(sizes, default=0) > 1):
                 raise DataError(
@@ -111,7 +122,10 @@ class AutoMixture(MixtureDensity):
                 )
             recast = partial(_recast, scales, sizes)
             size = max(_SEARCHED_ROWS, 100 * max(counts or [0]))
-            search = SegmentSearch(recast(_sample(rows, training, size, seed)), sizes, seed)
+            # Among many segments, one of a quarter the average size is no stray.
+            least_share = min(LEAST_SHARE, 0.25 / max(counts or [1]))
+            searched = recast(_sample(rows, training, size, seed))
+            search = SegmentSearch(searched, sizes, seed, least_share)
             choice = search.choose(counts) or _refuse(search, min(counts or [1]))
             stop = em.Stopping(_MOST_STEPS, _TOL, _NEGLIGIBLE * training.weight)
             recast_rows = rows.derive(recast).cached()
@@ -129,14 +143,14 @@ class AutoMixture(MixtureDensity):
         self.n_components_, self.weights_, self.profiles_ = len(order), weights[order], profiles
         self.recurrence_, self.separation_ = choice.recurrence[order], choice.grouping.separation
         self.background_ = float(np.average(shares[-1], weights=sample.weight))
-        self.n_parameters_ = components.n_parameters
+        self.basis_, self.n_parameters_ = basis, components.n_parameters
         self.log_likelihood_ = run.objective - components.log_prior
         self.bic_ = self._criterion_of(self.log_likelihood_, training.weight)
         self.converged_, self.n_iter_ = run.status.settled, len(run.objectives) - 1
         self._selection, self._history, self._sizes = search.table(choice), run.history, sizes
         if rows.in_memory:
             self.labels_ = self._training_labels(rows, self._predictions)
-        notes = self._notes(training, choice) + [Note(run.ending)] * (not self.converged_)
+        notes = self._notes(training) + [Note(run.ending)] * (not self.converged_)
         self._remember(training, notes)
         return self
 
@@ -149,14 +163,8 @@ class AutoMixture(MixtureDensity):
             table, roles, target="none", categorical=self.categorical, missing=self.missing
         )
 
-    def _notes(self, training: Training, choice: Choice) -> list[Note]:
-        notes, scales = [], zip(training.schema.numeric, self.scales_.each)
-        if training.incomplete_rows:
-            rows = counted(training.incomplete_rows, "row")
-            notes.append(Note(f"Kept {rows} with missing cells, which were integrated out."))
-        if constant := [name for name, scale in scales if scale.kind == "constant"]:
-            why = "a column that is constant or empty tells no rows apart"
-            notes.append(Note(f"Left out {listing(constant)}: {why}.", DataWarning))
+    def _notes(self, training: Training) -> list[Note]:
+        notes = reading_notes(training, self.basis_)
         if wild := round(self.background_ * training.n_rows):
             text = f"Set aside about {counted(wild, 'wild row')}, so that no segment bends to fit"
             notes.append(Note(f"{text} such rows. `anomalies` finds them."))
@@ -203,7 +211,10 @@ class AutoMixture(MixtureDensity):
         scores, codes = np.zeros(recast.numbers.shape), recast.codes.copy()
         for part in self.components_.product.parts:
             part.expect(recast, shares, scores, codes)
-        return self.scales_.restore(scores, codes)
+        numbers, codes = self.scales_.restore(scores, codes)
+        numbers = np.where(np.isnan(block.numbers), numbers, block.numbers)
+        self.basis_.complete(numbers)
+        return numbers, codes
 
     def _unusual(self, block: Block) -> dict[str, Array]:
         recast, scales, own = self._recast(block), self.scales_, block.codes.shape[1]
@@ -225,8 +236,9 @@ class AutoMixture(MixtureDensity):
         scores, codes = np.zeros((n, len(self.scales_.scored))), np.full((n, len(self._sizes)), -1)
         for part in product.parts:
             part.draw(rng, groups, scores, codes)
-        rows = products.as_table(self.schema_, *self.scales_.restore(scores, codes))
-        return rows, self.segments_[groups]
+        numbers, codes = self.scales_.restore(scores, codes)
+        self.basis_.complete(numbers)
+        return products.as_table(self.schema_, numbers, codes), self.segments_[groups]
 
     @property
     def means_(self) -> Array:
@@ -268,6 +280,14 @@ class AutoMixture(MixtureDensity):
 
 def _recast(scales: Scales, sizes: list[int], block: Block) -> Block:
     return with_background(sizes, scales.recast(block))
+
+
+def _basis(training: Training, sample: Block) -> ColumnBasis:
+    """Of a total and its parts, the total is the largest, and so is the one that is left out."""
+    basis = ColumnBasis.varying(
+        training.spread, np.abs(training.spread.mean).argsort(kind="stable")
+    )
+    return independent_in_sample(basis, sample) if len(basis.kept) <= _MOST_CHECKED else basis
 
 
 def _sample(rows: Source[Block], training: Training, size: int, seed: int) -> Block:

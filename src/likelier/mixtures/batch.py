@@ -98,14 +98,14 @@ class Batch:
         if "labels" in sample.roles:
             known = sample.roles["labels"].astype(np.int32)
             labels = [_agreeing(own, known, sample.weight, k) for own, k in zip(labels, counts)]
-        runs, table = Runs(np.array(counts)), np.array(labels)
+        runs, table = Runs(np.array(counts)), np.array(labels, np.int16)
         product = blank.take(np.zeros(sum(counts), np.intp))
         if normal := product.find(NormalPart):
             stack = normal.gaussians.covariances[:1].repeat(sum(counts), axis=0)
             own = normal.holding(Gaussians(normal.gaussians.means, stack))
             product = Product(product.weights, (own, *product.parts[1:]))
         batch = cls(product, runs, np.ones(len(counts), bool), rows, prior, log_base)
-        order, numbers = np.argsort(sample.rows), batch._numbers[:, None]
+        order, numbers = np.argsort(sample.rows), batch._numbers[:, None].astype(np.int16)
 
         def dealt(block: Block) -> tuple[float, Array]:
             own = table[:, order[np.searchsorted(sample.rows, block.rows, sorter=order)]]

@@ -14,6 +14,7 @@ from likelier.data.schema import Schema
 
 KINDS = {
     "constant": "constant, and left out",
+    "redundant": "a combination of other columns, and left out",
     "flag": "a flag",
     "rating": "a rating or a small count",
     "plain": "a measurement",
@@ -150,6 +151,14 @@ class Scales:
     """A scale for each numeric column. It recasts a block as scores, levels and flags."""
 
     each: tuple[Scale, ...]
+
+    @classmethod
+    def of(cls, sample: Block, redundant: Index) -> Self:
+        unused = Scale("redundant", np.nan, 0.0, *np.zeros((3, 1)))
+        columns = enumerate(sample.numbers.T)
+        return cls(
+            tuple(unused if j in redundant else Scale.of(x, sample.weight) for j, x in columns)
+        )
 
     @cached_property
     def scored(self) -> list[int]:

@@ -78,6 +78,7 @@ class SegmentSearch:
     sizes: list[int]
     """The count of levels of each column of codes."""
     seed: int
+    least_share: float
 
     @cached_property
     def weight(self) -> float:
@@ -123,7 +124,7 @@ class SegmentSearch:
         """Drop a component that has too few rows, or else merge the two that are most alike."""
         components, responsibilities = fit.components, fit.responsibilities
         rows, every = responsibilities[:-1].sum(axis=1), np.arange(len(components))
-        if rows.min() < max(_least_share(len(rows)) * self.weight, self._least_rows(components)):
+        if rows.min() < max(self.least_share * self.weight, self._least_rows(components)):
             rest = components.take(np.delete(every, rows.argmin()))
             return self._step(rest, e_step(rest.log_joint(self.block), self.block.weight)[1])
         a, b = cheapest_merger(
@@ -154,10 +155,9 @@ class SegmentSearch:
     def is_sound(self, fit: Fit, segments: Index) -> bool:
         """Whether every component and every segment has rows enough."""
         rows = fit.responsibilities[:-1].sum(axis=1)
-        share = _least_share(segments.max() + 1)
         return len(rows) == 1 or bool(
             rows.min() >= self._least_rows(fit.components)
-            and np.bincount(segments, rows).min() >= max(share * self.weight, 1.5)
+            and np.bincount(segments, rows).min() >= max(self.least_share * self.weight, 1.5)
         )
 
     def mergers(self, fit: Fit) -> dict[int, Grouping]:
@@ -204,9 +204,7 @@ class SegmentSearch:
             drawn = replace(
                 self.block, roles=self.block.roles | {"sample_weight": repeats.astype(float)}
             )
-            again = SegmentSearch(
-                drawn.take(repeats.nonzero()[0]), self.sizes, self.seed + turn + 1
-            )
+            again = replace(self, block=drawn.take(repeats.nonzero()[0]), seed=self.seed + turn + 1)
             for refit in list(again.descent(fit.components.code, again._start(k + _SPARE), k))[-1:]:
                 other, mergers = self._shares(refit.components), again.mergers(refit)
                 for count in groupings.keys() - {1}:
@@ -272,10 +270,6 @@ def _dip_distance(ratio: float) -> float:
 
 def _most_apart(mergers: dict[int, Grouping]) -> int:
     return max(count for count, each in mergers.items() if each.separation >= SEPARATION)
-
-
-def _least_share(count: int) -> float:
-    return min(LEAST_SHARE, 0.25 / count)
 
 
 def overlaps(ours: Index, theirs: Index, w: Array, count: int) -> Array:

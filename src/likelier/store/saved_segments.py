@@ -3,6 +3,7 @@
 import numpy as np
 
 from likelier.groups.parts import LevelPart, Part, Product
+from likelier.groups.redundancy import ColumnBasis
 from likelier.mixtures.auto_mixture import AutoMixture
 from likelier.mixtures.profiles import Profiles
 from likelier.mixtures.scales import KINDS, Scale, Scales
@@ -13,9 +14,15 @@ from likelier.store.saved_mixtures import read_mixing, write_mixing
 
 
 def write_auto_mixture(model: AutoMixture) -> Plain:
-    product, profiles = model.components_.product, model.profiles_
+    product, profiles, basis = model.components_.product, model.profiles_, model.basis_
     return write_mixing(model, model.weights_) | {
         "scales": [_write_scale(scale) for scale in model.scales_.each],
+        "redundant": {
+            "columns": basis.left_out,
+            "kept": basis.kept,
+            "centre": basis.centre,
+            "slopes": basis.slopes,
+        },
         "components": {
             "weights": product.weights,
             "segments": model.segments_,
@@ -41,6 +48,11 @@ def read_auto_mixture(model: AutoMixture, document: Document) -> None:
     document.require(len(scales.each) == p, "scales", "does not hold each numeric column once")
     model._sizes = scales.sizes(model.schema_)
     firsts = np.cumsum([0, *model._sizes])
+
+    redundant = document.section("redundant")
+    left_out, kept = redundant.positions("columns", p), redundant.positions("kept", p)
+    slopes = redundant.array("slopes", len(left_out), len(kept))
+    model.basis_ = ColumnBasis(redundant.array("centre", p), kept, left_out, slopes)
 
     components, parts = document.section("components"), list[Part]()
     weights, written = components.array("weights", None), components.sections("distributions")
