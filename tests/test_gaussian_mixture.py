@@ -221,12 +221,12 @@ def test_no_component_settles_on_an_outlier_or_a_repeated_value(seed):
 
 
 def test_a_count_that_must_collapse_is_held_by_a_prior():
-    x = np.repeat([[0.0], [10], [50]], 100, axis=0)
+    x = np.repeat([[0.0], [10], [50]], 1000, axis=0)
     with pytest.warns(lk.DataWarning, match="a weak prior"):
         model = lk.GaussianMixture(3).fit(x)
     assert_allclose(model.means_, [[0], [10], [50]], atol=1e-9)
-    # Each component has three more rows, whose variance is the table's over the count squared.
-    assert_allclose(model.covariances_.ravel(), 3 * x.var() / 9 / 103)
+    # Each component has three more rows, whose sd is the step of 10 between the nearest values.
+    assert_allclose(model.covariances_.ravel(), 3 * 10**2 / 1003)
     assert_allclose(model.log_likelihood_, model.score_samples(x).sum())
 
 

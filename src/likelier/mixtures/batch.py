@@ -12,7 +12,7 @@ from likelier.data.block import Block
 from likelier.data.moments import GroupMoments, diagonals
 from likelier.data.pieces import piecewise
 from likelier.engine.source import Source
-from likelier.groups.covariances import Runs
+from likelier.groups.covariances import Runs, each
 from likelier.groups.gaussians import Gaussians
 from likelier.groups.memberships import SoftAssignment
 from likelier.groups.parts import NormalPart, Part, Product
@@ -56,7 +56,9 @@ class CovariancePrior(NamedTuple):
         return np.maximum(self.sd**2 / counts[:, None] ** (2 / len(self.sd)), self.step**2)
 
     def added_to(self, moments: GroupMoments, counts: Index) -> GroupMoments:
-        return with_rows(moments, self.variances(counts), self.rows)
+        scatter, added = moments.scatter.copy(), self.rows * self.variances(counts)
+        diagonals(scatter)[:] += added if len(scatter) == len(added) else added.sum(axis=0)
+        return GroupMoments(moments.weight + self.rows, moments.mean, scatter)
 
     def log_density(self, gaussians: Gaussians, counts: Index) -> Array:
         """That which each component expects of its extra rows."""
@@ -64,13 +66,6 @@ class CovariancePrior(NamedTuple):
         return self.rows * (
             log_peaks - np.vecdot(diagonals(precisions), self.variances(counts)) / 2
         )
-
-
-def with_rows(moments: GroupMoments, variances: Array, rows: int) -> GroupMoments:
-    """As if each group had more rows, which lay about its mean with these variances."""
-    scatter, variances = moments.scatter.copy(), rows * variances
-    diagonals(scatter)[:] += variances if len(scatter) == len(variances) else variances.sum(axis=0)
-    return GroupMoments(moments.weight + rows, moments.mean, scatter)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,8 +171,8 @@ class Batch:
             sums = self.prior.added_to(sums, runs.spread(runs.sizes))
         elif starting:
             # A start's small group borrows a row's worth of spread from the others.
-            within = runs.total(diagonals(sums.scatter)) / runs.total(sums.weight)[:, None]
-            sums = with_rows(sums, runs.spread(within), 1)
+            within = runs.total(sums.scatter) / each(runs.total(sums.weight), sums.scatter)
+            sums = GroupMoments(sums.weight + 1, sums.mean, sums.scatter + runs.spread(within))
         covariances = part.structure.estimate(np.fmax(sums.weight, EMPTY), sums.scatter, near, runs)
         found = Gaussians(sums.mean, covariances, _MOST_CANCELLED)
         if (collapsed := np.asarray(found.degenerate(part.sd).any(axis=1))).any():

@@ -5,7 +5,8 @@ Starts are raced on a sample, and the winner is then improved by splitting and m
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -164,18 +165,13 @@ class Search:
         return restarts
 
     def _entries(self, model: Mixing[P], k: int, count: int, penalty: float = 0.0) -> list[_Start]:
-        """Whitening hides clusters that lie far apart, so k-means also runs without it."""
         pilot = self.pilot(model, k)
         if k == 1:
             return [_Start(np.zeros(len(pilot.block), np.int32), 1, penalty)]
         invariant, others = self.views(model, pilot)
-        if model.has_prior:
-            # Its highest peaks only isolate rare values, so it climbs from k-means alone.
-            return [_Start(self._starts(others or invariant, k, 1)[0], k, penalty)]
-        handicap = penalty + _DECISIVE * pilot.unit
-        extra = self._starts(others, k, 1) if others and count > 1 else []
-        starts = [_Start(labels, k, penalty) for labels in self._starts(invariant, k, count)]
-        return starts + [_Start(labels, k, handicap) for labels in extra]
+        # Under a prior, the highest peaks only isolate rare values, so it climbs from k-means.
+        views, count = (others or invariant, 1) if model.has_prior else (invariant, count)
+        return [_Start(labels, k, penalty) for labels in self._starts(views, k, count)]
 
     def survey(
         self, model: Mixing[P], counts: Sequence[int], count: int, goal: float
@@ -184,42 +180,62 @@ class Search:
 
         A run is cut short if it cannot bring minus half its BIC up to `goal`, or to another's.
         """
-        log_rows, unit = np.log(self.weight), self.pilot(model, max(counts)).unit
-        entries = (
-            self._entries(model, k, count, model.n_parameters(k) * log_rows / 2) for k in counts
-        )
-        starts = list(chain(*entries))
+        pilot, starts = self.pilot(model, max(counts)), list[_Start]()
+        others = self.views(model, pilot)[1]
+        for k in counts:
+            penalty = model.n_parameters(k) * np.log(self.weight) / 2
+            starts += self._entries(model, k, count, penalty)
+            if others and min(k, count) > 1 and not model.has_prior:
+                starts.append(
+                    _Start(self._starts(others, k, 1)[0], k, penalty + _DECISIVE * pilot.unit)
+                )
         found = list(zip(self._race(model, starts, goal), starts))
-        return [ranked([each for each, start in found if start.k == k], unit) for k in counts]
+        return [ranked([each for each, start in found if start.k == k], pilot.unit) for k in counts]
 
     def peaks(self, model: Mixing[P], k: int, count: int, exits: bool) -> list[Restart[P]]:
         """Race `count` starts, and improve the winner. The best come first, and sound ones before
         spurious ones. If it `exits`, two that agree on clear clusters end the search."""
-        pilot, rng = self.pilot(model, k), self._rng(k)
+        pilot, entries = self.pilot(model, k), partial(self._entries, model, k, count)
+        if min(k, count) == 1 or model.has_prior:
+            return self._leading(model, self._race(model, entries()), k, 1)
+        # Whitening hides clusters that lie far apart, so k-means also runs without it.
         invariant, others = self.views(model, pilot)
-        if exits and k > 1:
-            pair = [_Start(labels, k, 0) for labels in self._starts(others or invariant, k, 2)]
-            found = self._race(model, pair, steps=FIRST_STEPS)
-            if self._agree(model, found, (others or invariant)[0], k):
-                return self._leading(model, found, k, 1)
-        best = self._leading(model, self._race(model, self._entries(model, k, count)), k, 2)
-        for _ in range(k if best and count > 1 and k > 1 and not model.has_prior else 0):
+        starts = [_Start(labels, k, 0) for labels in self._starts(others or invariant, k, 2)]
+        pair = self._race(model, starts, steps=FIRST_STEPS) if exits or others else []
+        if exits and self._agree(model, pair, (others or invariant)[0], k):
+            return self._leading(model, pair, k, 1)
+        best = self._leading(model, self._race(model, entries()), k, 2)
+        best = self._split_and_merge(model, best, k, count)
+        if rival := self._beating(model, pair if others else [], best, k, _DECISIVE):
+            best = self._split_and_merge(model, rival + best, k, count)
+        return best
+
+    def _split_and_merge(
+        self, model: Mixing[P], best: list[Restart[P]], k: int, count: int
+    ) -> list[Restart[P]]:
+        """Race some moves from the first run, and repeat while one of them improves on it."""
+        pilot, rng = self.pilot(model, k), self._rng(k)
+        for _ in range(k if best else 0):
             responsibilities = model.responsibilities(pilot.block, best[0].latest())
-            moves = islice(
-                split_merge_moves(invariant[0], responsibilities, rng),
-                max(3 * count // 4, _LEAST_MOVES),
-            )
-            goal = best[0].objectives[-1] + NEGLIGIBLE * pilot.unit
-            goal = goal if self.is_sound(model, best[0].latest(), pilot) else -np.inf
-            moved = self._race(model, [_Start(labels, k, 0) for labels in moves], goal)
-            hopeful = [each for each in moved if not em.is_hopeless(each.objectives, goal)]
-            found = self._leading(model, hopeful, k, 1)[:1]
-            if not (
-                found and found[0].score > goal and self.is_sound(model, found[0].latest(), pilot)
-            ):
+            moves = split_merge_moves(self.views(model, pilot)[0][0], responsibilities, rng)
+            starts = [_Start(next(moves), k, 0) for _ in range(max(3 * count // 4, _LEAST_MOVES))]
+            moved = self._race(model, starts, best[0].score)
+            if not (found := self._beating(model, moved, best, k, NEGLIGIBLE)):
                 break
             best = found + best
         return best
+
+    def _beating(
+        self, model: Mixing[P], rivals: list[Restart[P]], best: list[Restart[P]], k: int, by: float
+    ) -> list[Restart[P]]:
+        """The leading rival, if it is sound and ends that far above the best sound run."""
+        pilot = self.pilot(model, k)
+        sound = best and self.is_sound(model, best[0].latest(), pilot)
+        goal = best[0].score + by * pilot.unit if sound else -np.inf
+        hopeful = [each for each in rivals if not em.is_hopeless(each.objectives, goal)]
+        found = self._leading(model, hopeful, k, 1)[:1]
+        wins = found and found[0].score > goal and self.is_sound(model, found[0].latest(), pilot)
+        return found if wins or not best else []
 
     def _leading(
         self, model: Mixing[P], restarts: list[Restart[P]], k: int, wanted: int
@@ -230,9 +246,7 @@ class Search:
         sound = list[Restart[P]]()
         for restart in field:
             lead = max((other.score for other in sound), default=-np.inf) + NEGLIGIBLE * pilot.unit
-            if len(sound) == wanted or (
-                sound and em.is_hopeless(restart.objectives, lead + restart.handicap)
-            ):
+            if len(sound) == wanted or (sound and em.is_hopeless(restart.objectives, lead)):
                 break
             if restart.polish(model, rows, pilot.unit) and self.is_sound(
                 model, restart.latest(), pilot
