@@ -113,6 +113,14 @@ def test_with_holes_the_bound_stays_under_a_rising_objective(code):
     assert_array_equal(model.labels_, expected.argmax(axis=1))
 
 
+@pytest.mark.parametrize(("d", "k", "name"), [(5, 10, "full"), (5, 10, "tied"), (24, 2, "full")])
+def test_rows_with_holes_are_scored_among_many_components_or_columns(d, k, name):
+    X = with_holes(clusters(900, d, k)[0], 0.1)
+    model = lk.GaussianMixture(k, name, tol=0, max_iter=3).fit(X)
+    assert_allclose(model.score_samples(X[:60]), special.logsumexp(log_joint(model, X[:60]), 1))
+    assert (np.diff(model.history_.objective) > 0).all()
+
+
 def test_the_bound_is_jensens():
     X, _ = clusters(apart=1)
     first, second = (lk.GaussianMixture(means_init=X[:3], tol=0, max_iter=k).fit(X) for k in (1, 2))

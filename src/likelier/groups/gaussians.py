@@ -16,6 +16,7 @@ from likelier.data.moments import GroupMoments, Moments, diagonals
 from likelier.distributions.continuous import LOG_2PI
 from likelier.engine.pool import one_blas_thread
 from likelier.groups.covariances import Structure
+from likelier.groups.gap_patterns import split_by_gaps
 from likelier.groups.memberships import HardAssignment, Memberships, SoftAssignment, rows_of
 from likelier.kernels import quadratic
 from likelier.kernels.conditional import condition_groups
@@ -28,9 +29,7 @@ COLLINEAR = 1e-11
 _ROUNDING = 4e-15
 """A standard deviation below this share of the values' size is only their rounding."""
 _SMALL = 20
-"""Up to this many columns, a compiled loop inverts a matrix faster than a call to LAPACK."""
-_FEW_PRODUCTS = 30_000
-"""So many products of two cells cost about as much as the calls that set some rows apart."""
+"""Up to this many columns, compiled loops are faster than calls to LAPACK and BLAS."""
 _MOST_CANCELLED = 3e4
 """The factor by which the expanded form may magnify rounding."""
 
@@ -192,18 +191,20 @@ class Gaussians:
             quadratic.add_distances(X, self.means, self.factors.roots, -0.5, scores)
             scores += self.factors.log_peaks[:, None]
         else:
-            whole, others = _split(X)
+            whole, others = split_by_gaps(X)
             if len(whole):
                 part = np.zeros((len(scores), len(whole)))
                 self.add_log_density(rows_of(X, whole), True, part)
-                scores[:, whole] += part - self.factors.log_peaks[:, None]
-            self._condition(X, others, scores, np.empty((0, 0, 0)))
-            scores += self.factors.log_peaks[:, None]
+                scores[:, whole] += part
+            if X.shape[1] <= _SMALL:
+                self._condition(X, others, scores, np.empty((0, 0, 0)))
+            else:
+                squared, log_peaks = self.distances(rows_of(X, others), False)
+                scores[:, others] += log_peaks - 0.5 * squared
 
     def _condition(self, X: Array, rows: Index, out: Array, grams: Array) -> None:
-        roots, precisions, _ = self.factors
         X, means = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(self.means)
-        condition_groups(read_only(X), rows, read_only(means), roots, precisions, out, grams)
+        condition_groups(read_only(X), rows, read_only(means), *self.factors, out, grams)
 
     def distances(self, X: Array, complete: bool) -> tuple[Array, Array]:
         """Groups × rows, over a row's observed cells: the squared Mahalanobis distance, and the
@@ -285,11 +286,15 @@ class Gaussians:
         return GroupMoments.from_sums(sums[:, 0], total, squares, self.centre)
 
     def _holed_moments(self, X: Array, responsibilities: Array) -> GroupMoments:
-        (count, d), (whole, others) = self.means.shape, _split(X)
-        self._condition(X, others, responsibilities, grams := np.empty((count, 1 + d, 1 + d)))
-        found = GroupMoments.from_sums(
-            grams[:, 0, 0], grams[:, 0, 1:], grams[:, 1:, 1:], self.means
-        )
+        (count, d), (whole, others) = self.means.shape, split_by_gaps(X)
+        if d <= _SMALL:
+            self._condition(X, others, responsibilities, sums := np.empty((count, 1 + d, 1 + d)))
+            found = GroupMoments.from_sums(
+                sums[:, 0, 0], sums[:, 0, 1:], sums[:, 1:, 1:], self.means
+            )
+        else:
+            members = SoftAssignment(responsibilities.take(others, 1))
+            found = self.completed(rows_of(X, others), members)[0]
         if not len(whole):
             return found
         X, responsibilities = rows_of(X, whole), responsibilities.take(whole, 1)
@@ -358,22 +363,6 @@ def group_moments(X: Array, members: Memberships, pooled: bool) -> GroupMoments:
     residuals = spread.mean.take(members.groups, axis=0)
     within = Moments.of(np.subtract(X, residuals, out=residuals), members.w)
     return GroupMoments(members.weight, spread.mean, within.scatter[None])
-
-
-def _split(X: Array) -> tuple[Index, Index]:
-    """The complete rows, if they are enough to be worth calls of their own; and the others, with
-    those that lack the same cells side by side."""
-    patterns = np.isnan(X) @ _pattern_keys(X.shape[1])
-    whole = ~np.isnan(X @ np.ones(X.shape[1], X.dtype))
-    whole &= np.count_nonzero(whole) * X.shape[1] ** 2 > _FEW_PRODUCTS
-    others = (~whole).nonzero()[0]
-    return whole.nonzero()[0], others[patterns[others].argsort(kind="stable")]
-
-
-@cache
-def _pattern_keys(d: int) -> Index:
-    """Patterns of gaps seldom share a sum of these, and it costs only time if they do."""
-    return np.array([pow(2, j, 65_521) for j in range(d)], np.uint16)
 
 
 @cache

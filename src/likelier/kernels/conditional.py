@@ -47,12 +47,19 @@ def fill_missing(
 
 @kernel
 def condition_groups(
-    X: Array, rows: Index, means: Array, roots: Array, precisions: Array, out: Array, grams: Array
+    X: Array,
+    rows: Index,
+    means: Array,
+    roots: Array,
+    precisions: Array,
+    log_peaks: Array,
+    out: Array,
+    grams: Array,
 ) -> None:
     """For the listed rows, what each group's normal makes of their observed cells.
 
-    If `grams` is empty, `out`, which is groups × rows of `X`, gains each log density less the
-    group's log peak. Otherwise `out` holds weights, and `grams` is set to the weighted sums of the
+    If `grams` is empty, `out`, which is groups × rows of `X`, gains each log density.
+    Otherwise `out` holds weights, and `grams` is set to the weighted sums of the
     expected products of (1, x - mean). Eight groups are worked at once, and neighbours in `rows`
     that lack the same cells share one inversion.
     """
@@ -79,14 +86,15 @@ def condition_groups(
                     store(gap, 1 + j, 0, zero)
                     same, absent[m] = same and absent[m] == j, j
                     m += 1
-            log_det = 0.0
+            offset = 0.0
             for lane in range(0 if same and m == before else WIDTH):
                 if lane < min(lanes, len(roots)):
                     for a in range(m):
                         for b in range(m):
                             one[a, b] = precision[absent[a] * p + absent[b], lane]
-                    log_det = _invert(one, m) - m * _LOG_2PI
-                own[0, lane] = log_det
+                    log_peak = log_peaks[(first + lane) % len(roots)]
+                    offset = _invert(one, m) - m * _LOG_2PI - 2 * log_peak
+                own[0, lane] = offset
                 for a in range(m):
                     for b in range(m):
                         inverse[a * p + b, lane] = one[a, b]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
-from likelier.data.column_moments import ColumnMoments
 from likelier.data.imputer import MAX_COLUMNS, Imputer
 from likelier.data.opening import open_table
 from likelier.data.schema import Schema
@@ -35,6 +34,7 @@ from likelier.kmeans.gap import Count, Gap, choose_count
 from likelier.kmeans.lloyd import Lloyd
 from likelier.kmeans.points import METRICS, Points, all_distances
 from likelier.kmeans.seeding import greedy_seeds, random_rows
+from likelier.kmeans.units import Units, as_points
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -124,9 +124,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
             spread, metric, filler = training.spread, METRICS[self.metric], None
             if spread.absent.any():
                 filler = Imputer.fit(training.blocks, spread, training.weight)
-            units = _Units.of(spread, self.standardize)
-            as_points = partial(_as_points, self.metric, filler, units)
-            points = training.blocks.derive(as_points).cached()
+            units = Units.of(spread, self.standardize)
+            convert = partial(as_points, self.metric, filler, units)
+            points = training.blocks.derive(convert).cached()
             seeded = isinstance(self.init, str)
             start, count = (
                 self._seeded(points, training, counts)
@@ -238,8 +238,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         return np.array(self._units.to(self.cluster_centers_), dtype=np.float64, order="C")
 
     @property
-    def _units(self) -> "_Units":
-        return _Units.of(self.spread_, self.standardized_)
+    def _units(self) -> Units:
+        return Units.of(self.spread_, self.standardized_)
 
     def _checked_counts(self) -> Sequence[int] | None:
         require_choice("metric", self.metric, METRICS)
@@ -312,7 +312,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
 
     def _points(self, block: Block) -> Points:
         filler = None if block.complete else self.filler_ or self._implied_filler()
-        return _as_points(self.metric_, filler, self._units, block)
+        return as_points(self.metric_, filler, self._units, block)
 
     def _implied_filler(self) -> Imputer:
         """For a fit on complete rows, in which columns are related through the clusters alone."""
@@ -355,39 +355,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
         if self.tol and not self.converged_:
             steps = counted(self.max_iter, "step")
             yield Note(f"Centres still moved after {steps}. Raise max_iter.", ConvergenceWarning)
-
-
-class _Units(NamedTuple):
-    """Those in which distances are measured. With no `sd`, they are the columns' own."""
-
-    mean: Array
-    sd: Array | None
-
-    @classmethod
-    def of(cls, spread: ColumnMoments, standardize: bool) -> Self:
-        return cls(spread.mean, np.where(spread.sd > 0, spread.sd, 1) if standardize else None)
-
-    def to(self, X: Array) -> Array:
-        return X if self.sd is None else (X - self.mean) / self.sd
-
-    def back(self, X: Array) -> Array:
-        return X if self.sd is None else X * self.sd + self.mean
-
-    def scatter(self, spread: ColumnMoments) -> Array:
-        return spread.scatter if self.sd is None else spread.scatter / self.sd**2
-
-
-def _as_points(metric: str, filler: Imputer | None, units: _Units, block: Block) -> Points:
-    X, stretch = units.to(block.numbers if filler is None else filler.fill(block.numbers)), None
-    if metric == "cosine":
-        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))
-        if not lengths.all():
-            raise DataError(
-                f"Every column is zero in {block.where(int(lengths.argmin()))}, which so has no "
-                "direction for the cosine metric. Leave the row out, or use another metric."
-            )
-        stretch = 1 / lengths
-    return Points(block.rows, X, block.weight, stretch)
 
 
 def _sorting(centres: Array) -> Index:

@@ -24,8 +24,9 @@ _STATUS = {
     EMStatus.ABANDONED: "stopped early",
     EMStatus.COLLAPSED: "collapsed",
 }
-_FEW_CANDIDATES, _CLOSE = 5, 10
-"""More candidates are surveyed, and only those this near the best BIC are then searched."""
+_FEW_CANDIDATES, _CLOSE = 5, 6
+"""More candidates are surveyed, and only those this near the best BIC are then searched. A wider
+gap is strong evidence (Kass and Raftery, 1995)."""
 _SURVEY_STARTS, _LEADER_STARTS, _LARGE_STARTS, _STARTS = 3, 10, 20, 48
 """For each candidate of a survey, and for its leaders; and else for many rows, or for few."""
 _FEW_ROWS = 1500
