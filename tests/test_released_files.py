@@ -135,7 +135,7 @@ ENTRIES = [
         train=lambda model, X, y: lk.Policy(model.fit(X, y), LOSS, abstain=1.5, prefit=True),
     ),
 ]
-UNRELEASED = {"student", "ordinal"}
+UNRELEASED = {"student", "ordinal", "auto-mixture", "k-means-standardized"}
 """Newer than the last release, which therefore saved none."""
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 every_file = pytest.mark.parametrize(

@@ -9,14 +9,17 @@ from scipy.linalg import lapack
 
 from likelier.arrays import Array, Index, Mask
 from likelier.data.block import ones
+from likelier.data.cells import read_only
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.imputer import CELL_ENTROPY, conditional_fill, expected_moments
 from likelier.data.moments import GroupMoments, Moments, diagonals
 from likelier.distributions.continuous import LOG_2PI
 from likelier.engine.pool import one_blas_thread
 from likelier.groups.covariances import Structure
+from likelier.groups.gap_patterns import split_by_gaps
 from likelier.groups.memberships import HardAssignment, Memberships, SoftAssignment, rows_of
 from likelier.kernels import quadratic
+from likelier.kernels.conditional import condition_groups
 from likelier.kernels.factors import invert_small, mark_degenerate, write_natural
 from likelier.kernels.gram import weighted_grams
 from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HOLES
@@ -26,7 +29,7 @@ COLLINEAR = 1e-11
 _ROUNDING = 4e-15
 """A standard deviation below this share of the values' size is only their rounding."""
 _SMALL = 20
-"""Up to this many columns, a compiled loop inverts a matrix faster than a call to LAPACK."""
+"""Up to this many columns, compiled loops are faster than calls to LAPACK and BLAS."""
 _MOST_CANCELLED = 3e4
 """The factor by which the expanded form may magnify rounding."""
 
@@ -45,6 +48,7 @@ class Gaussians:
     means: Array  # (groups, d)
     covariances: Array
     """A stack of matrices or of diagonals: one a group, or one for all."""
+    most_cancelled: float = _MOST_CANCELLED
 
     @property
     def diagonal(self) -> bool:
@@ -98,7 +102,7 @@ class Gaussians:
     def take(self, groups: Index | slice) -> Self:
         shared = len(self.covariances) == 1
         covariances = self.covariances if shared else self.covariances[groups]
-        return type(self)(self.means[groups], covariances)
+        return type(self)(self.means[groups], covariances, self.most_cancelled)
 
     def shaped_for(self, structure: Structure) -> Self:
         """The same distributions, stacked as the structure's estimates are."""
@@ -114,7 +118,7 @@ class Gaussians:
         """Whether the groups lie so near their centre that the expanded form keeps its digits."""
         variances, precisions = self._diagonals
         reach = np.vecdot((self.means - self.centre) ** 2 + variances, precisions)
-        return bool(max(reach.tolist()) < _MOST_CANCELLED)
+        return bool(reach.max() < self.most_cancelled)
 
     @cached_property
     def _expands(self) -> bool:
@@ -187,12 +191,20 @@ class Gaussians:
             quadratic.add_distances(X, self.means, self.factors.roots, -0.5, scores)
             scores += self.factors.log_peaks[:, None]
         else:
-            whole, holed = _split(X)
-            part = np.zeros((len(scores), len(whole)))
-            self.add_log_density(rows_of(X, whole), True, part)
-            scores[:, whole] += part
-            squared, log_peaks = self.distances(rows_of(X, holed), False)
-            scores[:, holed] += log_peaks - 0.5 * squared
+            whole, others = split_by_gaps(X)
+            if len(whole):
+                part = np.zeros((len(scores), len(whole)))
+                self.add_log_density(rows_of(X, whole), True, part)
+                scores[:, whole] += part
+            if X.shape[1] <= _SMALL:
+                self._condition(X, others, scores, np.empty((0, 0, 0)))
+            else:
+                squared, log_peaks = self.distances(rows_of(X, others), False)
+                scores[:, others] += log_peaks - 0.5 * squared
+
+    def _condition(self, X: Array, rows: Index, out: Array, grams: Array) -> None:
+        X, means = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(self.means)
+        condition_groups(read_only(X), rows, read_only(means), *self.factors, out, grams)
 
     def distances(self, X: Array, complete: bool) -> tuple[Array, Array]:
         """Groups × rows, over a row's observed cells: the squared Mahalanobis distance, and the
@@ -225,15 +237,14 @@ class Gaussians:
 
     def moments(self, X: Array, complete: bool, members: Memberships) -> GroupMoments:
         """EM's E step: the moments that each group's rows would have, were they complete."""
-        if isinstance(members, SoftAssignment) and self._expands:
-            if complete or self.diagonal:
-                return self._expanded_moments(X, complete, members.responsibilities)
-            whole, holed = _split(X)
-            known = self._expanded_moments(
-                rows_of(X, whole), True, members.responsibilities.take(whole, 1)
-            )
-            others = SoftAssignment(members.responsibilities.take(holed, 1))
-            return known.merge(self.completed(rows_of(X, holed), others)[0])
+        if isinstance(members, SoftAssignment) and self._expands and (complete or self.diagonal):
+            return self._expanded_moments(X, complete, members.responsibilities)
+        if (
+            isinstance(members, SoftAssignment)
+            and not (complete or self.diagonal)
+            and self.is_compact
+        ):
+            return self._holed_moments(X, members.responsibilities)
         if isinstance(members, SoftAssignment) and complete and self._pools:
             return self._pooled_moments(X, members.responsibilities)
         if complete and not self.diagonal:
@@ -273,6 +284,23 @@ class Gaussians:
             total = total + absent * offsets
             squares = squares[:, :d] + absent * (offsets**2 + self.covariances)
         return GroupMoments.from_sums(sums[:, 0], total, squares, self.centre)
+
+    def _holed_moments(self, X: Array, responsibilities: Array) -> GroupMoments:
+        (count, d), (whole, others) = self.means.shape, split_by_gaps(X)
+        if d <= _SMALL:
+            self._condition(X, others, responsibilities, sums := np.empty((count, 1 + d, 1 + d)))
+            found = GroupMoments.from_sums(
+                sums[:, 0, 0], sums[:, 0, 1:], sums[:, 1:, 1:], self.means
+            )
+        else:
+            members = SoftAssignment(responsibilities.take(others, 1))
+            found = self.completed(rows_of(X, others), members)[0]
+        if not len(whole):
+            return found
+        X, responsibilities = rows_of(X, whole), responsibilities.take(whole, 1)
+        if self._expands:
+            return found.merge(self._expanded_moments(X, True, responsibilities))
+        return found.merge(group_moments(X, SoftAssignment(responsibilities), pooled=False))
 
     def _pooled_moments(self, X: Array, responsibilities: Array) -> GroupMoments:
         sums = np.zeros((len(responsibilities), 1 + X.shape[1]))
@@ -335,12 +363,6 @@ def group_moments(X: Array, members: Memberships, pooled: bool) -> GroupMoments:
     residuals = spread.mean.take(members.groups, axis=0)
     within = Moments.of(np.subtract(X, residuals, out=residuals), members.w)
     return GroupMoments(members.weight, spread.mean, within.scatter[None])
-
-
-def _split(X: Array) -> tuple[Index, Index]:
-    """The complete rows, and the others."""
-    holed = np.isnan(X @ np.ones(X.shape[1], X.dtype))
-    return (~holed).nonzero()[0], holed.nonzero()[0]
 
 
 @cache
