@@ -199,3 +199,14 @@ def test_the_command_fits_and_predicts(tmp_path, capsys):
     assert not main(["predict", saved, data, "-o", out])
     expected = lk.LinearRegression(formula=formula).fit(ROWS).predict(ROWS)
     assert_allclose(pd.read_csv(out).prediction, expected, atol=1e-4)
+
+
+def test_a_smooth_that_shrinks_to_nothing_is_not_significant():
+    rng = np.random.default_rng(0)
+    rows = {
+        "hour": np.tile(np.arange(24.0), 2),
+        "y": np.append(noise := rng.normal(size=24), -noise),
+    }
+    model = lk.LinearRegression(formula="y ~ s(hour, cyclic=[0, 24])").fit(rows)
+    assert max(model.edf_.values()) < 0.01
+    assert model.summary().grids[1].columns["p_value"][0] > 0.5

@@ -38,9 +38,10 @@ def smooth_statistics(
         shrinkage, sd = covariance * ridge, np.sqrt(covariance.diagonal())
         wald = own / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), own / sd)[0]
         wald /= dispersion or np.nan
-        df = len(places) - np.vdot(shrinkage, shrinkage.T)
+        # With no degrees of freedom, any trace of a curve would look significant.
+        df = max(len(places) - float(np.vdot(shrinkage, shrinkage.T)), 1.0)
         edf = max(len(places) - float(shrinkage.trace()), 0.0)
-        found.append(SmoothStatistics(name, edf, float(wald), float(df)))
+        found.append(SmoothStatistics(name, edf, float(wald), df))
     return tuple(found)
 
 

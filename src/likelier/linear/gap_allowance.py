@@ -15,6 +15,7 @@ from likelier.arrays import Array
 from likelier.data.block import Block, Observations
 from likelier.data.pieces import by_pieces
 from likelier.data.training import Note, Training
+from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
 from likelier.linear.conclusion import conclude
 from likelier.linear.driver import Solved, solve
@@ -30,6 +31,8 @@ _SLIGHT = 0.01
 """A share of the noise, or a change in it, that is not worth another fit."""
 _SCALE_SD, _LARGEST_SCALE = 0.5, 4.0
 """Of the prior on a column's scale, which is centred on 1."""
+_JUDGED_ROWS = 16_384
+"""The sample from which a large table learns what its gaps hide."""
 _MOST_LEVERAGE = 0.95
 _SCORING_STEPS, _MOST_FITS = 8, 10
 _FLATTENING = 0.346
@@ -57,13 +60,15 @@ class GapAllowance(NamedTuple):
     def of(cls, fit: Fit, blocks: Source[Block], options: FitOptions) -> Self:
         cells, names, known = fit.unknown_cells, fit.terms.gap_names, options.dispersion
         assert cells
+        sample = blocks.subsample(_JUDGED_ROWS)
+        blocks = LocalSource.of(sample) if sample else blocks
         rows = blocks.derive(partial(_residuals, cells, names)).cached()
         total, squares, hidden = rows.reduce(
             lambda r: (r.weight.sum(), r.weight @ r.squares, r.weight @ r.hidden)
         )
         scales, noise = np.ones(len(names)), known or squares / total
         if cells.shows_spread and fit.outcome.has_residuals and squares > 0:
-            spent = fit.statistics.rows - fit.statistics.df_residual
+            spent = total * (1 - fit.statistics.df_residual / fit.statistics.rows)
             noise, scales = _scales(rows, total, squares / total, spent, len(names))
         elif not cells.shows_spread:
             scales = np.isin(names, fit.terms.number_names).astype(float)
@@ -76,22 +81,26 @@ class GapAllowance(NamedTuple):
         return abs(self.inflation - before) <= _SLIGHT * (1 + before)
 
     def rows(self, blocks: Source[Block]) -> TrainingDesign:
-        designs = blocks.derive(self._design).cached()
+        # The designs may be too big to keep, but their changes are small and slow to work out.
+        designs = blocks.derive(partial(self._design, {} if blocks.in_memory else None)).cached()
         return TrainingDesign(designs, self.cells.terms, designs.reduce(TargetSummary.of))
 
-    def _design(self, block: Block) -> Design:
+    def _design(self, kept: dict[int, Array] | None, block: Block) -> Design:
         terms, outcome = self.cells.terms, self.cells.outcome
         design = outcome_design(terms, outcome, block)
-        found = by_pieces(self._changes, self.cells.scratch, UnsureDesign.of(design, block))
-        roles, offset = dict(design.roles), found[:, 1:]
+        first, kept = int(block.rows[0]) if len(block) else -1, {} if kept is None else kept
+        if first not in kept:
+            unsure = UnsureDesign.of(design, block)
+            kept[first] = by_pieces(self._changes, self.cells.scratch, unsure)
+        roles, added, offset = dict(design.roles), kept[first][:, 0], kept[first][:, 1:].copy()
         if not self.cells.shows_spread:
             # A class has no precision, so the row counts as part of a row.
-            roles["sample_weight"] = design.weight / (1 + found[:, 0])
+            roles["sample_weight"] = design.weight / (1 + added)
             roles["whole_weight"] = np.array(design.weight)
         elif outcome.precision_score:
-            offset[:, outcome.precision_score] += np.log1p(found[:, 0])
+            offset[:, outcome.precision_score] += np.log1p(added)
         else:
-            roles["fit_weight"] = design.fit_weight / (1 + found[:, 0])
+            roles["fit_weight"] = design.fit_weight / (1 + added)
         roles["offset"] = roles.get("offset", 0.0) + (
             offset if outcome.outputs > 1 else offset[:, 0]
         )
@@ -103,7 +112,9 @@ class GapAllowance(NamedTuple):
         if (unknowns := cells.of(design, new_levels=False)) is None:
             return np.zeros((len(design), 1 + len(eta)))
         offsets, _, information = _averaged(cells, design, eta, unknowns)
-        return np.vstack([information * cells.size(unknowns) / self.dispersion, offsets]).T
+        return np.vstack(
+            [information * cells.size(unknowns.covariance) / self.dispersion, offsets]
+        ).T
 
 
 def fit_allowing_for_gaps(

@@ -151,7 +151,7 @@ class UnknownCells:
             is_level = factor.has_missing_level
             root = spread.root if is_level or spread.random_root is None else spread.random_root
             between = _products(spread.moves(root, own, state))
-            parts[factor.name] = _placed(self._size(between), rows, count)
+            parts[factor.name] = _placed(self.size(between), rows, count)
             # A chance that was fitted to rows like this one already allows for their variety.
             scale = self.scales.get(factor.name, float(self.shows_spread or not is_level))
             covariance[rows] += between * scale
@@ -160,7 +160,7 @@ class UnknownCells:
                 cases.append(_Category(rows, between, spread.chances, moves))
         if not (covariance.any() or shift.any() or parts):
             return None
-        split = _split(shift, covariance, cases, self._size)
+        split = _split(shift, covariance, cases, self.size)
         return Unknowns(*split, covariance, parts, self._metric)
 
     @cached_property
@@ -168,12 +168,7 @@ class UnknownCells:
         contrasts = self.outcome.class_contrasts()
         return np.eye(len(self.coef)) if contrasts is None else any_root(contrasts @ contrasts.T).T
 
-    def size(self, unknowns: Unknowns) -> Array:
-        """Each row's variance from its gaps, as `parts` measures it, at these `scales`."""
-        parts = (self.scales.get(name, 1.0) * part for name, part in unknowns.parts.items())
-        return sum(parts, np.zeros(len(unknowns.covariance)))
-
-    def _size(self, covariance: Array) -> Array:
+    def size(self, covariance: Array) -> Array:
         """Each row's variance of the first score or, for classes, of the average difference."""
         if self.outcome.class_contrasts() is None:
             return covariance[:, 0, 0]
@@ -194,7 +189,7 @@ class UnknownCells:
         used = np.flatnonzero(found.shares.any(axis=0))
         scale = found.shares[:, used] @ [self.scales.get(names[j], 1.0) for j in used]
         shift[:, rows], covariance[rows] = found.shift, found.covariance * scale[:, None, None]
-        variance = self._size(found.covariance)
+        variance = self.size(found.covariance)
         return {names[j]: _placed(found.shares[:, j] * variance, rows, len(block)) for j in used}
 
 
