@@ -135,8 +135,6 @@ ENTRIES = [
         train=lambda model, X, y: lk.Policy(model.fit(X, y), LOSS, abstain=1.5, prefit=True),
     ),
 ]
-UNRELEASED = {"student", "ordinal", "auto-mixture", "k-means-standardized"}
-"""Newer than the last release, which therefore saved none."""
 BY_NAME = {entry.name: entry for entry in ENTRIES}
 every_file = pytest.mark.parametrize(
     "path", sorted(RELEASED.glob("*/*.lk")), ids=lambda p: f"{p.parent.name}-{p.stem}"
@@ -244,7 +242,7 @@ def test_the_current_format_gives_back_the_same_bits(entry, tmp_path):
 
 
 def test_every_estimator_has_a_released_file():
-    assert {path.stem for path in RELEASED.glob("*/*.lk")} | UNRELEASED == set(BY_NAME)
+    assert {path.stem for path in RELEASED.glob("*/*.lk")} == set(BY_NAME)
 
 
 def rows_for(entry, model, count):

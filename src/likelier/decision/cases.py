@@ -136,7 +136,7 @@ def known_cases(
 
     def attach(block: Block) -> Cases:
         part = slice(block.rows[0], block.rows[-1] + 1)
-        own = whole[part] if isinstance(whole, np.ndarray) else whole.take(part)
+        own = whole[part] if isinstance(whole, np.ndarray) else whole.take(np.r_[part])
         return _usable(block, own, layout)
 
     return layout.blocks(table, given).derive(attach)
