@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from harness import Race, best_time, check, job
@@ -157,13 +155,13 @@ def intervals_in_fits(model, draw):
     return best_time(lambda: model.predict_dist(table).interval(), PATIENCE / 10)[0] / fit
 
 
-for name, (model, arguments, draw) in OUTCOMES.items():
-    job(f"{name}, against R", "10k × 10", 5)(partial(against_glmmtmb, model, arguments, draw))
+for name, case in OUTCOMES.items():
+    job(f"{name}, against R", "10k × 10", 5)(lambda case=case: against_glmmtmb(*case))
 
-for name, model, draw in [
+for name, *case in [
     ("gamma", lk.GLM("gamma"), gamma),
     ("negative binomial", lk.GLM("negative_binomial"), negative_binomial),
     ("Tweedie", lk.GLM(lk.Tweedie(1.5)), tweedie),
     ("zeros formula", *OUTCOMES["Negative binomial with a zeros formula"][::2]),
 ]:
-    check(f"Intervals for 1M rows, {name}", " fits", 10)(partial(intervals_in_fits, model, draw))
+    check(f"Intervals for 1M rows, {name}", " fits", 10)(lambda case=case: intervals_in_fits(*case))
