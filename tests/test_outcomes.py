@@ -324,3 +324,8 @@ def test_student_t_does_not_collapse_onto_a_few_rows(seed):
     X = rng.normal(size=(30, 8))
     model = lk.GLM("student_t").fit(X, X[:, 0] + rng.standard_t(4, 30))
     assert model.converged_ and model.df_ >= 1 and model.scale_ > 0.1
+
+
+def test_a_far_tail_of_billions_of_trials_is_zero():
+    assert lk.distributions.Binomial(2_090_231_435, 1.0000000004697826e-06).cdf(38) < 1e-300
+    assert QuasiPoisson(2090.2314359819534, np.array([1.059, 0.5])).cdf(38).max() < 1e-300

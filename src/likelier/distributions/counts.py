@@ -214,6 +214,8 @@ class Successes(Count, ExponentialFamily):
         k = np.floor(np.clip(y, 0, self.trials))
         failure = special.expit(np.negative(self.log_odds))
         inside = special.betainc(np.maximum(self.trials - k, 1e-300), k + 1, failure)
+        # SciPy gives NaN for some tails of billions of trials that are too small for a float.
+        inside = np.where(np.isnan(inside) & np.isfinite(k + failure), k >= self.mean(), inside)
         return np.where(np.less(y, 0), 0.0, np.where(k >= self.trials, 1.0, inside))[()]
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
