@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from likelier.kmeans.kmeans import KMeans as KMeans
     from likelier.linear.glm import GLM as GLM
     from likelier.linear.logistic import LogisticRegression as LogisticRegression
-    from likelier.linear.ordinal import OrdinalRegression as OrdinalRegression
+    from likelier.linear.ordinal_regression import OrdinalRegression as OrdinalRegression
     from likelier.linear.priors import ElasticNetPrior as ElasticNetPrior
     from likelier.linear.priors import LaplacePrior as LaplacePrior
     from likelier.linear.priors import NormalPrior as NormalPrior
@@ -58,7 +58,7 @@ _HOMES = {
     "Mixture": "mixtures.mixture",
     "NaiveBayes": "generative.naive_bayes",
     "NormalPrior": "linear.priors",
-    "OrdinalRegression": "linear.ordinal",
+    "OrdinalRegression": "linear.ordinal_regression",
     "Perceptron": "margins.perceptron",
     "Policy": "decision.policy",
     "RegressionMixture": "mixtures.regression_mixture",

@@ -69,7 +69,7 @@ class LevelWeights(NamedTuple):
         return self.of(merged, self.weights[-1])
 
 
-class _Part(NamedTuple):
+class _Counted(NamedTuple):
     """Weights for some of a dictionary's levels. A level may occur more than once."""
 
     dictionary: Dictionary
@@ -78,7 +78,7 @@ class _Part(NamedTuple):
 
 
 class Tally(NamedTuple):
-    parts: tuple[_Part, ...]
+    parts: tuple[_Counted, ...]
     """There are none past `MAX_LEVELS`, or where there are `hashes`, so that memory is bounded."""
     distinct: int
     """An upper bound on the count of levels. Once `settled`, it is exact up to `MAX_LEVELS`."""
@@ -92,12 +92,12 @@ class Tally(NamedTuple):
     def of(cls, codes: Index, dictionary: Dictionary, w: Array, may_hash: bool = False) -> Self:
         if len(dictionary) > _DENSE_LEVELS:
             filled = codes >= 0
-            part, absent = _Part(dictionary, codes[filled], w[filled]), w[~filled].sum()
+            part, absent = _Counted(dictionary, codes[filled], w[filled]), w[~filled].sum()
         else:
             totals: np.ndarray = np.bincount(codes + 1, w, len(dictionary) + 1)
             absent, totals = totals[0], totals[1:]
             used = totals.astype(bool).nonzero()[0]
-            part = _Part(dictionary, used, totals[used])
+            part = _Counted(dictionary, used, totals[used])
         cells = int(np.count_nonzero(codes >= 0)) if may_hash else 0
         return cls((part,), len(part.codes), float(absent), cells)
 
@@ -159,17 +159,17 @@ class Tally(NamedTuple):
         return LevelWeights(levels, np.append(np.bincount(places, weights), self.absent))
 
 
-def _summed(parts: Sequence[_Part]) -> _Part:
+def _summed(parts: Sequence[_Counted]) -> _Counted:
     """Parts that share a dictionary, as one."""
     if len(parts) == 1 and len(parts[0].dictionary) <= _DENSE_LEVELS:
         return parts[0]
     dictionaries, codes, weights = zip(*parts)
     totals: np.ndarray = np.bincount(np.concatenate(codes), np.concatenate(weights))
     used = (totals != 0).nonzero()[0]
-    return _Part(dictionaries[0], used, totals[used])
+    return _Counted(dictionaries[0], used, totals[used])
 
 
-def _united(parts: Sequence[_Part]) -> _Part:
+def _united(parts: Sequence[_Counted]) -> _Counted:
     """Parts that have dictionaries of their own, as one."""
     each = [own.values if len(own) == len(codes) else own.subset(codes) for own, codes, _ in parts]
     weights = np.concatenate([part.weights for part in parts])
@@ -180,9 +180,9 @@ def _united(parts: Sequence[_Part]) -> _Part:
         if found := united(each):
             values, places = found
             sums: np.ndarray = np.bincount(places, weights)
-            return _Part(Dictionary(values), np.arange(len(values)), sums)
+            return _Counted(Dictionary(values), np.arange(len(values)), sums)
     totals = _totals([level for own in each for level in listed(own)], weights)
-    return _Part(Dictionary(list(totals)), np.arange(len(totals)), np.array([*totals.values()]))
+    return _Counted(Dictionary(list(totals)), np.arange(len(totals)), np.array([*totals.values()]))
 
 
 def _totals(levels: list[Level], weights: Array) -> dict[Level, float]:

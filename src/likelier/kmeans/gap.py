@@ -38,7 +38,7 @@ class Gap(NamedTuple):
     std_error: float
 
 
-class Count(NamedTuple):
+class ChosenCount(NamedTuple):
     n_clusters: int
     gaps: list[Gap]
     is_clear: bool
@@ -46,31 +46,31 @@ class Count(NamedTuple):
 
 def choose_count(
     points: Source[Points], metric: Metric, counts: Sequence[int] | None, rng: np.random.Generator
-) -> Count:
+) -> ChosenCount:
     """The choice among `counts`, or among all that are plausible, and the gaps behind it."""
     if counts and len(counts) == 1:
-        return Count(counts[0], [], True)
+        return ChosenCount(counts[0], [], True)
     sample = coreset(points, metric, max(1500, 20 * max(counts or [0])), 10, rng)
     # With fewer than two rows a cluster, the cost collapses whatever the structure.
     most = max(1, len(sample.w) // 2)
     # A few dozen rows can be cut into pairs that look tight by chance.
     most = most if counts else max(min(most, 4), len(sample.w) // 5)
     if most == 1:
-        return Count(min(counts or [1]), [], True)
+        return ChosenCount(min(counts or [1]), [], True)
     sample = _unrounded(sample, metric, rng)
     samples = [sample, *_references(sample, metric, rng)]
     gap_at = partial(_gap, samples, metric, int(rng.integers(2**62)))
     gaps = [gap_at(k) for k in counts or _FIRST if k <= most]
     if not gaps:
-        return Count(min(counts or [1]), [], True)
+        return ChosenCount(min(counts or [1]), [], True)
     if not counts and most > _FIRST[-1]:
         gaps = _extended(gaps, gap_at, min(most, _PROBES[-1]), sample.X.shape[1])
     chosen = _choice(gaps)
     if counts or chosen <= _SMALL or _is_peak(gaps, chosen):
-        return Count(chosen, gaps, chosen > 1)
+        return ChosenCount(chosen, gaps, chosen > 1)
     # The gap only creeps upwards, so keep the small count after which it slows most.
     bends = np.diff([tried.gap for tried in gaps[: _SMALL + 1]], 2)
-    return Count(int(bends.argmin()) + 2, gaps, False)
+    return ChosenCount(int(bends.argmin()) + 2, gaps, False)
 
 
 def _is_peak(gaps: list[Gap], k: int) -> bool:

@@ -30,7 +30,7 @@ from likelier.groups.anomalies import FindsAnomalies, unusual_rows
 from likelier.groups.argument_types import Counts, Starts
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, Seed, TableLike
 from likelier.kmeans.coreset import starting_centres
-from likelier.kmeans.gap import Count, Gap, choose_count
+from likelier.kmeans.gap import ChosenCount, Gap, choose_count
 from likelier.kmeans.lloyd import Lloyd
 from likelier.kmeans.points import METRICS, Points, all_distances
 from likelier.kmeans.seeding import greedy_seeds, random_rows
@@ -131,7 +131,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
             start, count = (
                 self._seeded(points, training, counts)
                 if seeded
-                else (units.to(self._given(training.schema, counts)), Count(0, [], True))
+                else (units.to(self._given(training.schema, counts)), ChosenCount(0, [], True))
             )
             guess = training.weight if self.metric == "cosine" else units.scatter(spread).sum()
             lloyd = Lloyd(points, metric, len(start), training.weight, guess)
@@ -295,7 +295,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
 
     def _seeded(
         self, points: Source[Points], training: Training, counts: Sequence[int] | None
-    ) -> tuple[Array, Count]:
+    ) -> tuple[Array, ChosenCount]:
         metric, rng = METRICS[self.metric], np.random.default_rng(self.random_state)
         if counts and counts[0] > training.n_rows:
             raise DataError(

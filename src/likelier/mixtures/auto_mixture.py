@@ -25,7 +25,8 @@ from likelier.kernels.responsibilities import largest
 from likelier.mixtures.density import MixtureDensity
 from likelier.mixtures.hidden_components import counts_asked, seed_from
 from likelier.mixtures.profiles import Profiles
-from likelier.mixtures.scales import KINDS, Scales
+from likelier.mixtures.recasting import KINDS, Recasting
+from likelier.mixtures.segment_components import ComponentsModel, with_background
 from likelier.mixtures.segment_search import (
     LEAST_SHARE,
     RECURS,
@@ -33,7 +34,6 @@ from likelier.mixtures.segment_search import (
     SegmentSearch,
     by_segment,
 )
-from likelier.mixtures.segments import ComponentsModel, with_background
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -113,7 +113,7 @@ class AutoMixture(MixtureDensity):
             rows = training.blocks.cached()
             sample = _sample(rows, training, _DESCRIBED_ROWS, seed)
             basis = _basis(training, sample)
-            scales = Scales.of(sample, basis.left_out[basis.slopes.any(axis=1)])
+            scales = Recasting.of(sample, basis.left_out[basis.slopes.any(axis=1)])
             sizes = scales.sizes(training.schema)
             if not (scales.scored or max(sizes, default=0) > 1):
                 raise DataError(
@@ -278,7 +278,7 @@ class AutoMixture(MixtureDensity):
         return Summary("Segments", self._facts(), [Grid(table), values, taken], self.notes_)
 
 
-def _recast(scales: Scales, sizes: list[int], block: Block) -> Block:
+def _recast(scales: Recasting, sizes: list[int], block: Block) -> Block:
     return with_background(sizes, scales.recast(block))
 
 

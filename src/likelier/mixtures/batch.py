@@ -69,7 +69,7 @@ class CovariancePrior(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Starts:
     product: Product
     """Every group has a covariance of its own, even if its run shares one."""
     runs: Runs

@@ -22,8 +22,8 @@ from likelier.kernels.responsibilities import to_responsibilities
 from likelier.mixtures.batch import (
     EMPTY,
     LEAST_LOG_RESPONSIBILITY,
-    Batch,
     CovariancePrior,
+    Starts,
     log_joint,
 )
 from likelier.mixtures.partitions import View, centred, standardized, whitened, widest
@@ -159,9 +159,9 @@ class ProductMixing:
         ends = np.cumsum([len(piece) for piece in pieces(anchor)]).tolist()
         return em.Parameterisation(lambda product: np.concatenate(pieces(product)), restore)
 
-    def heat(self, pilot: PilotSample, labels: Sequence[Index], counts: Sequence[int]) -> Batch:
+    def heat(self, pilot: PilotSample, labels: Sequence[Index], counts: Sequence[int]) -> Starts:
         rows = pilot.source(sum(map(self.n_parameters, counts)))
-        return Batch.of(self.blank, rows, pilot.block, labels, counts, self._prior, self.log_base)
+        return Starts.of(self.blank, rows, pilot.block, labels, counts, self._prior, self.log_base)
 
     def is_sound(self, parameters: Product, rows: Array | None = None) -> bool:
         """A few rows can lie near a plane by chance, and rounding puts many on one line. Either is

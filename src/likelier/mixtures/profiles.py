@@ -11,7 +11,7 @@ from likelier.data.cells import level_text
 from likelier.data.schema import Schema
 from likelier.estimator.summary import Grid, shown
 from likelier.groups.memberships import SoftAssignment
-from likelier.mixtures.scales import Scales
+from likelier.mixtures.recasting import Recasting
 from likelier.mixtures.traits import traits
 
 _LEAST_ROWS = 0.5
@@ -32,7 +32,7 @@ class Profiles:
     """Of each level of the categories, and then of the flags."""
 
     @classmethod
-    def of(cls, block: Block, scales: Scales, sizes: list[int], mass: Array) -> Self:
+    def of(cls, block: Block, scales: Recasting, sizes: list[int], mass: Array) -> Self:
         """`mass` is segments × rows."""
         mass, recast = np.vstack([mass, mass.sum(axis=0)]), scales.recast(block)
 
@@ -54,7 +54,7 @@ class Profiles:
         shares = counts / np.where(totals >= _LEAST_ROWS, totals, np.nan)
         return cls(means, np.where(np.isnan(scores), np.nan, typical), scores, shares)
 
-    def described(self, scales: Scales, schema: Schema) -> tuple[list[list[str]], Grid]:
+    def described(self, scales: Recasting, schema: Schema) -> tuple[list[list[str]], Grid]:
         """Each segment's traits in words, and a table of every column's values."""
 
         def value(j: int, x: float) -> str:

@@ -20,7 +20,7 @@ from likelier.kmeans import seeding
 from likelier.mixtures.merging import cheapest_merger
 from likelier.mixtures.mixing import e_step, level_coordinates
 from likelier.mixtures.partitions import View, centred
-from likelier.mixtures.segments import Components
+from likelier.mixtures.segment_components import Components
 
 SEPARATION = 2.5
 """Groups whose means lie fewer of their standard deviations apart are one segment. Two equal normal
@@ -45,7 +45,7 @@ _RIDGE = 1e-3
 """This keeps a covariance of levels, whose indicators sum to one, invertible."""
 
 
-class Fit(NamedTuple):
+class ComponentsFit(NamedTuple):
     components: Components
     log_likelihood: float
     """Of the scores, and not of the values."""
@@ -66,10 +66,10 @@ class Grouping(NamedTuple):
 
 
 class Choice(NamedTuple):
-    fit: Fit
+    fit: ComponentsFit
     grouping: Grouping
     recurrence: Array
-    tried: list[Fit]
+    tried: list[ComponentsFit]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,17 +90,17 @@ class SegmentSearch:
         levels = level_coordinates(np.cumsum([0, *self.sizes]), block)
         return View(block.numbers.clip(-_WILD, _WILD), levels, block.weight, centred)
 
-    def bic(self, fit: Fit) -> float:
+    def bic(self, fit: ComponentsFit) -> float:
         return fit.components.n_parameters * float(np.log(self.weight)) - 2 * fit.log_likelihood
 
-    def _step(self, guide: Components, responsibilities: Array) -> Fit | None:
+    def _step(self, guide: Components, responsibilities: Array) -> ComponentsFit | None:
         """An M step and an E step. `guide` fills in the missing cells."""
         found = guide.solve(guide.summarize(self.block, responsibilities))
         if found is None:
             return None
-        return Fit(found, *e_step(found.log_joint(self.block), self.block.weight))
+        return ComponentsFit(found, *e_step(found.log_joint(self.block), self.block.weight))
 
-    def _climb(self, fit: Fit, tol: float, steps: int) -> Fit:
+    def _climb(self, fit: ComponentsFit, tol: float, steps: int) -> ComponentsFit:
         for _ in range(steps):
             before, fit = fit, self._step(fit.components, fit.responsibilities) or fit
             if fit.log_likelihood - before.log_likelihood < tol * self.weight:
@@ -120,7 +120,7 @@ class SegmentSearch:
         own = {"VVV": 2 * (self.block.numbers.shape[1] + 1), "VVI": 4}
         return own.get(components.code, 0)
 
-    def _fewer(self, fit: Fit) -> Fit | None:
+    def _fewer(self, fit: ComponentsFit) -> ComponentsFit | None:
         """Drop a component that has too few rows, or else merge the two that are most alike."""
         components, responsibilities = fit.components, fit.responsibilities
         rows, every = responsibilities[:-1].sum(axis=1), np.arange(len(components))
@@ -134,7 +134,7 @@ class SegmentSearch:
         merged[a] += responsibilities[b]
         return self._step(components.take(np.delete(every, b)), merged)
 
-    def descent(self, code: str, start: Array, least: int) -> Iterator[Fit]:
+    def descent(self, code: str, start: Array, least: int) -> Iterator[ComponentsFit]:
         """A fit for each count of components, from the start's down to `least`."""
         blank = Components.blank(code, self.block.numbers.shape[1], self.sizes, len(start) - 1)
         fit = self._step(blank, start)
@@ -142,7 +142,7 @@ class SegmentSearch:
             yield (fit := self._climb(fit, *_ROUGH))
             fit = self._fewer(fit) if len(fit.components) > least else None
 
-    def fits(self, least: int, most: int) -> list[Fit]:
+    def fits(self, least: int, most: int) -> list[ComponentsFit]:
         """With each structure of covariance that the rows can support, the best first."""
         d, start = self.block.numbers.shape[1], self._start(most + _SPARE)
         correlated = 1 < d <= min(_MOST_CORRELATED, self.weight / 3)
@@ -152,7 +152,7 @@ class SegmentSearch:
             fits[at] = self._climb(fits[at], *_FINE)
         return sorted(fits, key=self.bic)
 
-    def is_sound(self, fit: Fit, segments: Index) -> bool:
+    def is_sound(self, fit: ComponentsFit, segments: Index) -> bool:
         """Whether every component and every segment has rows enough."""
         rows = fit.responsibilities[:-1].sum(axis=1)
         return len(rows) == 1 or bool(
@@ -160,7 +160,7 @@ class SegmentSearch:
             and np.bincount(segments, rows).min() >= max(self.least_share * self.weight, 1.5)
         )
 
-    def mergers(self, fit: Fit) -> dict[int, Grouping]:
+    def mergers(self, fit: ComponentsFit) -> dict[int, Grouping]:
         """What is left at each count of segments, as the nearest two are merged in turn."""
         points, mass = self.view.points, fit.responsibilities[:-1]
         rows, sums = mass.sum(axis=1), mass @ points
@@ -191,7 +191,7 @@ class SegmentSearch:
             groups = [group for group in groups if group not in (a, b)] + [a + b]
         return found
 
-    def recurrence(self, fit: Fit, groupings: dict[int, Grouping]) -> dict[int, Array]:
+    def recurrence(self, fit: ComponentsFit, groupings: dict[int, Grouping]) -> dict[int, Array]:
         """For each segment of each grouping, the mean Jaccard overlap with its best match in a
         fresh fit of as many components to resampled rows (Hennig, 2007)."""
         k, w = len(fit.components), self.block.weight

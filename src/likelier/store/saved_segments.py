@@ -6,8 +6,8 @@ from likelier.groups.parts import LevelPart, Part, Product
 from likelier.groups.redundancy import ColumnBasis
 from likelier.mixtures.auto_mixture import AutoMixture
 from likelier.mixtures.profiles import Profiles
-from likelier.mixtures.scales import KINDS, Scale, Scales
-from likelier.mixtures.segments import Components
+from likelier.mixtures.recasting import KINDS, Recasting, Scale
+from likelier.mixtures.segment_components import Components
 from likelier.store.document import Document, Plain
 from likelier.store.saved_distributions import read_gaussian, write_part
 from likelier.store.saved_mixtures import read_mixing, write_mixing
@@ -43,7 +43,7 @@ def write_auto_mixture(model: AutoMixture) -> Plain:
 
 def read_auto_mixture(model: AutoMixture, document: Document) -> None:
     model.weights_ = read_mixing(model, document)
-    model.scales_ = scales = Scales(tuple(map(_read_scale, document.sections("scales"))))
+    model.scales_ = scales = Recasting(tuple(map(_read_scale, document.sections("scales"))))
     k, p, d = len(model.weights_), len(model.schema_.numeric), len(scales.scored)
     document.require(len(scales.each) == p, "scales", "does not hold each numeric column once")
     model._sizes = scales.sizes(model.schema_)

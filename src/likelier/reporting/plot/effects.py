@@ -16,8 +16,8 @@ from likelier.arrays import Array, Index
 from likelier.data.cells import Level, level_text
 from likelier.data.names import Matcher
 from likelier.errors import DataError, listing
-from likelier.linear.effects import Effect, coefficient_effect, term_effect
 from likelier.linear.fit import Fit
+from likelier.linear.term_effects import Effect, coefficient_effect, term_effect
 from likelier.reporting import style
 from likelier.reporting.plot.effect_grid import Axis, EffectGrid, NumberAxis
 from likelier.reporting.sample import model_of

@@ -147,7 +147,7 @@ def _likeliest_warp(values: Array, mass: Array, step: float) -> _Warp:
 
 
 @dataclass(frozen=True, eq=False)
-class Scales:
+class Recasting:
     """A scale for each numeric column. It recasts a block as scores, levels and flags."""
 
     each: tuple[Scale, ...]
