@@ -82,6 +82,20 @@ def test_a_new_store_is_like_its_region(stores, terms, prior):
     assert_allclose(found, rows.groupby("region").y.mean(), atol=0.1)
 
 
+@pytest.mark.filterwarnings("ignore::likelier.SeparationWarning", "ignore::likelier.DataWarning")
+def test_a_new_store_is_like_its_region_among_thousands_of_empty_cells():
+    rng, store = np.random.default_rng(0), np.arange(6000) % 1200
+    y = rng.normal(store % 4 * 10 + rng.normal(size=1200)[store])
+    rows = pd.DataFrame({"store": store, "region": store % 4}).astype(str).assign(y=y)
+    model = lk.LinearRegression(formula="y ~ region / store").fit(rows)
+    found = model.predict({"region": list("0123"), "store": ["new"] * 4})
+    assert_allclose(found, rows.groupby("region").y.mean(), atol=0.1)
+    spread = model.predict_dist({"region": list("0123"), "store": ["new"] * 4}).var()
+    # Past the first region, the weak prior that tells regions from their stores adds its own doubt.
+    ratios = spread / rows.groupby("region").y.var().to_numpy()
+    assert 0.85 < ratios[0] < 1.2 and (ratios > 0.85).all() and (ratios < 4).all()
+
+
 def test_a_level_without_counts_is_expected_to_have_few():
     g = np.arange(3000) // 5
     rows = {"g": g.astype(str), "y": np.random.default_rng(0).poisson(3, 3000) * (g != 7)}

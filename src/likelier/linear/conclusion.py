@@ -1,6 +1,7 @@
 """The last step of a fit: from the final mode to its covariance, its statistics and its notes."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +13,7 @@ from likelier.linear.components import group_covariances, smooth_statistics
 from likelier.linear.covariance import DenseCovariance, SparseCovariance, covariance_of
 from likelier.linear.driver import Solved
 from likelier.linear.fit import Convergence, Fit, LaplaceApproximation
+from likelier.linear.identification import ALIKE
 from likelier.linear.least_squares import Refined, refined
 from likelier.linear.objective import Objective
 from likelier.linear.priors import is_flat
@@ -19,7 +21,7 @@ from likelier.linear.problem import Problem
 from likelier.linear.scales import WEAK_SCALE
 from likelier.linear.squares import ReducedRows
 from likelier.linear.statistics import Complexity, fit_statistics
-from likelier.linear.unidentified import Unidentified
+from likelier.linear.unidentified import Unidentified, with_empty_cells_filled
 from likelier.linear.variational import nearest_normal
 from likelier.optimize.curvature import Hessian, factorise
 from likelier.optimize.newton import Status
@@ -55,6 +57,11 @@ def conclude(solved: Solved, training: Training) -> tuple[Fit, list[Note]]:
     if rows.unmixing is not None:
         mode, skewed = _unmixed(mode, rows.unmixing), skewed and _unmixed(skewed, rows.unmixing)
         intercepts = mode.mean[:, 0] - mode.mean @ rows.terms.centre
+    if problem.identified.reason == ALIKE:
+        estimated &= (occupied := rows.gram.diagonal() > 0)
+        fill = partial(with_empty_cells_filled, rows.terms, occupied=occupied)
+        mode = replace(mode, mean=fill(mode.mean))
+        skewed = skewed and replace(skewed, mean=fill(skewed.mean))
     terms = rows.terms.ready_for_gaps(training, _gram(problem))
     fit = Fit(
         terms,

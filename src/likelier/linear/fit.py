@@ -102,9 +102,13 @@ class Fit:
     def unknown_cells(self) -> UnknownCells | None:
         if self.gap_scales is None:
             return None
+        # Where the open directions are known, they already widen the rows that meet them.
+        empty = (
+            self.terms.mask(self.terms.columns) & ~self.estimated[0] & (self.unidentified is None)
+        )
         covariances = dict(zip(self.terms.random, self.group_covariances))
         return UnknownCells(
-            self.terms, self.outcome, self.point_estimate, covariances, self.gap_scales
+            self.terms, self.outcome, self.point_estimate, empty, covariances, self.gap_scales
         )
 
     def unknowns(self, design: Design, *, new_levels: bool) -> Unknowns | None:

@@ -20,7 +20,7 @@ from likelier.terms.terms import Terms
 
 TOO_FEW_ROWS = "there are more terms than rows"
 SEPARATION = "the likelihood keeps rising as they grow (separation)"
-_ALIKE = "the rows cannot tell them from other terms"
+ALIKE = "the rows cannot tell them from other terms"
 _MOST_WEIGHTS = 2**30
 """Redundant columns × all columns, past which it takes too long to say what each one repeats."""
 
@@ -105,7 +105,7 @@ class Identification:
                 f"No finite estimate exists for {held.held_names(terms)}: {reason}. Use "
                 "prior='auto', or another."
             )
-        return held if reason == _ALIKE else held._with_crossed(terms)
+        return held if reason == ALIKE else held._with_crossed(terms)
 
     def _with_crossed(self, terms: Terms) -> Self:
         """The prior also settles the empty cells of those terms."""
@@ -131,7 +131,7 @@ class Identification:
         gram = Coordinates(1, rows.terms.width, place).staged(rows.levels).hessian((rows.gram,))
         count = int((repeated := aliasing.dependent(gram)).sum())
         if count > MOST_DENSE or count * len(place) > _MOST_WEIGHTS:
-            return self.holding(rows.terms, prior, rows.terms.mask(place[repeated]), _ALIKE)
+            return self.holding(rows.terms, prior, rows.terms.mask(place[repeated]), ALIKE)
         found = aliasing.combinations(gram, repeated) if count else {}
         return self._without(
             rows, prior, {int(place[j]): (place[used], w) for j, (used, w) in found.items()}

@@ -136,3 +136,16 @@ class Unidentified:
 
     def names(self) -> list[str]:
         return [term.name for term in self._involved if not term.pieces[0].is_flag]
+
+
+def with_empty_cells_filled(terms: Terms, coef: Array, occupied: Mask) -> Array:
+    """For too many open directions to project: an empty cell of an interaction is like the
+    occupied ones that differ from it only in the finest category."""
+    coef = coef.copy()
+    for piece in (piece for term in terms.members for piece in term.pieces):
+        if len(sizes := [coded.size - 1 for coded in piece.coded]) > 1:
+            cells = np.moveaxis(piece.columns.reshape(sizes), int(np.argmax(sizes)), -1)
+            seen, own = occupied[cells], coef[:, cells]
+            mean = (own * seen).sum(axis=-1) / np.maximum(seen.sum(axis=-1), 1)
+            coef[:, cells] = np.where(seen, own, mean[..., None])
+    return coef

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Mask
 from likelier.data.cells import MISSING
 from likelier.optimize.triangles import any_root
 from likelier.outcomes.outcome import Outcome
@@ -27,6 +27,8 @@ class LevelSpread:
     columns: Index
     """states × places: each state's design columns, the unknown state's last. A baseline has -1."""
     coef: Array
+    empty: Mask
+    """The design's columns that no row had, and that were given their neighbours' mean."""
     random_root: Array | None = None
     """Shaped as `effects` is: the root of the covariance of a new group's random effects."""
 
@@ -47,7 +49,12 @@ class LevelSpread:
     @cached_property
     def root(self) -> Array:
         """Of the covariance between the states, with no more directions than it needs."""
-        flat = np.sqrt(self.chances)[:, None] * self.effects.reshape(len(self.chances), -1)
+        is_baseline = self.columns[:-1] < 0
+        empty = self.empty[self.columns[:-1]] & ~is_baseline
+        # A baseline has no column to show that it is empty, but among empty cells it likely is.
+        kept = ~(empty | (is_baseline & empty.any(axis=0)))
+        effects = self.effects * (kept / np.sqrt(np.maximum(self.chances @ kept, 1e-300)))[:, None]
+        flat = np.sqrt(self.chances)[:, None] * effects.reshape(len(self.chances), -1)
         flat = any_root(flat.T @ flat) if len(flat) > flat.shape[1] else flat
         return np.reshape(flat, (len(flat), *self.effects.shape[1:]))
 
@@ -75,7 +82,11 @@ class LevelSpread:
 
 
 def level_spreads(
-    terms: Terms, outcome: Outcome, coef: Array, covariances: Mapping[RandomTerm, Array]
+    terms: Terms,
+    outcome: Outcome,
+    coef: Array,
+    empty: Mask,
+    covariances: Mapping[RandomTerm, Array],
 ) -> list[LevelSpread]:
     if terms.is_plain:
         return []
@@ -92,9 +103,11 @@ def level_spreads(
                 key = factor.name, factor.states[0], factor.is_random
                 found.setdefault(key, (factor, []))[1].append(_by_state(grid, axis, each))
     return [
-        LevelSpread(factor, columns, coef, _random_root(terms, outcome, columns[-1], covariances))
+        LevelSpread(
+            factor, columns, coef, empty, _random_root(terms, outcome, columns[-1], covariances)
+        )
         if factor.is_random
-        else LevelSpread(factor, columns, coef)
+        else LevelSpread(factor, columns, coef, empty)
         for factor, columns in ((factor, np.hstack(parts)) for factor, parts in found.values())
     ]
 

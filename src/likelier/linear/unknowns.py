@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Mask
 from likelier.data.block import Block
 from likelier.data.cells import MISSING, UNSEEN
 from likelier.distributions.quadrature import principal_clouds
@@ -114,6 +114,8 @@ class UnknownCells:
     terms: Terms
     outcome: Outcome
     coef: Array
+    empty: Mask
+    """See `LevelSpread.empty`."""
     group_covariances: Mapping[RandomTerm, Array]
     scales: Mapping[str, float]
     """By column: how much of the variance that its gaps could hide the training rows showed.
@@ -122,7 +124,9 @@ class UnknownCells:
 
     @cached_property
     def _levels(self) -> list[LevelSpread]:
-        return level_spreads(self.terms, self.outcome, self.coef, self.group_covariances)
+        return level_spreads(
+            self.terms, self.outcome, self.coef, self.empty, self.group_covariances
+        )
 
     @property
     def shows_spread(self) -> bool:
