@@ -10,7 +10,7 @@ import numpy as np
 from likelier.arrays import Array, Index, Mask
 from likelier.data.block import Block
 from likelier.data.cells import MISSING, UNSEEN
-from likelier.distributions.quadrature import principal_clouds
+from likelier.distributions.quadrature import log_average, principal_clouds
 from likelier.linear.missing_numbers import number_spread
 from likelier.linear.unknown_levels import LevelSpread, level_spreads
 from likelier.optimize.triangles import any_root
@@ -91,9 +91,7 @@ class Unknowns:
         """The same, where the values are logs."""
         each = np.empty((len(function(eta[:, :1])), len(self.rows)))
         for cases, scores, weights in self._clouds(eta):
-            logs = function(scores)
-            top = logs.max(axis=1)
-            each[:, cases] = np.log(weights @ np.exp(logs - top[:, None])) + top
+            each[:, cases] = log_average(function(scores), weights)
         return self._log_total(each)
 
 
