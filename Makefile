@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz bench grid
+.PHONY: demo test lint docs fuzz bench grid
 
 demo: .venv/has-core
 	$(BIN)/python examples/breast_cancer.py
@@ -14,6 +14,10 @@ lint: .venv/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, at build/site/index.html. A broken link or docstring fails the build.
+docs: .venv/has-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
 
 # Three minutes for each parser. `ONLY=formula` picks one.
 fuzz: .venv/has-test

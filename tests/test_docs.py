@@ -6,7 +6,6 @@ what they show, and in `sh` blocks each `likelier` command must succeed.
 
 import doctest
 import re
-import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -46,13 +45,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
             session = doctest.DocTestParser().get_doctest(code, variables, page.name, None, 0)
             assert not runner.run(session, clear_globs=False).failed
             variables = session.globs
-
-
-def test_the_reference_is_that_of_the_docstrings():
-    made = runpy.run_path(str(ROOT / "docs" / "rebuild.py"))["reference"]()
-    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == made, (
-        "run docs/rebuild.py"
-    )
 
 
 def test_every_link_leads_to_a_file():

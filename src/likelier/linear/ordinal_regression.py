@@ -41,7 +41,7 @@ _MOST_CLASSES = 100
 
 
 class OrdinalRegression(Classifier, ClassModel):
-    """Ordered classes, by the cumulative logit: logit P(y ≤ class j) = thresholds_[j] − X @ coef_.
+    """Ordered classes, by the cumulative logit: `logit P(y ≤ j) = thresholds_[j] − X @ coef_`.
 
     Parameters
     ----------

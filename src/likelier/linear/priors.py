@@ -45,7 +45,7 @@ class NormalPrior:
 @final
 @dataclass(frozen=True)
 class LaplacePrior:
-    """Each coefficient has a density in exp(-|b| / scale), which gives the lasso.
+    """Each coefficient has a density in `exp(-|b| / scale)`, which gives the lasso.
 
     `scale` and `standardize` count as in `NormalPrior`.
     """

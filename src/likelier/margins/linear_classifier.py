@@ -32,11 +32,11 @@ class LinearClassifier(Discriminant):
         Of the margin m, which is the score times ±1: max(0, 1 - m), the support vector machine;
         (1 - m)², least squares; or 1 / (1 + exp(m)), a smooth count of errors.
     C : float
-        The hinge and sigmoid fits minimise |w|² / 2 + C × the total loss, with a free intercept.
+        The hinge and sigmoid fits minimise `|w|² / 2 + C × total loss`, with a free intercept.
     formula, fit_intercept, missing, categorical
         As in `LogisticRegression`.
     standardize : bool
-        Whether |w| is measured on standardised numbers. `coef_` is in raw units either way.
+        Whether `|w|` is measured on standardised numbers. `coef_` is in raw units either way.
     n_init : int
         The most starts for the sigmoid loss, which has local minima.
     tol : float or "auto"
