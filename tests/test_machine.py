@@ -225,6 +225,7 @@ V1 = "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us", "memory/memory.limit_in_by
 V2 = "cpu.max", "memory.max"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs control groups")
 @pytest.mark.parametrize(
     ("names", "values", "threads", "megabytes"),
     [

@@ -25,3 +25,29 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: make test CONSTRAINTS=${{ matrix.constraints }}
+
+  # The Makefile assumes a POSIX layout, so these run the steps that a user on Windows would.
+  other-systems:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: python -m pip install --editable ".[test]"
+      - run: python -m pytest -q -n auto --maxprocesses 4
+
+  docs:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: make docs
