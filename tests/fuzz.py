@@ -27,18 +27,22 @@ if __name__ == "__main__":
 
 import numpy as np
 import pandas as pd
-from entries import make_table
+from entries import Entry, make_table
 from estimators import ESTIMATORS
 from sklearn.exceptions import ConvergenceWarning
-from test_awkward_tables import check
+from test_awkward_tables import awkward, check
 from test_files import CLEAN
 from test_model_files import rewrite
+from test_released_files import ENTRIES, table_for
 
 import likelier as lk
 from likelier.cli.costs import policy_over, read_costs
 from likelier.kernels.grouped import copy_rows
 
 TABLE = make_table(60)
+DATED = TABLE.assign(
+    day=pd.date_range("2023-12-20", periods=len(TABLE), freq="55h"), h=np.arange(len(TABLE)) % 9
+)
 MOST_BYTES, MOST_SECONDS = 6 * 2**30, 60
 OUT_OF_BOUNDS = "index is out of bounds"
 
@@ -53,6 +57,34 @@ FORMULAS = [
     "real ~ poly(a, 2, raw=True):C(g, Treatment('north')) - 1",
     "log(amount) ~ (a+b+g)**2 + scale(a, center=True) + {a>0}",
     "real ~ . - b",
+]
+CURVES_AND_GROUPS = [
+    "~ s(a, k=6) + s(b, by=c, k=5)",
+    "~ g + s(a, by=g, k=5) + s(log(amount), k=4)",
+    "~ te(a, b, k=[4, 5]) + (1 | h)",
+    "~ a + (1 + a | h) + (0 + b || g)",
+    "~ b + (1 | g/h)",
+    "~ weekday(day) + s(hour(day), cyclic=[0, 24], k=5) + (1 | month(day))",
+    "~ s(day, k=4) + yearday(day):c",
+]
+TERM_TOKENS = [
+    *"abcgh+-*:/|,()[]=01249 ",
+    *["s(", "te(", "s(a)", "(1 | h)", "||", "k=", "k=3", "by=", "by=h", "cyclic=", "[0, 1]", "day"],
+    *["weekday(", "month(", "hour(", "yearday(", "C(", "poly(", "log(", "I(a > 0)", "binary"],
+    *[
+        "-1",
+        "1.5",
+        "1e-300",
+        "1e999",
+        "9" * 30,
+        "None",
+        "True",
+        "'g'",
+        "weekday",
+        "month",
+        "s",
+        "te",
+    ],
 ]
 COSTS = [
     '[loss]\ngo = { yes = 0, no = "10 * amount" }\nask = 2\n'
@@ -111,6 +143,19 @@ def formula(rng, _path, gentle):
         assert predicted.any() and np.isclose(predicted @ predicted, predicted @ TABLE.real)
 
 
+def curves_and_groups(rng, path, gentle):
+    text = mutated(rng, rng.choice(CURVES_AND_GROUPS), TERM_TOKENS, gentle, 2)
+    family, y = rng.choice([("gaussian", "real"), ("poisson", "count")])
+    model = lk.GLM(family, formula=y + text).fit(DATED)
+    assert np.isfinite(predicted := model.predict(DATED)).all() and repr(model.summary())
+    assert np.less_equal(*model.predict_dist(DATED).interval(0.9)).all()
+    lk.save(model, path)
+    assert np.array_equal(lk.load(path).predict(DATED), predicted)
+    if gentle and "-" not in text:
+        # No prior touches the intercept, so the residuals sum to zero.
+        assert np.isclose(predicted.mean(), DATED[y].mean(), atol=1e-4)
+
+
 def cost(rng, _path, gentle):
     text = mutated(rng, "0.6 * max(amount, 2) - (a > 0) ** 2 / `b`", ARITHMETIC, gentle)
     policy = lk.Policy(fitted("binary"), {"go": text, "stop": 1}, prefit=True)
@@ -156,13 +201,14 @@ def table_file(rng, path, gentle):
 @cache
 def saved(number, folder):
     """Rows, a model's file, and its predictions. Another process may have left them there."""
-    entry, file, answers = ESTIMATORS[number], folder / f"{number}.lk", folder / f"{number}.npy"
+    entry, file, answers = ENTRIES[number], folder / f"{number}.lk", folder / f"{number}.npy"
     X, y = entry.data(90)
+    rows = table_for(entry, X)
     if not file.exists():
         with warnings.catch_warnings(action="ignore"):
             lk.save(model := entry.fit(X, y), file)
-        np.save(answers, model.predict(X).tolist())
-    return X, file.read_bytes(), np.load(answers)
+            np.save(answers, np.asarray(model.predict(rows)).tolist())
+    return rows, file.read_bytes(), np.load(answers)
 
 
 def places(node):
@@ -174,7 +220,7 @@ def places(node):
 
 
 def model_file(rng, path, gentle):
-    X, data, predicted = saved(rng.randrange(len(ESTIMATORS)), path.parent)
+    X, data, predicted = saved(rng.randrange(len(ENTRIES)), path.parent)
 
     def forge(header, members):
         if rng.random() < 0.5:
@@ -212,7 +258,32 @@ def awkward_table(rng, _path, _gentle):
     check(rng.choice(ESTIMATORS), rng.randrange(2**32))
 
 
-TARGETS = [formula, cost, costs_file, table_file, model_file, awkward_table]
+def awkward_terms(rng, _path, _gentle):
+    """A smooth or a random effect of columns that may be constant, empty, huge or text."""
+    model, target = rng.choice(
+        [
+            (lk.LinearRegression(), "real"),
+            (lk.GLM("poisson"), "count"),
+            (lk.LogisticRegression(), "binary"),
+        ]
+    )
+    entry, seed = Entry("terms", model, target), rng.randrange(2**32)
+    x, z = rng.choices(list(awkward(entry, seed)[0]), k=2)
+    terms = f"s({x})", f"s({x}, by={z})", f"te({x}, {z})", f"(1 | {x})", f"{z} + ({z} | {x})"
+    model.set_params(formula=f"~ {rng.choice(terms)}")
+    check(entry, seed)
+
+
+TARGETS = [
+    formula,
+    curves_and_groups,
+    awkward_terms,
+    cost,
+    costs_file,
+    table_file,
+    model_file,
+    awkward_table,
+]
 
 
 def attempt(target, seed, path, gentle=False):
@@ -239,9 +310,11 @@ def require_bounds_checks():
 
 def main(seconds, *names):
     import faulthandler
-    import resource
 
-    resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
     faulthandler.enable()
     require_bounds_checks()
     finds = {}

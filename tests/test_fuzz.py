@@ -20,13 +20,22 @@ def test_a_parser_answers_or_gives_our_own_error(target, tmp_path):
     try_seeds(target, tmp_path)
 
 
+def test_smooths_and_random_effects_answer_or_give_our_own_error(tmp_path):
+    damaged = [fuzz.attempt(fuzz.curves_and_groups, seed, tmp_path / "case") for seed in range(40)]
+    gentle = [
+        fuzz.attempt(fuzz.curves_and_groups, seed, tmp_path / "case", True) for seed in range(10)
+    ]
+    awkward = [fuzz.attempt(fuzz.awkward_terms, seed, None) for seed in range(30)]
+    assert 3 <= sum(damaged) < 40 and sum(gentle) >= 6 and sum(awkward) >= 5
+
+
 def test_most_awkward_tables_get_an_answer():
     assert sum(fuzz.attempt(fuzz.awkward_table, seed, None) for seed in range(60)) > 30
 
 
 def test_no_model_file_takes_a_kernel_outside_its_arrays(tmp_path):
     """Bounds checks need a new process. Fitting in this one spares it most of the compiling."""
-    for number in range(len(fuzz.ESTIMATORS)):
+    for number in range(len(fuzz.ENTRIES)):
         fuzz.saved(number, tmp_path)
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
     subprocess.run([sys.executable, __file__, tmp_path], env=checked, check=True)

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from entries import Entry, probabilities
+from entries import Entry, moments, probabilities
 from estimators import ESTIMATORS, distances, memberships
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -27,6 +27,8 @@ from likelier.store.archive import FORMAT_VERSION
 RELEASED = Path(__file__).parent / "released"
 LOSS = {"go": {"yes": 0, "no": "9 + abs(a)"}, "check": 2, "stop": {"yes": 6, "no": 0}}
 FORMULA = "~ bs(a, df=4) + poly(b, 2) * g + scale(c)"
+SMOOTHS = "~ g + s(a, by=g, k=5) + te(b, c, k=4)"
+SEASONS = "~ weekday(day) + s(yearday(day), cyclic=[0.5, 366.5], k=6) + (1 | g:month(day))"
 FAMILIES = {"n": "poisson", "size": "gamma", "wait": "exponential", "flag": "bernoulli"}
 
 
@@ -90,6 +92,12 @@ ENTRIES = [
         lk.Policy(lk.LogisticRegression(), LOSS, {"no": 0.3, "yes": 0.7}, {"check": 2}),
         "binary",
         risks,
+    ),
+    Entry("smooths", lk.GLM("gamma", formula=SMOOTHS), "amount", moments),
+    Entry("random-effects", lk.LinearRegression(formula="~ a + c + (1 + a | g)"), "real", moments),
+    Entry("zeros", lk.GLM("negative_binomial", dispersion="~ a", zeros="~ 1"), "count", moments),
+    Variant(
+        "seasons", lk.LogisticRegression(formula=SEASONS), "classes", probabilities, table=dated
     ),
     Entry("amounts", lk.Policy(lk.LinearRegression(), lk.AsymmetricLoss(3, 1)), "real"),
     Variant(
