@@ -187,3 +187,15 @@ def test_held_out_intervals_for_counts(data, family, formula, exposure, covered,
             pd.DataFrame({0: y.between(low, high), 1: high - low, 2: -outcome.log_prob(y)})
         )
     assert_allclose(pd.concat(scores).mean(), [covered / len(table), width, loss], rtol=2e-3)
+
+
+def test_an_exposure_and_an_offset_both_count():
+    rng = np.random.default_rng(0)
+    x, time, offset = rng.normal(size=(200, 1)), rng.uniform(1, 9, 200), rng.normal(size=200)
+    y = rng.poisson(time * np.exp(offset + x[:, 0] / 2))
+    both = lk.GLM("poisson").fit(x, y, exposure=time, offset=offset)
+    joined = lk.GLM("poisson").fit(x, y, offset=offset + np.log(time))
+    assert_allclose(both.intercept_, joined.intercept_)
+    assert_allclose(
+        both.predict(x, exposure=time, offset=offset), joined.predict(x, offset=offset) * time
+    )

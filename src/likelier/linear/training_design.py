@@ -36,6 +36,10 @@ def where_exposed(design: Design, mean: Array) -> Array:
     return mean * (design.roles["exposure"] > 0) if "exposure" in design.roles else mean
 
 
+def log_exposure(roles: dict[str, Array]) -> Array:
+    return np.log(np.where(roles["exposure"] > 0, roles["exposure"], _NEXT_TO_NOTHING))
+
+
 def outcome_design(terms: Terms, outcome: Outcome, block: Block) -> Design:
     return _for_outcome(terms, outcome, terms.design(block))
 
@@ -46,8 +50,7 @@ def _for_outcome(terms: Terms, outcome: Outcome, design: Design) -> Design:
     if "y" in roles:
         outcome.check_target(design, terms.schema.title("y"))
     if "exposure" in roles:
-        exposure = np.where(roles["exposure"] > 0, roles["exposure"], _NEXT_TO_NOTHING)
-        roles["offset"] = np.log(exposure) + roles.get("offset", 0.0)
+        roles["offset"] = log_exposure(roles) + roles.get("offset", 0.0)
     if "trials" in roles and "y" in roles:
         roles["y"] = roles["y"] / roles["trials"]
     further = outcome.precision_score if "precision_weight" in roles else None
@@ -60,7 +63,7 @@ def _for_outcome(terms: Terms, outcome: Outcome, design: Design) -> Design:
         if further:
             offsets[further] = -np.log(np.maximum(roles["precision_weight"], _NEXT_TO_NOTHING))
         roles["offset"] = offsets.T
-    elif len(roles) == len(design.roles):
+    elif len(roles) == len(design.roles) and "exposure" not in roles:
         return design
     return replace(design, roles=roles)
 
