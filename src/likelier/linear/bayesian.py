@@ -14,6 +14,7 @@ from likelier.data.training import Training
 from likelier.data.weights import as_fitted
 from likelier.errors import DataError, counted, listing, warn
 from likelier.estimator.chunk_predictor import PredictiveSteps
+from likelier.estimator.explanation import explanation_frame
 from likelier.estimator.parameters import require_choice, require_stopping_rule
 from likelier.estimator.summary import Grid, Summary
 from likelier.inputs import ColumnLike, TableLike, TrainingData
@@ -29,6 +30,7 @@ from likelier.linear.priors import Prior, check_prior
 from likelier.linear.problem import FitOptions
 from likelier.linear.sandwich import sandwich
 from likelier.linear.score_model import ScoreModel, missing_notes
+from likelier.linear.score_shares import ScoreShares
 from likelier.linear.training_design import TrainingDesign, outcome_design
 from likelier.linear.unknowns import UnsureDesign
 from likelier.outcomes.outcome import Outcome
@@ -162,6 +164,11 @@ class BayesianLinearModel(ScoreModel):
             if not allowance.is_like(None):
                 return allowance.rows(blocks)
         return TrainingDesign(designs, self.terms_, target)
+
+    def _explained(self, shares: ScoreShares, X: TableLike, **roles: ColumnLike) -> "pd.DataFrame":
+        table = self._schema.open(X)
+        values = self._apply(shares, table, **roles)
+        return explanation_frame(values, shares.owners.names, shares.roles, table)
 
     def _reports_uncertainty(self) -> bool:
         self._require_fit()

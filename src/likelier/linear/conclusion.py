@@ -11,6 +11,7 @@ from likelier.data.training import Note, Training
 from likelier.errors import DataWarning, SeparationWarning, listing
 from likelier.linear.components import group_covariances, smooth_statistics
 from likelier.linear.covariance import DenseCovariance, SparseCovariance, covariance_of
+from likelier.linear.design_means import measured_means
 from likelier.linear.driver import Solved
 from likelier.linear.fit import Convergence, Fit, LaplaceApproximation
 from likelier.linear.identification import ALIKE
@@ -74,6 +75,7 @@ def conclude(solved: Solved, training: Training) -> tuple[Fit, list[Note]]:
         Convergence(found.status is Status.CONVERGED, max(steps, 1), np.array(found.history)),
         skewed,
         _unidentified(problem, statistics.dispersion),
+        design_means=measured_means(rows),
     )
     if curvature and terms.is_penalised:
         noise = statistics.dispersion

@@ -97,6 +97,8 @@ class Fit:
     """Of the effects of each of the terms' `random`."""
     gap_scales: Mapping[str, float] | None = field(default_factory=dict)
     """See `UnknownCells.scales`. `None` for a fit that takes its filled cells as known."""
+    design_means: Array | None = None
+    """Of each design column over the training rows, where the terms' own means do not give it."""
 
     @cached_property
     def unknown_cells(self) -> UnknownCells | None:

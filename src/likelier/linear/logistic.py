@@ -1,19 +1,25 @@
 """Logistic regression, for two classes or many."""
 
-from typing import Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
 from likelier.arrays import Array
+from likelier.data.cells import Level
 from likelier.engine.pool import one_blas_thread
+from likelier.estimator.explanation import class_contrasts, class_place
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.class_model import ClassModel
 from likelier.linear.priors import Prior
 from likelier.linear.score_model import ScoreClassifier, require_classes
+from likelier.linear.score_shares import ScoreShares
 from likelier.linear.training_design import TrainingDesign
 from likelier.linear.unknowns import UnsureDesign
 from likelier.outcomes.softmax import ClassOutcome, log_softmax, mixed_log_softmax, softmax
 from likelier.terms.design import Design
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class LogisticRegression(ClassModel, ScoreClassifier):
@@ -84,6 +90,19 @@ class LogisticRegression(ClassModel, ScoreClassifier):
             outcome = ClassOutcome(training.class_weights / training.class_weights.sum())
             self._fit_rows(training, TrainingDesign.of(training, terms, outcome), outcome)
         return self
+
+    def explain(self, X: TableLike, label: Level | None = None) -> "pd.DataFrame":
+        """Each row's score, as `baseline` plus a share for each column or pair of columns.
+
+        `baseline` is the score's training average, and each share is measured from its own. With
+        two classes the score is the log-odds of `label`, by default the second. With more it is
+        the log probability of `label`, by default the row's likeliest, less the mean of them all.
+        """
+        classes = self._schema.classes or ()
+        contrasts = class_contrasts(len(classes))
+        if label is not None or len(classes) == 2:
+            contrasts = contrasts[[1 if label is None else class_place(classes, label)]]
+        return self._explained(ScoreShares(self.fit_, contrasts), X)
 
     @property
     def class_prior_(self) -> Array:

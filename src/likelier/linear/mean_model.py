@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -19,10 +20,14 @@ from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.fit import Fit
 from likelier.linear.prediction import NewRows, describe, distribution_from
 from likelier.linear.score_model import ScoreModel, finite_scores
+from likelier.linear.score_shares import ScoreShares
 from likelier.linear.training_design import where_exposed
 from likelier.outcomes.outcome import Outcome
 from likelier.terms.design import Design
 from likelier.terms.terms import Terms
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def read_amounts(
@@ -123,6 +128,19 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
     def _predict(self, X: TableLike, **given: ColumnLike) -> Array:
         X, roles = self._new_roles(X, given, ())
         return self._apply(self._predictions, X, **roles)
+
+    def explain(
+        self, X: TableLike, *, exposure: ColumnLike = None, offset: ColumnLike = None
+    ) -> "pd.DataFrame":
+        """Each row's score, as `baseline` plus a share for each column or pair of columns.
+
+        The score is on the link's scale. `baseline` is its training average, and each share is
+        measured from its own. An `offset`, and the log of an `exposure`, have their own columns.
+        """
+        X, roles = self._new_roles(X, {"offset": offset, "exposure": exposure}, ())
+        given = tuple(role for role, value in roles.items() if value is not None)
+        shares = ScoreShares(self.fit_, np.eye(1, self.fit_.outcome.outputs), roles=given)
+        return self._explained(shares, X, **roles)
 
     def _predictive_roles(
         self, X: TableLike, given: Mapping[str, ColumnLike]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 from sklearn.utils import Tags
@@ -19,6 +19,7 @@ from likelier.data.training import Training
 from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, listing
 from likelier.estimator.estimator import Classifier, require_two_classes
+from likelier.estimator.explanation import class_place
 from likelier.estimator.summary import Grid
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.class_model import ClassModel
@@ -26,6 +27,7 @@ from likelier.linear.covariance import Covariance
 from likelier.linear.fit import Fit
 from likelier.linear.priors import Prior
 from likelier.linear.score_model import finite_scores
+from likelier.linear.score_shares import ScoreShares
 from likelier.linear.training_design import TrainingDesign
 from likelier.outcomes.ordinal import (
     OrdinalOutcome,
@@ -35,6 +37,9 @@ from likelier.outcomes.ordinal import (
     threshold_slopes,
 )
 from likelier.terms.design import Design
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MOST_CLASSES = 100
 """Each row's work grows with the square of this."""
@@ -123,6 +128,19 @@ class OrdinalRegression(Classifier, ClassModel):
         super()._adopt(fit)
         del self.intercept_, self.intercept_se_
         self.thresholds_, self.thresholds_se_ = _thresholds(fit, fit.mode.covariance)
+
+    def explain(self, X: TableLike, label: Level | None = None) -> "pd.DataFrame":
+        """Each row's score, as `baseline` plus a share for each column or pair of columns.
+
+        The score is ``X @ coef_``, which `thresholds_` cut into classes. Given a `label`, it is the
+        log-odds of that class or a higher one, or for the lowest class, of that class alone.
+        """
+        at = None if label is None else class_place(self._schema.classes or (), label)
+        self._require_fit()
+        sign, origin = -1.0 if at == 0 else 1.0, self.fit_.intercepts[0]
+        origin += 0.0 if at is None else self.thresholds_[max(at - 1, 0)]
+        contrasts = sign * np.eye(1, self.fit_.outcome.outputs)
+        return self._explained(ScoreShares(self.fit_, contrasts, sign * origin), X)
 
     @property
     def class_prior_(self) -> Array:

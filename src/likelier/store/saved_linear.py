@@ -58,6 +58,7 @@ def write_glm(model: BayesianLinearModel) -> Plain:
             "columns": list(fit.gap_scales),
             "scales": np.array(list(fit.gap_scales.values()), float),
         },
+        "design_means": None if fit.design_means is None else fit.design_means[columns],
         "misfits": list(s.misfits),
         "statistics": statistics | {"r_squared": s.r_squared} | search,
     }
@@ -111,6 +112,9 @@ def read_glm(model: BayesianLinearModel, document: Document) -> None:
         ),
         _read_gap_scales(document.section("gap_scales")) if "gap_scales" in document else None,
     )
+    if "design_means" in document:
+        means = placed(document.array("design_means", len(columns)), columns, terms.width)
+        fit = replace(fit, design_means=means)
     model._adopt(fit)
 
 
