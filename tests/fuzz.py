@@ -151,8 +151,9 @@ def curves_and_groups(rng, path, gentle):
     assert np.less_equal(*model.predict_dist(DATED).interval(0.9)).all()
     lk.save(model, path)
     assert np.array_equal(lk.load(path).predict(DATED), predicted)
-    if gentle and "-" not in text:
-        # No prior touches the intercept, so the residuals sum to zero.
+    if gentle and "-" not in text and (family == "gaussian" or "|" not in text):
+        # No prior touches the intercept, so the residuals sum to zero. Laplace's approximation
+        # moves it in a Poisson model with random effects.
         assert np.isclose(predicted.mean(), DATED[y].mean(), atol=1e-4)
 
 

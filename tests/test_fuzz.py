@@ -29,6 +29,10 @@ def test_smooths_and_random_effects_answer_or_give_our_own_error(tmp_path):
     assert 3 <= sum(damaged) < 40 and sum(gentle) >= 6 and sum(awkward) >= 5
 
 
+def test_a_smooth_that_fits_rows_with_gaps_perfectly():
+    assert fuzz.attempt(fuzz.awkward_terms, 1799074949278866, None)
+
+
 def test_most_awkward_tables_get_an_answer():
     assert sum(fuzz.attempt(fuzz.awkward_table, seed, None) for seed in range(60)) > 30
 

@@ -127,7 +127,8 @@ def fit_allowing_for_gaps(
     used = None
     for _ in range(_MOST_FITS):
         allowance = GapAllowance.of(fit, training.blocks, options)
-        if allowance.is_like(used) or not fit.convergence.converged:
+        # A perfect fit has no noise for gaps to add to.
+        if allowance.is_like(used) or not allowance.dispersion or not fit.convergence.converged:
             break
         used, solved = allowance, solve(allowance.rows(training.blocks), outcome, options)
         fit, notes = conclude(solved, training)
