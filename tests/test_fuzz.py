@@ -6,6 +6,8 @@ from pathlib import Path
 import fuzz
 import pytest
 
+import likelier as lk
+
 
 def try_seeds(target, folder):
     """Only our own errors may come out, and they may not stand in for every answer."""
@@ -29,8 +31,11 @@ def test_smooths_and_random_effects_answer_or_give_our_own_error(tmp_path):
     assert 3 <= sum(damaged) < 40 and sum(gentle) >= 6 and sum(awkward) >= 5
 
 
+@pytest.mark.filterwarnings("ignore::likelier.DataWarning")
 def test_a_smooth_that_fits_rows_with_gaps_perfectly():
-    assert fuzz.attempt(fuzz.awkward_terms, 1799074949278866, None)
+    X, y, _ = fuzz.awkward(fuzz.Entry("linear", None, "real"), 1262258705)
+    model = lk.LinearRegression(formula="~ s(holed2)").fit(X, y)
+    assert model.predict(X) == pytest.approx(y)
 
 
 def test_most_awkward_tables_get_an_answer():
