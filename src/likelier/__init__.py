@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from likelier import distributions as distributions
     from likelier.data.reading import read as read
+    from likelier.decision.comparison import compare as compare
     from likelier.decision.loss import AsymmetricLoss as AsymmetricLoss
     from likelier.decision.policy import Policy as Policy
     from likelier.decision.rule import decide as decide
@@ -65,6 +66,7 @@ _HOMES = {
     "SeparationError": "errors",
     "SeparationWarning": "errors",
     "Tweedie": "outcomes.tweedie",
+    "compare": "decision.comparison",
     "config": "settings",
     "cost_scorer": "decision.scorer",
     "decide": "decision.rule",

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from likelier.arrays import Index
-from likelier.decision.cases import known_cases
+from likelier.decision.cases import Cases, known_cases
 from likelier.decision.evaluation import CostReport, evaluate_amounts
 from likelier.decision.other_libraries import (
     as_series,
@@ -18,7 +18,9 @@ from likelier.decision.other_libraries import (
     take_rows,
     together,
 )
+from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.rule import BayesRule
+from likelier.engine.source import Source
 from likelier.errors import DataError
 from likelier.estimator.estimator import require_target
 from likelier.terms.formula import response_of
@@ -34,17 +36,28 @@ def cross_validate(
     policy: Any, X: Any, data: Any, cv: Any, groups: Any, roles: Mapping[str, Any]
 ) -> CostReport:
     """`roles` holds the target, the weights, and what else the model takes."""
+    rule, parts = held_out_cases(policy, X, data, cv, groups, roles)
+    if isinstance(rule, BayesRule):
+        return policy._report(rule, *parts)
+    return evaluate_amounts(rule, parts)
+
+
+def held_out_cases(
+    policy: Any, X: Any, data: Any, cv: Any, groups: Any, roles: Mapping[str, Any]
+) -> tuple[BayesRule | QuantileRule, list[Source[Cases]]]:
+    """Amounts come fold by fold. Actions come as one table, since they share their limits."""
     by_row = {"data": data, "groups": groups} | ({"cv": cv} if hasattr(cv, "shape") else {})
     X, roles = together(X, {**roles, **by_row})
     X, data, groups = for_scikit_learn(X), roles.pop("data"), roles.pop("groups")
     cv = roles.pop("cv", cv)
     data = X if data is None else for_scikit_learn(data)
-    y = _target_of(policy.model, X, roles.pop("y"))
+    y = formula_target(policy.model) if (y := roles.pop("y")) is None else y
+    require_target(y, policy.model)
     outcome = {"y": y, "sample_weight": roles.pop("sample_weight")}
     known = dict(zip(outcome, split_columns(X, [*outcome.values()])[1]))
     folds, grouping = split_columns(X, [cv, groups])[1]
     pairs = split(X, known["y"], folds, grouping, stratified=not policy._decides_amounts)
-    X = _without(X, [cv, groups], policy.model, [*outcome.values(), *roles.values()])
+    X = without(X, [cv, groups], policy.model, [*outcome.values(), *roles.values()])
     fits = [
         clone(policy).fit(take_rows(X, train), **_part({**outcome, **roles}, train))
         for train, _ in pairs
@@ -62,7 +75,7 @@ def cross_validate(
             )
             for belief, rows in zip(believed, held_out)
         ]
-        return evaluate_amounts(rule, parts)
+        return rule, parts
     if any(fit._states() != rule.loss.states for fit in fits):
         raise DataError("A class has too few rows to be in every fold. Merge it, or drop it.")
     probs = np.full((len(known["y"]), len(rule.loss.states)), np.nan)
@@ -71,23 +84,20 @@ def cross_validate(
         # Rows that no fold tests get no weight, and so the others keep their numbers in messages.
         w = 1 if known["sample_weight"] is None else known["sample_weight"]
         known["sample_weight"] = np.where(np.isnan(probs[:, 0]), 0, w)
-    return policy._report(rule, known_cases(probs, len(probs), data, rule.columns, known, True))
+    return rule, [known_cases(probs, len(probs), data, rule.columns, known, True)]
 
 
 def _part(arguments: Mapping[str, Any], rows: Index) -> dict[str, Any]:
     return {role: take_rows(values, rows) for role, values in arguments.items()}
 
 
-def _target_of(model: Any, X: Any, y: Any) -> Any:
-    """`y`, or else the column that the model's formula names."""
-    if y is None and getattr(model, "formula", None):
-        response = response_of(model.formula)
-        y = response and response.expression.columns[0]
-    require_target(y, model)
-    return y
+def formula_target(model: Any) -> str | None:
+    """The column that the model's formula names as its target."""
+    response = response_of(model.formula) if getattr(model, "formula", None) else None
+    return response.expression.columns[0] if response else None
 
 
-def _without(X: Any, arguments: list[Any], model: Any, roles: list[Any]) -> Any:
+def without(X: Any, arguments: list[Any], model: Any, roles: list[Any]) -> Any:
     """A column that names folds or groups is no feature, unless the formula or a role names it."""
     formula = getattr(model, "formula", None) or ""
     names = {name for name in arguments if isinstance(name, str)}
