@@ -47,10 +47,20 @@ def test_examples_run(page, tmp_path, monkeypatch):
             variables = session.globs
 
 
-def test_every_link_leads_to_a_file():
+def text_outside_code(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+
+
+def anchors(page):
+    """As GitHub and the site make them from the headings."""
+    headings = re.findall(r"^#+ (.+)", text_outside_code(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
     for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
-        prose = re.sub(
-            r"```.*?```|`.*?`|\$.*?\$", "", page.read_text(encoding="utf-8"), flags=re.DOTALL
-        )
-        for target in re.findall(r"\]\(([^)#:]+)[#)]", prose):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        prose = re.sub(r"`.*?`|\$.*?\$", "", text_outside_code(page))
+        for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {name}#{anchor}"
