@@ -1,4 +1,4 @@
-"""The file that describes a policy: tables [loss], [base_rate] and [capacity]."""
+"""The file that describes a policy: its costs, base rate and limits."""
 
 import tomllib
 from pathlib import Path
@@ -8,7 +8,7 @@ import likelier as lk
 from likelier.errors import DataError, listing
 
 MAX_BYTES = 1_000_000
-_TABLES = ("loss", "base_rate", "capacity")
+_TABLES = ("loss", "base_rate", "capacity", "spend", "budget")
 
 
 def read_costs(path: str) -> dict[str, Any]:
@@ -31,6 +31,15 @@ def read_costs(path: str) -> dict[str, Any]:
         raise DataError(
             f"{path} needs a [loss] table, with a cost or a table of costs for each action."
         )
+    if "budget" in tables:
+        if tables["budget"].keys() != {"total"}:
+            raise DataError(f"In {path}, [budget] has one key, as in total = 20_000.")
+        if not tables.get("spend"):
+            raise DataError(
+                f"{path} has a [budget], so it needs a [spend] table too, with what each action "
+                "takes from it."
+            )
+        tables["budget"] = tables["budget"]["total"]
     return tables
 
 

@@ -22,6 +22,7 @@ from likelier.data.remarks import Remarks
 from likelier.data.table import Chunk, Table
 from likelier.decision.beliefs import target_transform
 from likelier.decision.cases import CostColumns, chunk_cases
+from likelier.decision.cost_expression import UsedColumns
 from likelier.decision.policy import Decided, Policy
 from likelier.decision.quantile_rule import QuantileRule
 from likelier.errors import DataError
@@ -100,7 +101,7 @@ def _amounts(
 ) -> Iterator[Columns]:
     """Under a policy, every column is in the target's units, whatever the formula does to it."""
     rule = cast(QuantileRule, policy._read_rule()) if policy else None
-    costs = CostColumns.locate(table, rule.columns if rule else (), {}, labelled=False)
+    costs = CostColumns.locate(table, rule.used if rule else UsedColumns(), {}, labelled=False)
     predictor, chunks = model._predictor(
         *model._predictive_roles(table, given), remarks, costs.names
     )

@@ -1,70 +1,126 @@
-"""What limits add to the cost of the rules that a policy is compared with.
+"""The costs of the rules that a policy is compared with, under the policy's own limits.
 
-A simple rule cannot rank the rows that want an action, so it gives the places by lot. The rows that
-it refuses take the next cheapest action with room. Perfect knowledge allocates exactly.
+A simple rule cannot rank the rows that want an action, so it gives places and money by lot. The
+rows that it refuses, or for which the action is ruled out, take whatever is cheapest for them as a
+group. Perfect knowledge allocates exactly.
 """
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.decision.capacity import CapacityRequests, allocate
+from likelier.decision.budget import BudgetRequests
+from likelier.decision.capacity import InfeasibleError, cheapest
+from likelier.decision.programme import Programme, relax
+
+_SLACK = 1e-12
+"""What a lot leaves of a limit may be short by this share of it, through rounding."""
 
 
-class Demand(NamedTuple):
-    """What "likeliest class" and perfect knowledge ask of the limited actions."""
+class Limits(NamedTuple):
+    limited: Index
+    room: Array
+    budget: float
 
-    weight: Array
-    """Limited actions × states: the rows to which "likeliest class" would give each action."""
-    costs: Array
-    """Limited actions × actions × states: the total cost of each action on those rows."""
-    perfect: list[tuple[Array, Array, Index]]
-    """The savings, weights and states of the rows that perfect knowledge would give one."""
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Groups:
+    """Rows that have the same actions open, and to which "likeliest class" gives the same one."""
+
+    totals: dict[tuple[int, bytes], Array]
+    """By that action and a flag for each that is open: the weight, and then each action's total
+    cost and each one's total spending, × states."""
 
     @classmethod
     def of(
-        cls, costs: Array, likeliest: Index, limited: Index, w: Array, states: Index, count: int
+        cls, costs: Array, spend: Array, likeliest: Index, w: Array, states: Index, count: int
     ) -> Self:
         """`costs` is actions × rows, in the true `states`, of which there are `count`."""
-        asking = [np.flatnonzero(likeliest == action) for action in limited]
-        weight = [np.bincount(states[at], w[at], count) for at in asking]
-        totals = [
-            [np.bincount(states[at], each, count) for each in costs[:, at] * w[at]] for at in asking
-        ]
-        best = CapacityRequests.of(np.ascontiguousarray(costs), costs.argmin(axis=0), limited)
-        return cls(np.array(weight), np.array(totals), [(best.saving, w[best.at], states[best.at])])
+        is_open, group = costs < np.inf, likeliest.astype(np.intp)
+        for flags in is_open[~is_open.all(axis=1)]:
+            group = np.unique(2 * group + flags, return_inverse=True)[1]
+        size = int(group.max()) + 1
+        member, cell = np.full(size, -1), group * count + states
+        member[group] = np.arange(len(group))
+        figures = (1.0, *np.where(is_open, costs, 0.0), *spend)
+        sums: Array = np.array(
+            [np.bincount(cell, w * each, size * count) for each in figures], float
+        )
+        sums = sums.reshape(len(figures), size, count)
+        found = ((g, row) for g, row in enumerate(member) if row >= 0)
+        return cls({(int(likeliest[r]), is_open[:, r].tobytes()): sums[:, g] for g, r in found})
 
-    def surcharges(
-        self, always: Array, limited: Index, room: Array, factors: Array, size: float
-    ) -> Array:
-        """For one row: what limits add to each "always" rule, "likeliest class", and perfection.
+    def merge(self, other: Self) -> Self:
+        both = {key: self.totals.get(key, 0) + sums for key, sums in other.totals.items()}
+        return type(self)(self.totals | both)
 
-        `always` is each action's mean cost. `factors` and `size` are as in `WeightTotals`.
-        """
-        places = np.full(len(always), np.inf)
-        places[limited] = room
-        extra = [_by_lot([(a, size, always * size)], places) for a in range(len(always))]
-        groups = zip(limited, self.weight @ factors, self.costs @ factors)
-        extra.append(_by_lot(list(groups), places))
-        saving, w, states = (np.concatenate(parts, axis=-1) for parts in zip(*self.perfect))
-        mass = w * factors[states]
-        held = allocate(saving, room, len(always), mass).held
-        assert held is not None
-        extra.append(saving.max(axis=0) @ mass - np.vdot(saving, held[: len(saving)]))
-        return np.array(extra) / size
+    def cost(self, always: int | None, factors: Array, limits: Limits) -> float:
+        """The total of the rule that always wants one action, or else of "likeliest class"."""
+        merged: dict[tuple[int, bytes], Array] = {}
+        for (likeliest, flags), sums in sorted(self.totals.items()):
+            key = likeliest if always is None else always, flags
+            merged[key] = merged.get(key, 0) + sums @ factors
+        merged = {key: sums for key, sums in merged.items() if sums[0] > 0}
+        sums = np.array(list(merged.values())).T
+        is_open = np.array([np.frombuffer(flags, bool) for _, flags in merged]).T
+        cost, spend = np.split(sums[1:] / sums[0], 2)
+        cost = np.ascontiguousarray(np.where(is_open, cost, np.inf))
+        wanted = np.array([action for action, _ in merged])
+        return _by_lot(Programme(cost, spend, sums[0], *limits), wanted)
 
 
-def _by_lot(groups: list[tuple[int, float, Array]], places: Array) -> float:
-    """Each group has the action that it wants, its rows, and each action's total cost on them."""
-    left, extra = places.copy(), 0.0
-    for wanted, rows, _ in groups:
-        left[wanted] = max(left[wanted] - rows, 0)
-    for wanted, rows, costs in groups:
-        refused = rows - places[wanted]
-        for other in costs.argsort() if refused > 0 else ():
-            moved = min(refused, left[other])
-            left[other] -= moved
-            refused -= moved
-            extra += moved / rows * (costs[other] - costs[wanted])
-    return extra
+def _by_lot(groups: Programme, wanted: Index) -> float:
+    assert groups.mass is not None
+    each, actions = np.arange(len(groups)), len(groups.cost)
+    cost, spend = groups.finite_cost[wanted, each], groups.spend[wanted, each]
+    served = np.where(groups.cost[wanted, each] < np.inf, groups.mass, 0.0)
+    for action, room in zip(groups.limited, groups.room):
+        if (asking := served[wanted == action].sum()) > room:
+            served[wanted == action] *= room / asking
+    # Money is set aside for the least that each row must spend.
+    least = np.where(groups.cost < np.inf, groups.spend, np.inf).min(axis=0)
+    free, extra = max(groups.budget - least @ groups.mass, 0), (spend - least) @ served
+    if extra > free:
+        served[spend > least] *= free / extra
+    room = groups.room * (1 + _SLACK) - np.bincount(wanted, served, actions)[groups.limited]
+    budget = groups.budget * (1 + _SLACK) - float(spend @ served)
+    rest = replace(groups, mass=groups.mass - served, room=room, budget=budget)
+    return float(cost @ served) + _least_total(rest)
+
+
+def _least_total(programme: Programme) -> float:
+    try:
+        return programme.total(programme.finite_cost, programme.blend(relax(programme)))
+    except InfeasibleError:
+        return np.inf
+
+
+class Foresight(NamedTuple):
+    """What perfect knowledge would do."""
+
+    unaffected: Array
+    """By state: the total cost of the rows whose best action needs no place and no money."""
+    requests: list[tuple[Array, Array, Array, Index]]
+    """The other rows' costs, spending, weights and states."""
+
+    @classmethod
+    def of(
+        cls, costs: Array, spend: Array, limited: Index, w: Array, states: Index, count: int
+    ) -> Self:
+        at, *asked = BudgetRequests.of(costs, cheapest(costs), limited, spend)
+        paid = w * costs.min(axis=0)
+        paid[at] = 0
+        return cls(
+            np.bincount(states, paid, count).astype(float),
+            [(asked[0], asked[1], w[at], states[at])],
+        )
+
+    def cost(self, factors: Array, limits: Limits) -> float:
+        cost, spend, w, states = (np.concatenate(parts, axis=-1) for parts in zip(*self.requests))
+        slack = limits._replace(
+            room=limits.room * (1 + _SLACK), budget=limits.budget * (1 + _SLACK)
+        )
+        asked = _least_total(Programme(cost, spend, w * factors[states], *slack)) if len(w) else 0
+        return float(self.unaffected @ factors + asked)

@@ -9,9 +9,10 @@ import numpy as np
 from likelier.arrays import Array, Index, Mask
 from likelier.data.cells import Level
 from likelier.data.column_moments import ColumnMoments
-from likelier.decision.baselines import Demand
+from likelier.decision.baselines import Foresight, Groups, Limits
+from likelier.decision.budget import BUDGET
+from likelier.decision.capacity import cheapest
 from likelier.decision.cases import Cases
-from likelier.decision.loss import LossTable
 from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.reweighting import WeightTotals, true_states
 from likelier.decision.rule import BayesRule, Decisions
@@ -41,13 +42,19 @@ class CostReport:
     """The costs of simpler rules, and of perfect knowledge. Each keeps every limit."""
     n_rows: int
     shadow_prices: dict[Level, float] = field(default_factory=dict)
-    """For each limited action: what one more place would save, in expectation."""
+    """What one more place for a limited action, or one more unit of "budget", should save."""
     outcomes: Grid | None = None
     reweighted: bool = False
     shares: dict[Level, float] = field(default_factory=dict)
     """Of the reweighted rows, by action."""
     limited: tuple[Level, ...] = ()
     """The actions that have a limit, or a price in its place."""
+    budget: float | None = None
+    spent: float | None = None
+    """What the decisions take from the budget, over all the rows."""
+    gap: float | None = None
+    """Over all the rows: how far the expected cost lies above the bound of the linear programme,
+    which may divide a row among actions. No decisions within the budget can save more than this."""
 
     @property
     def counts(self) -> Any:
@@ -65,7 +72,9 @@ class CostReport:
             if price
             else f"The limit on {action!r} costs nothing."
             for action, price in self.shadow_prices.items()
+            if action in self.limited
         ]
+        notes += self._budget_notes()
         if self.limited:
             used = ", ".join(f"{a!r} for {100 * self.shares[a]:.3g} %" for a in self.limited)
             notes.append(
@@ -73,8 +82,8 @@ class CostReport:
             )
         if self.reweighted:
             notes.append(
-                f"Costs {'and limits ' * bool(self.limited)}are reweighted to the base rate. "
-                "Counts are of these rows."
+                f"Costs {'and limits ' * bool(self.limited or self.budget)}are reweighted to "
+                "the base rate. Counts are of these rows."
             )
         if self.miscalibrated:
             notes.append(
@@ -91,6 +100,18 @@ class CostReport:
             "Cost of the decisions, for one row", facts | {"rows": self.n_rows}, grids, notes
         )
 
+    def _budget_notes(self) -> list[str]:
+        if self.spent is None or self.budget is None:
+            return [] if self.spent is None else [f"The policy spends {_money(self.spent)}."]
+        spending = f"The policy spends {_money(self.spent)} of its budget of {_money(self.budget)}."
+        if not (price := self.shadow_prices[BUDGET]):
+            return [f"{spending} A larger budget would save nothing."]
+        beaten = f"by more than {self.gap:.3g} in all" if self.gap else "at all"
+        return [
+            f"{spending} Each unit more would save {price:.3g}.",
+            f"No other use of the budget could lower the expected cost {beaten}.",
+        ]
+
     def __repr__(self) -> str:
         return repr(self.summary())
 
@@ -98,23 +119,25 @@ class CostReport:
         return self.summary()._repr_html_()
 
 
+def _money(amount: float) -> str:
+    return f"{amount:,.0f}" if 1000 <= amount < 1e15 else f"{amount:.4g}"
+
+
 def _report(
     strata: list[ColumnMoments],
     sizes: Array,
     shares: Array,
     /,
-    names: list[str],
+    baselines: dict[str, float],
     rows: int,
-    surcharges: Array | float = 0.0,
     **more: Any,
 ) -> CostReport:
-    """Each stratum's columns are the cost, its excess over the expected, and then the baselines."""
+    """Each stratum's columns start with the cost, and its excess over the expected."""
     mean = shares @ np.array([stratum.mean for stratum in strata])
     with np.errstate(divide="ignore", invalid="ignore"):
         each = [s.scatter / (s.weight * max(n - 1, 0)) for s, n in zip(strata, sizes)]
     error = np.sqrt(shares**2 @ np.array(each))
     off = abs(mean[1]) > _CRITICAL_Z * error[1] + _ROUNDING * abs(mean[0]) and error[0] > 0
-    baselines = dict(zip(names, (mean[2:] + surcharges).tolist()))
     cost, expected = float(mean[0]), float(mean[0] - mean[1])
     return CostReport(cost, float(error[0]), expected, bool(off), baselines, rows, **more)
 
@@ -130,15 +153,18 @@ class _ActionTotals(NamedTuple):
     counts: Array
     """actions × states"""
     by_state: tuple[ColumnMoments, ...]
-    demand: Demand | None
+    spent: Array
+    """By state."""
+    groups: Groups
+    foresight: Foresight
 
 
 def evaluate_actions(rule: BayesRule, cases: Source[Cases], base_rate: Array | None) -> CostReport:
     loss = rule.loss
-    decisions, prices = rule.decide(cases, base_rate)
+    decisions, prices, use = rule.decide(cases, base_rate)
     limited = np.array(list(rule.limits)) if rule.limits else np.flatnonzero(rule.prices > 0)
-    weights, counts, by_state, demand = _require_rows(
-        decisions.reduce(partial(_tally, loss, limited))
+    weights, counts, by_state, spent, groups, foresight = _require_rows(
+        decisions.reduce(partial(_tally, rule, limited))
     )
     factors, size = weights.factors(base_rate, loss.states), weights.size
     if base_rate is None:
@@ -147,48 +173,54 @@ def evaluate_actions(rule: BayesRule, cases: Source[Cases], base_rate: Array | N
     else:
         strata = [stratum for stratum, share in zip(by_state, base_rate) if share]
         sizes, shares = weights.sizes(base_rate > 0), base_rate[base_rate > 0]
-    taken, surcharges = counts @ factors, np.zeros(1)
-    if demand is not None:
-        # Prices stand in for limits, so other rules get as much room as the prices gave.
-        room = rule.room(weights, base_rate) if rule.limits else taken[limited]
-        always = shares @ np.array([stratum.mean[2:-2] for stratum in strata])
-        surcharges = demand.surcharges(always, limited, room, factors, size)
-    names = [f"always {action}" for action in loss.actions]
-    names += ["likeliest class", "perfect knowledge"]
+    taken, spending = counts @ factors, float(spent @ factors)
+    # Prices stand in for limits, so other rules get as much room and money as the prices gave.
+    room = rule.room(weights, base_rate) if rule.limits else taken[limited]
+    budget = use.total if use else spending if rule.budget_price > 0 else np.inf
+    limits = Limits(limited, room, budget)
+    rules: dict[str, int | None] = {f"always {name}": a for a, name in enumerate(loss.actions)}
+    totals = {name: groups.cost(a, factors, limits) for name, a in rules.items()}
+    totals["likeliest class"] = groups.cost(None, factors, limits)
+    totals["perfect knowledge"] = foresight.cost(factors, limits)
     counts = counts if weights.fractional else np.rint(counts).astype(int)
     return _report(
         strata,
         sizes,
         shares,
-        names,
+        {name: total / size for name, total in totals.items() if total < np.inf},
         weights.rows,
-        surcharges,
         shadow_prices=prices,
         outcomes=loss.by_action(counts.T, "actions by state"),
         reweighted=base_rate is not None,
         shares=dict(zip(loss.actions, (taken / size).tolist())),
         limited=tuple(loss.actions[at] for at in limited),
+        budget=use.total if use else None,
+        spent=spending if rule.spend else None,
+        gap=use.gap if use else None,
     )
 
 
-def _tally(loss: LossTable, limited: Index, decided: Decisions) -> _ActionTotals:
-    block, shape = decided.cases.block, (len(loss.actions), len(loss.states))
-    states = true_states(block, loss.states)
-    costs = loss.in_states(states, decided.varying)
-    likeliest = loss.in_states(decided.cases.belief.argmax(axis=1), decided.varying).argmin(axis=0)
-    demand = None
-    if len(limited):
-        demand = Demand.of(costs, likeliest, limited, block.weight, states, shape[1])
-    weights = WeightTotals.of(block.weight, states, shape[1])
+def _tally(rule: BayesRule, limited: Index, decided: Decisions) -> _ActionTotals:
+    loss, block = rule.loss, decided.cases.block
+    states, shape = true_states(block, loss.states), (len(loss.actions), len(loss.states))
+    costs, if_likeliest = (
+        np.where(decided.risk < np.inf, loss.in_states(each, decided.varying), np.inf)
+        for each in (states, decided.cases.belief.argmax(axis=1))
+    )
+    costs = np.ascontiguousarray(costs)
+    spend = np.zeros(costs.shape) if decided.spend is None else decided.spend
+    rows = block.weight, states, shape[1]
+    groups = Groups.of(costs, spend, cheapest(if_likeliest), *rows)
+    foresight, weights = Foresight.of(costs, spend, limited, *rows), WeightTotals.of(*rows)
     action, at, w = decided.pieces()
-    paid, if_likeliest = costs[action, at], costs[likeliest[at], at]
-    if decided.portions is not None:
-        costs, states = costs[:, at], states[at]
-    excess = paid - decided.risk[action, at]
-    figures = np.array([paid, excess, *costs, if_likeliest, costs.min(axis=0)])
+    paid, states = costs[action, at], states[at]
+    figures = np.array([paid, paid - decided.risk[action, at]])
+    spent = np.bincount(states, w * spend[action, at], shape[1]).astype(float)
     counts = np.bincount(np.ravel_multi_index((action, states), shape), w, np.prod(shape))
     by_state = tuple(_moments(figures, w, states == k) for k in range(shape[1]))
-    return _ActionTotals(weights, counts.reshape(shape).astype(float), by_state, demand)
+    return _ActionTotals(
+        weights, counts.reshape(shape).astype(float), by_state, spent, groups, foresight
+    )
 
 
 def _moments(figures: Array, w: Array, chosen: Mask) -> ColumnMoments:
@@ -201,10 +233,10 @@ def evaluate_amounts(rule: QuantileRule, sources: list[Source[Cases]]) -> CostRe
     def tally(found: Cases) -> tuple[WeightTotals, ColumnMoments]:
         amounts, w = rule.amounts(found), found.block.weight
         paid, (risk, mean) = rule.cost(found, amounts), rule.expected(found, amounts)
-        figures = np.array([paid, paid - risk, rule.cost(found, mean), np.zeros(len(found))])
+        figures = np.array([paid, paid - risk, rule.cost(found, mean)])
         return WeightTotals.of(w), ColumnMoments.of(figures.T, w)
 
     totals = [total for cases in sources if (total := cases.reduce(tally))]
     weights, spread = _require_rows(reduce(merge_summaries, totals) if totals else None)
-    names = ["the predicted mean", "perfect knowledge"]
-    return _report([spread], np.array([weights.size]), np.ones(1), names, weights.rows)
+    baselines = {"the predicted mean": float(spread.mean[2]), "perfect knowledge": 0.0}
+    return _report([spread], np.array([weights.size]), np.ones(1), baselines, weights.rows)

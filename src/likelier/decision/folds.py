@@ -71,7 +71,7 @@ def held_out_cases(
     if not isinstance(rule, BayesRule):
         parts = [
             known_cases(
-                belief, len(rows), take_rows(data, rows), rule.columns, _part(known, rows), False
+                belief, len(rows), take_rows(data, rows), rule.used, _part(known, rows), False
             )
             for belief, rows in zip(believed, held_out)
         ]
@@ -84,7 +84,7 @@ def held_out_cases(
         # Rows that no fold tests get no weight, and so the others keep their numbers in messages.
         w = 1 if known["sample_weight"] is None else known["sample_weight"]
         known["sample_weight"] = np.where(np.isnan(probs[:, 0]), 0, w)
-    return rule, [known_cases(probs, len(probs), data, rule.columns, known, True)]
+    return rule, [known_cases(probs, len(probs), data, rule.used, known, True)]
 
 
 def _part(arguments: Mapping[str, Any], rows: Index) -> dict[str, Any]:

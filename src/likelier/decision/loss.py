@@ -7,16 +7,15 @@ from typing import Any, Self, TypeAlias, final
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Mask
 from likelier.data.block import Block
 from likelier.data.cells import Level
-from likelier.data.expressions import Expression
 from likelier.data.names import Matcher
+from likelier.decision.cost_expression import CostExpression, UsedColumns, read_cost
 from likelier.errors import DataError, listing
 from likelier.estimator.summary import Grid
 
 ABSTAIN = "abstain"
-Cost: TypeAlias = float | Expression
 Label: TypeAlias = Any
 """The name of an action or a state. A mapping's key type is invariant, so it cannot be narrower."""
 CostTable: TypeAlias = Mapping[Label, float | str | Mapping[Label, float | str]]
@@ -43,41 +42,6 @@ class AsymmetricLoss:
 
     under: float | str = 1.0
     over: float | str = 1.0
-
-
-def read_cost(cost: Any, title: str) -> Cost:
-    if isinstance(cost, str):
-        expression = Expression(cost)
-        if expression.columns:
-            return expression
-        cost = float(expression({}))
-    if not isinstance(cost, int | float | np.number) or not -1e308 <= cost <= 1e308:
-        raise DataError(
-            f"{title} must be a finite number or arithmetic over columns, not {cost!r}."
-        )
-    return float(cost)
-
-
-def columns_of(costs: Sequence[Cost]) -> tuple[str, ...]:
-    names = (name for cost in costs if isinstance(cost, Expression) for name in cost.columns)
-    return tuple(dict.fromkeys(names))
-
-
-def costs_on(cost: Cost, block: Block, columns: tuple[str, ...]) -> Array:
-    """Each row's cost. The block's numbers are `columns`."""
-    if not isinstance(cost, Expression):
-        return np.full(len(block), cost)
-    cells = {
-        name: block.numbers[:, columns.index(name)].astype(float, copy=False)
-        for name in cost.columns
-    }
-    values = cost(cells)
-    if not (finite := np.isfinite(values)).all():
-        at = finite.argmin()
-        name = next((name for name in cells if not np.isfinite(cells[name][at])), cost.columns[0])
-        problem = f"the cost {cost.text!r} must be finite on every row. Fill it in, or correct it."
-        block.refuse(~finite, cells[name], name, problem)
-    return values
 
 
 def by_name(given: Any, names: Sequence[Level], title: str, kind: str) -> dict[int, Any]:
@@ -114,8 +78,7 @@ class LossTable:
     constants: Array
     slots: Index
     """The position of a cell's expression, or -1 where it is constant."""
-    expressions: tuple[Expression, ...]
-    columns: tuple[str, ...]
+    expressions: tuple[CostExpression, ...]
 
     @classmethod
     def read(
@@ -135,7 +98,7 @@ class LossTable:
             loss = {**loss, ABSTAIN: abstain}
         shape = len(loss), len(states) + 1
         constants, slots = np.zeros(shape), np.full(shape, -1)
-        expressions: list[Expression] = []
+        expressions: list[CostExpression] = []
         for a, (action, costs) in enumerate(loss.items()):
             title = f"The cost of {action!r}"
             if isinstance(costs, str | Real):
@@ -144,19 +107,12 @@ class LossTable:
                 cells = dict(enumerate(for_every_state(costs, states, title)))
             for k, given in cells.items():
                 cost = read_cost(given, f"{title} in {states[k]!r}" if k < len(states) else title)
-                if isinstance(cost, Expression):
+                if isinstance(cost, CostExpression):
                     slots[a, k] = len(expressions)
                     expressions.append(cost)
                 else:
                     constants[a, k] = cost
-        return cls(
-            tuple(loss),
-            tuple(states),
-            constants,
-            slots,
-            tuple(expressions),
-            columns_of(expressions),
-        )
+        return cls(tuple(loss), tuple(states), constants, slots, tuple(expressions))
 
     @property
     def labels(self) -> Array:
@@ -178,14 +134,25 @@ class LossTable:
         }
         return Grid(columns | dict(zip(self.states, for_each_state)), caption=caption)
 
-    def varying(self, block: Block) -> Array:
+    def varying(self, used: UsedColumns, block: Block) -> Array:
         """expressions × rows"""
-        values = [costs_on(expression, block, self.columns) for expression in self.expressions]
+        values = [used.values(expression, block) for expression in self.expressions]
         return np.array(values) if values else np.empty((0, len(block)))
+
+    def ruled_out(self, varying: Array) -> Mask | None:
+        """Actions × rows: where the cost is infinite in some state. `None` if it is nowhere."""
+        always = (self.constants == np.inf).any(axis=1)
+        if not always.any() and varying.max(initial=0) < np.inf:
+            return None
+        barred = always[:, None].repeat(varying.shape[1], axis=1)
+        for a, k in np.argwhere(self.slots >= 0):
+            barred[a] |= varying[self.slots[a, k]] == np.inf
+        return barred
 
     def in_states(self, states: Index, varying: Array) -> Array:
         """Actions × rows: each action's cost if each row is in the state given for it."""
         costs = self.constants[:, states] + self.constants[:, -1:]
         for a, k in np.argwhere(self.slots >= 0):
-            costs[a] += varying[self.slots[a, k]] * (k == len(self.states) or states == k)
+            own = varying[self.slots[a, k]]
+            costs[a] += own if k == len(self.states) else np.where(states == k, own, 0.0)
         return costs

@@ -10,7 +10,8 @@ from scipy.special import roots_legendre
 
 from likelier.arrays import Array
 from likelier.decision.cases import Cases
-from likelier.decision.loss import AsymmetricLoss, Cost, columns_of, costs_on, read_cost
+from likelier.decision.cost_expression import Cost, UsedColumns, read_cost
+from likelier.decision.loss import AsymmetricLoss
 from likelier.decision.transformed import Transformed
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError
@@ -34,17 +35,23 @@ class QuantileRule:
     @classmethod
     def read(cls, loss: AsymmetricLoss) -> Self:
         costs = read_cost(loss.under, "`under`"), read_cost(loss.over, "`over`")
-        if any(isinstance(cost, float) and cost <= 0 for cost in costs):
-            raise DataError(f"Both costs of {loss} must be positive, or no amount is best.")
+        if any(isinstance(cost, float) and not 0 < cost < np.inf for cost in costs):
+            raise DataError(
+                f"Both costs of {loss} must be positive and finite, or no amount is best."
+            )
         return cls(*costs)
 
     @cached_property
+    def used(self) -> UsedColumns:
+        return UsedColumns.of([self.under, self.over])
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return columns_of([self.under, self.over])
+        return self.used.names
 
     def rates(self, cases: Cases) -> tuple[Array, Array]:
         under, over = (
-            costs_on(cost, cases.block, self.columns) for cost in (self.under, self.over)
+            self.used.values(cost, cases.block, finite=True) for cost in (self.under, self.over)
         )
         for name, rate in (("under", under), ("over", over)):
             cases.block.refuse(

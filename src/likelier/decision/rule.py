@@ -1,15 +1,34 @@
 """The Bayes rule: each row takes the action with the least expected cost that the limits allow."""
 
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple, Self
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array, Index, Mask
+from likelier.data.block import Block
 from likelier.data.cells import Level
-from likelier.decision.capacity import Allocation, CapacityRequests, read_limits, room_for
+from likelier.decision.budget import (
+    BUDGET,
+    BudgetAllocation,
+    BudgetRequests,
+    BudgetUse,
+    Spending,
+    read_budget,
+    read_spend,
+    spend_on,
+)
+from likelier.decision.capacity import (
+    Allocation,
+    CapacityRequests,
+    as_shares,
+    cheapest,
+    read_limits,
+    room_for,
+)
 from likelier.decision.cases import Cases, held, known_cases
+from likelier.decision.cost_expression import Cost, UsedColumns
 from likelier.decision.loss import CostTable, LossTable, Shares, by_name
 from likelier.decision.reweighting import WeightTotals, true_states
 from likelier.engine.source import Source
@@ -21,16 +40,20 @@ _PRICE_MARGIN = 1 + 1e-9
 """A shadow price equals the saving of the best row that was refused. Charging slightly more breaks
 that tie, so that the priced policy refuses the row too."""
 
+Requests = CapacityRequests | BudgetRequests
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Decisions:
     cases: Cases
     choice: Index
     risk: Array
-    """actions × rows"""
+    """Actions × rows. It is infinite where an action is ruled out."""
     varying: Array
     """The costs that depend on the row."""
-    requests: CapacityRequests | None = None
+    spend: Array | None = None
+    """Actions × rows: what each would take from the budget."""
+    requests: Requests | None = None
     portions: Array | None = None
     """Actions × rows. A reweighted row stands for many, which a limit may split among actions."""
 
@@ -54,9 +77,16 @@ class Decisions:
         return action, at, w[at] * self.portions[action, at]
 
 
+class Solved(NamedTuple):
+    decisions: Source[Decisions]
+    prices: dict[Level, float]
+    """Each limit's shadow price, by the action's name or as "budget"."""
+    budget: BudgetUse | None = None
+
+
 class _Requested(NamedTuple):
     rows: int
-    savings: list[tuple[int, Array]]
+    requests: list[tuple[int, Requests]]
     """With each block's first row."""
     totals: WeightTotals | None = None
     weights: list[tuple[Array, Index]] | None = None
@@ -69,28 +99,74 @@ class BayesRule:
     limits: dict[int, int | float]
     prices: Array
     """A surcharge on each action, which steers the choice and is no part of its cost."""
+    spend: tuple[Cost, ...] = ()
+    """What each action takes from the budget, if any takes something."""
+    budget: float | None = None
+    budget_price: float = 0.0
+    """A surcharge on each unit that is spent."""
 
     @classmethod
     def read(
-        cls, loss: LossTable, capacity: Shares | None = None, prices: Shares | None = None
+        cls,
+        loss: LossTable,
+        capacity: Shares | None = None,
+        prices: Shares | None = None,
+        spend: Spending | None = None,
+        budget: float | None = None,
     ) -> Self:
-        charges = np.zeros(len(loss.actions))
-        for at, price in by_name(prices or {}, loss.actions, "The prices", "action").items():
+        spending = read_spend(spend, loss.actions)
+        names, charges = (
+            (*loss.actions, *[BUDGET] * bool(spending)),
+            np.zeros(len(loss.actions) + 1),
+        )
+        for at, price in by_name(prices or {}, names, "The prices", "action").items():
             charges[at] = price
         if not np.isfinite(charges).all():
             raise DataError(
                 f"The prices must be finite numbers, but they are {dict(prices or {})}."
             )
-        if capacity and prices:
-            raise DataError("Prices stand in for a capacity. Give one or the other.")
-        return cls(loss, read_limits(capacity, loss), charges)
+        if prices and (capacity or budget is not None):
+            raise DataError("Prices stand in for a capacity or a budget. Give one or the other.")
+        limits, total = read_limits(capacity, loss), read_budget(budget, spending)
+        return cls(loss, limits, charges[:-1], spending, total, float(charges[-1]))
+
+    @cached_property
+    def used(self) -> UsedColumns:
+        return UsedColumns.of([*self.loss.expressions, *self.spend])
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.loss.columns
+        return self.used.names
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether one row's action can depend on the other rows."""
+        return bool(self.limits) or self.budget is not None
+
+    def terms(self, block: Block) -> tuple[Array, Array | None, Mask | None]:
+        """The costs that vary by row, each action's spending, and where actions are ruled out."""
+        varying = self.loss.varying(self.used, block)
+        spend = spend_on(self.spend, self.used, block) if self.spend else None
+        barred = self.loss.ruled_out(varying)
+        if spend is not None and spend.max() == np.inf:
+            barred = (spend == np.inf) | (False if barred is None else barred)
+            spend[barred] = 0
+        if barred is not None and (stuck := barred.all(axis=0)).any():
+            raise DataError(
+                f"Every action has an infinite cost in {block.where(int(stuck.argmax()))}, so all "
+                "are ruled out. Add an action that any row may take, such as doing nothing."
+            )
+        return varying, spend, barred
+
+    def surcharges(self, spend: Array | None) -> Array:
+        """Actions × rows, or × 1 where they are the same on every row."""
+        fixed = self.prices[:, None]
+        return (
+            fixed + self.budget_price * spend if spend is not None and self.budget_price else fixed
+        )
 
     def unlimited(self, cases: Cases) -> Decisions:
-        loss, probs, varying = self.loss, cases.belief, self.loss.varying(cases.block)
+        loss, probs, (varying, spend, barred) = self.loss, cases.belief, self.terms(cases.block)
         risk = np.empty((len(loss.actions), len(cases)))
         choice: Index = np.empty(len(cases), "i1" if len(risk) < 128 else "i4")
         prices = self.prices * _PRICE_MARGIN
@@ -100,35 +176,43 @@ class BayesRule:
                 f"The probabilities in {cases.block.where(bad)} are "
                 f"{listing(probs[bad].tolist())}. They must be zero or more, and sum to 1."
             )
-        return Decisions(cases, choice, risk, varying)
+        if barred is not None:
+            risk[barred] = np.inf
+        if barred is not None or self.budget_price:
+            choice = cheapest(risk + self.surcharges(spend) * _PRICE_MARGIN)
+        return Decisions(cases, choice, risk, varying, spend)
 
     def decide(
         self, cases: Source[Cases], base_rate: Array | None = None, *, lean: bool = False
-    ) -> tuple[Source[Decisions], dict[Level, float]]:
+    ) -> Solved:
         """The decisions, and each limit's shadow price. With `lean`, only the choices are kept.
 
         Limits are on rows as reweighted by their weights, and by their target to `base_rate`.
         """
-        if not self.limits:
-            return cases.derive(self.unlimited), {}
-        limited = np.array(list(self.limits))
+        if not self.is_limited:
+            return Solved(cases.derive(self.unlimited), {})
+        limited = np.array(list(self.limits), dtype=np.intp)
         requested = held(cases).derive(partial(self._request, limited, lean)).cached()
-        found = requested.reduce(partial(_savings, None if base_rate is None else self.loss.states))
+        found = requested.reduce(partial(_collect, None if base_rate is None else self.loss.states))
         if found is None:
-            return requested, {}
+            return Solved(requested, {})
         totals, mass = found.totals, None
         if totals is None or (base_rate is None and totals.counts_once):
             room = room_for(self.limits, self.loss, found.rows)
         else:
-            factors, room = (
-                totals.factors(base_rate, self.loss.states),
-                self.room(totals, base_rate),
-            )
+            factors = totals.factors(base_rate, self.loss.states)
+            room = self.room(totals, base_rate)
             mass = np.concatenate([w * factors[strata] for w, strata in found.weights or ()])
-        actions = self.loss.actions
-        allocation = Allocation.solve(dict(found.savings), limited, room, len(actions), mass)
+        actions, requests = self.loss.actions, dict[int, Any](found.requests)
+        allocation: Allocation | BudgetAllocation
+        if self.budget is None:
+            allocation, use = Allocation.solve(requests, limited, room, len(actions), mass), None
+        else:
+            allocation = BudgetAllocation.solve(requests, limited, room, self.budget, mass)
+            use = allocation.use
         prices = {actions[at]: float(price) for at, price in zip(limited, allocation.prices)}
-        return requested.derive(partial(_allocated, allocation)), prices
+        prices |= {BUDGET: use.price} if use else {}
+        return Solved(requested.derive(partial(_allocated, allocation)), prices, use)
 
     def room(self, totals: WeightTotals, base_rate: Array | None) -> Array:
         """The places for each limited action, among the rows that a table stands for."""
@@ -138,33 +222,40 @@ class BayesRule:
 
     def _request(self, limited: Index, lean: bool, cases: Cases) -> Decisions:
         free = self.unlimited(cases)
-        requested = replace(free, requests=CapacityRequests.of(free.risk, free.choice, limited))
-        return replace(requested, risk=np.empty(0), varying=np.empty(0)) if lean else requested
+        requests: Requests
+        if self.budget is None or free.spend is None:
+            requests = CapacityRequests.of(free.risk, free.choice, limited)
+        else:
+            requests = BudgetRequests.of(free.risk, free.choice, limited, free.spend)
+        if lean:
+            return Decisions(cases, free.choice, np.empty(0), np.empty(0), requests=requests)
+        return replace(free, requests=requests)
 
     def actions(self, cases: Source[Cases]) -> Array:
         labels = self.loss.labels
         return self.decide(cases, lean=True)[0].gather(lambda decided: labels.take(decided.choice))
 
 
-def _savings(states: tuple[Level, ...] | None, decisions: Decisions) -> _Requested:
+def _collect(states: tuple[Level, ...] | None, decisions: Decisions) -> _Requested:
     """`states` are given where the rows are to be reweighted to a base rate."""
     block, requests = decisions.cases.block, decisions.requests
     assert requests is not None
-    savings = [(decisions.first_row, requests.saving)]
+    own = [(decisions.first_row, requests)]
     if states is None and "sample_weight" not in block.roles:
-        return _Requested(len(block), savings)
+        return _Requested(len(block), own)
     strata = np.zeros(len(block), np.int8) if states is None else true_states(block, states)
     totals = WeightTotals.of(block.weight, strata, 1 if states is None else len(states))
-    return _Requested(
-        len(block), savings, totals, [(block.weight[requests.at], strata[requests.at])]
-    )
+    return _Requested(len(block), own, totals, [(block.weight[requests.at], strata[requests.at])])
 
 
-def _allocated(allocation: Allocation, decisions: Decisions) -> Decisions:
-    assert decisions.requests is not None
-    free = decisions.first_row, decisions.choice, decisions.requests
-    portions = allocation.portions(*free, len(decisions.risk)) if decisions.risk.size else None
-    return replace(decisions, choice=allocation.applied(*free), portions=portions)
+def _allocated(allocation: Allocation | BudgetAllocation, free: Decisions) -> Decisions:
+    found: Any = free.requests
+    choice, portions, actions = free.choice.copy(), None, len(free.risk)
+    choice[found.at] = allocation.actions(free.first_row, found)
+    if actions and (shares := allocation.shares(free.first_row, found, actions)) is not None:
+        portions = as_shares(choice, actions)
+        portions[:, found.at] = shares
+    return replace(free, choice=choice, portions=portions)
 
 
 def decide(
@@ -175,6 +266,8 @@ def decide(
     capacity: Shares | None = None,
     *,
     abstain: float | str | None = None,
+    spend: Spending | None = None,
+    budget: float | None = None,
 ) -> Array:
     """The action with the least expected cost for each row, from bare probabilities.
 
@@ -182,7 +275,7 @@ def decide(
     ----------
     probs : array or frame
         Rows × classes.
-    loss, capacity, abstain
+    loss, capacity, abstain, spend, budget
         As in `Policy`.
     classes : sequence
         The name of each column of `probs`, such as a classifier's `classes_`. A frame's own column
@@ -209,5 +302,5 @@ def decide(
             f"probs has shape {table.shape}, and `classes` is {states}. Give a row for each case "
             "and a column for each class, and name the columns in order with classes=[...]."
         )
-    rule = BayesRule.read(LossTable.read(loss, states, abstain), capacity)
-    return rule.actions(known_cases(table, len(table), data, rule.loss.columns, {}, labelled=True))
+    rule = BayesRule.read(LossTable.read(loss, states, abstain), capacity, None, spend, budget)
+    return rule.actions(known_cases(table, len(table), data, rule.used, {}, labelled=True))

@@ -6,6 +6,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from likelier.decision.budget import Spending
 from likelier.decision.loss import AsymmetricLoss, CostTable, Shares
 from likelier.decision.policy import Policy
 from likelier.inputs import ColumnLike, TableLike
@@ -49,13 +50,14 @@ def cost_scorer(
     capacity: Shares | None = None,
     *,
     abstain: float | str | None = None,
+    spend: Spending | None = None,
+    budget: float | None = None,
 ) -> CostScorer:
     """A `scoring=` for `GridSearchCV`: minus the cost, for one row, of a model's best decisions.
 
     Where a model does not keep its training class shares, a base rate takes them from the scored
     fold, as stratified folds allow. The same fold shows how far class weights have bent the model.
-    Under metadata routing, the scorer asks for `sample_weight`.
+    Under metadata routing, the scorer asks for `sample_weight`. A budget is for each scored fold.
     """
-    return CostScorer(
-        {"loss": loss, "base_rate": base_rate, "capacity": capacity, "abstain": abstain}
-    )
+    limits = {"capacity": capacity, "spend": spend, "budget": budget}
+    return CostScorer({"loss": loss, "base_rate": base_rate, "abstain": abstain, **limits})

@@ -17,24 +17,26 @@ def cost_lines(rule: BayesRule, state: Any, row: Any) -> tuple[Array, int]:
     if len(loss.states) != 2:
         raise DataError(f"Thresholds need two states, and the model has {len(loss.states)}.")
     (k,) = by_name({loss.states[1] if state is None else state: 0}, loss.states, "state=", "state")
-    cases = known_cases(np.full((1, 2), 0.5), 1, row, loss.columns, {}, labelled=True)
-    varying = cases.reduce(lambda found: loss.varying(found.block)).repeat(2, axis=1)
-    return loss.in_states(np.array([1 - k, k]), varying) + rule.prices[:, None], k
+    cases = known_cases(np.full((1, 2), 0.5), 1, row, rule.used, {}, labelled=True)
+    (free,) = cases.map(rule.unlimited)
+    lines = loss.in_states(np.array([1 - k, k]), free.varying.repeat(2, axis=1))
+    return np.where(free.risk < np.inf, lines + rule.surcharges(free.spend), np.inf), k
 
 
 def winning_ranges(lines: Array) -> list[tuple[int, float, float]]:
     """Each winning action with its range of p, given its costs at p = 0 and p = 1 (actions × 2)."""
-    start, slope = lines[:, 0], lines[:, 1] - lines[:, 0]
+    allowed = np.flatnonzero(lines[:, 0] < np.inf).tolist()
+    start, slope = lines[allowed, 0], lines[allowed, 1] - lines[allowed, 0]
     ranges: list[tuple[int, float, float]] = []
     p, best = 0.0, int(np.lexsort((slope, start))[0])
     while True:
         falling = np.flatnonzero(slope < slope[best])
         crossing = (start[falling] - start[best]) / (slope[best] - slope[falling])
         if not falling.size or crossing.min() >= 1:
-            return [*ranges, (best, p, 1.0)]
+            return [*ranges, (allowed[best], p, 1.0)]
         first = np.lexsort((slope[falling], crossing))[0]
         if crossing[first] > p:
-            ranges.append((best, p, p := float(crossing[first])))
+            ranges.append((allowed[best], p, p := float(crossing[first])))
         best = int(falling[first])
 
 

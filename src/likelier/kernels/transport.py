@@ -49,7 +49,9 @@ def assign(
                     heap = heaps[a * count + b]
                     while heap and held[a, -heap[0][1]] == 0:
                         heapq.heappop(heap)
-                    if heap:
+                    # A row that would only pass through `a` can go straight to `b`. Otherwise a
+                    # trace of it in `a` would limit every move.
+                    if heap and (a == crowded or -heap[0][1] != mover[a]):
                         through = distance[a] + max(heap[0][0] + prices[b] - prices[a], 0.0)
                         if through < distance[b]:
                             distance[b], came_from[b], mover[b] = through, a, -heap[0][1]
