@@ -31,6 +31,7 @@ from entries import Entry, make_table
 from estimators import ESTIMATORS
 from sklearn.exceptions import ConvergenceWarning
 from test_awkward_tables import awkward, check
+from test_budget import check_against_the_bound, problem
 from test_files import CLEAN
 from test_model_files import rewrite
 from test_released_files import ENTRIES, table_for
@@ -51,6 +52,7 @@ ARITHMETIC = [
     *["real", "amount", "binary", "**", "I(", "C(", "poly(", "bs(", "log(", "scale(", "center("],
     *["df=", "knots=[", "degree=", "raw=True", "Treatment(", "np.", "max(", "None", "%in%"],
     *["lower_bound=", "include_intercept=", "-1", "lambda", "'north'", "1.5", "9" * 30, "1e999"],
+    *["inf", "where(", "=="],
 ]
 FORMULAS = [
     "real ~ a*g + bs(b, df=4, degree=2, knots=[0,1], lower_bound=-9)",
@@ -89,12 +91,14 @@ TERM_TOKENS = [
 COSTS = [
     '[loss]\ngo = { yes = 0, no = "10 * amount" }\nask = 2\n'
     "[base_rate]\nno = 0.3\nyes = 0.7\n[capacity]\nask = 0.1\n",
+    '[loss]\ngo = { yes = 0, no = "10 * amount" }\nask = "2 + inf * (g == \'north\')"\n'
+    '[spend]\nask = "3 + amount"\n[budget]\ntotal = 20\n',
     '[loss]\nunder = 3\nover = "1"\n',
 ]
 TOML = [
     *'[]{}=,."\n 019-',
     *["true", "nan", "inf", "yes", "no", "go", "loss", "capacity", "1979-05-27", "[1]", "{}"],
-    *['"a"', "1e400", "9" * 400, '""', "[[loss]]"],
+    *['"a"', "1e400", "9" * 400, '""', "[[loss]]", "spend", "budget", "total"],
 ]
 CELLS = [
     *",;\t|\"'\n\r .-+%$€()/:\0\ufeff",
@@ -160,7 +164,7 @@ def curves_and_groups(rng, path, gentle):
 def cost(rng, _path, gentle):
     text = mutated(rng, "0.6 * max(amount, 2) - (a > 0) ** 2 / `b`", ARITHMETIC, gentle)
     policy = lk.Policy(fitted("binary"), {"go": text, "stop": 1}, prefit=True)
-    assert np.isfinite(risk := np.asarray(policy.risk(TABLE))).all()
+    assert ((risk := np.asarray(policy.risk(TABLE))) > -np.inf).all()
     if gentle:
         names = {**TABLE, "max": np.maximum, "min": np.minimum}
         assert np.allclose(risk[:, 0], eval(text.replace("`", ""), names))
@@ -177,7 +181,13 @@ def costs_file(rng, path, gentle):
         assert np.allclose(model.predict_dist(TABLE).cdf(chosen), share)
     elif gentle:
         assert set(chosen) <= {"go", "ask"} and 0 < np.mean(chosen == "ask") <= 0.3
-    assert repr(policy.summary()) and repr(policy.evaluate(TABLE))
+    assert repr(policy.summary()) and repr(report := policy.evaluate(TABLE))
+    assert report.budget is None or report.spent <= report.budget * (1 + 1e-12)
+
+
+def budget(rng, _path, _gentle):
+    """Ties, capacities and ruled-out actions, against SciPy's linear programme."""
+    check_against_the_bound(*problem(rng.randrange(2**32), rng.choice([1, 2, 5, 40, 300])))
 
 
 def table_file(rng, path, gentle):
@@ -281,6 +291,7 @@ TARGETS = [
     awkward_terms,
     cost,
     costs_file,
+    budget,
     table_file,
     model_file,
     awkward_table,
