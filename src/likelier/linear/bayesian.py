@@ -1,36 +1,41 @@
 """What linear regression, GLMs and logistic regression share: priors, posteriors and inference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.block import Block
+from likelier.data.group_keys import as_groupings, grouped_blocks
 from likelier.data.remarks import Finding, Remarks
 from likelier.data.training import Training
 from likelier.data.weights import as_fitted
+from likelier.engine.pool import one_blas_thread
 from likelier.errors import DataError, counted, listing, warn
 from likelier.estimator.chunk_predictor import PredictiveSteps
+from likelier.estimator.estimator import require_roles, require_target
 from likelier.estimator.explanation import explanation_frame
 from likelier.estimator.parameters import require_choice, require_stopping_rule
 from likelier.estimator.summary import Grid, Summary
 from likelier.inputs import ColumnLike, TableLike, TrainingData
 from likelier.linear import group_tables
-from likelier.linear.coefficient_table import coefficient_grid
-from likelier.linear.covariance import Covariance
+from likelier.linear.coefficient_table import Inference, coefficient_grid, ratio_name
 from likelier.linear.driver import Solved, solve
 from likelier.linear.fit import Fit
 from likelier.linear.gap_allowance import GapAllowance, fit_allowing_for_gaps
+from likelier.linear.marginal_effects import Response, effect_grid
 from likelier.linear.posterior import Posterior
 from likelier.linear.prediction import NewRows, snapshot
-from likelier.linear.priors import Prior, check_prior
+from likelier.linear.priors import ElasticNetPrior, LaplacePrior, Prior, check_prior
 from likelier.linear.problem import FitOptions
-from likelier.linear.sandwich import sandwich
+from likelier.linear.profile import Profile
+from likelier.linear.sandwich import clustered, heteroscedastic
 from likelier.linear.score_model import ScoreModel, missing_notes
 from likelier.linear.score_shares import ScoreShares
+from likelier.linear.term_tests import likelihood_ratios, term_grid, wald_tests
 from likelier.linear.training_design import TrainingDesign, outcome_design
 from likelier.linear.unknowns import UnsureDesign
 from likelier.outcomes.outcome import Outcome
@@ -39,6 +44,10 @@ from likelier.terms.design import Design
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Errors: TypeAlias = Literal["HC0", "HC3", "cluster"] | None
+
+_FEW_GROUPS = 30
 
 
 def _unsettled(found: Finding) -> str:
@@ -143,14 +152,21 @@ class BayesianLinearModel(ScoreModel):
             self._training_design(data), self.fit_.outcome, self._options(self.fit_.outcome)
         )
 
-    def _training_design(self, data: TrainingData) -> TrainingDesign:
+    def _training_design(
+        self, data: TrainingData, groupings: Mapping[str, ColumnLike] | None = None
+    ) -> TrainingDesign:
         """From the training rows, which the model does not keep."""
         parts: tuple[Any, ...] = data if isinstance(data, tuple) else (data, None)
         X, y, *rest = parts
         X, used = self._schema.open(X), tuple(role for role in self.schema_.roles if role != "y")
         beside = rest[0] if rest and isinstance(rest[0], Mapping) else dict(zip(used, rest))
         roles = self._roles(X, {role: beside.get(role) for role in used}, used)
-        blocks = self._observed(X, y, remarks=None, **roles)
+        if groupings:
+            require_target(y := self.schema_.roles.get("y") if y is None else y, self)
+            roles["y"] = y
+            blocks = grouped_blocks(self.schema_, X, type(self).__name__, roles, groupings)
+        else:
+            blocks = self._observed(X, y, remarks=None, **roles)
         blocks = as_fitted(blocks) if "sample_weight" in used else blocks
         designs = blocks.derive(partial(outcome_design, self.terms_, self.fit_.outcome)).cached()
         target = designs.reduce(TargetSummary.of)
@@ -185,56 +201,160 @@ class BayesianLinearModel(ScoreModel):
 
     def summary(
         self,
-        errors: Literal["HC0", "HC3"] | None = None,
+        errors: Errors = None,
         data: TrainingData | None = None,
         *,
         level: float = 0.95,
+        groups: ColumnLike = None,
+        intervals: Literal["wald", "profile"] = "wald",
+        exponentiate: bool = False,
     ) -> Summary:
         """The coefficients with their standard errors, and what the fit noticed.
 
         Parameters
         ----------
-        errors : {None, "HC0", "HC3"}
-            Robust errors hold when the variance is not what the model says. They need `data`.
+        errors : {None, "HC0", "HC3", "cluster"}
+            Robust errors hold when the variance is not what the model says, and clustered ones
+            also when the rows of a group are related. They need `data`.
         data : table or tuple
             The training table with its target, or `(X, y)`. If weights, an exposure and the like
             were arrays, add them as a third item: `(X, y, {"exposure": t})`.
         level : float
             Of the intervals in the columns `lower` and `upper`.
+        groups : str, array or list of str
+            For clustered errors: each row's group, or up to three columns that cross.
+        intervals : {"wald", "profile"}
+            Profile intervals follow the likelihood, which matters where events are few. They need
+            `data`.
+        exponentiate : bool
+            Whether to show odds or rate ratios, in place of their logs.
         """
-        require_choice("errors", errors, (None, "HC0", "HC3"))
-        self._require_fit()
-        fit, notes = self.fit_, list(self.notes_)
-        grids = self._grids(self._robust(errors, data) if errors else None, level)
-        if errors:
-            notes.append(f"Standard errors are robust ({errors}).")
+        require_choice("intervals", intervals, ("wald", "profile"))
+        if errors and intervals == "profile":
+            raise ValueError("Profile intervals trust the likelihood, so they take no `errors`.")
+        inference, fit = self._inference(errors, data, groups, level), self.fit_
+        title, notes = self._title(), [*self.notes_, *inference.notes]
+        if intervals == "profile":
+            inference = inference._replace(profile=self._profile(data))
+            notes.append("Intervals are from the profile likelihood.")
+        if exponentiate:
+            ratios = ratio_name(fit)
+            title = title.replace("log-odds", ratios) if "log-odds" in title else title
+            notes.append(
+                f"Estimates, errors and intervals are of {ratios}, so 1 means no effect."
+                + " An intercept is the value where every term is zero." * fit.terms.intercept
+            )
         if fit.has_prior:
             notes.append(
                 "Under a prior, errors and intervals describe the posterior, approximately."
             )
-        return Summary(self._title(), self._facts(), [*grids, *group_tables.grids(fit)], notes)
+        grids = self._grids(inference._replace(exponentiate=bool(exponentiate)))
+        return Summary(title, self._facts(), [*grids, *group_tables.grids(fit)], notes)
 
-    def _grids(self, robust: Covariance | None, level: float) -> list[Grid]:
-        fit = self.fit_
-        outputs = np.flatnonzero(fit.outcome.has_terms()).tolist()
-        return [coefficient_grid(fit, fit.standard_errors(robust), outputs, level)]
+    def marginal_effects(
+        self,
+        X: TableLike,
+        columns: str | Sequence[str] | None = None,
+        *,
+        level: float = 0.95,
+        errors: Errors = None,
+        groups: ColumnLike = None,
+        data: TrainingData | None = None,
+        **roles: ColumnLike,
+    ) -> "pd.DataFrame":
+        """Each variable's effect on the mean or the probability, averaged over the rows of `X`.
 
-    def _robust(self, errors: str, data: TrainingData | None) -> Covariance:
-        outcome, mode = self.fit_.outcome, self.fit_.mode
-        if mode.covariance is None:
-            raise DataError("Robust errors need a Hessian, for which the model is too wide.")
-        if data is None:
+        For a number it is the slope, through every term that uses the column. For a level it is
+        every row at that level, less every row at the baseline. The frame has the columns of
+        `summary().table`.
+
+        Parameters
+        ----------
+        columns : str or list of str, optional
+            The default is every column that the terms use, but for groupings of random effects.
+        level, errors, groups, data
+            As in `summary`, but `data` defaults to `X`.
+        **roles
+            `sample_weight`, `exposure`, `offset` and `trials`, as arrays or names of columns. Each
+            defaults to the column that held it at the fit.
+        """
+        given = dict.fromkeys(("sample_weight", "exposure", "offset", "trials"))
+        require_roles(roles, given)
+        X = self._schema.open(X)
+        self.fit_.outcome.check_roles(roles)
+        training = (X, None, roles) if data is None else data
+        inference = self._inference(errors, training, groups, level)
+        found = self._roles(X, given | roles, ("exposure", "offset"))
+        columns = [columns] if isinstance(columns, str) else columns
+        with Remarks() as remarks, one_blas_thread:
+            blocks = self.schema_.blocks(X, type(self).__name__, found, remarks)
+            return effect_grid(self.fit_, self._response(), blocks, columns, inference).frame()
+
+    def drop1(
+        self, data: TrainingData, *, errors: Errors = None, groups: ColumnLike = None
+    ) -> "pd.DataFrame":
+        """A test of each whole term: a frame of `df`, `statistic` and `p_value`.
+
+        The model is fitted again without each term that no interaction contains. The statistic is
+        the likelihood ratio's chi-square, or F where a dispersion is estimated. With a prior,
+        smooths, random effects or robust `errors`, the test is Wald's. Arguments are as in
+        `summary`.
+        """
+        inference, fit = self._inference(errors, data, groups, 0.95), self.fit_
+        if errors or fit.terms.is_penalised or self.prior not in (None, "auto"):
+            return term_grid(list(wald_tests(fit, inference.robust)), inference.df).frame()
+        with one_blas_thread:
+            tests = likelihood_ratios(fit, self._training_design(data), self._options(fit.outcome))
+            return term_grid(list(tests), inference.df).frame()
+
+    def _grids(self, inference: Inference) -> list[Grid]:
+        return [coefficient_grid(self.fit_, inference, intercept=self.terms_.intercept)]
+
+    def _response(self) -> Response:
+        raise NotImplementedError
+
+    def _cluster_factor(self) -> float:
+        """What R's `vcovCL` multiplies by, beside G / (G - 1)."""
+        return 1.0
+
+    def _inference(
+        self, errors: Errors, data: TrainingData | None, groups: ColumnLike, level: float
+    ) -> Inference:
+        require_choice("errors", errors, (None, "HC0", "HC3", "cluster"))
+        if (errors == "cluster") != (groups is not None):
+            raise ValueError('Clustered errors need both errors="cluster" and groups=.')
+        self._require_fit()
+        fit, plain = self.fit_, Inference(level, self.fit_.statistics.df)
+        if errors is None:
+            return plain
+        data = _required(data, f"{errors} errors".replace("cluster", "Clustered"))
+        if groups is None:
+            designs = self._training_design(data).designs
+            robust = heteroscedastic(fit, designs, jackknife=errors == "HC3")
+            return plain._replace(robust=robust, notes=(f"Standard errors are robust ({errors}).",))
+        designs = self._training_design(data, groupings := as_groupings(groups)).designs
+        robust, counts = clustered(fit, designs, len(groupings), self._cluster_factor())
+        named = (f" of {g!r}" if isinstance(g, str) else "" for g in groupings.values())
+        among = " and ".join(f"{count:,} groups{name}" for count, name in zip(counts, named))
+        note = f"Standard errors are clustered in {among}."
+        note += " With so few, they may well be too small." * (min(counts) < _FEW_GROUPS)
+        return Inference(level, min(counts) - 1, robust, notes=(note,))
+
+    def _profile(self, data: TrainingData | None) -> Profile | None:
+        fit, data = self.fit_, _required(data, "Profile intervals")
+        if fit.mode.covariance is None or isinstance(self.prior, LaplacePrior | ElasticNetPrior):
             raise DataError(
-                f"{errors} errors need the training rows, which no model keeps. Pass data=."
+                "Profile intervals need a Hessian, which a very wide model or an L1 prior lacks. "
+                "Leave `intervals` out."
             )
-        designs = self._training_design(data).designs
-        # Without the groups' own variation, the errors would be those of these groups alone.
-        prior = self.fit_.statistics.dispersion if self.terms_.is_penalised else 0.0
-        return sandwich(
-            designs,
-            outcome,
-            mode.mean,
-            mode.covariance,
-            jackknife=errors == "HC3",
-            prior_dispersion=prior,
-        )
+        # Least squares has a quadratic loss, so its intervals are already the profile's.
+        if fit.outcome.is_least_squares:
+            return None
+        with one_blas_thread:
+            return Profile(self._solved_on(data), fit.statistics.dispersion)
+
+
+def _required(data: TrainingData | None, what: str) -> TrainingData:
+    if data is None:
+        raise DataError(f"{what} need the training rows, which no model keeps. Pass data=.")
+    return data

@@ -11,6 +11,7 @@ from likelier.distributions.categorical import Categorical
 from likelier.estimator.chunk_predictor import PredictiveSteps
 from likelier.inputs import Seed, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
+from likelier.linear.marginal_effects import Response
 from likelier.linear.prediction import NewRows, SharedScores
 from likelier.linear.score_model import finite_scores
 from likelier.terms.design import Design
@@ -53,6 +54,12 @@ class ClassModel(BayesianLinearModel):
     def predict_dist(self, X: TableLike, plug_in: bool = False) -> Categorical:
         """Class probabilities in `probs`, averaged over the posterior and over any new level."""
         return self._distribution(X, plug_in)
+
+    def _response(self) -> Response:
+        classes, given = self.schema_.classes or (), self._given_scores
+        if len(classes) == 2:
+            return Response(lambda eta: np.exp(given(eta)[1:]))
+        return Response(lambda eta: np.exp(given(eta)), classes)
 
     def _log_probs(self, design: Design) -> Array:
         """rows × classes"""

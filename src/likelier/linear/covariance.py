@@ -50,6 +50,10 @@ class DenseCovariance:
         root = terms.reported(self.root, columns)
         return np.einsum("rmk,rmk->mk", root, root)
 
+    def variances_of(self, combinations: Array) -> Array:
+        """Of each row's combination of the flattened coefficients."""
+        return np.square(combinations @ self.root.reshape(len(self.root), -1).T).sum(axis=1)
+
     def of_intercepts(self, terms: Terms) -> Array:
         """outputs × outputs, at zero."""
         return self.matrix(lambda coef: terms.reported(coef, np.zeros(1, int)))
@@ -164,6 +168,11 @@ class SparseCovariance:
             found[:] = row_squares(local[columns]) + row_quadratics(loading[columns], self._core)
         variances[:, 0] = self.of_intercepts(terms).diagonal()
         return variances
+
+    def variances_of(self, combinations: Array) -> Array:
+        local, loading, root = self.factors
+        parts = combinations @ local, combinations @ loading @ root.T
+        return np.square(np.hstack(parts)).sum(axis=1)
 
     def of_intercepts(self, terms: Terms) -> Array:
         origin = np.append(1, -terms.centre[1 : 1 + terms.n_dense])

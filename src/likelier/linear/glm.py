@@ -9,8 +9,7 @@ from likelier.distributions.base import Distribution
 from likelier.engine.pool import one_blas_thread
 from likelier.estimator.summary import Grid
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
-from likelier.linear.coefficient_table import parameter_grid
-from likelier.linear.covariance import Covariance
+from likelier.linear.coefficient_table import Inference, parameter_grid
 from likelier.linear.mean_model import MeanModel, read_amounts
 from likelier.linear.priors import Prior
 from likelier.linear.training_design import TrainingDesign
@@ -116,11 +115,11 @@ class GLM(MeanModel):
             if text is not None and "".join(text.split()) != "~1"
         }
 
-    def _grids(self, robust: Covariance | None, level: float) -> list[Grid]:
+    def _grids(self, inference: Inference) -> list[Grid]:
         given = {"dispersion": self.dispersion, "zeros": self.zeros}
         named = [name for name in self.fit_.outcome.parameters if given.get(name) is not None]
-        further = [parameter_grid(self.fit_, robust, name, level) for name in named]
-        return [*super()._grids(robust, level), *further]
+        further = [parameter_grid(self.fit_, inference, name) for name in named]
+        return [*super()._grids(inference), *further]
 
     def _outcome(self) -> Outcome:
         outcome = as_outcome(self.family, self.link)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.linalg
-from scipy import special
 
 from likelier.arrays import Array
 from likelier.estimator.summary import Grid
 from likelier.linear.fit import Fit
+from likelier.linear.term_tests import p_values
 from likelier.terms.term import RandomTerm
 
 if TYPE_CHECKING:
@@ -74,17 +74,12 @@ def grids(fit: Fit) -> Iterator[Grid]:
     if fit.smooths:
         names, edf, statistic, df = map(np.array, zip(*fit.smooths))
         left = fit.statistics.df_residual if fit.statistics.df < np.inf else np.inf
-        p_value = (
-            special.chdtrc(df, statistic)
-            if left == np.inf
-            else special.fdtrc(df, left, statistic / df)
-        )
         columns = {
             "smooth": names.tolist(),
             "edf": edf,
             "chi_square": statistic,
             "df": df,
-            "p_value": p_value,
+            "p_value": p_values(statistic, df, left),
         }
         yield Grid(columns, caption="smooths")
     rows = [

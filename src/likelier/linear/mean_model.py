@@ -18,6 +18,7 @@ from likelier.estimator.estimator import require_roles, require_two_classes
 from likelier.inputs import ColumnLike, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.fit import Fit
+from likelier.linear.marginal_effects import Response
 from likelier.linear.prediction import NewRows, describe, distribution_from
 from likelier.linear.score_model import ScoreModel, finite_scores
 from likelier.linear.score_shares import ScoreShares
@@ -141,6 +142,10 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         given = tuple(role for role, value in roles.items() if value is not None)
         shares = ScoreShares(self.fit_, np.eye(1, self.fit_.outcome.outputs), roles=given)
         return self._explained(shares, X, **roles)
+
+    def _response(self) -> Response:
+        outcome = self.fit_.outcome
+        return Response(lambda eta: np.where(outcome.allows(eta), outcome.mean(eta), np.nan)[None])
 
     def _predictive_roles(
         self, X: TableLike, given: Mapping[str, ColumnLike]

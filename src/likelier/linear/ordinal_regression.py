@@ -23,6 +23,7 @@ from likelier.estimator.explanation import class_place
 from likelier.estimator.summary import Grid
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.linear.class_model import ClassModel
+from likelier.linear.coefficient_table import Inference, coefficient_grid
 from likelier.linear.covariance import Covariance
 from likelier.linear.fit import Fit
 from likelier.linear.priors import Prior
@@ -170,12 +171,12 @@ class OrdinalRegression(Classifier, ClassModel):
         order = " < ".join(map(repr, self.schema_.classes or ()))
         return f"Ordinal regression of {self.schema_.title('y')}: {order}"
 
-    def _grids(self, robust: Covariance | None, level: float) -> list[Grid]:
-        (whole,), classes = super()._grids(robust, level), self.schema_.classes or ()
-        values, errors = _thresholds(self.fit_, robust or self.fit_.mode.covariance)
+    def _grids(self, inference: Inference) -> list[Grid]:
+        terms = coefficient_grid(self.fit_, inference, intercept=False)
+        classes = self.schema_.classes or ()
+        values, errors = _thresholds(self.fit_, inference.robust or self.fit_.mode.covariance)
         names = [f"{low}|{high}" for low, high in pairwise(classes)]
         thresholds = {"threshold": names, "estimate": values, "std_error": errors}
-        terms = Grid({name: column[1:] for name, column in whole.columns.items()})
         return [terms, Grid(thresholds, caption="thresholds")]
 
 

@@ -149,6 +149,10 @@ class LinearRegression(MeanModel):
             options if self.noise is None else options._replace(dispersion=float(self.noise) ** 2)
         )
 
+    def _cluster_factor(self) -> float:
+        statistics = self.fit_.statistics
+        return (statistics.rows - 1) / statistics.df_residual if statistics.df_residual else np.nan
+
     def _title(self) -> str:
         return f"Linear regression of {self._target_name()}"
 
