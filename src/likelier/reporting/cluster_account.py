@@ -17,82 +17,94 @@ from likelier.mixtures.auto_mixture import AutoMixture
 from likelier.mixtures.segment_search import RECURS, SEPARATION, overlaps
 from likelier.mixtures.traits import traits
 from likelier.reporting import page, plot
-from likelier.reporting.cross_validation import CrossValidation
+from likelier.reporting.account import Account, Check, Severity
 from likelier.reporting.plot.segments import memberships
-from likelier.reporting.predictions import Account, percent
 from likelier.reporting.sample import Sample, numbers_of
+from likelier.reporting.trial import Trial
+from likelier.reporting.wording import amount, cell_text, percent
 
 _ODDEST = 10
 _LEAST_WEIGHT = 1e-9
 """A cluster with less weight than this on a column's observed cells has no mean to report."""
 
 
-def of_clustering(sample: Sample) -> Account:
+def of_clustering(sample: Sample, checks: list[Check]) -> Account:
     model, shares = sample.model, memberships(sample)
     count, mass = shares.shape[1], shares * sample.weight[:, None]
     sizes = mass.sum(axis=0) / mass.sum()
     if count == 1:
-        return Account(_one_segment(model), {"segments": "1"}, _pictures(sample) + _oddest(sample))
+        verdict, advice = _one_segment(model)
+        parts = _picture(sample) + _oddest(sample)
+        return Account(verdict, "", [advice], {}, checks, parts, _selection(model))
     cv, single = _trials(sample, count)
-    verdict, figures = (_likelihood if hasattr(model, "score_samples") else _distances)(cv, single)
+    fits = (_likelihood if hasattr(model, "score_samples") else _distances)(cv, single)
+    figures = {"segments": str(count)}
     if hasattr(model, "predict_proba"):
-        sure = cv.mean(shares.max(axis=1) >= 0.9)
-        figures["of training rows are 90 % sure of their segment"] = percent(sure)
+        sure = float(np.average(shares.max(axis=1) >= 0.9, weights=sample.weight))
+        figures["of rows clearly belong to one segment"] = percent(sure)
     titles = [f"Segment {k} · {percent(size)} of rows" for k, size in enumerate(sizes)]
     if (recurrence := _recurrence(cv, shares.argmax(axis=1), count)) is not None:
         titles = [f"{title} · recurs {percent(own)}" for title, own in zip(titles, recurrence)]
-        figures["recurrence of the weakest segment"] = percent(recurrence.min())
-        verdict += (
-            " A segment's recurrence is its overlap with the best match in fresh fits to resampled "
-            f"rows. Under {percent(RECURS)}, it may be chance."
+        figures["match when the weakest segment is sought again"] = percent(recurrence.min())
+        fits += (
+            " The search was also repeated on other samples of the rows. A segment recurs as far "
+            f"as it matches one that was found then. Under {percent(RECURS)}, it may be chance."
         )
     if isinstance(model, AutoMixture):
         words = model.profiles_.described(model.scales_, model.schema_)[0]
-        key = "Each segment's medians, mean ratings and shares, against those of all training rows."
+        key = "Each segment's typical values, against those of all the rows that it was fitted on."
     else:
         words = _traits(sample, mass)
-        key = "Each segment's averages and shares, against those of all training rows."
+        key = "Each segment's averages and shares, against those of all the rows."
     parts = [
         page.heading("What sets the segments apart"),
         page.paragraph(key),
         page.cards({title: own or ["Nothing stands out."] for title, own in zip(titles, words)}),
-        *_pictures(sample),
+        *_picture(sample),
         page.heading("How well they hold up"),
-        page.paragraph(f"{verdict} {cv.method}"),
+        page.paragraph(fits),
+        page.small_print(cv.method),
         *_oddest(sample),
     ]
-    return Account(_answer(model, sizes, recurrence), {"segments": str(count)} | figures, parts)
+    verdict, check = _verdict(model, sizes, recurrence)
+    advice = [
+        "Give each segment a name from what sets it apart, below, and decide how to treat it."
+    ]
+    return Account(verdict, "", advice, figures, [*checks, check], parts, _selection(model))
 
 
-def _one_segment(model: Any) -> str:
-    """One segment is a finding only if it beat a fit of more."""
+def _one_segment(model: Any) -> tuple[str, str]:
+    """The verdict and the advice. One segment is a finding only if it beat a fit of more."""
     table = getattr(model, "selection_", pd.DataFrame()).reset_index()
     rivals = table.dropna(subset="bic") if "bic" in table else table
     if not (rivals.filter(["n_components", "n_clusters"]) > 1).any(axis=None):
         return (
-            "The model has one segment. No fit of more was compared with it, so there may be some."
+            "The model has one segment. No fit of more was compared with it, so there may be some.",
+            "To look for segments, have the model fitted again with a choice of counts.",
         )
+    advice = "Treat the rows as one group. If you need groups, draw them by a rule of your own."
     if "n_components" in table:
-        return "The rows show no distinct segments: one group describes them best."
-    return "No count of clusters stands out, so the rows were left as one group."
+        return "The rows show no distinct segments: one group describes them best.", advice
+    return "No count of clusters stands out, so the rows were left as one group.", advice
 
 
-def _answer(model: Any, sizes: Array, recurrence: Array | None) -> str:
+def _verdict(model: Any, sizes: Array, recurrence: Array | None) -> tuple[str, Check]:
     found = f"{len(sizes)} segments, each from {percent(sizes.min())} to {percent(sizes.max())}"
-    if not getattr(model, "converged_", True):
-        doubt = "the fit had not settled, so they may yet change"
-    elif recurrence is None:
-        doubt = "they could not be tried on resampled rows"
+    if recurrence is None:
+        doubt = "they could not be sought again in other samples"
     elif weak := np.count_nonzero(recurrence < RECURS):
-        doubt = f"{weak} did not recur on resampled rows, and may be chance"
+        doubt = f"{weak} did not recur in other samples, and may be chance"
     elif getattr(model, "separation_", np.inf) < SEPARATION:
         doubt = "some shade into each other, as slices of one group do"
     else:
-        return f"The rows fall into {found} of them, which recur on resampled rows."
-    return f"The model cuts the rows into {found} of them, but {doubt}."
+        check = Check(Severity.FINE, "Every segment was found again in other samples of the rows.")
+        return f"The rows fall into {found} of them, which recur in other samples.", check
+    advice = "Treat the segments as a handy way to cut the table, and not as kinds that exist."
+    check = Check(Severity.CARE, f"The segments are in doubt: {doubt}.", advice)
+    return f"The model cuts the rows into {found} of them, but {doubt}.", check
 
 
-def _recurrence(cv: CrossValidation, labels: Index, count: int) -> Array | None:
+def _recurrence(cv: Trial, labels: Index, count: int) -> Array | None:
     """The model's own, or else each segment's mean overlap with its match in each fold's copy."""
     sample = cv.sample
     if hasattr(sample.model, "recurrence_") or cv.failure:
@@ -101,16 +113,19 @@ def _recurrence(cv: CrossValidation, labels: Index, count: int) -> Array | None:
     return np.asarray(np.mean([overlaps(labels, each, sample.weight, count) for each in others], 0))
 
 
-def _pictures(sample: Sample) -> list[str]:
-    model, pictures = sample.model, []
-    if sum(sample.table[name].nunique() > 1 for name in sample.numeric) > 1:
-        caption = "Training rows, over the two columns that best tell the segments apart."
-        pictures.append(page.figure(partial(plot.clusters, model, sample.X), caption))
+def _picture(sample: Sample) -> list[str]:
+    if not sample.is_dense or sum(sample.table[name].nunique() > 1 for name in sample.numeric) < 2:
+        return []
+    caption = "Each dot is a row, placed by the two columns that best tell the segments apart."
+    return [page.side_by_side(page.figure(partial(plot.clusters, sample.model, sample.X), caption))]
+
+
+def _selection(model: Any) -> list[str]:
     # An AutoMixture compares counts of components, which are not its segments.
-    if len(getattr(model, "selection_", ())) > 1 and not isinstance(model, AutoMixture):
-        caption = "Each count of segments that was tried, judged on the training rows."
-        pictures.append(page.figure(partial(plot.selection, model), caption))
-    return [page.side_by_side(*pictures)]
+    if len(getattr(model, "selection_", ())) < 2 or isinstance(model, AutoMixture):
+        return []
+    caption = "Each count of segments that was tried, judged on the training rows."
+    return [page.figure(partial(plot.selection, model), caption)]
 
 
 def _oddest(sample: Sample) -> list[str]:
@@ -121,19 +136,23 @@ def _oddest(sample: Sample) -> list[str]:
     cells = [sample.table[name].iloc[at] for at, name in found.unusual_column.items()]
     columns = {
         "row": (sample.table.index[found.index] + 1).tolist(),
-        "unusual": found.unusual.round(1).tolist(),
+        "as odd as": [_one_in(power) for power in found.unusual],
         "most of all in": found.unusual_column.tolist(),
-        "where it has": cells,
+        "where it has": [cell_text(cell) for cell in cells],
     }
     text = (
-        "About one row in 10 to the power “unusual” lies as far from its segment, if the model is "
-        f"right. Among these {len(sample):,} rows, chance alone would reach about "
-        f"{np.log10(len(sample)):.1f}. Rows are counted from 1, below the header."
+        "These rows lie furthest from their segments. Check for mistakes any that are much rarer "
+        f"than 1 in {len(sample):,}, which chance alone would give here. Rows are counted from 1, "
+        "below the header."
     )
     return [page.heading("The oddest rows"), page.paragraph(text), page.table(Grid(columns))]
 
 
-def _trials(sample: Sample, count: int) -> tuple[CrossValidation, CrossValidation]:
+def _one_in(power: float) -> str:
+    return f"1 in {amount(10**power, 2)}" if power < 6 else "under 1 in a million"
+
+
+def _trials(sample: Sample, count: int) -> tuple[Trial, Trial]:
     """Of the model with what it chose fixed, and of the same with a single segment."""
     model, defaults = sample.model, type(sample.model)().get_params()
     parameter = "n_clusters" if "n_clusters" in defaults else "n_components"
@@ -142,34 +161,32 @@ def _trials(sample: Sample, count: int) -> tuple[CrossValidation, CrossValidatio
         chosen["covariance_type"] = model.covariance_type_
     starts = {name: defaults[name] for name in ("init", "means_init") if name in defaults}
     lone = clone(model).set_params(**chosen | starts | {parameter: 1})
-    cv, single = (
-        CrossValidation.of(sample, clone(model).set_params(**chosen)),
-        CrossValidation.of(sample, lone),
-    )
+    cv = Trial.shuffled(sample, clone(model).set_params(**chosen))
+    single = Trial.shuffled(sample, lone)
     if failure := cv.failure or single.failure:
         alone = replace(sample, model=lone.fit(sample.X, **sample.roles))
-        return CrossValidation.on_training_rows(sample, failure), CrossValidation.on_training_rows(
-            alone, failure
-        )
+        return Trial.as_it_stands(sample, model, failure), Trial.as_it_stands(alone, lone, failure)
     return cv, single
 
 
-def _likelihood(cv: CrossValidation, single: CrossValidation) -> tuple[str, dict[str, str]]:
+def _likelihood(cv: Trial, single: Trial) -> str:
     scores = (t.each_row(lambda fit, part: fit.score_samples(part.X)) for t in (cv, single))
     gain = cv.mean(np.nan_to_num(np.subtract(*scores)))
-    ratio = shown(np.exp(min(gain, 700)), 3)
-    verdict = f"On {cv.rows}, a typical row is {ratio} times as likely as under one segment."
-    return verdict, {f"as likely as under one segment, on {cv.rows}": f"{ratio}×"}
+    if gain <= 0:
+        return f"On {cv.rows}, the segments describe the table no better than one group does."
+    ratio = amount(np.exp(gain), 2) if gain < np.log(1e6) else "over a million"
+    return (
+        f"On {cv.rows}, the segments make a typical row {ratio} times as likely as one group does."
+    )
 
 
-def _distances(cv: CrossValidation, single: CrossValidation) -> tuple[str, dict[str, str]]:
+def _distances(cv: Trial, single: Trial) -> str:
     def squared(fit: Any, part: Sample) -> Array:
         return fit.transform(part.X).min(axis=1) ** 2
 
     left, whole = (t.mean(t.each_row(squared)) for t in (cv, single))
     cut = percent(max(1 - left / (whole or 1), 0))
-    verdict = f"On {cv.rows}, squared distances to a centre are {cut} less than with one centre."
-    return verdict, {f"of the spread is explained, on {cv.rows}": cut}
+    return f"On {cv.rows}, the segments account for {cut} of the differences between rows."
 
 
 def _traits(sample: Sample, mass: Array) -> list[list[str]]:

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from importlib.resources import files
 from typing import Any
@@ -12,9 +12,10 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from likelier.estimator.summary import Grid
-from likelier.reporting.style import SIZE
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_WIDTH = 4.4
+"""In inches. A wider picture's text is too small on a phone."""
 _CSS = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
 
 
@@ -30,12 +31,55 @@ def bullets(items: Iterable[str]) -> str:
     return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"
 
 
+def subheading(text: str) -> str:
+    return f"<h3>{escape(text)}</h3>"
+
+
+def small_print(text: str) -> str:
+    return f'<p class="small">{escape(text)}</p>'
+
+
+def opening(look: str, status: str, verdict: str, lead: str) -> str:
+    return (
+        f'<p class="status {look}">{escape(status)}</p><h1>{escape(verdict)}</h1>'
+        f'<p class="lead">{escape(lead)}</p>'
+    )
+
+
+def steps(title: str, items: Iterable[str]) -> str:
+    each = "".join(f"<li>{escape(item)}</li>" for item in items)
+    return f'<section class="steps"><h2>{escape(title)}</h2><ol>{each}</ol></section>'
+
+
+def labelled(items: Iterable[tuple[str, str, str]]) -> str:
+    """Each item is a look, a label and a text."""
+    each = (
+        f'<li><span class="status {look}">{escape(label)}</span> <span>{escape(text)}</span></li>'
+        for look, label, text in items
+    )
+    return f'<ul class="checks">{"".join(each)}</ul>'
+
+
+def bars(caption: str, rows: Sequence[tuple[str, float, str]]) -> str:
+    """Each row is a name, a length from zero, and the text beside it. Unlike a picture, this
+    stays legible on a phone."""
+    low, high = (end(0.0, *(length for _, length, _ in rows)) for end in (min, max))
+    scale = 100 / (high - low or 1)
+    each = (
+        f'<tr><th scope="row">{escape(name)}</th><td class="track"><span class="{"down" * int(v < 0)}"'
+        f' style="margin-left:{scale * (min(v, 0) - low):.1f}%;width:{scale * abs(v):.1f}%">'
+        f"</span></td><td>{escape(text)}</td></tr>"
+        for name, v, text in rows
+    )
+    return f'<table class="bars"><caption>{escape(caption)}</caption>{"".join(each)}</table>'
+
+
 def tiles(figures: dict[str, str]) -> str:
     each = (
         f"<div><dt>{escape(name)}</dt><dd>{escape(value)}</dd></div>"
         for name, value in figures.items()
     )
-    return f'<dl class="tiles">{"".join(each)}</dl>'
+    return f'<dl class="tiles">{"".join(each)}</dl>' if figures else ""
 
 
 def cards(lists: dict[str, list[str]]) -> str:
@@ -50,22 +94,26 @@ def table(grid: Grid) -> str:
 
 
 def side_by_side(*parts: str) -> str:
-    return f'<div class="pair">{"".join(parts)}</div>'
+    return f'<div class="pair">{"".join(parts)}</div>' if parts else ""
 
 
 def stacked(*parts: str) -> str:
     return f'<div class="stack">{"".join(parts)}</div>'
 
 
+def panel(title: str, *parts: str) -> str:
+    return f"<section>{subheading(title)}{''.join(parts)}</section>"
+
+
 def folded(title: str, *parts: str) -> str:
     return f"<details><summary>{escape(title)}</summary>{''.join(parts)}</details>"
 
 
-def figure(draw: Callable[..., Any], caption: str, height: float = 3.4) -> str:
+def figure(draw: Callable[..., Any], caption: str, height: float = 3.0) -> str:
     """`draw` is called with `ax=`. As an image, a plot's text can reach nothing in the page."""
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "likelier", "text.usetex": False}
     with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
-        canvas, svg = Figure((0.88 * SIZE[0], height), layout="constrained"), io.BytesIO()
+        canvas, svg = Figure((_WIDTH, height), layout="constrained"), io.BytesIO()
         draw(ax=canvas.subplots())
         canvas.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
@@ -73,13 +121,13 @@ def figure(draw: Callable[..., Any], caption: str, height: float = 3.4) -> str:
     return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
 
 
-def document(kind: str, answer: str, parts: Iterable[str]) -> str:
+def document(kind: str, parts: Iterable[str]) -> str:
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <link rel="icon" href="data:,"><title>{escape(kind)}</title><style>{_CSS}</style></head>
-<body><main><p class="kind">{escape(kind)}</p><h1>{escape(answer)}</h1>
+<body><main><p class="kind">{escape(kind)}</p>
 {"".join(parts)}
 </main></body></html>
 """

@@ -1,185 +1,206 @@
-"""The report's account of a classifier or a regression."""
+"""How well a classifier or a regression predicts, in words, a picture and a table."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 
-from likelier.arrays import Array
 from likelier.data.cells import level_text
-from likelier.errors import DataError
-from likelier.estimator.summary import Grid, shown
-from likelier.reporting import page, plot, style
-from likelier.reporting.cross_validation import CrossValidation
-from likelier.reporting.plot.classes import draw_calibration
-from likelier.reporting.plot.linear import draw_residuals, quantile_residuals
-from likelier.reporting.sample import Sample
+from likelier.errors import counted
+from likelier.estimator.summary import Grid
+from likelier.reporting import charts, page
+from likelier.reporting.account import Check, Severity
+from likelier.reporting.sample import weighted_quantiles
+from likelier.reporting.scorecard import Measured, Scorecard, known_rows, outcomes, sizes, weights
+from likelier.reporting.target_words import TargetWords
+from likelier.reporting.trial import Holdout
+from likelier.reporting.wording import amount, percent
 
-_MOST_BARS = 12
-_LEAST_PROBABILITY = 1e-6
-"""Without a floor, one confident miss would make the log loss infinite."""
+_MOST_CLASSES = 12
+_NOTABLE_GAP = 0.1
+"""Between a tier's predictions and its outcomes, in standard deviations of the outcome."""
+_NOTABLE_CUT = 0.1
+"""A model that cuts the guess's mean miss by less than this is better described by its sorting."""
+_PROMISING = 0.25
 
 
-class Account(NamedTuple):
-    answer: str
+class Performance(NamedTuple):
+    claim: str
+    """What follows "the model" in a sentence."""
     figures: dict[str, str]
-    parts: list[str]
-    """HTML."""
 
 
-def percent(share: float) -> str:
-    return f"{round(100 * share, int(not 0.05 < share < 0.95)):g}\N{NO-BREAK SPACE}%"
-
-
-def of_classifier(cv: CrossValidation) -> Account:
-    sample, classes = cv.sample, cv.sample.model.classes_
-    codes, w = sample.class_codes(classes), sample.weight
-    order = np.argsort(classes)
-    predicted = cv.each_row(lambda model, part: part.predict(model))
-    chosen = order[np.searchsorted(classes, predicted, sorter=order)]
-    shares = np.bincount(codes + 1, w, len(classes) + 1)[1:] / w.sum()
-    right, usual = cv.mean(chosen == codes), level_text(classes.tolist()[shares.argmax()])
-    figures = {
-        f"predicted right, on {cv.rows}": percent(right),
-        f"right, by always saying “{usual}”": percent(shares.max()),
-    }
-    counts = np.array(
-        [np.bincount(chosen[codes == k], w[codes == k], len(classes)) for k in range(len(classes))]
-    )
-    said = {
-        f"said {level_text(c)}": column.round().astype(int)
-        for c, column in zip(classes.tolist(), counts.T)
-    }
-    beside = [
-        page.table(Grid({"truly": classes.tolist()} | said, caption=f"Counts, on {cv.rows}"))
-    ] * (len(classes) <= 12)
-
-    def wrong(model: Any, part: Sample) -> Array:
-        places = np.searchsorted(classes, part.predict(model), sorter=order)
-        return order[places] != part.class_codes(classes)
-
-    def log_loss(model: Any, part: Sample) -> Array:
-        probs = model.predict_proba(part.X)[np.arange(len(part)), part.class_codes(classes)]
-        return -np.log(np.maximum(probs, _LEAST_PROBABILITY))
-
-    probabilistic = hasattr(sample.model, "predict_proba")
-    if probabilistic:
-        guess = cv.mean(-np.log(np.maximum(shares[codes], _LEAST_PROBABILITY)))
-        figures[f"log loss, against {guess:.3g} by guessing"] = (
-            f"{cv.mean(cv.each_row(log_loss)):.3g}"
+def performance(card: Scorecard, words: TargetWords) -> Performance:
+    """By single rows where the model does well at those, and otherwise by how it sorts them."""
+    if words.classes:
+        usual = int(card.guess[0].argmax())
+        right, always = card.mean(card.right), card.mean(card.actual[:, usual])
+        claim = (
+            f"gets {words.name} right {percent(right)} of the time, against {percent(always)} for "
+            f"always saying {words.classes[usual]}"
         )
-        probs = cv.each_row(lambda model, part: model.predict_proba(part.X))
-        caption = (
-            f"Do its probabilities come true? On {cv.rows}, points near the dashed line say yes."
-        )
-        beside.insert(0, page.figure(partial(draw_calibration, probs, codes, w, classes), caption))
-    answer = (
-        f"On {cv.rows}, the model gets {sample.target_name} right {percent(right)} of the time. "
-        f"Always saying “{usual}” gets {percent(shares.max())}."
-    )
-    quality = [
-        page.heading("How well it predicts"),
-        page.paragraph(cv.method),
-        page.side_by_side(*beside),
-    ]
-    drivers = _drivers(
-        cv, *((log_loss, "log loss") if probabilistic else (wrong, "the share wrong"))
-    )
-    return Account(answer, figures, quality + drivers)
-
-
-def of_regression(cv: CrossValidation) -> Account:
-    sample, name = cv.sample, cv.sample.target_name
-
-    def miss(model: Any, part: Sample) -> Array:
-        return np.abs(part.amounts() - part.predict(model) * part.trials)
-
-    def checks(model: Any, part: Sample) -> Array:
-        outcome, y = model.predict_dist(part.X, **part.outcome_roles), part.amounts()
-        low, high = outcome.interval(0.9)
-        return np.column_stack([(low <= y) & (y <= high), quantile_residuals(outcome, y)])
-
-    y, size = (
-        sample.amounts(),
-        sample.roles.get("exposure", 1.0) * sample.trials * np.ones(len(sample)),
-    )
-    typical, usual = (
-        cv.mean(cv.each_row(miss)),
-        "average rate" if np.ptp(size) else "average",
-    )
-    guess = cv.mean(np.abs(y - size * cv.mean(y) / cv.mean(size)))
-    figures = {
-        f"mean miss, on {cv.rows}": shown(typical, 3),
-        f"mean miss, by guessing the {usual}": shown(guess, 3),
-    }
-    answer = (
-        f"On {cv.rows}, the model misses {name} by {shown(typical, 3)} on average. Guessing the "
-        f"{usual} misses by {shown(guess, 3)}."
-    )
-    predicted = cv.each_row(lambda model, part: part.predict(model) * part.trials)
-    caption = f"Outcomes against predictions, on {cv.rows}."
-    pictures = [page.figure(partial(_draw_outcomes, predicted, y, name), caption)]
-    quality = [page.heading("How well it predicts"), page.paragraph(cv.method)]
-    try:
-        inside, residual = cv.each_row(checks).T
-    except (DataError, NotImplementedError, AttributeError):
-        quality.append(page.paragraph("This fit gives no intervals for new outcomes."))
+        figures = {
+            "predicted right": percent(right),
+            f"right by always saying {words.classes[usual]}": percent(always),
+        }
+        by_rows = not (words.event and _has_chances(card)) or 1 - right < (1 - always) / 2
     else:
-        figures["of outcomes fell in their 90 % interval"] = percent(covered := cv.mean(inside))
-        if covered < 0.9 - max(0.03, 0.8 / np.sqrt(len(y))):
-            answer += (
-                f" Its intervals are too narrow: 90 % ones held {percent(covered)} of outcomes."
-            )
-        caption = (
-            f"Residuals on {cv.rows}. A bend or a funnel means that the model misses something."
+        miss, guessed = misses(card, words)
+        claim = (
+            f"misses {words.name} by {amount(miss)} on average, against {amount(guessed)} for the "
+            "best guess without it"
         )
-        pictures.append(page.figure(partial(draw_residuals, predicted, residual, name), caption))
-    return Account(
-        answer,
-        figures,
-        [*quality, page.side_by_side(*pictures), *_drivers(cv, miss, "the mean miss")],
+        figures = {"average miss": amount(miss), "average miss without a model": amount(guessed)}
+        by_rows = miss < (1 - _NOTABLE_CUT) * guessed and not words.event
+    low, high = card.tiers[0], card.tiers[-1]
+    if by_rows or not high.actual.value > low.actual.value:
+        return Performance(claim, figures)
+    most, least = (words.text(tier.actual.value) for tier in (high, low))
+    claim = (
+        f"sorts rows by {words.name}: {words.measure} was {most} in the {percent(high.share)} of "
+        f"rows that it rated highest, and {least} in the {percent(low.share)} that it rated lowest"
+    ).replace(f": the share where {words.name} is {words.event} was", f": {words.event} came to")
+    overall = np.average(card.actual[:, card.event] / card.size, weights=card.weight * card.size)
+    figures = {
+        f"in the {percent(high.share)} rated highest": most,
+        "in all rows": words.text(float(overall)),
+        f"in the {percent(low.share)} rated lowest": least,
+    }
+    subject = words.event or words.name
+    return Performance(claim, {f"{subject} {where}": value for where, value in figures.items()})
+
+
+def misses(card: Scorecard, words: TargetWords) -> tuple[float, float]:
+    """The mean size of the model's miss and of the best guess's, which is usually a median."""
+    known = known_rows(card.trial)
+    rates = outcomes(known)[:, 0] / sizes(known)
+    middle = card.size * weighted_quantiles(rates, weights(known) * sizes(known), 0.5)
+    own, *guesses = (
+        card.mean(np.abs(words.in_units(card.actual[:, 0]) - words.in_units(said)))
+        for said in (card.predicted[:, 0], card.guess[:, 0], middle)
+    )
+    return own, min(guesses)
+
+
+def explained_text(share: float) -> str:
+    return percent(share) if share >= 0.001 else "none"
+
+
+def against_guessing(card: Scorecard, words: TargetWords) -> Check:
+    rows, count = card.trial.rows, counted(len(card.weight), "row")
+    explains = f"it explains {explained_text(card.explained)} of the variation in {words.name}"
+    if card.gain.is_clear:
+        if card.trial.holdout is Holdout.NONE:
+            return Check(Severity.FINE, f"On the rows that it was fitted on, {explains}.")
+        return Check(Severity.FINE, f"The model beats guessing: on {rows}, {explains}.")
+    where = "" if card.trial.holdout is Holdout.SHUFFLED else f"On {rows}, "
+    model = f"{where}the model" if where else "The model"
+    if card.explained > _PROMISING:
+        return Check(
+            Severity.STOP,
+            f"On {rows}, {explains}, but with {count} that could be luck.",
+            "Gather more rows, and fit the model again, before you rely on it.",
+            "There are too few rows to tell whether the model beats guessing.",
+        )
+    if card.sorts and card.explained > 0:
+        return Check(
+            Severity.CARE,
+            f"Rows that the model rates higher do turn out higher, but {explains}, which is "
+            "within chance of a guess.",
+            "Use the model to put rows in order, and do not rely on its figure for any one row.",
+        )
+    if card.sorts:
+        return Check(
+            Severity.STOP,
+            f"Rows that it rates higher do turn out higher, so the columns tell something about "
+            f"{words.name}. But its figures are so far off that one guess for all rows is closer.",
+            "Do not use the model's figures. Ask the analyst for a model that suits the table.",
+            f"{model} is worse than guessing, though it puts rows in a useful order.",
+        )
+    is_worse = (-card.gain).is_clear and card.explained < -_NOTABLE_CUT
+    return Check(
+        Severity.STOP,
+        f"Tried on {count}, its predictions were not reliably closer to what happened than one "
+        "guess for all rows, which needs no model. Any pattern that it shows may be chance.",
+        f"Do not use this model. Go by {_the_guess(card, words)}, and look for columns that say "
+        f"more about {words.name}, or for more rows.",
+        f"{model} is {'worse' if is_worse else 'no better'} than guessing {words.name}.",
     )
 
 
-def _draw_outcomes(predicted: Array, y: Array, name: str, ax: Axes) -> None:
-    ax = style.prepared(ax, f"predicted {style.plain(name)}", f"actual {style.plain(name)}")
-    shown_rows = np.random.default_rng(0).permutation(len(y))[:3000]
-    style.dots(ax, predicted[shown_rows], y[shown_rows], color=style.BLUE, alpha=0.55)
-    ends = [predicted.min(), predicted.max()]
-    style.legend(ax, ax.plot(ends, ends, color=style.GREY, lw=1, ls="--"), ["exactly right"])
+def _the_guess(card: Scorecard, words: TargetWords) -> str:
+    if words.classes and not words.event:
+        return f"the commonest outcome, {words.classes[int(card.guess[0].argmax())]}"
+    overall = np.average(card.actual[:, card.event] / card.size, weights=card.weight * card.size)
+    return f"{words.measure}, which is {words.text(float(overall))}"
 
 
-def _drivers(cv: CrossValidation, loss: Any, loss_name: str) -> list[str]:
-    model, pictures = cv.sample.model, []
-    rises = dict(list(cv.reliance(loss).items())[:_MOST_BARS])
-    parts = [page.heading("What drives the predictions")]
-    if leaders := [name for name, rise in rises.items() if rise > 0.1 * max(rises.values()) > 0][
-        :3
-    ]:
-        text = f"The model relies most on {', then '.join(leaders)}."
-        parts.append(page.paragraph(f"{text} These are associations, and need not be causes."))
-        caption = f"How much worse the model does on {cv.rows} when one column is shuffled."
-        pictures.append(
-            page.figure(partial(_draw_bars, rises, loss_name), caption, _height(len(rises)))
+def _has_chances(card: Scorecard) -> bool:
+    return hasattr(card.trial.sample.model, "predict_proba")
+
+
+def calibration(card: Scorecard, words: TargetWords) -> list[Check]:
+    """Whether the predictions come true, on average, for rows that are rated alike."""
+    if words.classes and not _has_chances(card):
+        return []
+    spread = np.sqrt(card.mean(card.loss(card.guess)) / card.mean(card.size))
+    spread /= np.sqrt(2) if words.classes else 1
+    off = []
+    for tier in card.tiers:
+        error = tier.actual.error
+        if words.is_share:
+            # A tier in which nothing happened has no scatter, but is not known exactly.
+            chance = np.clip(tier.predicted, 0, 1)
+            error = max(error, np.sqrt(chance * (1 - chance) / card.size[tier.rows].sum()))
+        gap = Measured(abs(tier.predicted - tier.actual.value), error)
+        if gap.is_sure and gap.value > _NOTABLE_GAP * spread:
+            off.append((gap.value, tier))
+    what = "chances" if words.classes else "predictions"
+    if not off:
+        text = f"No group of rows, from low {what} to high, turned out far from what was predicted."
+        return [Check(Severity.FINE, text)]
+    tier = max(off, key=lambda each: each[0])[1]
+    text = (
+        f"For {percent(tier.share)} of rows, {words.measure} was predicted to be "
+        f"{words.text(tier.predicted)}, and was {words.text(tier.actual.value)}."
+    )
+    advice = f"Do not take the model's {what} at face value. Ask the analyst to correct them."
+    return [Check(Severity.CARE, text, advice, f"Its {what} are off for some rows.")]
+
+
+def quality_section(card: Scorecard, words: TargetWords, caveat: str) -> list[str]:
+    shown, rows = [], card.trial.rows
+    if not words.classes or _has_chances(card):
+        rating = "how sure the model was" if len(words.classes) > 2 else "the model's prediction"
+        caption = (
+            f"Rows are grouped by {rating}. The bars show {words.measure}, on {rows}. "
+            "With a sound model they rise, and end near the dots."
         )
-    if hasattr(model, "fit_") and (count := min(model.fit_.coefficients()[:, 1:].size, _MOST_BARS)):
-        caption = "The clearest effects on the model's score, estimated from the training rows."
-        pictures.append(
-            page.figure(partial(plot.coefficients, model, most=count), caption, _height(count))
-        )
-    return [*parts, page.side_by_side(*pictures)] if pictures else []
+        shown.append(page.figure(partial(charts.draw_tiers, card.tiers, words), caption))
+    else:
+        caption = f"The share of each outcome that the model got right, on {rows}."
+        shown.append(page.figure(partial(charts.draw_share_right, card), caption))
+    if not words.is_share and not words.per:
+        caption = "Each dot is a row. The nearer it is to the line, the better its prediction."
+        said, happened = (words.in_units(v[:, 0]) for v in (card.predicted, card.actual))
+        shown.append(page.figure(partial(charts.draw_outcomes, said, happened), caption))
+    elif 0 < len(words.classes) <= _MOST_CLASSES:
+        shown.append(page.table(_counts(card)))
+    text = f"{caveat} On {rows}, the model {performance(card, words).claim}."
+    if not (card.gain.is_clear or card.sorts):
+        text = f"{caveat} What happened had no clear link with what the model predicted."
+    weighted = " Rows are weighted as in the fit." * bool(np.ptp(card.weight))
+    return [
+        page.heading("How well it predicts"),
+        page.paragraph(text.strip()),
+        page.side_by_side(*shown),
+        page.small_print(card.trial.method + weighted),
+    ]
 
 
-def _height(bars: int) -> float:
-    return 0.75 + 0.25 * bars
-
-
-def _draw_bars(rises: dict[str, float], loss_name: str, ax: Axes) -> None:
-    ax, places = style.prepared(ax, f"rise in {loss_name}"), -np.arange(len(rises))
-    ax.barh(places, np.maximum(list(rises.values()), 0), 0.6, color=style.BLUE)
-    ax.set_yticks(places, [style.plain(name, 32) for name in rises])
-    ax.set_ylim(0.3 - len(rises), 0.7)
-    ax.xaxis.label.set(fontsize=9, x=1, ha="right")
-    ax.tick_params(axis="y", length=0)
-    ax.locator_params("x", nbins=5)
+def _counts(card: Scorecard) -> Grid:
+    classes = card.trial.sample.model.classes_.tolist()
+    chosen = np.eye(len(classes))[card.predicted.argmax(axis=1)]
+    counts = chosen.T @ (card.actual * (card.weight / min(card.weight.mean(), 1))[:, None])
+    said = {f"said {level_text(c)}": v.round().astype(int) for c, v in zip(classes, counts)}
+    return Grid({"truly": classes} | said, caption="Rows, by the outcome that it thought likeliest")

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from typing import Any
 
 from sklearn.base import BaseEstimator, is_classifier, is_clusterer
 
@@ -10,12 +9,14 @@ from likelier.decision.policy import Policy
 from likelier.errors import DataError, counted
 from likelier.estimator.estimator import Estimator
 from likelier.inputs import ColumnLike, TableLike
-from likelier.reporting import page
+from likelier.reporting.account import Account
 from likelier.reporting.cluster_account import of_clustering
-from likelier.reporting.cross_validation import CrossValidation
+from likelier.reporting.examination import Examination
+from likelier.reporting.fit_notes import analyst_section, fit_checks
+from likelier.reporting.model_account import of_model
 from likelier.reporting.policy_account import of_policy
-from likelier.reporting.predictions import Account, of_classifier, of_regression
 from likelier.reporting.sample import Sample, model_of
+from likelier.reporting.target_words import TargetWords
 from likelier.store.atomic import written_atomically
 
 MOST_ROWS = 50_000
@@ -31,13 +32,14 @@ def report(
 ) -> None:
     """Write one HTML page that explains a fitted model or policy, and fetches nothing.
 
-    Held-out figures come from copies of the model, cross-validated on up to 50,000 rows of `data`.
+    It opens with a verdict and what to do. Its figures are from up to 50,000 rows of `data`.
 
     Parameters
     ----------
     model : estimator or Policy
     data : table
-        The training table.
+        The training table, on which copies of the model are cross-validated. On any other table,
+        the model itself is judged.
     path : str or path
     y, **roles
         The target, weights, exposure and so on, if they were arrays and not columns of `data`.
@@ -60,28 +62,23 @@ def report(
         raise DataError(f"The model was fitted with {role}, which `data` lacks. Pass {role}=.")
     # The copies would repeat, fold by fold, what the fit itself has noted.
     with warnings.catch_warnings(action="ignore"):
-        account = _account(model, sample)
-    parts = [page.tiles(account.figures), *account.parts]
-    kind = f"{type(inner).__name__}, on {counted(getattr(inner, 'n_rows_', sample.n_rows), 'row')}"
-    if own:
-        summary = inner.summary()
-        noticed = (
-            page.bullets(summary.notes) if summary.notes else page.paragraph("Nothing unusual.")
-        )
-        details = page.paragraph(" · ".join(summary.figures())), *map(page.table, summary.grids)
-        parts += [page.heading("What the fit noticed about the data"), noticed]
-        parts.append(page.folded("The fitted model in full, from the training rows", *details))
-        kind = f"{summary.title} · {counted(inner.n_rows_, 'row')}"
+        subject, account = _account(model, sample, most)
+        notes = model.summary().notes if isinstance(model, Policy) else []
+        closing = analyst_section(inner, notes, list(account.technical))
     with written_atomically(path) as file:
-        file.write(page.document(kind, account.answer, parts).encode(errors="replace"))
+        text = account.html(f"{subject} · {counted(sample.n_rows, 'row')}", closing)
+        file.write(text.encode(errors="replace"))
 
 
-def _account(model: Any, sample: Sample) -> Account:
-    inner = sample.model
+def _account(model: BaseEstimator, sample: Sample, most: int) -> tuple[str, Account]:
+    """With what the page is about."""
+    inner, noticed = sample.model, fit_checks(sample.model)
     if is_clusterer(inner) or (
         hasattr(inner, "score_samples") and not is_classifier(inner) and "y" not in sample.roles
     ):
-        return of_clustering(sample)
-    cv = CrossValidation.of(sample, inner)
-    account = of_classifier(cv) if is_classifier(inner) else of_regression(cv)
-    return of_policy(model, cv, account) if isinstance(model, Policy) else account
+        return "Segments", of_clustering(sample, noticed)
+    examined, name = Examination.of(sample, model, most), TargetWords.of(sample).name
+    account = of_model(examined, noticed)
+    if isinstance(model, Policy):
+        return f"Decisions that depend on {name}", of_policy(model, examined, account)
+    return f"Predicting {name}", account

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Self
 
@@ -78,6 +79,17 @@ class Sample:
         roles = {role: values[rows] for role, values in self.roles.items()}
         return replace(self, table=take_rows(self.table, rows), roles=roles)
 
+    def having(self, columns: Mapping[str, Any]) -> Self:
+        """The same rows, with other values in some columns."""
+        table = self.table.copy(deep=False)
+        for name, values in columns.items():
+            table[name] = values
+        return replace(self, table=table)
+
+    @property
+    def is_dense(self) -> bool:
+        return not scipy.sparse.issparse(self.table)
+
     @property
     def features(self) -> list[str]:
         if isinstance(self.model, Estimator):
@@ -150,16 +162,19 @@ class Sample:
     def outcome_roles(self) -> dict[str, Array]:
         return {k: values for k, values in self.roles.items() if k not in ("y", "sample_weight")}
 
-    def typical(self, varied: Mapping[str, Any]) -> Self:
+    @cached_property
+    def usual(self) -> dict[str, Any]:
+        """Each column's middle or commonest value."""
+        numeric, w = set(self.numeric), self.weight
+        return {name: typical_value(v, name in numeric, w) for name, v in self.table.items()}
+
+    def typical(self, varied: Mapping[str, Any], rows: int = 1) -> Self:
         """Rows in which the `varied` columns run through their values, and all else is typical."""
-        rows = len(next(iter(varied.values())))
-        usual = {
-            name: _typical(column, name in self.numeric) for name, column in self.table.items()
-        }
+        rows = len(next(iter(varied.values()))) if varied else rows
         roles = {
             role: np.full(rows, np.sort(v)[len(v) // 2]) for role, v in self.outcome_roles.items()
         }
-        table = pd.DataFrame(usual | dict(varied), range(rows))
+        table = pd.DataFrame(self.usual | dict(varied), range(rows))
         for name in varied:
             if self.table[name].dtype.kind == "M" and table[name].dtype.kind == "f":
                 table[name] = pd.to_datetime(table[name], unit="D")
@@ -191,15 +206,23 @@ def numbers_of(column: Any) -> Any:
     return pd.to_numeric(column).astype(float)
 
 
-def _typical(column: Any, numeric: bool) -> Any:
-    filled = column.dropna()
-    if filled.empty:
+def weighted_quantiles(values: Array, w: Array, shares: Array | float) -> Array:
+    """Each is one of the `values`, which may be dates."""
+    order = values.argsort(kind="stable")
+    running = w[order].cumsum()
+    return values[order[np.searchsorted(running[:-1], np.multiply(shares, running[-1]))]]
+
+
+def typical_value(column: pd.Series, numeric: bool, w: Array) -> Any:
+    filled = column.notna().to_numpy()
+    if not filled.any():
         return np.nan
-    return (
-        filled.median()
-        if numeric or (column.dtype.kind == "f" and filled.nunique() > 20)
-        else filled.mode().iloc[0]
-    )
+    column, w = column[filled], w[filled]
+    if numeric or (column.dtype.kind == "f" and column.nunique() > 20):
+        values = column if column.dtype.kind == "M" else numbers_of(column)
+        return weighted_quantiles(values.to_numpy(), w, 0.5)
+    codes, levels = pd.factorize(column)
+    return levels[np.bincount(codes, w).argmax()]
 
 
 def _most_telling(numbers: Any, groups: Array | Index, count: int) -> list[str]:

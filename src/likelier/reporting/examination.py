@@ -1,0 +1,121 @@
+"""Which trials a model is put to, and which of them the verdict rests on."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, is_classifier
+
+from likelier.estimator.estimator import Estimator
+from likelier.reporting.coverage import Coverage
+from likelier.reporting.sample import Sample
+from likelier.reporting.scorecard import Scorecard
+from likelier.reporting.trial import Holdout, Trial
+
+NOTABLE_SHORTFALL = 0.1
+_LATEST_SHARE = 0.2
+_FEWEST_DATES, _FEWEST_LATEST = 3, 10
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
+
+
+@dataclass(frozen=True, eq=False)
+class Examination:
+    main: Scorecard
+    """The verdict rests on this."""
+    copies: Scorecard
+    """Of cross-validation."""
+    latest: Scorecard | None = None
+    dates: pd.Series | None = None
+    """The column that says which rows are the latest."""
+
+    @classmethod
+    def of(cls, sample: Sample, fitted: BaseEstimator, most: int) -> Self:
+        is_new, sample = is_another_table(sample), _written_out(sample, most)
+        copies = Scorecard.of(Trial.shuffled(sample, fitted))
+        saved = Scorecard.of(Trial.as_it_stands(sample, fitted))
+        # On its own training rows, a model never trails copies that have not seen them.
+        if is_new or (-saved.lead_over(copies.in_order_of(saved))).is_clear:
+            return cls(saved, copies)
+        if copies.trial.failure or (dates := _dates(sample)) is None:
+            return cls(copies, copies)
+        earlier = (dates < _start_of_latest(dates)).to_numpy()
+        pair = np.flatnonzero(earlier), np.flatnonzero(~earlier & dates.notna().to_numpy())
+        if min(map(len, pair)) < _FEWEST_LATEST:
+            return cls(copies, copies)
+        trial = Trial.of_copies(sample, fitted, Holdout.LATEST, [pair])
+        if trial.failure:
+            return cls(copies, copies, None, dates)
+        latest = Scorecard.of(trial)
+        return cls(latest if _is_worse(latest, copies) else copies, copies, latest, dates)
+
+    @property
+    def sample(self) -> Sample:
+        return self.main.trial.sample
+
+    @property
+    def is_new_table(self) -> bool:
+        return self.main.trial.holdout is Holdout.NEW_TABLE
+
+
+def is_another_table(sample: Sample) -> bool:
+    """Whether more or fewer rows count than did in the fit, beyond the error of sampling them."""
+    if not isinstance(model := sample.model, Estimator):
+        return False
+    count, drawn = len(sample), sample.fraction * sample.n_rows
+    if model.schema_.missing == "drop" and sample.is_dense:
+        count = int(sample.table[sample.features].notna().all(axis=1).sum())
+    share = model.n_rows_ / sample.n_rows
+    variance = drawn * share * max(1 - share, 0) * (1 - sample.fraction)
+    return bool(share > 1 or abs(count - share * drawn) > 5 * np.sqrt(variance) + 0.5)
+
+
+def _written_out(sample: Sample, most: int) -> Sample:
+    """A table of counts, with a row for each case.
+
+    To hold out a cell's row for one class, and fit on its row for another, would teach the reverse
+    of the truth.
+    """
+    w = sample.weight
+    if not (is_classifier(sample.model) and sample.is_dense and w.max() > 1) or (w % 1).any():
+        return sample
+    cells = sample.table[sample.features].reset_index(drop=True)
+    if (
+        cells.duplicated().mean() < 0.25
+        or cells.set_index(sample.y).reset_index(allow_duplicates=True).duplicated().any()
+    ):
+        return sample
+    share = min(most / w.sum(), 1)
+    rows = np.repeat(np.arange(len(w)), np.random.default_rng(0).binomial(w.astype(int), share))
+    cases = sample.take(rows)
+    roles = {role: values for role, values in cases.roles.items() if role != "sample_weight"}
+    return replace(cases, roles=roles, fraction=sample.fraction * share)
+
+
+def _dates(sample: Sample) -> pd.Series | None:
+    """Of several columns of dates, one that the model uses, and then the one with most dates."""
+    if not sample.is_dense:
+        return None
+    found, features = [], set(sample.features)
+    for name, column in sample.table.items():
+        if column.dtype.kind == "O" and column.dropna()[:5].astype(str).str.match(_ISO_DATE).any():
+            column = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
+            column = column.dt.tz_localize(None)
+        if column.dtype.kind == "M" and column.notna().mean() > 0.9:
+            found.append((name in features, column.nunique(), column))
+    found = [each for each in found if each[1] >= _FEWEST_DATES]
+    return max(found, key=lambda each: each[:2])[2] if found else None
+
+
+def _start_of_latest(dates: pd.Series) -> pd.Timestamp:
+    return dates.quantile(1 - _LATEST_SHARE, interpolation="higher")
+
+
+def _is_worse(latest: Scorecard, copies: Scorecard) -> bool:
+    if latest.shortfall(copies.in_order_of(latest)) > NOTABLE_SHORTFALL:
+        return True
+    ahead = Coverage.of(latest)
+    if ahead is None or not ahead.is_too_narrow:
+        return False
+    shuffled = Coverage.of(copies)
+    return shuffled is not None and not shuffled.is_too_narrow
