@@ -95,12 +95,12 @@ def draw_curve(
     values: Array,
     curves: Array,
     band: Array | None,
-    usual: tuple[Array, Array],
+    usual: int,
     names: Sequence[str],
     is_share: bool,
     ax: Axes,
 ) -> None:
-    """`curves` is values × series. `usual` is the typical row's value and its predictions."""
+    """`curves` is values × series. `usual` is the position of the typical value."""
     ax, colours = style.prepared(ax), style.colours(curves.shape[1])
     lines = [
         ax.plot(values, curve, color=colour, ls=style.dashes(k), lw=2)[0]
@@ -108,7 +108,7 @@ def draw_curve(
     ]
     if band is not None:
         ax.fill_between(values, *band, color=BLUE, alpha=0.15, lw=0)
-    ax.plot(np.repeat(usual[0], len(lines)), usual[1], "o", color=INK, ms=6)
+    ax.plot(np.repeat(values[usual], len(lines)), curves[usual], "o", color=INK, ms=6)
     _tick_plainly(ax.yaxis, is_share)
     if values.dtype.kind == "M":
         _tick_dates(ax.xaxis)

@@ -109,7 +109,7 @@ def _recurrence(cv: Trial, labels: Index, count: int) -> Array | None:
     sample = cv.sample
     if hasattr(sample.model, "recurrence_") or cv.failure:
         return getattr(sample.model, "recurrence_", None)
-    others = (sample.predict(fit).astype(np.intp) for fit, *_ in cv.fits)
+    others = (sample.predict(fit).astype(np.intp) for fit, *_ in cv.folds)
     return np.asarray(np.mean([overlaps(labels, each, sample.weight, count) for each in others], 0))
 
 

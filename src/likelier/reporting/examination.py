@@ -28,6 +28,7 @@ class Examination:
     latest: Scorecard | None = None
     dates: pd.Series | None = None
     """The column that says which rows are the latest."""
+    is_worse_ahead: bool = False
 
     @classmethod
     def of(cls, sample: Sample, fitted: BaseEstimator, most: int) -> Self:
@@ -47,7 +48,10 @@ class Examination:
         if trial.failure:
             return cls(copies, copies, None, dates)
         latest = Scorecard.of(trial)
-        return cls(latest if _is_worse(latest, copies) else copies, copies, latest, dates)
+        is_worse = _is_worse(latest, copies)
+        is_forecast = dates.name in sample.features and not is_classifier(sample.model)
+        main = latest if is_worse or (is_forecast and latest.gain.is_clear) else copies
+        return cls(main, copies, latest, dates, is_worse)
 
     @property
     def sample(self) -> Sample:

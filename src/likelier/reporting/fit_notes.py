@@ -27,9 +27,9 @@ _PLAIN: dict[str, tuple[Severity, str]] = {
     ),
     r"Set aside about ([\d,]+) wild": (Severity.NOTE, r"Odd rows were set aside: about \1."),
     r"No finite maximum|In some component": (
-        Severity.CARE,
-        "For some values of the columns, every row had the same outcome. The model is surer "
-        "there than a few more rows might leave it, and the size of those effects means little.",
+        Severity.NOTE,
+        "The table cannot settle the size of some effects, as happens when all the rows of some "
+        "kind have the same outcome. The model may be too sure about such rows.",
     ),
     r"No rows are left to estimate": (
         Severity.CARE,

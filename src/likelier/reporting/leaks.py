@@ -35,7 +35,10 @@ def revealing_columns(sample: Sample) -> list[str]:
     order, numeric = np.random.default_rng(0).permutation(len(y)), set(sample.numeric)
     y, table = y[order], sample.table.iloc[order]
     shares = {name: _explained(table[name], name in numeric, y) for name in sample.features}
-    return sorted((name for name in shares if shares[name] >= least), key=lambda n: -shares[n])
+    if max(shares.values(), default=0) < least:
+        return []
+    # Once one column leaks, another that is nearly as telling is likely to be worked out from it.
+    return sorted((n for n in shares if 1 - shares[n] <= 2 * (1 - least)), key=lambda n: -shares[n])
 
 
 def _explained(column: pd.Series, is_number: bool, y: Array) -> float:
@@ -131,7 +134,7 @@ def leak_section(sample: Sample, name: str, words: TargetWords) -> list[str]:
     what = f"the commonest {words.name}" if len(words.classes) > 2 else words.measure
     return [
         page.heading(f"How {quoted(name)} gives the answer away"),
-        page.bars(f"For its commonest values or ranges: {what}", rows),
+        page.bars(f"By its value: {what}", rows),
     ]
 
 

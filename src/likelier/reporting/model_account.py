@@ -5,6 +5,7 @@ from functools import partial
 from likelier.estimator.summary import Grid
 from likelier.reporting import charts, leaks, page
 from likelier.reporting.account import Account, Check, Severity
+from likelier.reporting.column_groups import Redundancy
 from likelier.reporting.coverage import Coverage
 from likelier.reporting.examination import NOTABLE_SHORTFALL, Examination
 from likelier.reporting.predictions import (
@@ -15,7 +16,7 @@ from likelier.reporting.predictions import (
     performance,
     quality_section,
 )
-from likelier.reporting.ranking import MOST_COLUMNS, Driver, rank, ranking_section
+from likelier.reporting.ranking import MOST_COLUMNS, Driver, can_rank, rank, ranking_section
 from likelier.reporting.sample import model_of
 from likelier.reporting.scorecard import Scorecard
 from likelier.reporting.target_words import TargetWords
@@ -34,7 +35,12 @@ def of_model(examined: Examination, first: list[Check]) -> Account:
     checks = [*_against_a_refit(examined, words), *first]
     if revealing:
         checks.insert(0, leaks.leak_check(copies, revealing, words))
-    checks += [*_over_time(examined, words), against_guessing(card, words), *_untested(card)]
+    checks += _over_time(examined, words)
+    guessing = against_guessing(card, words)
+    if any(check.severity is Severity.STOP for check in checks):
+        # Its cause is known, and has its own remedy.
+        guessing = guessing._replace(advice="")
+    checks += [guessing, *_untested(card)]
     coverage, has_skill = Coverage.of(card), card.gain.is_clear or card.sorts
     checks += calibration(card, words) if has_skill else []
     checks += [coverage.check()] if coverage else []
@@ -42,17 +48,17 @@ def of_model(examined: Examination, first: list[Check]) -> Account:
     parts = leaks.leak_section(sample, revealing[0], words) if revealing else []
     parts += [*quality_section(card, words, caveat), *_comparison_section(examined, words)]
     is_stale = examined.is_new_table and any(c.severity is Severity.STOP for c in checks)
-    if (copies.gain.is_clear or copies.sorts) and not (revealing or is_stale):
-        drivers = rank(copies)
-        checks += leaks.subtler_leaks(copies, drivers, words)
-        parts += _columns_sections(examined, drivers, words)
+    if (copies.gain.is_clear or copies.sorts) and copies.explained > 0:
+        drivers, shown = ([], []) if revealing or is_stale else _columns(examined, words)
+        checks += [] if revealing else leaks.subtler_leaks(copies, drivers, words)
+        parts += shown
     claim, figures = performance(card, words)
     if coverage:
         figures["of outcomes fell in ranges meant to hold 90 %"] = percent(coverage.share)
     where = {Holdout.SHUFFLED: "rows that it had not seen"}.get(card.trial.holdout, card.trial.rows)
     lead = (
         f"On {where}, it explains {explained_text(card.explained)} of the variation in "
-        f"{words.name}, where guessing would explain none and a perfect model all."
+        f"{words.modelled}, where guessing would explain none and a perfect model all."
     )
     advice = [_use(card, words, coverage), WATCH]
     failure = card.trial.failure
@@ -61,10 +67,10 @@ def of_model(examined: Examination, first: list[Check]) -> Account:
 
 
 def _use(card: Scorecard, words: TargetWords, coverage: Coverage | None) -> str:
-    if card.explained < 0.25:
+    if card.explained < (0.5 if words.event else 0.25) or words.per:
         return (
             "Use the model to compare groups of rows, or to choose which to deal with first. It "
-            "says little about what will happen in any one row."
+            "cannot say for sure what will happen in any one row."
         )
     if words.is_share:
         return "Use the model on rows like these, and look twice where it is unsure."
@@ -87,7 +93,7 @@ def _against_a_refit(examined: Examination, words: TargetWords) -> list[Check]:
         return []
     text = (
         f"On this table, the saved model explains {explained_text(saved.explained)} of the "
-        f"variation in {words.name}, and one that is fitted afresh explains "
+        f"variation in {words.modelled}, and one that is fitted afresh explains "
         f"{explained_text(copies.explained)}."
     )
     shortfall = saved.shortfall(copies.in_order_of(saved))
@@ -110,9 +116,9 @@ def _over_time(examined: Examination, words: TargetWords) -> list[Check]:
         return [Check(Severity.CARE, text, "Do not use the model to forecast until it is tested.")]
     text = (
         f"Fitted on rows before {cell_text(dates.iloc[latest.trial.places].min())}, the model "
-        f"explains {explained_text(latest.explained)} of the variation in {words.name} in the rest."
+        f"explains {explained_text(latest.explained)} of the variation in {words.modelled} in the rest."
     )
-    if examined.main is not latest:
+    if not examined.is_worse_ahead:
         return [Check(Severity.FINE, f"{text} It did not do clearly worse for looking ahead.")]
     text += (
         " Tested on rows from the period that it was fitted on, it seems to explain "
@@ -138,7 +144,7 @@ def _comparison_section(examined: Examination, words: TargetWords) -> list[str]:
     latest, dates, copies = examined.latest, examined.dates, examined.copies
     if latest is not None and dates is not None:
         when = dates.iloc[latest.trial.places]
-        title, cards = "How well it looks ahead", {"the same period": copies, "the latest": latest}
+        title, cards = "How well it looks ahead", {"shuffled rows": copies, "latest rows": latest}
         text = (
             "A test on shuffled rows lets a model see the days on either side, which a forecast "
             f"cannot. So a copy was also fitted on the rows before {cell_text(when.min())}, by "
@@ -169,12 +175,14 @@ def _figures(card: Scorecard, words: TargetWords) -> dict[str, str]:
     }
 
 
-def _columns_sections(
-    examined: Examination, drivers: list[Driver], words: TargetWords
-) -> list[str]:
+def _columns(examined: Examination, words: TargetWords) -> tuple[list[Driver], list[str]]:
+    """The columns that matter, and the sections about them."""
     sample, trial = examined.sample, examined.copies.trial
-    if not sample.is_dense or len(sample.features) > MOST_COLUMNS:
+    if not can_rank(sample):
         text = f"Columns are not ranked in a sparse table, or in one of over {MOST_COLUMNS}."
-        return [page.small_print(text)]
+        return [], [page.small_print(text)] if sample.features else []
+    redundancy = Redundancy.of(sample)
+    drivers = rank(examined.copies, redundancy)
     copies = [] if examined.is_new_table else [model_of(fold.fitted) for fold in trial.folds]
-    return [*ranking_section(drivers), *WhatIf(sample, words, copies).section(drivers)]
+    effects = WhatIf(sample, words, redundancy, copies).section(drivers)
+    return drivers, [*ranking_section(drivers), *effects]

@@ -65,12 +65,17 @@ def bars(caption: str, rows: Sequence[tuple[str, float, str]]) -> str:
     stays legible on a phone."""
     low, high = (end(0.0, *(length for _, length, _ in rows)) for end in (min, max))
     scale = 100 / (high - low or 1)
-    each = (
-        f'<tr><th scope="row">{escape(name)}</th><td class="track"><span class="{"down" * int(v < 0)}"'
-        f' style="margin-left:{scale * (min(v, 0) - low):.1f}%;width:{scale * abs(v):.1f}%">'
-        f"</span></td><td>{escape(text)}</td></tr>"
-        for name, v, text in rows
-    )
+
+    def row(name: str, length: float, text: str) -> str:
+        place = (
+            f"margin-left:{scale * (min(length, 0) - low):.1f}%;width:{scale * abs(length):.1f}%"
+        )
+        bar = f'<td class="track"><span class="{"down" if length < 0 else "up"}" style="{place}">'
+        return (
+            f'<tr><th scope="row">{escape(name)}</th>{bar}</span></td><td>{escape(text)}</td></tr>'
+        )
+
+    each = (row(*cells) for cells in rows)
     return f'<table class="bars"><caption>{escape(caption)}</caption>{"".join(each)}</table>'
 
 

@@ -46,6 +46,10 @@ def of_policy(policy: Policy, examined: Examination, model: Account) -> Account:
         f"saved on {rows}": amount(total, 2),
         "saved for each row": amount(best.saving.value),
     }
+    if best is not unaided:
+        figures["saved over the best rule with no model"] = amount(
+            found.rows * unaided.saving.value, 2
+        )
     if found.report.spent is not None:
         figures["spent"] = amount(found.report.spent / trial.sample.fraction)
     checks = [*model.checks, _saving_check(best, total, margin, rows), *_surprise(found, best)]
@@ -83,7 +87,7 @@ def _surprise(found: Costing, best: Rival) -> list[Check]:
         f"they cost {amount(report.cost)}. The saving on this page is from the real cost."
     )
     advice = "Budget on this page's costs, and not on those that the model expects."
-    return [Check(Severity.CARE, text, advice)]
+    return [Check(Severity.CARE, text, advice) if gap > 0 else Check(Severity.NOTE, text)]
 
 
 def _taken(found: Costing) -> str:
@@ -106,8 +110,8 @@ def _limit_advice(found: Costing) -> list[str]:
     for name, price in report.shadow_prices.items():
         if price and name == BUDGET and report.budget is not None:
             advice.append(
-                f"Consider a larger budget: each extra 100 should save about {amount(100 * price, 2)}"
-                ", though less as the budget grows."
+                "Consider a larger budget: each extra 100 should save about "
+                f"{amount(100 * price, 2)}, though less as the budget grows."
             )
         elif price:
             advice.append(

@@ -51,23 +51,35 @@ def performance(card: Scorecard, words: TargetWords) -> Performance:
             "best guess without it"
         )
         figures = {"average miss": amount(miss), "average miss without a model": amount(guessed)}
-        by_rows = miss < (1 - _NOTABLE_CUT) * guessed and not words.event
+        by_rows = miss < (1 - _NOTABLE_CUT) * guessed and not (words.event or words.per)
     low, high = card.tiers[0], card.tiers[-1]
     if by_rows or not high.actual.value > low.actual.value:
         return Performance(claim, figures)
-    most, least = (words.text(tier.actual.value) for tier in (high, low))
+    most, least, usual = map(words.text, (high.actual.value, low.actual.value, _overall(card)))
+    top, bottom = (
+        f"{_part(high.share)} that it rated highest",
+        f"{_part(low.share)} that it rated lowest",
+    )
     claim = (
-        f"sorts rows by {words.name}: {words.measure} was {most} in the {percent(high.share)} of "
-        f"rows that it rated highest, and {least} in the {percent(low.share)} that it rated lowest"
-    ).replace(f": the share where {words.name} is {words.event} was", f": {words.event} came to")
-    overall = np.average(card.actual[:, card.event] / card.size, weights=card.weight * card.size)
-    figures = {
-        f"in the {percent(high.share)} rated highest": most,
-        "in all rows": words.text(float(overall)),
-        f"in the {percent(low.share)} rated lowest": least,
-    }
-    subject = words.event or words.name
-    return Performance(claim, {f"{subject} {where}": value for where, value in figures.items()})
+        f"tells high {words.name} from low: {words.measure} was {most} in the "
+        f"{top.replace(' that', ' of rows that')}, and {least} in the {bottom}"
+    )
+    if words.event:
+        claim = (
+            f"picks out rows where {words.name} is {words.event}: they were {most} of the {top}, "
+            f"against {usual} of all rows"
+        )
+    figures = {f"in the {top}": most, "in all rows": usual, f"in the {bottom}": least}
+    subject = f"were {words.event}" if words.event else f"{words.name}{words.per}"
+    return Performance(claim, {f"{subject}, {where}": value for where, value in figures.items()})
+
+
+def _part(share: float) -> str:
+    return "fifth" if abs(share - 0.2) < 0.015 else percent(share)
+
+
+def _overall(card: Scorecard) -> float:
+    return card.mean(card.actual[:, card.event]) / card.mean(card.size)
 
 
 def misses(card: Scorecard, words: TargetWords) -> tuple[float, float]:
@@ -88,7 +100,7 @@ def explained_text(share: float) -> str:
 
 def against_guessing(card: Scorecard, words: TargetWords) -> Check:
     rows, count = card.trial.rows, counted(len(card.weight), "row")
-    explains = f"it explains {explained_text(card.explained)} of the variation in {words.name}"
+    explains = f"it explains {explained_text(card.explained)} of the variation in {words.modelled}"
     if card.gain.is_clear:
         if card.trial.holdout is Holdout.NONE:
             return Check(Severity.FINE, f"On the rows that it was fitted on, {explains}.")
@@ -131,8 +143,7 @@ def against_guessing(card: Scorecard, words: TargetWords) -> Check:
 def _the_guess(card: Scorecard, words: TargetWords) -> str:
     if words.classes and not words.event:
         return f"the commonest outcome, {words.classes[int(card.guess[0].argmax())]}"
-    overall = np.average(card.actual[:, card.event] / card.size, weights=card.weight * card.size)
-    return f"{words.measure}, which is {words.text(float(overall))}"
+    return f"{words.measure}, which is {words.text(_overall(card))}"
 
 
 def _has_chances(card: Scorecard) -> bool:
@@ -173,8 +184,8 @@ def quality_section(card: Scorecard, words: TargetWords, caveat: str) -> list[st
     if not words.classes or _has_chances(card):
         rating = "how sure the model was" if len(words.classes) > 2 else "the model's prediction"
         caption = (
-            f"Rows are grouped by {rating}. The bars show {words.measure}, on {rows}. "
-            "With a sound model they rise, and end near the dots."
+            f"Rows are grouped by {rating}, and the bars show {words.measure}. With a sound model, "
+            "the bars rise from left to right, and end near the dots."
         )
         shown.append(page.figure(partial(charts.draw_tiers, card.tiers, words), caption))
     else:
@@ -187,8 +198,12 @@ def quality_section(card: Scorecard, words: TargetWords, caveat: str) -> list[st
     elif 0 < len(words.classes) <= _MOST_CLASSES:
         shown.append(page.table(_counts(card)))
     text = f"{caveat} On {rows}, the model {performance(card, words).claim}."
-    if not (card.gain.is_clear or card.sorts):
-        text = f"{caveat} What happened had no clear link with what the model predicted."
+    if not card.gain.is_clear:
+        link = "some" if card.sorts else "no clear"
+        text = (
+            f"{caveat} On {rows}, what happened had {link} link with what the model predicted, and "
+            "its predictions were not clearly closer than one guess for all rows."
+        )
     weighted = " Rows are weighted as in the fit." * bool(np.ptp(card.weight))
     return [
         page.heading("How well it predicts"),

@@ -10,29 +10,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from likelier.arrays import Index
 from likelier.errors import DataError
 from likelier.reporting import page
-from likelier.reporting.column_groups import column_groups
+from likelier.reporting.column_groups import Redundancy
 from likelier.reporting.sample import Sample, model_of
-from likelier.reporting.scorecard import Measured, Scorecard, forecast
+from likelier.reporting.scorecard import Scorecard, forecast
 from likelier.reporting.trial import Fold, Trial, refitted
 from likelier.reporting.wording import joined, percent
 
 MOST_COLUMNS = 100
-_MOST_GROUPS, _MOST_REFITS = 8, 16
-_ROWS_WANTED, _ROWS_SHUFFLED = 1_000, 2_000
-_WORTH_A_REFIT = 0.01
+_MOST_GROUPS, _MOST_REFITS = 8, 12
+_ROWS_WANTED, _ROWS_SHUFFLED = 250, 1_000
+_NOTABLE = 0.005
 """Of the model's lead over guessing."""
 
 
 class Driver(NamedTuple):
     columns: tuple[str, ...]
-    lost: Measured | None
-    """Without them, as a share of the model's lead over guessing, if that could be measured."""
+    lost: float | None
+    """Without them, as a share of the model's lead over guessing, if that was measured."""
+    is_repeated: bool = False
+    """Whether other columns hold most of what they do."""
 
     @property
     def is_needed(self) -> bool:
-        return self.lost is not None and self.lost.is_clear
+        return self.lost is not None and self.lost >= _NOTABLE
 
 
 def without(card: Scorecard, columns: Sequence[str]) -> Scorecard | None:
@@ -57,86 +60,96 @@ def without(card: Scorecard, columns: Sequence[str]) -> Scorecard | None:
     return None
 
 
-def _with_cells_of(sample: Sample, columns: Sequence[str], rows: np.ndarray) -> Sample:
+def _with_cells_of(sample: Sample, columns: Sequence[str], rows: Index) -> Sample:
     return sample.having({name: sample.table[name].array[rows] for name in columns})
 
 
-def _folds_for(trial: Trial, rows: int) -> int:
-    return min(-(-rows // len(trial.folds[0].test)), len(trial.folds))
-
-
-def _leaning(card: Scorecard, groups: list[tuple[str, ...]]) -> list[float]:
-    """The rise in loss when each group is shuffled among held-out rows."""
-    trial, rises = card.trial, np.zeros(len(groups))
-    folds = trial.folds[: _folds_for(trial, _ROWS_WANTED // 2)]
-    rng = np.random.default_rng(0)
+def _leaning(card: Scorecard, groups: list[tuple[str, ...]]) -> dict[tuple[str, ...], float]:
+    """The rise in loss when each group is shuffled among held-out rows, over the model's lead."""
+    trial, rises = card.trial, dict.fromkeys(groups, 0.0)
+    folds, rng = _enough_folds(trial, _ROWS_SHUFFLED // 2), np.random.default_rng(0)
     for fitted, train, test in folds:
-        rows = np.resize(rng.permutation(test), _ROWS_SHUFFLED // len(folds))
+        # Few rows are shuffled several times over, and a slight lead takes more to apportion.
+        count = int(_ROWS_SHUFFLED / min(4 * card.explained, 1) / len(folds))
+        rows = np.resize(rng.permutation(test), min(count, max(len(test), _ROWS_SHUFFLED)))
         part = Scorecard.of(replace(trial, folds=[Fold(fitted, train, rows)]))
         order = rng.permutation(len(rows))
-        for k, group in enumerate(groups):
+        for group in groups:
             try:
                 said = forecast(model_of(fitted), _with_cells_of(part.trial.tested, group, order))
-                rises[k] += part.lead_over(said).value / len(folds)
+                rises[group] += part.lead_over(said).value / card.gain.value / len(folds)
             except DataError:
                 # Only a column that moves the prediction can leave a row with no valid one.
-                rises[k] = np.inf
-    return rises.tolist()
+                rises[group] = np.inf
+    return rises
 
 
-def rank(card: Scorecard) -> list[Driver]:
-    """The groups that the model leans on most: first those that are needed, by what is lost."""
-    sample = card.trial.sample
-    if not sample.is_dense or len(sample.features) > MOST_COLUMNS or card.gain.value <= 0:
-        return []
-    groups = column_groups(sample)
-    if len(groups) == 1:
-        return [Driver(groups[0], Measured(1.0, 0.0))]
-    leaning = sorted(zip(_leaning(card, groups), groups), key=lambda each: -each[0])
-    chosen = [g for rise, g in leaning if rise > _WORTH_A_REFIT * card.gain.value][:_MOST_GROUPS]
-    if card.trial.failure or not chosen:
-        return [Driver(group, None) for group in chosen]
-    # A slight lead takes more rows to apportion.
-    wanted = int(_ROWS_WANTED / min(4 * card.explained, 1))
-    count = min(_folds_for(card.trial, wanted), _MOST_REFITS // len(chosen))
-    part, drivers = Scorecard.of(card.trial.first(count)), []
-    for group in chosen:
-        lost = None
-        if (blind := without(part, group)) is not None:
-            lead = part.gain.value if part.gain.is_clear else card.gain.value
-            lost = Measured(*(figure / lead for figure in part.lead_over(blind.predicted)))
-        drivers.append(Driver(group, lost))
-    return sorted(drivers, key=lambda d: -d.lost.value if d.lost and d.is_needed else 0)
+def _enough_folds(trial: Trial, rows: int) -> list[Fold]:
+    return trial.folds[: -(-rows // len(trial.folds[0].test))]
+
+
+def _lost(card: Scorecard, columns: Sequence[str]) -> float | None:
+    """For a model that is right, the rise in loss is how far its predictions move, which takes few
+    rows to measure. Fitting noise moves them too, so the rise that is seen sets a ceiling."""
+    if (blind := without(card, columns)) is None:
+        return None
+    moved = card.mean(replace(card, actual=card.predicted).loss(blind.predicted))
+    seen = card.lead_over(blind.predicted)
+    return float(np.clip(moved, seen.value - 2 * seen.error, seen.value + seen.error))
+
+
+def can_rank(sample: Sample) -> bool:
+    return sample.is_dense and 0 < len(sample.features) <= MOST_COLUMNS
+
+
+def rank(card: Scorecard, redundancy: Redundancy) -> list[Driver]:
+    """First the groups that are needed, by what is lost, and then others that the model leans on."""
+    if len(groups := redundancy.groups) == 1:
+        return [Driver(groups[0], 1.0)]
+    leaning = _leaning(card, groups)
+    groups = sorted((g for g in groups if leaning[g] > 2 * _NOTABLE), key=lambda g: -leaning[g])
+    # In a linear model, the loss without a column is half this product.
+    own = {group: redundancy.own_share(group) for group in groups}
+    chosen = sorted(groups, key=lambda group: -leaning[group] * own[group])[:_MOST_GROUPS]
+    lost: dict[tuple[str, ...], float] = {}
+    if chosen and not card.trial.failure:
+        folds = _enough_folds(card.trial, _ROWS_WANTED)[: _MOST_REFITS // len(chosen)]
+        part = Scorecard.of(replace(card.trial, folds=folds))
+        for group in chosen:
+            if (rise := _lost(part, group)) is not None:
+                lost[group] = min(rise / card.gain.value, 1)
+    drivers = [Driver(group, lost.get(group), own[group] < 0.5) for group in groups]
+    return sorted(drivers, key=lambda driver: -(driver.lost or 0) * driver.is_needed)
 
 
 def ranking_section(drivers: list[Driver]) -> list[str]:
-    measured = [(d, d.lost) for d in drivers if d.lost is not None]
-    if not measured:
+    if all(driver.lost is None for driver in drivers):
         return []
-    needed = [(d, lost.value) for d, lost in measured if d.is_needed]
-    spare = [name for d, _ in measured if not d.is_needed for name in d.columns]
+    needed = [(d.columns, d.lost or 0) for d in drivers if d.is_needed]
     parts = [page.heading("Which columns matter")]
     if needed:
-        (first, share), caption = needed[0], "Share of its lead over guessing that is lost without"
-        lost = "all" if share > 0.995 else percent(share)
+        (first, share), caption = needed[0], "How much of its lead over guessing is lost without:"
         text = (
-            f"The model would miss {joined(first.columns)} most: without "
-            f"{'them' if first.columns[1:] else 'it'}, {lost} of its lead over guessing is lost."
+            f"The model would miss {joined(first)} most: without {'them' if first[1:] else 'it'}, "
+            f"about {'all' if share > 0.95 else _rough(share)} of its lead over guessing is lost."
         )
-        rows = [(", ".join(d.columns), min(v, 1), percent(min(v, 1))) for d, v in needed]
+        rows = [(", ".join(columns), share, _rough(share)) for columns, share in needed]
         parts += [page.paragraph(text), page.bars(caption, rows)]
-    notes = [
-        f"{joined(d.columns)} say nearly the same thing, so they are judged together."
-        for d, _ in measured
-        if d.columns[1:]
-    ]
+    else:
+        parts.append(page.paragraph("The model would do about as well without any one column."))
+    notes = []
+    if any(columns[1:] for columns, _ in needed):
+        notes.append("Columns on one line largely repeat one another, so they are judged together.")
+    spare = [d for d in drivers[:_MOST_GROUPS] if d.is_repeated and not d.is_needed]
     if spare:
-        notes.append(
-            f"The model {'also ' * bool(needed)}leans on {joined(spare, 8)}, but no clear loss "
-            "showed in the test: other columns can stand in, or the rows are too few to tell."
-        )
-    method = (
-        "Copies of the model were fitted again without each of the columns that it leans on most, "
-        "and tried on held-out rows. Columns overlap, so the shares need not add up to 100 %."
+        names = joined([name for driver in spare for name in driver.columns], 6)
+        notes.append(f"The model also leans on {names}, but other columns hold much the same.")
+    notes.append(
+        "Copies of the model were fitted again without the columns that it leans on most, one at a "
+        "time. Columns overlap, so the shares need not add up to 100 %."
     )
-    return [*parts, page.bullets(notes), page.small_print(method)]
+    return [*parts, page.small_print(" ".join(notes))]
+
+
+def _rough(share: float) -> str:
+    return percent(round(share, 2) or share)

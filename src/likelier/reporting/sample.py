@@ -165,8 +165,8 @@ class Sample:
     @cached_property
     def usual(self) -> dict[str, Any]:
         """Each column's middle or commonest value."""
-        numeric, w = set(self.numeric), self.weight
-        return {name: typical_value(v, name in numeric, w) for name, v in self.table.items()}
+        numeric, w = set(self.numeric), self.weight * self.roles.get("exposure", 1) * self.trials
+        return {name: _typical(v, name in numeric, w) for name, v in self.table.items()}
 
     def typical(self, varied: Mapping[str, Any], rows: int = 1) -> Self:
         """Rows in which the `varied` columns run through their values, and all else is typical."""
@@ -213,7 +213,7 @@ def weighted_quantiles(values: Array, w: Array, shares: Array | float) -> Array:
     return values[order[np.searchsorted(running[:-1], np.multiply(shares, running[-1]))]]
 
 
-def typical_value(column: pd.Series, numeric: bool, w: Array) -> Any:
+def _typical(column: pd.Series, numeric: bool, w: Array) -> Any:
     filled = column.notna().to_numpy()
     if not filled.any():
         return np.nan

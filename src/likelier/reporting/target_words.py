@@ -17,6 +17,8 @@ from likelier.reporting.wording import amount, percent, quoted
 class TargetWords:
     name: str
     """Quoted, as all that follows is."""
+    modelled: str
+    """The same, unless a formula transforms it."""
     classes: list[str]
     event: str
     """Of two classes, the rarer."""
@@ -34,7 +36,7 @@ class TargetWords:
         if is_classifier(model):
             classes = [quoted(label) for label in model.classes_.tolist()]
             event = classes[rarer_class(sample)] if len(classes) == 2 else ""
-            return cls(name, classes, event, "", True, False, None)
+            return cls(name, name, classes, event, "", True, False, None)
         link, per = getattr(model, "link_", None), ""
         if "exposure" in roles:
             per = f" per unit of {quoted(model.schema_.title('exposure'))}"
@@ -46,7 +48,8 @@ class TargetWords:
         is_logged = transform is not None and sample.target_name.startswith(("log(", "np.log("))
         is_relative = is_logged or link == "log" or "exposure" in roles
         event = quoted(labels[1]) if labels else ""
-        return cls(name, [], event, per, bool(labels) or "trials" in roles, is_relative, transform)
+        is_share, modelled = bool(labels) or "trials" in roles, quoted(sample.target_name)
+        return cls(name, modelled, [], event, per, is_share, is_relative, transform)
 
     @property
     def measure(self) -> str:

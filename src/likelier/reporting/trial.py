@@ -1,7 +1,7 @@
 """A model, or copies of it, tried on rows that it was not fitted on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -92,9 +92,6 @@ class Trial:
         every, own = np.arange(len(sample)), fitted if isinstance(fitted, Policy) else sample.model
         holdout = Holdout.NONE if failure else Holdout.NEW_TABLE
         return cls(sample, holdout, [Fold(own, every, every)], failure)
-
-    def first(self, count: int) -> Self:
-        return replace(self, folds=self.folds[:count])
 
     @cached_property
     def places(self) -> Index:

@@ -1,20 +1,24 @@
-"""How the prediction for a typical row changes when one of its columns does.
+"""How the prediction changes with each column, against that for a typical row.
 
-Only the model's predictions are used, so any model can be shown.
+Only the model's predictions are used, so any model can be shown. A column that others all but fix,
+such as a total beside its parts, can have a huge coefficient that theirs cancel. To change it alone
+would describe rows that cannot exist, so real rows are compared instead.
 """
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.errors import DataError, counted
 from likelier.reporting import charts, page
+from likelier.reporting.column_groups import Redundancy
 from likelier.reporting.ranking import Driver
-from likelier.reporting.sample import Sample, numbers_of, typical_value, weighted_quantiles
+from likelier.reporting.sample import Sample, numbers_of, weighted_quantiles
 from likelier.reporting.scorecard import forecast, rarer_class, sizes
 from likelier.reporting.target_words import TargetWords
 from likelier.reporting.wording import amount, cell_text, joined, percent, quoted, signed
@@ -22,15 +26,30 @@ from likelier.reporting.wording import amount, cell_text, joined, percent, quote
 _MOST_PANELS, _MOST_LEVELS, _MOST_SERIES = 6, 8, 5
 _FEWEST_ROWS = 20
 """A level's effect is not shown on the word of fewer rows, unless the table itself is small."""
-_POINTS, _TAIL = 40, 0.025
+_POINTS, _RANGES, _TAIL = 40, 12, 0.025
 _STUDENT_90 = 2.13
-"""Nine in ten of Student's deviates lie within this, at the four degrees of freedom of five folds."""
+"""Nine in ten of Student's deviates lie within this, at five folds' degrees of freedom."""
+_TIED = "Other columns change with this one, so these are averages over real rows."
+
+
+class Response(NamedTuple):
+    """The predictions along one column."""
+
+    values: Array
+    said: Array
+    """values × classes"""
+    usual: int
+    """The position of the typical value."""
+    margins: Array | None = None
+    """Of each prediction's difference from the typical one."""
+    note: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class WhatIf:
     sample: Sample
     words: TargetWords
+    redundancy: Redundancy
     copies: list[Any]
     """Those of cross-validation, if it was on the model's own table. They give the margins."""
 
@@ -41,21 +60,30 @@ class WhatIf:
             usual = self._predicted({})[0]
         except DataError:
             return []
-        panels = [panel for driver in drivers for panel in self._panels(driver.columns)]
-        if not panels:
+        each = (panel for driver in drivers for panel in self._panels(driver.columns))
+        if not (panels := list(islice(each, _MOST_PANELS))):
             return []
         k = int(usual.argmax()) if len(usual) > 2 else self._event
         text = (
             "A typical row has the middle or commonest value in every column. For it, the model "
             f"puts {self._subject(k)} at {self._text(usual[k])}. Each panel changes one thing "
-            "about that row. These are patterns in the table, and need not be causes."
+            "about that row, unless it says otherwise. These are patterns in the table, and need "
+            "not be causes."
         )
-        shown = page.side_by_side(*panels[:_MOST_PANELS])
+        shown = page.side_by_side(*panels)
         return [page.heading("What moves the prediction"), page.paragraph(text), shown]
 
-    @property
+    @cached_property
     def _event(self) -> int:
         return rarer_class(self.sample)
+
+    @cached_property
+    def _mass(self) -> Array:
+        return self.sample.weight * sizes(self.sample)
+
+    @cached_property
+    def _rates(self) -> Array:
+        return forecast(self.sample.model, self.sample) / sizes(self.sample)[:, None]
 
     def _subject(self, k: int) -> str:
         words = self.words
@@ -78,86 +106,103 @@ class WhatIf:
         said = forecast(self.sample.model if model is None else model, rows)
         return self.words.in_units(said / sizes(rows)[:, None])
 
+    def _varying(self, name: str, values: Array, usual: int) -> Response:
+        """With the jackknife's 90 % margins, from copies that each lack one fold."""
+        margins = None
+        if len(self.copies) > 1:
+            each = np.array([self._predicted({name: values}, copy) for copy in self.copies])
+            margins = _STUDENT_90 * np.sqrt((len(each) - 1) * (each - each[:, [usual]]).var(axis=0))
+        return Response(values, self._predicted({name: values}), usual, margins)
+
+    def _averages(self, codes: Index) -> Array:
+        """The mean prediction for the rows of each code. A code of -1 is left out."""
+        totals = [np.bincount(codes + 1, self._mass * each)[1:] for each in self._rates.T]
+        return np.column_stack(totals) / np.bincount(codes + 1, self._mass)[1:, None]
+
+    def _is_number(self, name: str) -> bool:
+        return name in self.sample.numeric and self.sample.table[name].nunique() > 2
+
+    def _codes(self, name: str) -> Index:
+        """Each row's level, or its range of a number."""
+        column = self.sample.table[name]
+        if not self._is_number(name):
+            return pd.factorize(column, use_na_sentinel=False)[0]
+        count = np.clip(len(column) // _FEWEST_ROWS, 2, _RANGES)
+        return pd.factorize(np.ceil(numbers_of(column).rank(pct=True) * count), sort=True)[0]
+
+    def _telling(self, name: str) -> float:
+        codes = self._codes(name)
+        return float(self._averages(codes)[codes].var(axis=0).sum())
+
     def _panels(self, group: tuple[str, ...]) -> list[str]:
-        table, numeric = self.sample.table, self.sample.numeric
-        name = max(group, key=lambda each: (each in numeric, table[each].count()))
+        name = max(group, key=self._telling) if group[1:] else group[0]
         try:
-            if name not in numeric or table[name].nunique() <= 2:
-                return self._of_levels(name, group)
-            return self._of_weekdays(name) + self._of_number(name, group)
+            if not self._is_number(name):
+                return self._of_levels(name)
+            if not self.redundancy.is_free(name).all():
+                return self._curve(name, self._along_real_rows(name))
+            grid = self._grid(name)
+            usual = int(np.abs(grid - self.sample.usual[name]).argmin())
+            return self._of_weekdays(name) + self._curve(name, self._varying(name, grid, usual))
         except DataError:
             # The model may have no valid prediction for a row that never occurs.
             return []
 
-    def _together(self, name: str, values: Any, group: tuple[str, ...]) -> dict[str, Any]:
-        """Columns that repeat `name` move with it, as they do in the table. Two such columns can
-        have huge effects that cancel, and neither means anything by itself."""
-        sample, column = self.sample, self.sample.table[name]
-        varied: dict[str, Any] = {name: values}
-        for other in (each for each in group if each != name):
-            cells, numeric = sample.table[other], other in sample.numeric
-            if name in sample.numeric:
-                x, filled = numbers_of(column).to_numpy(), cells.notna().to_numpy()
-                gaps = [np.abs(x - v) for v in numbers_of(pd.Series(values))]
-                gaps = [np.where(filled & (gap == gap), gap, np.inf) for gap in gaps]
-                near = [gap <= np.quantile(gap, 0.01, method="lower") for gap in gaps]
-            else:
-                near = [(column.isna() if pd.isna(v) else column == v).to_numpy() for v in values]
-            varied[other] = [typical_value(cells[at], numeric, sample.weight[at]) for at in near]
-            if numeric and name in sample.numeric and cells.dtype.kind != "M":
-                # The typical rows must be as near the line that joins the two as real rows are.
-                own = [typical_value(column[at], True, sample.weight[at]) for at in near]
-                varied[name] = np.array(own, dtype=np.asarray(values).dtype)
-        return varied
+    def _along_real_rows(self, name: str) -> Response:
+        column, codes = self.sample.table[name], self._codes(name)
+        column = column if column.dtype.kind == "M" else numbers_of(column)
+        middles = column[codes >= 0].groupby(codes[codes >= 0]).median().to_numpy()
+        usual = int(np.abs(middles - self.sample.usual[name]).argmin())
+        return Response(middles, self.words.in_units(self._averages(codes)), usual, note=_TIED)
 
-    def _title(self, name: str, group: tuple[str, ...]) -> str:
-        others = [each for each in group if each != name]
-        return f"{name} (with {joined(others, 2)} in step)" if others else name
-
-    def _of_levels(self, name: str, group: tuple[str, ...]) -> list[str]:
+    def _of_levels(self, name: str) -> list[str]:
         codes, levels = pd.factorize(self.sample.table[name], use_na_sentinel=False)
-        w = self.sample.weight
-        rows, mass = np.bincount(codes), np.bincount(codes, w)
-        # A row of a summarised table stands for many.
-        rows = (
-            rows
-            if not self.words.per
-            else np.maximum(rows, np.bincount(codes, self.sample.amounts()))
-        )
-        fewest = min(_FEWEST_ROWS, len(codes) // 10)
-        common = [k for k in np.argsort(-mass, kind="stable") if rows[k] >= fewest]
-        if len(common) < 2:
+        rows, fewest = np.bincount(codes), min(_FEWEST_ROWS, len(codes) // 10)
+        if self.words.per:
+            # A row of a summarised table stands for many.
+            rows = np.maximum(rows, np.bincount(codes, self.sample.amounts()))
+        order = np.argsort(-np.bincount(codes, self._mass), kind="stable")
+        if len(common := order[rows[order] >= fewest]) < 2:
             return []
-        values = list(levels[common])
-        said = self._predicted(self._together(name, pd.Series(values).to_numpy(), group))
-        labels = [cell_text(value) for value in values]
-        note = ""
-        if rare := len(levels) - len(common):
-            note = (
-                f" Not shown: {counted(rare, 'value')} with under {fewest} rows, too few to judge."
+        values = np.asarray(levels)[common]
+        free = np.broadcast_to(self.redundancy.is_free(name, values.tolist()), len(values))
+        if free[0] and free.sum() > 1:
+            found = self._varying(name, values[free], 0)
+            if tied := [cell_text(value) for value in values[~free]]:
+                note = f"Not shown: {joined(tied)}, with which other columns change too."
+                found = found._replace(note=note)
+        else:
+            found = Response(
+                values, self.words.in_units(self._averages(codes)[common]), 0, note=_TIED
             )
-        return [self._bars(self._title(name, group), labels, said, note)]
+        if rare := len(levels) - len(common):
+            note = f"Too rare to judge: {counted(rare, 'value')} with under {fewest} rows."
+            found = found._replace(note=f"{found.note} {note}")
+        return [self._bars(name, [cell_text(value) for value in found.values], found)]
 
-    def _bars(self, title: str, labels: list[str], said: Array, note: str = "") -> str:
+    def _shown_class(self, found: Response) -> int:
+        return int(np.ptp(found.said, axis=0).argmax()) if found.said.shape[1] > 2 else self._event
+
+    def _bars(self, title: str, labels: list[str], found: Response) -> str:
         """The first label is the typical row's."""
-        k = int(np.ptp(said, axis=0).argmax()) if said.shape[1] > 2 else self._event
-        values, order = said[:, k], np.argsort(-said[:, k], kind="stable")
-        if (hidden := len(order) - _MOST_LEVELS - 1) > 0:
+        k, note = self._shown_class(found), found.note
+        values, order = found.said[:, k], np.argsort(-found.said[:, k], kind="stable")
+        if len(order) > _MOST_LEVELS + 2:
             ends = {0, *order[: _MOST_LEVELS // 2], *order[-_MOST_LEVELS // 2 :]}
-            hidden, order = len(order) - len(ends), order[np.isin(order, list(ends))]
-            note = f" Another {hidden} lie between these.{note}"
-        rows = [
-            (labels[at], values[at] - values[0], self._change(values[at], values[0]))
-            if at
-            else (labels[0], 0.0, "typical")
-            for at in order
-        ]
-        far = int(np.abs(values - values[0]).argmax()) or 1
-        text = (
-            f"With {quoted(labels[far])} in place of {quoted(labels[0])}, {self._subject(k)} goes "
-            f"from {self._text(values[0])} to {self._text(values[far])}."
-        )
-        small = [page.small_print(note.strip())] if note else []
+            note = f"Another {len(order) - len(ends)} lie between these. {note}"
+            order = order[np.isin(order, list(ends))]
+        changes = values - values[0]
+        unsure = np.abs(changes) < (0 if found.margins is None else found.margins[:, k])
+        texts = [self._change(v, values[0]) + "*" * int(u) for v, u in zip(values, unsure)]
+        rows = [(labels[at], changes[at], texts[at] if at else "typical") for at in order]
+        note = "* Within the margin of error. " * bool(unsure[order].any()) + note.strip()
+        text = f"No value differs clearly from {quoted(labels[0])}."
+        if far := int(np.abs(changes * ~unsure).argmax()):
+            text = (
+                f"With {quoted(labels[far])} in place of {quoted(labels[0])}, {self._subject(k)} "
+                f"goes from {self._text(values[0])} to {self._text(values[far])}."
+            )
+        small = [page.small_print(note)] if note else []
         return page.panel(title, page.paragraph(text), page.bars("", rows), *small)
 
     def _of_weekdays(self, name: str) -> list[str]:
@@ -167,21 +212,19 @@ class WhatIf:
             return []
         days = pd.Timestamp(self.sample.usual[name]) + pd.to_timedelta(np.arange(8), unit="D")
         said = self._predicted({name: days})
-        trend = np.linspace(said[0], said[7], 8)
-        if (
-            np.abs(said - trend).max()
-            <= np.abs(said[7] - said[0]).max() + 1e-9 * np.abs(said).max()
-        ):
+        drift = np.abs(said[7] - said[0]).max() + 1e-3 * np.abs(said).max()
+        if np.abs(said - np.linspace(said[0], said[7], 8)).max() <= drift:
             return []
-        seen = np.flatnonzero(days[:7].dayofweek.isin(column.dt.dayofweek))
-        return [self._bars(f"{name}: the day of the week", list(days.day_name()[seen]), said[seen])]
+        days = days[:7][days[:7].dayofweek.isin(column.dt.dayofweek)]
+        found = self._varying(name, days.to_numpy(), 0)
+        return [self._bars(f"{name}: the day of the week", list(days.day_name()), found)]
 
     def _grid(self, name: str) -> Array:
         """The column's usual range, without the extremes at which a curve rests on few rows."""
         column, usual = self.sample.table[name], self.sample.usual[name]
         filled, is_date = column.notna().to_numpy(), column.dtype.kind == "M"
         values = (column if is_date else numbers_of(column)).to_numpy()[filled]
-        low, high = weighted_quantiles(values, self.sample.weight[filled], [_TAIL, 1 - _TAIL])
+        low, high = weighted_quantiles(values, self._mass[filled], np.array([_TAIL, 1 - _TAIL]))
         inside = np.unique(values[(low <= values) & (values <= high)])
         if is_date and high - low > 20 * (week := np.timedelta64(7, "D")):
             # Whole weeks keep to the typical row's weekday.
@@ -192,14 +235,8 @@ class WhatIf:
         spaced = low + (high - low) * np.linspace(0, 1, _POINTS)
         return np.unique([usual, *inside[np.searchsorted(inside[:-1], spaced)]])
 
-    def _of_number(self, name: str, group: tuple[str, ...]) -> list[str]:
-        if len(grid := self._grid(name)) < 2:
-            return []
-        varied = self._together(name, grid, group)
-        x, said = varied[name], self._predicted(varied)
-        at = int(np.abs(x - self.sample.usual[name]).argmin())
-        k = int(np.ptp(said, axis=0).argmax()) if said.shape[1] > 2 else self._event
-        drawn = np.sort(np.argsort(-said.max(axis=0))[:_MOST_SERIES]) if said.shape[1] > 2 else [k]
+    def _curve(self, name: str, found: Response) -> list[str]:
+        (x, said, at, margins, note), k = found, self._shown_class(found)
         curve = said[:, k]
         if not np.ptp(curve) > 1e-6 * np.abs(curve).max():
             return []
@@ -209,22 +246,15 @@ class WhatIf:
             f"{'rises' if curve[b] > curve[a] else 'falls'} from {self._text(curve[a])} to "
             f"{self._text(curve[b])} ({self._change(curve[b], curve[a])})."
         )
-        band = self._band(varied, k, at, curve) if len(drawn) == 1 else None
-        labels = self.sample.model.classes_[drawn].tolist() if len(drawn) > 1 else []
-        draw = partial(
-            charts.draw_curve,
-            *(x, said[:, drawn], band, (x[at], said[at, drawn]), labels, self.words.is_share),
-        )
-        caption = f"The dot is the typical row, at {cell_text(x[at])}."
-        caption += " The shading is the margin of error of the change." * (band is not None)
-        figure = page.figure(draw, caption, 2.2)
-        return [page.panel(self._title(name, group), page.paragraph(text), figure)]
-
-    def _band(self, varied: dict[str, Any], k: int, at: int, curve: Array) -> Array | None:
-        """The jackknife's 90 % margin, from copies that each lack one fold."""
-        if len(self.copies) < 2:
-            return None
-        curves = np.array([self._predicted(varied, copy)[:, k] for copy in self.copies])
-        margin = _STUDENT_90 * np.sqrt((len(curves) - 1) * (curves - curves[:, [at]]).var(axis=0))
-        ends = np.array([curve - margin, curve + margin])
-        return ends.clip(0, 1) if self.words.is_share else ends
+        drawn, labels, band = np.array([k]), [], None
+        caption = f"The dot is the typical value, {cell_text(x[at])}. {note}".strip()
+        if said.shape[1] > 2:
+            drawn = np.sort(np.argsort(-np.ptp(said, axis=0))[:_MOST_SERIES])
+            labels = self.sample.model.classes_[drawn].tolist()
+        elif margins is not None:
+            band = curve + np.outer([-1, 1], margins[:, k])
+            band = band.clip(0, 1) if self.words.is_share else band
+            caption += " The shading is the margin of error."
+        series = said[:, drawn]
+        draw = partial(charts.draw_curve, x, series, band, at, labels, self.words.is_share)
+        return [page.panel(name, page.paragraph(text), page.figure(draw, caption, 2.2))]
