@@ -181,7 +181,7 @@ def test_the_command_writes_anomalies_and_the_report_lists_them(name, tmp_path):
     assert found.unusual.argmax() == 7 and found.unusual_column[7] == "<b>"
     lk.report(lk.load(model), data, page)
     text = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert "which recur on resampled rows" in text and "<b>" not in text
+    assert "which recur in other samples" in text and "<b>" not in text
     assert ">8</td>" in text.split("The oddest rows")[1].split("</tr>")[1]
 
 

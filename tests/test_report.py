@@ -1,30 +1,16 @@
 import re
 import shutil
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 from entries import make_table
 from estimators import every
+from report_page import JARGON, Page
 
 import likelier as lk
 
 TAG = "<script>alert(1)</script>"
 TABLE = make_table(300).rename(columns={"a": TAG}).replace({"no": '"><img src=x>'})
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data.replace("\N{NO-BREAK SPACE}", " ")
 
 
 @pytest.fixture
@@ -44,7 +30,10 @@ def policy_report(path):
 def test_every_estimator_has_a_report(entry, path):
     X, y = entry.data(200)
     lk.report(entry.fit(X, y), X, path, y)
-    assert "held-out rows" in Page(path).text and not re.search(r"\bnan\b", Page(path).text)
+    page = Page(path)
+    assert "held-out rows" in page.text and not re.search(r"\b(nan|inf)\b", page.text)
+    assert page.advice and not re.findall(JARGON, page.main)
+    assert not re.findall(r"posterior|integrated out|\b[EV][EVI]{2}\b", page.text)
 
 
 def test_users_text_stays_text_and_nothing_is_fetched(policy_report):
@@ -59,19 +48,19 @@ def test_held_out_figures_do_not_flatter_a_fit_to_noise(path):
     model = lk.LogisticRegression(lk.NormalPrior()).fit(X, y)
     lk.report(model, X, path, y)
     assert model.score(X, y) > 0.9
-    assert int(re.search(r"right (\d+) % of the time", Page(path).text)[1]) < 65
+    assert re.search("(no better|worse) than guessing", Page(path).verdict)
 
 
 def test_figures_from_training_rows_are_marked(path):
     table = {"x": [1, 2, 4, 8], "y": [1, 3, 2, 6]}
     lk.report(lk.LinearRegression().fit(table, "y"), table, path)
-    assert "from training rows" in Page(path).text and "held-out" not in Page(path).text
+    assert "from training rows" in Page(path).text and "held-out" not in Page(path).main
 
 
 def test_a_count_model_with_the_wrong_family_is_told_so(path):
     table = make_table(600)
     lk.report(lk.GLM("poisson", formula="count ~ a").fit(table, exposure="amount"), table, path)
-    assert "intervals are too narrow" in Page(path).text and "negative_binomial" in Page(path).text
+    assert "ranges are too narrow" in Page(path).opening and "negative_binomial" in Page(path).text
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")

@@ -33,9 +33,9 @@ def of_clustering(sample: Sample, checks: list[Check]) -> Account:
     count, mass = shares.shape[1], shares * sample.weight[:, None]
     sizes = mass.sum(axis=0) / mass.sum()
     if count == 1:
-        verdict, advice = _one_segment(model)
+        verdict, step = _one_segment(model)
         parts = _picture(sample) + _oddest(sample)
-        return Account(verdict, "", [advice], {}, checks, parts, _selection(model))
+        return Account(verdict, "", [step], {}, checks, parts, _selection(model))
     cv, single = _trials(sample, count)
     fits = (_likelihood if hasattr(model, "score_samples") else _distances)(cv, single)
     figures = {"segments": str(count)}

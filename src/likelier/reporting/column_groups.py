@@ -112,14 +112,14 @@ def _alike(shared: Array) -> Mask:
 
 
 def _sums(numbers: pd.DataFrame) -> Mask:
-    """Links from each number to the few others that it is a weighted sum of, by forward selection."""
+    """Links from each number to a few that it is a weighted sum of, by forward selection."""
     z = np.array([_standardised(numbers_of(column)) for _, column in numbers.items()])
     links = np.zeros((len(z), len(z)), bool)
     if len(numbers) <= 4 * _MOST_SUMMANDS or not len(z):
         return links
     correlation = z @ z.T
     for j in np.flatnonzero(correlation.diagonal()):
-        left, chosen = correlation.copy(), []
+        left, chosen = correlation.copy(), list[int]()
         while len(chosen) < _MOST_SUMMANDS and left[j, j] > 1 - _A_SUM:
             gains = left[j] ** 2 / np.maximum(left.diagonal(), _RIDGE)
             gains[j] = 0

@@ -131,12 +131,10 @@ def _over_time(examined: Examination, words: TargetWords) -> list[Check]:
         )
         return [Check(Severity.CARE, text, advice, headline)]
     advice = (
-        "Do not forecast with this model. Ask the analyst for one that does not carry a trend or "
-        "a curve beyond the dates that it has seen."
+        "Do not forecast with this model. Ask the analyst whether things have changed, or whether "
+        "it carries a curve on beyond the dates that it has seen."
     )
-    headline = (
-        f"The model cannot forecast {words.name}: on the latest rows, it does not beat guessing."
-    )
+    headline = "The model cannot forecast: on the latest rows, it does not beat a guess."
     return [Check(Severity.STOP, text, advice, headline)]
 
 

@@ -55,7 +55,7 @@ def performance(card: Scorecard, words: TargetWords) -> Performance:
     low, high = card.tiers[0], card.tiers[-1]
     if by_rows or not high.actual.value > low.actual.value:
         return Performance(claim, figures)
-    most, least, usual = map(words.text, (high.actual.value, low.actual.value, _overall(card)))
+    most, least, overall = map(words.text, (high.actual.value, low.actual.value, _overall(card)))
     top, bottom = (
         f"{_part(high.share)} that it rated highest",
         f"{_part(low.share)} that it rated lowest",
@@ -64,12 +64,17 @@ def performance(card: Scorecard, words: TargetWords) -> Performance:
         f"tells high {words.name} from low: {words.measure} was {most} in the "
         f"{top.replace(' that', ' of rows that')}, and {least} in the {bottom}"
     )
+    if words.per and not words.is_share and low.actual.value > 0:
+        claim = (
+            f"tells high rates of {words.name} from low: the rows that it rated highest had "
+            f"{amount(high.actual.value / low.actual.value, 2)} times the rate of the lowest"
+        )
     if words.event:
         claim = (
             f"picks out rows where {words.name} is {words.event}: they were {most} of the {top}, "
-            f"against {usual} of all rows"
+            f"against {overall} of all rows"
         )
-    figures = {f"in the {top}": most, "in all rows": usual, f"in the {bottom}": least}
+    figures = {f"in the {top}": most, "in all rows": overall, f"in the {bottom}": least}
     subject = f"were {words.event}" if words.event else f"{words.name}{words.per}"
     return Performance(claim, {f"{subject}, {where}": value for where, value in figures.items()})
 

@@ -103,7 +103,7 @@ def can_rank(sample: Sample) -> bool:
 
 
 def rank(card: Scorecard, redundancy: Redundancy) -> list[Driver]:
-    """First the groups that are needed, by what is lost, and then others that the model leans on."""
+    """First the groups that are needed, by what is lost, and then others that are leant on."""
     if len(groups := redundancy.groups) == 1:
         return [Driver(groups[0], 1.0)]
     leaning = _leaning(card, groups)
@@ -129,14 +129,19 @@ def ranking_section(drivers: list[Driver]) -> list[str]:
     parts = [page.heading("Which columns matter")]
     if needed:
         (first, share), caption = needed[0], "How much of its lead over guessing is lost without:"
+        lost = "all or nearly all" if share > 0.95 else f"about {_rough(share)}"
         text = (
             f"The model would miss {joined(first)} most: without {'them' if first[1:] else 'it'}, "
-            f"about {'all' if share > 0.95 else _rough(share)} of its lead over guessing is lost."
+            f"{lost} of its lead over guessing is lost."
         )
         rows = [(", ".join(columns), share, _rough(share)) for columns, share in needed]
         parts += [page.paragraph(text), page.bars(caption, rows)]
     else:
-        parts.append(page.paragraph("The model would do about as well without any one column."))
+        parts.append(
+            page.paragraph(
+                "The model would do about as well without any one of the columns that it leans on."
+            )
+        )
     notes = []
     if any(columns[1:] for columns, _ in needed):
         notes.append("Columns on one line largely repeat one another, so they are judged together.")

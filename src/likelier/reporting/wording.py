@@ -32,7 +32,7 @@ def amount(value: float, digits: int = 3) -> str:
     if not math.isfinite(value):
         return "unknown" if math.isnan(value) else "unlimited"
     rounded = float(f"{abs(value):.{digits}g}")
-    text = f"{rounded:,.0f}" if 10 ** (digits - 1) <= rounded < 1e15 else f"{rounded:.{digits}g}"
+    text = f"{rounded:,.15g}"
     return "\N{MINUS SIGN}" * bool(value < 0) + text
 
 
