@@ -126,9 +126,7 @@ def _over_time(examined: Examination, words: TargetWords) -> list[Check]:
     )
     if latest.gain.is_clear or not examined.copies.gain.is_clear:
         advice = "Plan on the figures for the latest rows, and have the model fitted again often."
-        headline = (
-            "It does worse on the future than on the past, so these figures are for the future."
-        )
+        headline = "It does worse on the future than on the past, so these figures look ahead."
         return [Check(Severity.CARE, text, advice, headline)]
     advice = (
         "Do not forecast with this model. Ask the analyst whether things have changed, or whether "
