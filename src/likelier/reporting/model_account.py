@@ -116,7 +116,7 @@ def _over_time(examined: Examination, words: TargetWords) -> list[Check]:
         return [Check(Severity.CARE, text, "Do not use the model to forecast until it is tested.")]
     text = (
         f"Fitted on rows before {cell_text(dates.iloc[latest.trial.places].min())}, the model "
-        f"explains {explained_text(latest.explained)} of the variation in {words.modelled} in the rest."
+        f"explains {explained_text(latest.explained)} of the variation in the rest."
     )
     if not examined.is_worse_ahead:
         return [Check(Severity.FINE, f"{text} It did not do clearly worse for looking ahead.")]
