@@ -73,12 +73,15 @@ def cut_slabs(blocks: Iterable[bytes], marks: str, size: int, name: str) -> Iter
 
     A quote opens a cell only at the start of a line, or after one of `marks`.
     """
-    left = b""
+    left, is_open = b"", False
     for block in blocks:
         if len(left) + len(block) < size:
             left += block
             continue
-        end = _last_row_end(left, block, marks)
+        # A cell that is open stays so until a quote comes, so `left` need not be scanned again.
+        has_quote = b'"' in block
+        end = 0 if is_open and not has_quote else _last_row_end(left, block, marks)
+        is_open = not end and not has_quote and (is_open or b"\n" in block)
         if end:
             yield left + memoryview(block)[:end]
             left = b""
