@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs fuzz bench grid
+.PHONY: demo test pytest lint docs fuzz bench grid
 
 demo: .venv/has-core
 	$(BIN)/python examples/breast_cancer.py
 
-test: lint
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+# Side by side, as a first run of mypy leaves every other core idle for half a minute.
+test: .venv/has-test
+	$(MAKE) --no-print-directory -j2 lint pytest
+
+pytest: .venv/has-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,12 @@ class Entry:
 
     def fit(self, X, y=None, **roles):
         return clone(self.model).fit(X, y, **roles)
+
+    @cached_property
+    def usual_output(self):
+        """Of a fit on `data()`. Many tests compare theirs with it."""
+        X, y = self.data()
+        return self.output(self.fit(X, y), X)
 
     def data(self, rows=300, seed=0, *, numbers_only=False, complete=False):
         table = make_table(rows, seed)

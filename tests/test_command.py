@@ -111,7 +111,9 @@ def test_every_model_is_reachable(run, name):
         if name in PREDICTORS
         else f"cluster small.csv --k 3 --ignore {target}"
     )
-    run(f"{verb} --model {name} -o model.lk --report report.html")
+    # The table holds no mixture of lines, so every start would crawl.
+    quick = "--set n_init=1" if name == "regression-mixture" else ""
+    run(f"{verb} --model {name} {quick} -o model.lk --report report.html")
     found, expected = printed(run("predict model.lk small.csv")), lk.load("model.lk").predict(TABLE)
     (assert_allclose if amounts else assert_array_equal)(found.prediction, expected)
     assert "held-out rows" in Path("report.html").read_text(encoding="utf-8")

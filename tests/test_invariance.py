@@ -40,7 +40,7 @@ def test_shifts(entry):
 def test_column_order(entry):
     X, y = entry.data()
     reversed_ = X[X.columns[::-1]]
-    assert_same(entry, outputs(entry, reversed_, y, new=X.assign(extra="x")), outputs(entry, X, y))
+    assert_same(entry, outputs(entry, reversed_, y, new=X.assign(extra="x")), entry.usual_output)
 
 
 @every(lambda entry: entry.weights_are_repeats)
@@ -88,7 +88,7 @@ TABLES = {
 @pytest.mark.parametrize("kind", TABLES)
 def test_kind_of_table(entry, kind, tmp_path):
     X, y = entry.data()
-    assert_same(entry, outputs(entry, TABLES[kind](X, tmp_path), y), outputs(entry, X, y))
+    assert_same(entry, outputs(entry, TABLES[kind](X, tmp_path), y), entry.usual_output)
 
 
 @every()

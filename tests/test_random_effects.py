@@ -105,8 +105,13 @@ def test_robust_errors_include_the_variation_between_groups():
     assert_allclose(robust, model.summary().table.std_error, rtol=0.03)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "gamma", "softmax"])
-@pytest.mark.parametrize("terms", ["(z | g) + (1 | weekday(day))", "s(x) + (1 | k/g/h)"])
+@pytest.mark.parametrize(
+    ("terms", "family"),
+    [
+        *[("(z | g) + (1 | weekday(day))", family) for family in ("gaussian", "gamma", "softmax")],
+        *[("s(x) + (1 | k/g/h)", family) for family in ("gaussian", "poisson", "softmax")],
+    ],
+)
 def test_saved_random_effects_are_the_same_model(family, terms, tmp_path):
     rows = with_gaps(ROWS)
     assert_copies_agree(model_of(family, terms).fit(rows), rows, tmp_path / "model")

@@ -230,7 +230,9 @@ def test_a_released_file_opens_whole_and_can_be_updated(path, saved_again, tmp_p
 
 
 @every_file
-def test_a_released_file_has_a_report_with_plots(path, tmp_path):
+def test_a_released_file_has_a_report_with_plots(path, tmp_path, monkeypatch):
+    # Fitting the margins to the labels doubles the cost of a plot, and test_report.py covers it.
+    monkeypatch.setattr("matplotlib.figure.Figure.get_layout_engine", lambda _: None)
     entry, model = BY_NAME[path.stem], lk.load(path)
     X, y = rows_for(entry, model, 120)
     with warnings.catch_warnings(action="ignore", category=lk.DataWarning):

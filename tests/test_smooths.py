@@ -59,8 +59,14 @@ def test_a_saved_smooth_is_the_same_model(family, terms, tmp_path):
     assert_copies_agree(model_of(family, terms).fit(rows), rows, tmp_path / "model")
 
 
-@pytest.mark.parametrize("family", ["gaussian", "negative_binomial", "softmax"])
-@pytest.mark.parametrize("source", ["csv", "parquet", "dask"])
+# Both kinds of file give the solver the same blocks, so each family needs only one of them.
+@pytest.mark.parametrize(
+    ("source", "family"),
+    [
+        *[("csv", "gaussian"), ("parquet", "negative_binomial"), ("csv", "softmax")],
+        *[("dask", family) for family in ("gaussian", "negative_binomial", "softmax")],
+    ],
+)
 def test_every_source_gives_one_fit(family, source, tmp_path, monkeypatch):
     rows, terms = with_gaps(ROWS), "s(x) + z + (z | g) + (1 | k:h) + weekday(day)"
     expected = model_of(family, terms).fit(rows)

@@ -40,7 +40,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: python -m pip install --editable ".[test]"
-      - run: python -m pytest -q -n auto --maxprocesses 4
+      - run: python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
   docs:
     runs-on: ubuntu-latest
