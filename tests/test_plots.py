@@ -167,6 +167,35 @@ def test_calibration():
         assert_allclose(np.array(ax.collections[k].get_segments())[:, :, 1], wilson, atol=1e-4)
 
 
+def test_lift_of_a_class_is_its_share_in_each_tenth():
+    ax = drawn("lift", model := fitted(lk.LogisticRegression(), "binary"), TABLE, label=NO)
+    chance = model.predict_proba(TABLE)[:, 0]
+    tenths = np.argsort(-chance).reshape(10, -1)
+    happened = (TABLE.binary == NO).to_numpy()[tenths].mean(axis=1)
+    assert_allclose([bar.get_height() for bar in ax.patches], happened, atol=1e-12)
+    assert_allclose(ax.lines[0].get_ydata(), chance[tenths].mean(axis=1))
+    assert f"{happened[0] / happened.mean():.1f} times" in texts(ax.texts)[0]
+    with pytest.raises(lk.DataError, match="Choose one with label="):
+        lk.plot.lift(fitted(lk.NaiveBayes(), "classes"), TABLE)
+
+
+def test_tied_predictions_show_no_lift_in_a_sorted_table():
+    rows = TABLE.sort_values("count").assign(time=lambda rows: 1 + rows.b.abs())
+    model = lk.GLM("poisson", formula="count ~ 1").fit(rows, exposure="time")
+    heights = [bar.get_height() for bar in drawn("lift", model, rows).patches]
+    assert_allclose(heights, rows["count"].sum() / rows.time.sum())
+
+
+@pytest.mark.parametrize("model", [lk.GLM("poisson"), PoissonRegressor()], ids=["ours", "theirs"])
+def test_calibration_of_counts(model):
+    y = TABLE["count"].to_numpy()
+    ax = drawn("calibration", model.fit(X, y), X, y)
+    bins = np.argsort(mean := model.predict(X)).reshape(6, -1)
+    assert_allclose(ax.lines[1].get_data(), [mean[bins].mean(axis=1), y[bins].mean(axis=1)])
+    widths = np.ptp(np.array(ax.collections[0].get_segments())[:, :, 1], axis=1)
+    assert_allclose(widths, 2 * 1.645 * (y - mean)[bins].std(axis=1) / np.sqrt(50))
+
+
 def policy(**options):
     return fitted(lk.Policy(lk.LogisticRegression(), LOSS, **options), "binary")
 

@@ -7,6 +7,7 @@ from likelier.reporting.plot.classes import calibration, losses, regions
 from likelier.reporting.plot.decisions import capacity, risk
 from likelier.reporting.plot.effects import effect
 from likelier.reporting.plot.linear import coefficients, posterior, regression, residuals
+from likelier.reporting.plot.ranked import lift
 from likelier.reporting.plot.segments import clusters, em, selection, steps
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "coefficients",
     "effect",
     "em",
+    "lift",
     "losses",
     "posterior",
     "regions",

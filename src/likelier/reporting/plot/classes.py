@@ -8,25 +8,30 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from scipy.special import expit
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 
 from likelier.arrays import Array, Index
 from likelier.decision.beliefs import require_probabilities
 from likelier.decision.policy import Policy
 from likelier.inputs import ColumnLike, TableLike
 from likelier.reporting import style
+from likelier.reporting.plot.ranked import MOST_ROWS, Z_90, Outcomes, draw_mean_calibration
 from likelier.reporting.sample import Sample, numbers_of
 from likelier.reporting.style import GREY, INK, plain
 
-_Z_90 = 1.645
-"""Nine in ten normal deviates are within this of zero."""
-
 
 def calibration(
-    model: BaseEstimator, X: TableLike, y: ColumnLike = None, *, ax: Axes | None = None
+    model: BaseEstimator,
+    X: TableLike,
+    y: ColumnLike = None,
+    *,
+    ax: Axes | None = None,
+    **roles: ColumnLike,
 ) -> Axes:
-    """How often each class occurs, against how often the model said that it would."""
-    sample = Sample.of(model, X, {"y": y}, most=200_000)
+    """What came true, against what the model said: each class's share, or the mean of an amount."""
+    sample = Sample.of(model, X, {"y": y, **roles}, most=MOST_ROWS)
+    if is_regressor(sample.model):
+        return draw_mean_calibration(Outcomes.of(sample), ax)
     require_probabilities(sample.model)
     classes = sample.model.classes_
     probs = sample.model.predict_proba(sample.X)
@@ -45,7 +50,7 @@ def draw_calibration(probs: Array, codes: Index, w: Array, classes: Array, ax: A
         mass, *totals = sums[:, sums[0] > 0]
         said, true = totals / mass
         # Wilson's 90 % interval, which keeps its coverage in a bin of few rows.
-        shrinkage = _Z_90**2 / mass
+        shrinkage = Z_90**2 / mass
         half = np.sqrt(shrinkage * true * (1 - true) + shrinkage**2 / 4)
         ax.vlines(
             said,

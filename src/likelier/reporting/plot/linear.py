@@ -99,14 +99,18 @@ def draw_residuals(predicted: Array, residual: Array, target: str, ax: Axes | No
         lw=2,
     )
     if predicted.min() > 0 and predicted.max() > 50 * predicted.min():
-        ax.set_xscale("log")
-        few = predicted.max() < 1e3 * predicted.min()
-        ax.xaxis.set(
-            major_locator=LogLocator(subs=(1, 2, 5) if few else (1,)), major_formatter="{x:g}"
-        )
-        ax.minorticks_off()
+        use_log_scale(ax, "x", predicted)
     style.legend(ax, [band, trend], ["should hold 95 %", "local mean"])
     return ax
+
+
+def use_log_scale(ax: Axes, sides: str, values: Array) -> None:
+    steps = (1, 2, 5) if values.max() < 1e3 * values.min() else (1,)
+    for side in sides:
+        ax.set(**{f"{side}scale": "log"})
+        axis = getattr(ax, f"{side}axis")
+        axis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}")
+    ax.minorticks_off()
 
 
 def coefficients(
