@@ -167,7 +167,7 @@ def test_calibration():
         assert_allclose(np.array(ax.collections[k].get_segments())[:, :, 1], wilson, atol=1e-4)
 
 
-def test_lift_of_a_class_is_its_share_in_each_tenth():
+def test_lift():
     ax = drawn("lift", model := fitted(lk.LogisticRegression(), "binary"), TABLE, label=NO)
     chance = model.predict_proba(TABLE)[:, 0]
     tenths = np.argsort(-chance).reshape(10, -1)

@@ -58,7 +58,7 @@ class ClassModel(BayesianLinearModel):
     def _response(self) -> Response:
         classes, given = self.schema_.classes or (), self._given_scores
         if len(classes) == 2:
-            return Response(lambda eta: np.exp(given(eta)[1:]))
+            return Response(lambda eta: 1 / (1 + np.exp(-eta)))
         return Response(lambda eta: np.exp(given(eta)), classes)
 
     def _log_probs(self, design: Design) -> Array:

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
-from operator import add
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,10 +32,19 @@ class Change(NamedTuple):
     parts: list[tuple[int, Matrix]]
     known: Mask | bool = True
     """The rows for which it could be worked out."""
+    cleared: tuple[tuple[int, int], ...] = ()
+    """Spans of columns that are first set to zero."""
+
+    def clear(self, values: Array) -> Array:
+        """In place, along the last axis."""
+        for start, stop in self.cleared:
+            values[..., start:stop] = 0
+        return values
 
     def scores(self, coef: Array) -> Array:
-        """outputs × rows"""
-        return reduce(add, (coef[:, at : at + part.shape[1]] @ part.T for at, part in self.parts))
+        """What the parts add: outputs × rows, or outputs × 1 if that is the same for all."""
+        each = ((part @ coef[:, at : at + part.shape[1]].T).T for at, part in self.parts)
+        return sum(each, np.zeros((len(coef), 1)))
 
     def add_projection(self, r: Array, total: Array) -> None:
         """Add r times the change to `total`."""
@@ -78,7 +86,9 @@ class DesignChanges:
         terms, formula = self.terms, self.terms.formula
         coded = [each for _, term in self._coded for each in term.coded]
         coded += [smooth.levels for smooth in self._smooths if smooth.levels]
-        factors = {c.factor.name: c.factor for c in coded if not c.factor.is_flag and _is_fixed(c)}
+        factors = {
+            c.factor.name: c.factor for c in coded if not (c.factor.is_flag or c.factor.is_random)
+        }
         if not formula:
             found = {name: self._levels(factor, name) for name, factor in factors.items()}
             for j, name in enumerate(terms.schema.numeric):
@@ -106,30 +116,31 @@ class DesignChanges:
         return Cause(source, names, partial(self._at_levels, factor))
 
     def _at_levels(self, factor: Factor, block: Block, numbers: Array) -> Iterator[Change]:
-        def is_own(coded: Coded | None) -> bool:
-            return coded is not None and coded.factor.name == factor.name and _is_fixed(coded)
+        coded = [(first, t) for first, t in self._coded if any(_is(factor, c) for c in t.coded)]
+        smooths = [smooth for smooth in self._smooths if _is(factor, smooth.levels)]
+        spans = [*((first, t.width) for first, t in coded), *((s.first, s.width) for s in smooths)]
+        cleared, ones = tuple((at, at + width) for at, width in spans), np.ones((len(block), 1))
 
-        def parts(moved: Callable[[Coded], Coded]) -> Iterator[tuple[int, Matrix]]:
-            for first, term in self._coded:
-                if any(map(is_own, term.coded)):
-                    own = (
-                        moved(p) if isinstance(p, Coded) and is_own(p) else p for p in term.parts
-                    )
-                    yield (
-                        first,
-                        indicator_matrix((replace(term, parts=tuple(own)),), block, numbers),
-                    )
-            for smooth in self._smooths:
-                if smooth.levels and is_own(smooth.levels):
-                    curve = replace(smooth, levels=moved(smooth.levels))
-                    yield smooth.first, smooth_matrix((curve,), block, numbers)
+        def parts(code: int) -> Iterator[tuple[int, Matrix]]:
+            for first, term in coded:
+                own = (
+                    _set(code, p) if isinstance(p, Coded) and _is(factor, p) else p
+                    for p in term.parts
+                )
+                moved = replace(term, parts=tuple(own))
+                if len(term.parts) > 1:
+                    yield first, indicator_matrix((moved,), block, numbers)
+                elif (slot := moved.slots(block.take(slice(1)), first)[0]) >= 0:
+                    yield int(slot), ones
+            for smooth in smooths:
+                curve = replace(smooth, levels=smooth.levels and _set(code, smooth.levels))
+                yield smooth.first, smooth_matrix((curve,), block, numbers)
 
         assert factor.state_of_code is not None
-        taken = [(first, -part) for first, part in parts(lambda coded: coded)]
         codes = np.full(len(factor.states) + 1, MISSING)
         codes[factor.state_of_code[:-2]] = np.arange(len(factor.state_of_code) - 2)
         for code in codes[:-1].tolist():
-            yield Change([*taken, *parts(partial(_set, code))])
+            yield Change(list(parts(code)), cleared=cleared)
 
     # Numbers
 
@@ -194,8 +205,9 @@ class DesignChanges:
         return Change(parts, known)
 
 
-def _is_fixed(coded: Coded) -> bool:
-    return not coded.factor.is_random
+def _is(factor: Factor, coded: Coded | None) -> bool:
+    """A column that is also a grouping of random effects keeps each row's own group."""
+    return coded is not None and coded.factor.name == factor.name and not coded.factor.is_random
 
 
 def _set(code: int, coded: Coded) -> Coded:

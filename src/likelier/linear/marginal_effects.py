@@ -1,7 +1,7 @@
 """What each variable does to the mean or the probabilities, on average over some rows."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -64,11 +64,11 @@ class _Rows:
 
     def _derivative(self, function: Callable[[Array], Array], eta: Array) -> Array:
         """With a last axis but one for the outputs."""
-        steps, link = np.full(eta.shape, _STEP), self.fit.outcome.link_name
+        steps, link = np.full((len(eta), 1), _STEP), self.fit.outcome.link_name
         if link == "identity":
             steps[0] = np.abs(eta[0]).max() or 1.0
         elif link and LINKS[link].has_units:
-            steps[0] *= np.abs(eta[0])
+            steps = steps * np.vstack([np.abs(eta[0]), np.ones_like(eta[1:])])
         moves = np.eye(len(eta))[:, :, None] * steps
         slopes = [(function(eta + m) - function(eta - m)) / (2 * h) for m, h in zip(moves, steps)]
         return np.stack(slopes, axis=-2)
@@ -87,20 +87,24 @@ class _Rows:
         return self._derivative(self.slopes_at, self.eta)
 
     def _gradient(self, of_design: Array, change: Change, of_change: Array) -> Array:
-        total = self.design.project(of_design.reshape(-1, len(self.design)))
+        total = change.clear(self.design.project(of_design.reshape(-1, len(self.design))))
         change.add_projection(of_change.reshape(-1, len(self.design)), total)
         return total.reshape(*of_design.shape[:2], -1)
 
     def rate(self, change: Change) -> tuple[float, Array, Array]:
         w, moves = self.design.fit_weight * change.known, change.scores(self.fit.point_estimate)
         slopes, bent = self._slopes * w, np.einsum("vabi,bi->vai", self._bends, moves * w)
-        return w.sum(), np.tensordot(slopes, moves, 2), self._gradient(bent, change, slopes)
+        return w.sum(), (slopes * moves).sum(axis=(1, 2)), self._gradient(bent, change, slopes)
 
-    def level(self, change: Change) -> tuple[float, Array, Array]:
-        w = self.design.fit_weight * change.known
-        eta = self.eta + change.scores(self.fit.point_estimate)
-        slopes = self.slopes_at(eta) * w
-        return w.sum(), self.response(eta) @ w, self._gradient(slopes, change, slopes)
+    def levels(self, changes: Iterable[Change]) -> Iterator[tuple[float, Array, Array]]:
+        """The changes all clear the same columns."""
+        coef, rest = self.fit.point_estimate, None
+        for change in changes:
+            if rest is None:
+                rest = finite_scores(self.design, change.clear(coef.copy()))
+            w, eta = self.design.fit_weight * change.known, rest + change.scores(coef)
+            slopes = self.slopes_at(eta) * w
+            yield w.sum(), self.response(eta) @ w, self._gradient(slopes, change, slopes)
 
 
 def _summarize(fit: Fit, response: Response, causes: list[Cause], block: Block) -> _Sums:
@@ -112,7 +116,7 @@ def _summarize(fit: Fit, response: Response, causes: list[Cause], block: Block) 
             if cause.is_number:
                 found += map(rows.rate, cause.changes(block, numbers))
             else:
-                (_, total, gradient), *others = map(rows.level, cause.changes(block, numbers))
+                (_, total, gradient), *others = rows.levels(cause.changes(block, numbers))
                 found += [(w, own - total, slope - gradient) for w, own, slope in others]
     return _Sums(*map(np.array, zip(*found)))
 

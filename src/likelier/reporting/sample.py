@@ -110,9 +110,9 @@ class Sample:
         if scipy.sparse.issparse(self.table):
             return self.table
         if isinstance(self.model, Estimator):
-            return self.table[
-                list(self.model.schema_.features) if not self.model.schema_.named else self.features
-            ]
+            names = self.features if self.model.schema_.named else self.model.schema_.features
+            # A model with no terms uses no column, but a table needs one.
+            return self.table[list(names)] if names else self.table
         named = hasattr(self.model, "feature_names_in_")
         return features_for(self.model, self.table) if named else self.table.to_numpy()
 

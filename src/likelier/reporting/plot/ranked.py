@@ -87,7 +87,7 @@ class Outcomes(NamedTuple):
         if self.unit != "rows" and np.allclose(events := self.actual * self.size, events.round()):
             # A few large rows may lie near their predictions, but counts vary at least this much.
             noise = np.maximum(noise, true * (1 - true / share if self.unit == "trials" else 1))
-        scale = kish_factor(self.repeats.sum(), self.repeats @ self.repeats)
+        scale = kish_factor(self.repeats.sum(), float(self.repeats @ self.repeats))
         return said / share, true / share, np.sqrt(noise / scale) / share
 
 
