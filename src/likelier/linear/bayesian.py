@@ -330,10 +330,12 @@ class BayesianLinearModel(ScoreModel):
         data = _required(data, f"{errors} errors".replace("cluster", "Clustered"))
         if groups is None:
             designs = self._training_design(data).designs
-            robust = heteroscedastic(fit, designs, jackknife=errors == "HC3")
+            with one_blas_thread:
+                robust = heteroscedastic(fit, designs, jackknife=errors == "HC3")
             return plain._replace(robust=robust, notes=(f"Standard errors are robust ({errors}).",))
         designs = self._training_design(data, groupings := as_groupings(groups)).designs
-        robust, counts = clustered(fit, designs, len(groupings), self._cluster_factor())
+        with one_blas_thread:
+            robust, counts = clustered(fit, designs, len(groupings), self._cluster_factor())
         named = (f" of {g!r}" if isinstance(g, str) else "" for g in groupings.values())
         among = " and ".join(f"{count:,} groups{name}" for count, name in zip(counts, named))
         note = f"Standard errors are clustered in {among}."

@@ -160,7 +160,7 @@ def effect_grid(
 
 
 def _errors(fit: Fit, robust: Covariance | None, gradient: Array) -> Array:
-    dispersion = fit.statistics.dispersion
+    dispersion = max(fit.statistics.dispersion, 1e-300)
     scaled = robust.dense().mapped(lambda root: root / dispersion**0.5) if robust else None
     normal = LaplaceApproximation(fit.mode.mean, scaled or fit.mode.covariance)
     if (covariance := normal.for_new_rows(fit.terms, fit.unidentified).covariance) is None:

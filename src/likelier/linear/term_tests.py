@@ -103,7 +103,7 @@ def likelihood_ratios(fit: Fit, rows: TrainingDesign, options: FitOptions) -> It
         fewer = replace(rows, terms=_without(rows.terms, dropped))
         if fewer.terms.intercept or fewer.terms.members:
             part = _best(fit, fewer, options, f"without {name!r} ")
-            lost = max(part.deviance - whole.deviance, 0) / fit.statistics.dispersion
+            lost = max(part.deviance - whole.deviance, 0) / (fit.statistics.dispersion or np.nan)
             yield TermTest(name, whole.rank - part.rank, lost)
 
 

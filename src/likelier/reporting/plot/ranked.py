@@ -23,6 +23,8 @@ from likelier.reporting.style import BLUE, GREY, INK, ORANGE, plain
 MOST_ROWS = 200_000
 Z_90 = 1.645
 """Nine in ten normal deviates are within this of zero."""
+_ROUNDING = 1e-12
+"""Predictions that differ by less than this share are tied."""
 _MOST_BINS, _ENOUGH_ROWS = 100, 20
 
 
@@ -73,7 +75,9 @@ class Outcomes(NamedTuple):
 
         Rows with one prediction are spread evenly over their bins, so their order cannot matter.
         """
-        places, w = np.unique(self.predicted, return_inverse=True)[1], self.repeats * self.size
+        values, places = np.unique(self.predicted, return_inverse=True)
+        differs = np.diff(values, prepend=values[0]) > _ROUNDING * np.abs(values)
+        places, w = differs.cumsum()[places], self.repeats * self.size
         squares = w * self.size * (self.actual - self.predicted) ** 2
         mass, *running = (
             np.append(0, np.bincount(places, each).cumsum())
