@@ -93,7 +93,12 @@ def test_weights_are_repeats_and_a_groups_copies_add_nothing(table):
 
 
 @pytest.mark.parametrize(
-    "limits", [{}, {"capacity": {"call": 0.2}, "base_rate": {"no": 0.8, "yes": 0.2}}]
+    "limits",
+    [
+        {},
+        {"capacity": {"call": 0.2}, "base_rate": {"no": 0.8, "yes": 0.2}},
+        {"spend": {"call": "time"}, "budget": 40},
+    ],
 )
 def test_policies_cost_what_their_own_cross_validation_says(table, limits):
     rows, cv = table[["x", "time", "left"]], TimeSeriesSplit(3)

@@ -129,3 +129,9 @@ def test_a_sparse_matrix_is_explained_as_an_array_is(table):
         for each in (X, scipy.sparse.csr_array(X))
     )
     pd.testing.assert_frame_equal(sparse, dense)
+
+
+def test_batches_are_explained_as_one_fit_is(table):
+    whole, batches = (lk.LinearRegression(formula="y ~ x * g") for _ in range(2))
+    batches.partial_fit(table[:150]).partial_fit(table[150:])
+    assert_allclose(batches.explain(table), whole.fit(table).explain(table), atol=1e-9)

@@ -258,3 +258,19 @@ def test_a_real_table_with_gaps_gets_every_figure():
     assert ((profile.lower < profile.estimate) & (profile.estimate < profile.upper)).all()
     assert model.drop1(rows).df.tolist() == [1, 1, 4]
     assert model.marginal_effects(rows).notna().all(axis=None)
+
+
+def test_a_category_of_many_levels():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"g": np.arange(1_800) % 600, "x": rng.normal(size=1_800)})
+    rows["y"] = rows.x + rng.normal(size=600)[rows.g] + rng.normal(size=1_800)
+    model = lk.LinearRegression(formula="y ~ x + C(g)").fit(rows)
+    line, slope = lk.LinearRegression(formula="y ~ x").fit(rows), model.summary().table.loc["x"]
+    f = (line.deviance_ - model.deviance_) / 599 / model.dispersion_
+    assert_allclose(model.drop1(rows).statistic, [(slope.estimate / slope.std_error) ** 2, f])
+    assert_allclose(model.marginal_effects(rows, "x").loc["x"], slope, rtol=1e-6)
+
+
+def test_a_useless_term_of_a_perfect_fit_is_not_significant():
+    rows = {"x": np.arange(8.0), "z": [0, 1] * 4, "y": 2 * np.arange(8.0)}
+    assert lk.LinearRegression().fit(rows, "y").drop1(rows).p_value.tolist() == [0, 1]

@@ -232,7 +232,9 @@ def _by_metric(models: dict[str, Any], rows: _Rows, name: str | None) -> Compari
                     continue
                 X, _, roles = examples.take(test)
                 if states:
-                    found = row_losses.predicted_chances(fit, X, states, hard=name == "error")
+                    found = row_losses.predicted_chances(
+                        fit, X, roles, states, hard=name == "error"
+                    )
                 else:
                     found = row_losses.predicted_means(fit, X, roles)
                 losses[label][test] = metrics[name].of(truth[test], found)

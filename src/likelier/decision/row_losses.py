@@ -82,7 +82,7 @@ def takes(model: Any, role: str) -> bool:
 def fitted_copy(model: Any, rows: Examples) -> Any:
     """A model that takes no exposure learns the rate, with each row weighted by its exposure."""
     copy, roles = clone(model), dict(rows.roles)
-    if "exposure" in roles and not takes(model, "exposure"):
+    if "exposure" in roles and not (takes(model, "exposure") or is_classifier(model)):
         exposure = np.asarray(roles.pop("exposure"), float)
         role = "precision_weight" if takes(model, "precision_weight") else "sample_weight"
         roles[role] = exposure * roles.get(role, 1)
@@ -93,10 +93,17 @@ def fitted_copy(model: Any, rows: Examples) -> Any:
     return copy
 
 
-def predicted_chances(model: Any, X: Any, states: tuple[Level, ...], *, hard: bool) -> Array:
+def _at_predict(model: Any, roles: Mapping[str, Array]) -> dict[str, Array]:
+    return {k: roles[k] for k in ("exposure", "offset") if k in roles and takes(model, k)}
+
+
+def predicted_chances(
+    model: Any, X: Any, roles: Mapping[str, Array], states: tuple[Level, ...], *, hard: bool
+) -> Array:
     """Rows × `states`. With `hard`, the predicted class has them all."""
     if is_binomial(model) and not is_classifier(model):
-        chance, classes = model.predict(X), model.schema_.classes or (0, 1)
+        chance = model.predict(X, **_at_predict(model, roles))
+        classes = model.schema_.classes or (0, 1)
         probs = np.column_stack([1 - chance, chance])
     elif hard:
         codes, labels = as_series(model.predict(X)).factorize()
@@ -110,8 +117,7 @@ def predicted_chances(model: Any, X: Any, states: tuple[Level, ...], *, hard: bo
 
 def predicted_means(model: Any, X: Any, roles: Mapping[str, Array]) -> Array:
     """In the units of the target's column, whatever a formula does to it."""
-    own = {role: roles[role] for role in ("exposure", "offset") if role in roles}
-    own = {role: values for role, values in own.items() if takes(model, role)}
+    own = _at_predict(model, roles)
     scale = (1.0 if "exposure" in own else roles.get("exposure", 1.0)) * roles.get("trials", 1.0)
     if (transform := target_transform(model)) is None:
         return scale * np.ravel(model.predict(X, **own))

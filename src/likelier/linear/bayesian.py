@@ -47,8 +47,6 @@ if TYPE_CHECKING:
 
 Errors: TypeAlias = Literal["HC0", "HC3", "cluster"] | None
 
-_FEW_GROUPS = 30
-
 
 def _unsettled(found: Finding) -> str:
     return (
@@ -240,10 +238,9 @@ class BayesianLinearModel(ScoreModel):
         if exponentiate:
             ratios = ratio_name(fit)
             title = title.replace("log-odds", ratios) if "log-odds" in title else title
-            notes.append(
-                f"Estimates, errors and intervals are of {ratios}, so 1 means no effect."
-                + " An intercept is the value where every term is zero." * fit.terms.intercept
-            )
+            note = f"Estimates, errors and intervals are of {ratios}, so 1 means no effect."
+            shown = fit.terms.intercept and hasattr(self, "intercept_")
+            notes.append(note + " An intercept is the value where every term is zero." * shown)
         if fit.has_prior:
             notes.append(
                 "Under a prior, errors and intervals describe the posterior, approximately."
@@ -335,12 +332,9 @@ class BayesianLinearModel(ScoreModel):
             return plain._replace(robust=robust, notes=(f"Standard errors are robust ({errors}).",))
         designs = self._training_design(data, groupings := as_groupings(groups)).designs
         with one_blas_thread:
-            robust, counts = clustered(fit, designs, len(groupings), self._cluster_factor())
-        named = (f" of {g!r}" if isinstance(g, str) else "" for g in groupings.values())
-        among = " and ".join(f"{count:,} groups{name}" for count, name in zip(counts, named))
-        note = f"Standard errors are clustered in {among}."
-        note += " With so few, they may well be too small." * (min(counts) < _FEW_GROUPS)
-        return Inference(level, min(counts) - 1, robust, notes=(note,))
+            found = clustered(fit, designs, len(groupings), self._cluster_factor())
+        note = found.note(groupings.values())
+        return Inference(level, min(found.counts) - 1, found.covariance, notes=(note,))
 
     def _profile(self, data: TrainingData | None) -> Profile | None:
         fit, data = self.fit_, _required(data, "Profile intervals")

@@ -2,6 +2,7 @@
 rows of a group are related (Liang and Zeger, 1986)."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
@@ -21,6 +22,7 @@ from likelier.optimize.arrowhead import in_full
 from likelier.outcomes.outcome import Derivatives, Information, output_pairs
 from likelier.terms.design import Design
 
+_FEW_GROUPS = 30
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 """An odd multiplier, by which two groupings' keys become that of their combination."""
 
@@ -127,6 +129,12 @@ class Clustered(NamedTuple):
     covariance: Covariance
     counts: list[int]
     """The groups of each grouping."""
+
+    def note(self, groupings: Iterable[object]) -> str:
+        named = (f" of {each!r}" if isinstance(each, str) else "" for each in groupings)
+        among = " and ".join(f"{count:,} groups{name}" for count, name in zip(self.counts, named))
+        few = " With so few, they may well be too small." * (min(self.counts) < _FEW_GROUPS)
+        return f"Standard errors are clustered in {among}.{few}"
 
 
 def clustered(fit: Fit, designs: Source[Design], groupings: int, factor: float) -> Clustered:

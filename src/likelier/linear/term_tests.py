@@ -28,6 +28,8 @@ from likelier.terms.terms import Terms
 
 _NEAR_ENOUGH = 1e-9
 """How far above its infimum the loss of separated rows may stop."""
+_ROUNDING = 1e-24
+"""A sum of squares below this share of the target's is rounding."""
 _SINGULAR = 1e-10
 """An eigenvalue of a correlation matrix below this stands for no degree of freedom."""
 
@@ -99,11 +101,15 @@ def likelihood_ratios(fit: Fit, rows: TrainingDesign, options: FitOptions) -> It
     whole = _best(fit, rows, options)
     if isinstance(whole.rows.reduced, ReducedRows):
         rows = whole.rows
+    # In a perfect fit the dispersion is rounding, and so is what a useless term seems to add.
+    reduced = whole.rows.reduced
+    rounding = _ROUNDING * reduced.total_squares(False) if reduced else 0.0
     for name, dropped in droppable(fit.terms):
         fewer = replace(rows, terms=_without(rows.terms, dropped))
         if fewer.terms.intercept or fewer.terms.members:
             part = _best(fit, fewer, options, f"without {name!r} ")
-            lost = max(part.deviance - whole.deviance, 0) / (fit.statistics.dispersion or np.nan)
+            lost = part.deviance - whole.deviance
+            lost = lost / max(fit.statistics.dispersion, 1e-300) if lost > rounding else 0.0
             yield TermTest(name, whole.rank - part.rank, lost)
 
 
@@ -146,7 +152,7 @@ def p_values(chi_square: Array, df: Array, df_residual: float) -> Array:
 def term_grid(tests: list[TermTest], df_residual: float) -> Grid:
     df = np.array([test.df for test in tests])
     counted = np.where(df > 0, df, np.nan)
-    chi_square = np.array([test.chi_square for test in tests]) * (counted / counted)
+    chi_square = np.where(df > 0, [test.chi_square for test in tests], np.nan)
     statistic = chi_square if df_residual == np.inf else chi_square / counted
     columns = {"term": [test.term for test in tests], "df": df, "statistic": statistic}
     return Grid(columns | {"p_value": p_values(chi_square, counted, df_residual)})
