@@ -9,7 +9,6 @@ from scipy.linalg import lapack
 
 from likelier.arrays import Array, Index, Mask
 from likelier.data.block import ones
-from likelier.data.cells import read_only
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.imputer import CELL_ENTROPY, conditional_fill, expected_moments
 from likelier.data.moments import GroupMoments, Moments, diagonals
@@ -20,7 +19,7 @@ from likelier.groups.gap_patterns import split_by_gaps
 from likelier.groups.memberships import HardAssignment, Memberships, SoftAssignment, rows_of
 from likelier.kernels import quadratic
 from likelier.kernels.conditional import condition_groups
-from likelier.kernels.factors import invert_small, mark_degenerate, write_natural
+from likelier.kernels.factors import invert_small
 from likelier.kernels.gram import weighted_grams
 from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HOLES
 
@@ -71,8 +70,7 @@ class Gaussians:
             precisions = 1 / np.where(self.covariances > 1e-300, self.covariances, np.nan)
             roots = np.sqrt(precisions)
         elif self.means.shape[1] <= _SMALL:
-            roots, precisions = np.zeros((2, *self.covariances.shape))
-            invert_small(np.ascontiguousarray(self.covariances), roots, precisions)
+            roots, precisions = invert_small(np.ascontiguousarray(self.covariances))
         else:
             roots, precisions = np.full((2, *self.covariances.shape), np.nan)
             # A fit uses one thread, and a loaded model must round as the fitted one did.
@@ -90,10 +88,10 @@ class Gaussians:
     def degenerate(self, size: Array | None = None) -> Mask:
         """Groups × columns: where what is left of a column's variance, given the others, is only
         rounding. `size` is that of the values, if it may exceed that of the means."""
-        found, means = np.empty(self.means.shape, bool), np.ascontiguousarray(self.means)
-        size = np.zeros(means.shape[1]) if size is None else size
-        mark_degenerate(means, *self._diagonals, size, (_ROUNDING, COLLINEAR), found)
-        return found
+        variances, precisions = self._diagonals
+        with np.errstate(all="ignore"):
+            rounding = _ROUNDING * (np.abs(self.means) + (0.0 if size is None else size))
+            return ~(precisions * np.maximum(rounding**2, COLLINEAR * variances) < 1)
 
     @cached_property
     def _diagonals(self) -> tuple[Array, Array]:
@@ -147,12 +145,13 @@ class Gaussians:
     def _natural(self) -> Array:
         (count, d), (_, precisions, log_peaks) = self.means.shape, self.factors
         natural = np.empty((count, quadratic.feature_count(d, self._form(True))))
+        natural[:, : 1 + d] = self.planes
+        natural[:, 0] += log_peaks
         if self.diagonal:
-            natural[:, : 1 + d], natural[:, 1 + d :] = self.planes, -0.5 * precisions
-            natural[:, 0] += log_peaks
+            natural[:, 1 + d :] = -0.5 * precisions
         else:
-            offsets = np.subtract(self.means, self.centre, order="C")
-            write_natural(offsets, precisions, log_peaks, natural)
+            a, b = quadratic.product_pairs(d)
+            natural[:, 1 + d :] = precisions[:, a, b] * (0.5 * (a == b) - 1)
         return natural
 
     @cached_property
@@ -204,7 +203,7 @@ class Gaussians:
 
     def _condition(self, X: Array, rows: Index, out: Array, grams: Array) -> None:
         X, means = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(self.means)
-        condition_groups(read_only(X), rows, read_only(means), *self.factors, out, grams)
+        condition_groups(X, rows, means, *self.factors, out, grams)
 
     def distances(self, X: Array, complete: bool) -> tuple[Array, Array]:
         """Groups × rows, over a row's observed cells: the squared Mahalanobis distance, and the
@@ -368,6 +367,6 @@ def group_moments(X: Array, members: Memberships, pooled: bool) -> GroupMoments:
 @cache
 def _products(d: int) -> Index:
     """Which of the products of two columns belongs at each place of a matrix."""
-    (rows, columns), products = np.tril_indices(d), np.empty((d, d), np.intp)
+    (rows, columns), products = quadratic.product_pairs(d), np.empty((d, d), np.intp)
     products[rows, columns] = products[columns, rows] = np.arange(len(rows))
     return products

@@ -5,11 +5,19 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 from likelier.kernels.simd import WIDTH, load, plus_times, prefetch, repeated, store
+from likelier.kernels.small import unless_small
 
 _TILE = 32
 """Rows at a time, so that they stay in cache while each strip of columns is summed."""
 
 
+def _sum_few(X: Array, w: Array, shift: Array, sums: Array) -> None:
+    z = np.subtract(X.T, shift[:, None], order="C")
+    z[absent := np.isnan(z)] = 0
+    sums[:] = absent @ w, z @ w, (z * z) @ w
+
+
+@unless_small(_sum_few)
 @kernel
 def sum_down_columns(X: Array, w: Array, shift: Array, sums: Array) -> None:
     """Fill `sums` with three rows: the weight of the missing cells, and the sum and the sum of
@@ -26,6 +34,7 @@ def sum_down_columns(X: Array, w: Array, shift: Array, sums: Array) -> None:
         sums[0, j], sums[1, j], sums[2, j] = absent, total, squares
 
 
+@unless_small(_sum_few)
 @kernel
 def sum_along_rows(X: Array, w: Array, shift: Array, sums: Array) -> None:
     """`sum_down_columns` for contiguous rows of `WIDTH` cells or more. A NaN makes its sums NaN."""

@@ -3,13 +3,31 @@
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import inner_kernel, kernel
 from likelier.kernels.simd import WIDTH, load, plus_times, repeated, store
+from likelier.kernels.small import is_small
 
 _LOG_2PI = float(np.log(2 * np.pi))
+_CELLS_A_ROW = 512
+"""In NumPy, inverting for one row takes at least as long as the arithmetic on this many cells."""
 
 
-@kernel
+def are_few(rows: int, columns: int) -> bool:
+    """Whether so few rows have gaps that NumPy will do."""
+    return is_small(rows * max(columns**2, _CELLS_A_ROW))
+
+
+def _condition_few(X: Array, means: Array, precisions: Array) -> tuple[Array, Array, Array]:
+    """By group and row: x - mean with its gaps filled, their covariance, and half the
+    log-determinant of its inverse."""
+    absent = np.isnan(X)
+    gaps, both = np.where(absent, 0, X - means[:, None]), absent[:, None] & absent[..., None]
+    lacking = np.where(both, precisions[:, None], np.eye(X.shape[1]))
+    covariances = np.linalg.inv(lacking) * both
+    gaps -= np.vecdot(covariances, (gaps @ precisions)[:, :, None])
+    return gaps, covariances, np.linalg.slogdet(lacking)[1] / 2
+
+
 def fill_missing(
     X: Array, w: Array, mean: Array, precision: Array, covariance: Array, half_log_det: Array
 ) -> None:
@@ -19,6 +37,24 @@ def fill_missing(
     log-determinant of each row's missing part of `precision`, which the density of its observed
     cells needs. A row that lacks m of its p cells costs m p + m³.
     """
+    # Counting the gaps of a large block would take as long as filling them.
+    rows = np.flatnonzero(np.isnan(X).any(axis=1)) if is_small(X.size) else None
+    if rows is None or not are_few(len(rows), len(mean)):
+        return _fill_missing(X, w, mean, precision, covariance, half_log_det)
+    half_log_det[:] = 0
+    with np.errstate(all="ignore"):
+        (gaps,), (spreads,), half_log_det[rows] = _condition_few(
+            own := X[rows], mean[None], precision[None]
+        )
+        X[rows] = np.where(np.isnan(own), mean + gaps, own)
+        covariance += np.einsum("i,iab->ab", w[rows], spreads)
+    return None
+
+
+@kernel
+def _fill_missing(
+    X: Array, w: Array, mean: Array, precision: Array, covariance: Array, half_log_det: Array
+) -> None:
     p = X.shape[1]
     absent, gap = np.empty(p, np.int64), np.empty(p)
     gradient, inverse = np.empty(p), np.empty((p, p))
@@ -45,7 +81,6 @@ def fill_missing(
             X[i, absent[a]] = value
 
 
-@kernel
 def condition_groups(
     X: Array,
     rows: Index,
@@ -60,9 +95,36 @@ def condition_groups(
 
     If `grams` is empty, `out`, which is groups × rows of `X`, gains each log density.
     Otherwise `out` holds weights, and `grams` is set to the weighted sums of the
-    expected products of (1, x - mean). Eight groups are worked at once, and neighbours in `rows`
-    that lack the same cells share one inversion.
+    expected products of (1, x - mean).
     """
+    if not are_few(len(rows), X.shape[1]):
+        return _condition_groups(X, rows, means, roots, precisions, log_peaks, out, grams)
+    with np.errstate(all="ignore"):
+        gaps, spreads, half_log_dets = _condition_few(own := X[rows], means, precisions)
+        if len(grams):
+            Z, w = np.concatenate([np.ones_like(gaps[..., :1]), gaps], axis=2), out[:, rows]
+            grams[:] = Z.mT * w[:, None] @ Z
+            grams[:, 1:, 1:] += (w[..., None, None] * spreads).sum(axis=1)
+            grams[:] = (grams + grams.mT) / 2
+        else:
+            peaks = log_peaks[:, None] + np.isnan(own).sum(axis=1) * (_LOG_2PI / 2) - half_log_dets
+            out[:, rows] += peaks - np.square(gaps @ roots.mT).sum(axis=2) / 2
+    return None
+
+
+@kernel
+def _condition_groups(
+    X: Array,
+    rows: Index,
+    means: Array,
+    roots: Array,
+    precisions: Array,
+    log_peaks: Array,
+    out: Array,
+    grams: Array,
+) -> None:
+    """Eight groups are worked at once, and neighbours in `rows` that lack the same cells share one
+    inversion."""
     count, p = means.shape
     centre, gap, pull = np.empty((p, WIDTH)), np.ones((1 + p, WIDTH)), np.empty((p, WIDTH))
     root, precision = np.empty((p * p, WIDTH)), np.empty((p * p, WIDTH))
@@ -143,7 +205,7 @@ def condition_groups(
                     ]
 
 
-@kernel
+@inner_kernel
 def _invert(matrix: Array, m: int) -> float:
     """Invert the positive definite top-left m × m in place, and return its log-determinant."""
     log_det = 0.0

@@ -1,18 +1,38 @@
 """The algebra of many small covariances. Call by call in NumPy, it would be most of a small fit."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from likelier.arrays import Array, Mask
+from likelier.arrays import Array
 from likelier.kernels.compile import kernel
+from likelier.kernels.small import is_small
 
 _LEAST_PIVOT = 1e-300
 """The inverse of a smaller pivot could overflow, so it counts as zero."""
+_CELLS_A_MATRIX = 256
+"""A call to LAPACK takes as long as the arithmetic on this many cells."""
+
+
+def invert_small(covariances: Array) -> tuple[Array, Array]:
+    """The inverses of the lower Cholesky factors, and root' root for each of those roots.
+
+    Both are NaN for a matrix that is not positive definite.
+    """
+    if is_small(len(covariances) * _CELLS_A_MATRIX):
+        # NumPy refuses the whole stack if one matrix fails, which the kernel can then mark.
+        with suppress(np.linalg.LinAlgError):
+            upper = np.linalg.cholesky(covariances).mT
+            if upper.diagonal(axis1=1, axis2=2).min() > _LEAST_PIVOT**0.5:
+                roots = np.linalg.inv(upper).mT.copy()
+                return roots, roots.mT @ roots
+    roots, precisions = np.zeros((2, *covariances.shape))
+    _invert_each(covariances, roots, precisions)
+    return roots, precisions
 
 
 @kernel
-def invert_small(covariances: Array, roots: Array, precisions: Array) -> None:
-    """Fill zeroed `roots` with the inverses of the lower Cholesky factors, and `precisions` with
-    root' root. Both are NaN for a matrix that is not positive definite."""
+def _invert_each(covariances: Array, roots: Array, precisions: Array) -> None:
     d = covariances.shape[1]
     lower = np.empty(d)
     for k in range(len(covariances)):
@@ -34,42 +54,3 @@ def invert_small(covariances: Array, roots: Array, precisions: Array) -> None:
             for b in range(d):
                 for j in range(d):
                     precision[b, j] += root[a, b] * root[a, j]
-
-
-@kernel
-def mark_degenerate(
-    means: Array,
-    variances: Array,
-    precisions: Array,
-    size: Array,
-    limits: tuple[float, float],
-    out: Mask,
-) -> None:
-    """Mark each group's columns whose conditional variance, 1 / precision, is only rounding.
-
-    That is so if its root is at most `limits[0]` of the values' size, or if it is itself at most
-    `limits[1]` of the column's variance.
-    """
-    for k in range(len(means)):
-        own = k % len(variances)
-        for j in range(means.shape[1]):
-            rounding = limits[0] * (abs(means[k, j]) + size[j])
-            out[k, j] = not precisions[own, j] * max(rounding**2, limits[1] * variances[own, j]) < 1
-
-
-@kernel
-def write_natural(offsets: Array, precisions: Array, log_peaks: Array, natural: Array) -> None:
-    """The coefficients of 1, z and each z_a z_b in each group's log density."""
-    d = offsets.shape[1]
-    for k in range(len(offsets)):
-        precision, constant, at = precisions[k % len(precisions)], 0.0, 1 + d
-        for a in range(d):
-            slope = 0.0
-            for b in range(d):
-                slope += precision[a, b] * offsets[k, b]
-            natural[k, 1 + a] = slope
-            constant -= 0.5 * slope * offsets[k, a]
-            for b in range(a + 1):
-                natural[k, at + b] = -precision[a, b] * (0.5 if a == b else 1.0)
-            at += a + 1
-        natural[k, 0] = constant + log_peaks[k % len(log_peaks)]

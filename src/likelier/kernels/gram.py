@@ -7,12 +7,15 @@ memory. At a few dozen columns this is about twice as fast as BLAS's own routine
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import bare_kernel, inlined_kernel, inner_kernel
 from likelier.kernels.loading import aligned_zeros, load_tile
 from likelier.kernels.simd import CACHE_LINE, prefetch
+from likelier.kernels.small import is_small
 
 TILE = 160
 """Rows copied at a time: few enough that a tile of a few dozen columns stays in cache."""
+_FEW_WEIGHTED_CELLS = 2**16
+"""Over all the rows of weights. NumPy makes a copy of the block for each."""
 _BELOW = np.tri(TILE, k=-1, dtype=bool)
 
 
@@ -23,39 +26,58 @@ def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None =
     """
     extra = np.empty((0, len(X))) if last is None else last[None]
     width = 1 + X.shape[1] + len(extra)
-    padded = -(-width // 4) * 4
+    if is_small(X.size) and len(weights) * len(X) * width <= _FEW_WEIGHTED_CELLS:
+        return _few_grams(X, centre, extra, weights)
+    # The last strip of three columns may reach past the last strip of four.
+    padded = -(-width // 4) * 4 + 2
     grams = np.zeros((len(weights), padded, padded))
-    _accumulate(X, centre, extra, weights, grams)
+    extra, weights = np.ascontiguousarray(extra), np.ascontiguousarray(weights)
+    _accumulate(X, centre, extra, weights, aligned_zeros(padded + 5, TILE), grams)
     return grams[:, :width, :width]
 
 
-@kernel
-def _accumulate(X: Array, centre: Array, extra: Array, weights: Array, grams: Array) -> None:
+def _few_grams(X: Array, centre: Array, extra: Array, weights: Array) -> Array:
+    Z = np.empty((1 + len(centre) + len(extra), len(X)))
+    with np.errstate(all="ignore"):
+        Z[0], Z[1 : 1 + len(centre)], Z[1 + len(centre) :] = 1, X.T - centre[:, None], extra
+        halves = Z * (weights[:, None] / 2) @ Z.T
+        return halves + halves.mT
+
+
+@bare_kernel
+def _accumulate(
+    X: Array, centre: Array, extra: Array, weights: Array, room: Array, grams: Array
+) -> None:
     (n, p), padded = X.shape, grams.shape[1]
-    room = aligned_zeros(padded + 5, TILE)
-    tile, scaled, w, zero = room[:padded], room[padded:-1], room[-1], np.zeros(1)
+    tile, scaled, w = room[:padded], room[padded:-1], room[-1]
     # The next tile is prefetched in contiguous strips: its rows, or its columns, as X is stored.
     by_rows = X.strides[0] >= X.strides[1]
     gap, length = (X.strides[0], p) if by_rows else (X.strides[1], TILE)
+    for i in range(TILE):
+        tile[0, i] = 1.0
     for start in range(0, n, TILE):
         m = min(TILE, n - start)
-        for i in range(m):
-            tile[0, i] = 1.0
         load_tile(X[start : start + m], centre, tile[1:])
         for j in range(len(extra)):
-            load_tile(extra[j : j + 1, start : start + m].T, zero, tile[1 + p + j :])
+            _copy_padded(extra[j, start : start + m], tile[1 + p + j])
         ahead = np.int64(X.ctypes.data) + (start + TILE) * X.strides[0]
         strips = TILE if by_rows else p
         for k in range(len(weights)):
-            load_tile(weights[k : k + 1, start : start + m].T, zero, room[-1:])
-            for i in range(m, TILE):
-                w[i] = 0.0
+            _copy_padded(weights[k, start : start + m], w)
             _add_tile(tile, w, scaled, grams[k], ahead, strips, gap, length * X.itemsize)
             strips = 0
     for k in range(len(weights)):
         for a in range(padded):
             for b in range(a):
                 grams[k, b, a] = grams[k, a, b]
+
+
+@inlined_kernel
+def _copy_padded(values: Array, out: Array) -> None:
+    for i in range(len(values)):
+        out[i] = values[i]
+    for i in range(len(values), TILE):
+        out[i] = 0.0
 
 
 def mirrored(upper: Array) -> Array:
@@ -68,7 +90,7 @@ def mirrored(upper: Array) -> Array:
     return upper
 
 
-@kernel
+@inner_kernel
 def _add_tile(
     tile: Array,
     w: Array,
@@ -79,34 +101,33 @@ def _add_tile(
     gap: int,
     size: int,
 ) -> None:
-    """Add the lower triangle, four columns by four, so that each load serves four products."""
-    padded, m = tile.shape
-    squares = (padded // 4) * (padded // 4 + 1) // 2
-    fetched, each = 0, -(-strips // squares)
+    """Add the lower triangle, four columns by three: the most sums that fit in AVX2's registers."""
+    padded, m = len(tile) - 2, tile.shape[1]
+    fetched, each = 0, -(-strips // max(padded * padded // 24, 1))
     for a in range(0, padded, 4):
         for r in range(4):
             for i in range(m):
                 scaled[r, i] = tile[a + r, i] * w[i]
-        for b in range(0, a + 1, 4):
+        for b in range(0, a + 4, 3):
             for strip in range(fetched, min(fetched + each, strips)):
                 for line in range(0, size, CACHE_LINE):
                     prefetch(ahead + strip * gap + line)
             fetched += each
-            s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
+            s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0)
             for i in range(m):
-                x = (tile[b, i], tile[b + 1, i], tile[b + 2, i], tile[b + 3, i])
+                x = (tile[b, i], tile[b + 1, i], tile[b + 2, i])
                 s0, s1 = _add_times(s0, scaled[0, i], x), _add_times(s1, scaled[1, i], x)
                 s2, s3 = _add_times(s2, scaled[2, i], x), _add_times(s3, scaled[3, i], x)
-            for c in range(4):
+            for c in range(3):
                 gram[a, b + c] += s0[c]
                 gram[a + 1, b + c] += s1[c]
                 gram[a + 2, b + c] += s2[c]
                 gram[a + 3, b + c] += s3[c]
 
 
-Four = tuple[float, float, float, float]
+Three = tuple[float, float, float]
 
 
-@kernel
-def _add_times(s: Four, factor: float, x: Four) -> Four:
-    return s[0] + factor * x[0], s[1] + factor * x[1], s[2] + factor * x[2], s[3] + factor * x[3]
+@inner_kernel
+def _add_times(s: Three, factor: float, x: Three) -> Three:
+    return s[0] + factor * x[0], s[1] + factor * x[1], s[2] + factor * x[2]

@@ -1,16 +1,23 @@
 """Sums of rows by group. With unsigned indices, numba skips its test for negative ones."""
 
 import numpy as np
+import scipy.sparse
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import bare_kernel, kernel
 from likelier.kernels.loading import aligned_zeros
 from likelier.kernels.simd import CACHE_LINE, WIDTH, load, plus_times, prefetch, repeated, store
+from likelier.kernels.small import unless_small
 
 _BYTES_AHEAD = 8192
 """Two pages, since the processor's own prefetching stops at the end of each page."""
 
 
+def _copy_few(X: Array, rows: Index, out: Array) -> None:
+    out[:] = X[rows]
+
+
+@unless_small(_copy_few)
 @kernel
 def copy_rows(X: Array, rows: Index, out: Array) -> None:
     """Copy some rows. NumPy's `take` would first copy all of a block that is not C-ordered."""
@@ -25,7 +32,7 @@ def copy_rows(X: Array, rows: Index, out: Array) -> None:
                 out[i, j] = X[np.uint64(rows[i]), j]
 
 
-@kernel
+@bare_kernel
 def deal_rows(X: Array, groups: Index, w: Array, ends: Index, out: Array, weights: Array) -> None:
     """Copy rows and their weights in order of group, reading memory straight through.
 
@@ -41,7 +48,7 @@ def deal_rows(X: Array, groups: Index, w: Array, ends: Index, out: Array, weight
             place[j] = row[j]
 
 
-@kernel
+@bare_kernel
 def sum_columns_by_group(X: Array, groups: Index, w: Array, shift: Array, sums: Array) -> None:
     """Fill `sums` (groups × 4 × columns): the weights of the observed and of the missing cells,
     and the sum and sum of squares about `shift`, in which NaN becomes the group's first value."""
@@ -60,7 +67,7 @@ def sum_columns_by_group(X: Array, groups: Index, w: Array, shift: Array, sums: 
             squares[j] += weight * z * z
 
 
-@kernel
+@bare_kernel
 def sum_sparse_by_group(
     starts: Index, columns: Index, values: Array, groups: Index, w: Array, sums: Array
 ) -> None:
@@ -70,7 +77,7 @@ def sum_sparse_by_group(
             row[np.uint64(columns[at])] += weight * values[at]
 
 
-@kernel
+@bare_kernel
 def count_levels_by_group(codes: Index, firsts: Index, groups: Index, w: Array, out: Array) -> None:
     """Column j's levels start at `firsts[j]` in `out` (groups × levels). Negative codes skip."""
     for j in range(codes.shape[1]):
@@ -79,6 +86,14 @@ def count_levels_by_group(codes: Index, firsts: Index, groups: Index, w: Array, 
                 out[np.uint64(groups[i]), np.uint64(firsts[j] + codes[i, j])] += w[i]
 
 
+def _count_few_softly(codes: Index, firsts: Index, responsibilities: Array, out: Array) -> None:
+    known, levels = codes >= 0, firsts[:-1] + np.maximum(codes, 0)
+    entries = known.ravel() * 1.0, levels.ravel(), np.arange(len(codes) + 1) * codes.shape[1]
+    indicators = scipy.sparse.csc_array(entries, (len(out), len(codes)))
+    out[:, : len(responsibilities)] += indicators @ responsibilities.T
+
+
+@unless_small(_count_few_softly)
 @kernel
 def count_levels_softly(codes: Index, firsts: Index, responsibilities: Array, out: Array) -> None:
     """Count levels where each row is shared among the groups. `out` has `by_term`'s layout."""
@@ -101,6 +116,13 @@ def by_term(table: Array) -> Array:
     return padded
 
 
+def _score_few_levels(codes: Index, firsts: Index, table: Array, scores: Array) -> None:
+    entries = table[firsts[:-1, None] + np.maximum(codes.T, 0), : len(scores)]
+    entries[codes.T < 0] = 0
+    scores += entries.sum(axis=0).T
+
+
+@unless_small(_score_few_levels)
 @kernel
 def add_level_scores(codes: Index, firsts: Index, table: Array, scores: Array) -> None:
     """Add the entries of each row's levels to `scores` (groups × rows). `table` is `by_term`."""

@@ -7,10 +7,10 @@ between 0 and 1, and is the row's dual as a share of C.
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import inner_kernel, kernel
 
 
-@kernel
+@inner_kernel
 def _smoothed(u: float, width: float) -> tuple[float, float, float, float]:
     """The loss, its slope, one minus its slope, and 1 / √(u² + width²). Neither tail cancels."""
     root = np.sqrt(u * u + width * width)
@@ -19,7 +19,7 @@ def _smoothed(u: float, width: float) -> tuple[float, float, float, float]:
     return loss, loss * inverse, ((0.0 if u > 0 else -u) + tail) * inverse, inverse
 
 
-@kernel
+@inner_kernel
 def _clipped(value: float) -> float:
     return 0.0 if value < 0 else 1.0 if value > 1 else value
 

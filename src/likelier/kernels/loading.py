@@ -3,11 +3,11 @@
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.kernels.compile import bare_kernel, kernel
+from likelier.kernels.compile import inlined_kernel, inner_kernel
 from likelier.kernels.simd import CACHE_LINE, WIDTH, load, plus_times, repeated, store, transposed
 
 
-@kernel
+@inner_kernel
 def aligned_zeros(rows: int, columns: int) -> Array:
     """Zeros that start on a cache line, since a load that straddles two lines costs double."""
     room = np.zeros(rows * columns + WIDTH)
@@ -15,7 +15,7 @@ def aligned_zeros(rows: int, columns: int) -> Array:
     return room[skip : skip + rows * columns].reshape(rows, columns)
 
 
-@bare_kernel
+@inlined_kernel
 def _load_square(rows: Array, centre: Array, tile: Array, i: int, j: int) -> None:
     upper = load(rows, i, j), load(rows, i + 1, j), load(rows, i + 2, j), load(rows, i + 3, j)
     lower = load(rows, i + 4, j), load(rows, i + 5, j), load(rows, i + 6, j), load(rows, i + 7, j)
@@ -25,7 +25,7 @@ def _load_square(rows: Array, centre: Array, tile: Array, i: int, j: int) -> Non
         store(tile, j + c, i, plus_times(columns[c], repeated(-1.0), middle))
 
 
-@bare_kernel
+@inlined_kernel
 def load_tile(rows: Array, centre: Array, tile: Array) -> None:
     """Write (rows - centre)' into the top left of `tile`, and leave the rest of it unchanged."""
     m, d = rows.shape

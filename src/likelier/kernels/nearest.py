@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import inner_kernel, kernel
 from likelier.kernels.simd import CACHE_LINE, prefetch
 
 Singles = NDArray[np.float32]
@@ -129,7 +129,7 @@ def assign(
     return changed
 
 
-@kernel
+@inner_kernel
 def _gather_columns(
     X: Array, stretch: Array | None, rows: Index, screen: Screen, columns: Singles, squares: Singles
 ) -> None:
@@ -145,7 +145,7 @@ def _gather_columns(
             squares[r] += columns[j, r] * columns[j, r]
 
 
-@kernel
+@inner_kernel
 def _gather_rows(
     X: Array, stretch: Array | None, rows: Index, screen: Screen, tile: Singles, squares: Singles
 ) -> None:
@@ -163,7 +163,7 @@ def _gather_rows(
         squares[r] = square
 
 
-@kernel
+@inner_kernel
 def _rank(
     scores: Singles,
     norms: Array,
@@ -192,7 +192,7 @@ def _rank(
         lead[r] = np.sqrt(second[r] + squares[r] - doubt) * np.float32(_DOWN) - np.sqrt(upper)
 
 
-@kernel
+@inner_kernel
 def _settle(
     X: Array,
     stretch: Array | None,
@@ -255,7 +255,7 @@ def add_rows(
             sums[c, 1, j] += sign * low
 
 
-@kernel
+@inner_kernel
 def _cut(term: float, fine: float) -> tuple[float, float]:
     """A whole part, and the rest in units of 1 / `fine`, rounded up lest a tiny term vanish."""
     high = np.rint(term)

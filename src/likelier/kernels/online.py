@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import bare_kernel
+from likelier.kernels.compile import bare_kernel, inlined_kernel
 from likelier.kernels.simd import CACHE_LINE, WIDTH, prefetch
 
 Csr: TypeAlias = tuple[Index, Index, Array]
@@ -57,7 +57,7 @@ class PerceptronState(NamedTuple):
     """The rows' weight so far; updates until the next snapshot; snapshots made; updates between."""
 
 
-@bare_kernel
+@inlined_kernel
 def _sparse_dot(sparse: Csr, i: np.uint32, first: int, weights: Array, k: int) -> float:
     starts, columns, values = sparse
     total = 0.0
@@ -66,7 +66,7 @@ def _sparse_dot(sparse: Csr, i: np.uint32, first: int, weights: Array, k: int) -
     return total
 
 
-@bare_kernel
+@inlined_kernel
 def _dot(
     dense: Array, centre: Array, sparse: Csr | None, i: np.uint32, weights: Array, k: int
 ) -> float:
@@ -79,7 +79,7 @@ def _dot(
     return total
 
 
-@bare_kernel
+@inlined_kernel
 def _bump(
     weights: Array, lagged: Array, now: float, k: int, j: int | np.uint32, change: float
 ) -> None:
@@ -88,7 +88,7 @@ def _bump(
         lagged[k, j] += change * now
 
 
-@bare_kernel
+@inlined_kernel
 def _add(
     dense: Array,
     centre: Array,
@@ -113,7 +113,7 @@ def _add(
         _bump(weights, lagged, now, k, -1, step * mean_dot)
 
 
-@bare_kernel
+@inlined_kernel
 def _fetch(dense: Array, sparse: Csr | None, i: int) -> None:
     if dense.strides[0] >= dense.strides[1]:
         row = np.int64(dense.ctypes.data) + i * dense.strides[0]
@@ -126,7 +126,7 @@ def _fetch(dense: Array, sparse: Csr | None, i: int) -> None:
             prefetch(np.int64(columns.ctypes.data) + at * columns.itemsize)
 
 
-@bare_kernel
+@inlined_kernel
 def _shuffle(order: Index, state: np.uint64) -> np.uint64:
     """Fisher and Yates's shuffle, with Knuth's 64-bit congruential generator."""
     for at in range(len(order) - 1, 0, -1):
@@ -136,7 +136,7 @@ def _shuffle(order: Index, state: np.uint64) -> np.uint64:
     return state
 
 
-@bare_kernel
+@inlined_kernel
 def _score(
     dense: Array,
     centre: Array,
@@ -151,7 +151,7 @@ def _score(
     return intercept + _dot(dense, centre, sparse, i, weights, k)
 
 
-@bare_kernel
+@inlined_kernel
 def _margin(
     dense: Array,
     centre: Array,
@@ -174,7 +174,7 @@ def _margin(
     return mine - best, rival
 
 
-@bare_kernel
+@inlined_kernel
 def _pass(
     dense: Array,
     centre: Array,
@@ -250,7 +250,7 @@ def perceptron_passes(
     return len(mistakes)
 
 
-@bare_kernel
+@inlined_kernel
 def _snapshot(weights: Array, counters: Array, snapshots: Array) -> None:
     counters[1] -= 1
     if counters[1] <= 0 and counters[2] < len(snapshots):

@@ -6,11 +6,14 @@ group that lies far from the centre for its width, where `add_distances` and, fo
 covariances, `add_cell_terms` keep every digit.
 """
 
+from functools import cache
+
 import numpy as np
 
-from likelier.arrays import Array
-from likelier.kernels.compile import bare_kernel, kernel
+from likelier.arrays import Array, Index
+from likelier.kernels.compile import inlined_kernel, kernel
 from likelier.kernels.loading import aligned_zeros, load_tile
+from likelier.kernels.small import unless_small
 
 TILE = 128
 """Rows at a time, so that their features are still in cache for the matrix product."""
@@ -23,7 +26,28 @@ def feature_count(columns: int, form: int) -> int:
     return 1 + columns + (columns * (columns + 1) // 2 if form == PRODUCTS else form * columns)
 
 
-@bare_kernel
+@cache
+def product_pairs(columns: int) -> tuple[Index, Index]:
+    """The two columns of each feature that is a product."""
+    return np.tril_indices(columns)
+
+
+def _few_features(X: Array, centre: Array, form: int) -> Array:
+    d = X.shape[1]
+    features = np.ones((feature_count(d, form), len(X)))
+    z = np.subtract(X.T, centre[:, None], out=features[1 : 1 + d])
+    if form == SQUARES_AND_HOLES:
+        features[1 + 2 * d :] = holes = np.isnan(z)
+        z[holes] = 0
+    if form == PRODUCTS:
+        a, b = product_pairs(d)
+        np.multiply(z.take(a, 0), z.take(b, 0), out=features[1 + d :])
+    elif form != LINEAR:
+        np.square(z, out=features[1 + d : 1 + 2 * d])
+    return features
+
+
+@inlined_kernel
 def _expand(features: Array, d: int, form: int) -> None:
     for i in range(TILE):
         features[0, i] = 1.0
@@ -43,6 +67,11 @@ def _expand(features: Array, d: int, form: int) -> None:
             at += 1
 
 
+def _score_few(X: Array, centre: Array, form: int, natural: Array, scores: Array) -> None:
+    scores += natural @ _few_features(X, centre, form)
+
+
+@unless_small(_score_few)
 @kernel
 def add_scores(X: Array, centre: Array, form: int, natural: Array, scores: Array) -> None:
     """Add `natural` (groups × features) times each row's features to `scores` (groups × rows)."""
@@ -57,6 +86,11 @@ def add_scores(X: Array, centre: Array, form: int, natural: Array, scores: Array
                 target[i] += source[i]
 
 
+def _sum_few(X: Array, centre: Array, form: int, responsibilities: Array, sums: Array) -> None:
+    sums += responsibilities @ _few_features(X, centre, form).T
+
+
+@unless_small(_sum_few)
 @kernel
 def add_sums(X: Array, centre: Array, form: int, responsibilities: Array, sums: Array) -> None:
     """Add `responsibilities` (groups × rows) times the rows' features to `sums`."""
@@ -77,6 +111,12 @@ def add_sums(X: Array, centre: Array, form: int, responsibilities: Array, sums: 
                 sums[k, f] += product[k, f]
 
 
+def _measure_few(X: Array, means: Array, roots: Array, factor: float, scores: Array) -> None:
+    white = roots @ np.subtract(X.T, means[..., None], order="C")
+    scores += factor * np.einsum("kji,kji->ki", white, white)
+
+
+@unless_small(_measure_few)
 @kernel
 def add_distances(X: Array, means: Array, roots: Array, factor: float, scores: Array) -> None:
     """Add `factor` times |root (x - mean)|² to each group's scores. Groups may share one root."""
@@ -102,6 +142,12 @@ def add_distances(X: Array, means: Array, roots: Array, factor: float, scores: A
                     target[i] += factor * source[i] * source[i]
 
 
+def _score_few_cells(X: Array, means: Array, roots: Array, log_peaks: Array, scores: Array) -> None:
+    z = np.subtract(X.T, means[..., None], order="C") * roots[..., None]
+    scores += np.nansum(log_peaks[..., None] - 0.5 * z * z, axis=1)
+
+
+@unless_small(_score_few_cells)
 @kernel
 def add_cell_terms(X: Array, means: Array, roots: Array, log_peaks: Array, scores: Array) -> None:
     """Add each observed cell's log peak less (root (x - mean))² / 2. All are groups × columns."""

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import bare_kernel, kernel
+from likelier.kernels.small import is_small, unless_small
 
 TILE = 256
 """Rows at a time, so that their scores are still in cache for a second loop over the groups."""
@@ -16,36 +17,32 @@ def to_responsibilities(scores: Array, w: Array, least: float) -> Array:
 
     A score that trails the best by more than `-least` gets a share of exactly zero.
     """
-    top, mass = np.empty(len(w)), np.empty(len(w))
-    _subtract_largest(scores, least - 1, top)
-    np.exp(scores, out=scores)
-    _divide_by_sum(scores, w, math.exp(least), mass)
-    top += np.log(mass, out=mass)
-    return top
+    if not is_small(scores.size):
+        return to_responsibilities_by_run(scores, np.array([0, len(scores)]), w, least)[0]
+    with np.errstate(invalid="ignore"):
+        scores -= (top := scores.max(axis=0))
+    trailing = scores < least
+    mass = np.exp(np.maximum(scores, least - 1, out=scores), out=scores).sum(axis=0)
+    scores *= w / mass
+    scores[trailing] = 0
+    return top + np.log(mass)
 
 
 def to_responsibilities_by_run(scores: Array, bounds: Index, w: Array, least: float) -> Array:
     """The same for several mixtures, whose groups lie between two `bounds`. Returns runs × rows."""
     top, mass = np.empty((2, len(bounds) - 1, len(w)))
-    _subtract_by_run(scores, bounds, least - 1, top)
+    _subtract_largest(scores, bounds, least - 1, top)
     np.exp(scores, out=scores)
-    _divide_by_run(scores, bounds, w, math.exp(least), mass)
+    _divide_by_sum(scores, bounds, w, math.exp(least), np.empty(TILE), mass)
     top += np.log(mass, out=mass)
     return top
 
 
-@kernel
-def _subtract_by_run(scores: Array, bounds: Index, floor: float, top: Array) -> None:
-    for run in range(len(top)):
-        _subtract_largest(scores[bounds[run] : bounds[run + 1]], floor, top[run])
+def _largest_of_few(scores: Array) -> Index:
+    return scores.argmax(axis=0).astype(np.int32)
 
 
-@kernel
-def _divide_by_run(scores: Array, bounds: Index, w: Array, least: float, mass: Array) -> None:
-    for run in range(len(mass)):
-        _divide_by_sum(scores[bounds[run] : bounds[run + 1]], w, least, mass[run])
-
-
+@unless_small(_largest_of_few)
 @kernel
 def largest(scores: Array) -> Index:
     """Each row's best group. NumPy's `argmax` would transpose the scores first."""
@@ -58,38 +55,41 @@ def largest(scores: Array) -> Index:
     return best
 
 
-@kernel
-def _subtract_largest(scores: Array, floor: float, top: Array) -> None:
-    for start in range(0, len(top), TILE):
-        best = top[start : start + TILE]
-        for i in range(len(best)):
-            best[i] = -np.inf
-        for k in range(len(scores)):
-            row = scores[k, start : start + TILE]
+@bare_kernel
+def _subtract_largest(scores: Array, bounds: Index, floor: float, top: Array) -> None:
+    for run in range(len(top)):
+        for start in range(0, top.shape[1], TILE):
+            best = top[run, start : start + TILE]
             for i in range(len(best)):
-                best[i] = row[i] if row[i] > best[i] else best[i]
-        for k in range(len(scores)):
-            row = scores[k, start : start + TILE]
-            for i in range(len(best)):
-                # Subnormal numbers are slow, so `exp` must not make any.
-                gap = row[i] - best[i]
-                row[i] = floor if gap < floor else gap
+                best[i] = -np.inf
+            for k in range(bounds[run], bounds[run + 1]):
+                row = scores[k, start : start + TILE]
+                for i in range(len(best)):
+                    best[i] = row[i] if row[i] > best[i] else best[i]
+            for k in range(bounds[run], bounds[run + 1]):
+                row = scores[k, start : start + TILE]
+                for i in range(len(best)):
+                    # Subnormal numbers are slow, so `exp` must not make any.
+                    gap = row[i] - best[i]
+                    row[i] = floor if gap < floor else gap
 
 
-@kernel
-def _divide_by_sum(responsibilities: Array, w: Array, least: float, mass: Array) -> None:
-    factor = np.empty(TILE)
-    for start in range(0, len(mass), TILE):
-        total, weight = mass[start : start + TILE], w[start : start + TILE]
-        for i in range(len(total)):
-            total[i] = 0.0
-        for k in range(len(responsibilities)):
-            row = responsibilities[k, start : start + TILE]
+@bare_kernel
+def _divide_by_sum(
+    responsibilities: Array, bounds: Index, w: Array, least: float, factor: Array, mass: Array
+) -> None:
+    for run in range(len(mass)):
+        for start in range(0, len(w), TILE):
+            total, weight = mass[run, start : start + TILE], w[start : start + TILE]
             for i in range(len(total)):
-                total[i] += row[i]
-        for i in range(len(total)):
-            factor[i] = weight[i] / total[i]
-        for k in range(len(responsibilities)):
-            row = responsibilities[k, start : start + TILE]
+                total[i] = 0.0
+            for k in range(bounds[run], bounds[run + 1]):
+                row = responsibilities[k, start : start + TILE]
+                for i in range(len(total)):
+                    total[i] += row[i]
             for i in range(len(total)):
-                row[i] = 0.0 if row[i] < least else row[i] * factor[i]
+                factor[i] = weight[i] / total[i]
+            for k in range(bounds[run], bounds[run + 1]):
+                row = responsibilities[k, start : start + TILE]
+                for i in range(len(total)):
+                    row[i] = 0.0 if row[i] < least else row[i] * factor[i]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import inner_kernel, kernel
 
 
 @kernel
@@ -17,7 +17,7 @@ def rotate_pairs(scatter: Array, variances: Array, axes: Array, bounds: Index) -
     return largest
 
 
-@kernel
+@inner_kernel
 def _sweep(scatter: Array, variances: Array, axes: Array) -> float:
     """Turn each pair of axes to lower the sum of diag(scatter) / variances, over all groups.
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from likelier.arrays import Array
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import inner_kernel, kernel
 
 _ASYMPTOTIC = 10
 """From here on, five terms of Stirling's series are good to 1e-13."""
@@ -14,7 +14,7 @@ _NEGLIGIBLE = -27.0
 """The log of a term, relative to the one at the peak, at which a sum ends."""
 
 
-@kernel
+@inner_kernel
 def _remainder(x: float) -> tuple[float, float, float]:
     t, product, inverses, squares = x, 1.0, 0.0, 0.0
     while t < _ASYMPTOTIC:
@@ -53,7 +53,7 @@ def stirling_remainder(x: Array) -> Array:
     return out
 
 
-@kernel
+@inner_kernel
 def _count_terms(n: float, shape: float) -> tuple[float, float, float]:
     value, first, second = _remainder(n * shape)
     return value + _remainder(n)[0], n * first, n * n * second

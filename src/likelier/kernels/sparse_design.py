@@ -5,8 +5,15 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 from likelier.kernels.simd import add_four
+from likelier.kernels.small import unless_small
 
 
+def _pack_few(slots: Index, starts: Index, columns: Index) -> None:
+    (filled := slots >= 0).sum(axis=1).cumsum(out=starts[1:])
+    columns[: starts[-1]] = slots[filled]
+
+
+@unless_small(_pack_few)
 @kernel
 def pack_rows(slots: Index, starts: Index, columns: Index) -> None:
     """Compress a table of column numbers, in which a negative number stands for no entry."""

@@ -2,13 +2,18 @@
 
 Rows lie in tiles, as tiles × columns × `LANES`, so that every loop runs across rows, however few
 the columns. A cost is a squared Euclidean distance, or with `manhattan` a plain Manhattan one.
+The searches are handed their scratch, since a kernel that allocates takes longer to compile.
 """
 
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import bare_kernel, inner_kernel, kernel
 from likelier.kernels.loading import aligned_zeros, load_tile
+from likelier.kernels.small import unless_small
+
+Flag = bool | None
+"""True, or `None` for false, which numba settles before it compiles either branch."""
 
 LANES = 64
 """Rows in a tile: several vectors' worth, while a tile of many columns still fits in cache."""
@@ -22,6 +27,12 @@ _LEAST_SIZE = 1e-300
 """Avoids 0 / 0 for two empty clusters, and changes no other sum of sizes."""
 
 
+def _tile_few(X: Array) -> Array:
+    padded = np.concatenate([X, X[:1].repeat(-len(X) % LANES, axis=0)], dtype=np.float64)
+    return padded.reshape(-1, LANES, X.shape[1]).transpose(0, 2, 1).copy()
+
+
+@unless_small(_tile_few)
 @kernel
 def tiled(X: Array) -> Array:
     """The rows as tiles. The last tile is padded with copies of the first row."""
@@ -35,8 +46,8 @@ def tiled(X: Array) -> Array:
     return tiles
 
 
-@kernel
-def _measure(tiles: Array, t: int, centres: Array, c: int, manhattan: bool, cost: Array) -> None:
+@inner_kernel
+def _measure(tiles: Array, t: int, centres: Array, c: int, manhattan: Flag, cost: Array) -> None:
     d = tiles.shape[1]
     for i in range(LANES):
         cost[i] = 0.0
@@ -47,7 +58,7 @@ def _measure(tiles: Array, t: int, centres: Array, c: int, manhattan: bool, cost
         for i in range(LANES):
             e, f = tiles[t, j, i] - p, tiles[t, j + 1, i] - q
             g, h = tiles[t, j + 2, i] - r, tiles[t, j + 3, i] - s
-            if manhattan:
+            if manhattan is not None:
                 cost[i] += abs(e) + abs(f) + abs(g) + abs(h)
             else:
                 cost[i] += e * e + f * f + g * g + h * h
@@ -55,11 +66,11 @@ def _measure(tiles: Array, t: int, centres: Array, c: int, manhattan: bool, cost
         p = centres[c, j]
         for i in range(LANES):
             e = tiles[t, j, i] - p
-            cost[i] += abs(e) if manhattan else e * e
+            cost[i] += e * e if manhattan is None else abs(e)
 
 
 @kernel
-def all_costs(tiles: Array, centres: Array, manhattan: bool, out: Array) -> None:
+def all_costs(tiles: Array, centres: Array, manhattan: Flag, out: Array) -> None:
     """Fill tiles × `LANES` × centres."""
     cost = np.empty(LANES)
     for t in range(len(tiles)):
@@ -69,10 +80,15 @@ def all_costs(tiles: Array, centres: Array, manhattan: bool, out: Array) -> None
                 out[t, i, c] = cost[i]
 
 
-@kernel
 def least_costs(tiles: Array, centres: Array, manhattan: bool, labels: Index, least: Array) -> None:
     """Each row's nearest centre, and its cost, as tiles × `LANES`. Ties go to the first."""
-    cost = np.empty(LANES)
+    _least_costs(tiles, centres, manhattan or None, np.empty(LANES), labels, least)
+
+
+@bare_kernel
+def _least_costs(
+    tiles: Array, centres: Array, manhattan: Flag, cost: Array, labels: Index, least: Array
+) -> None:
     for t in range(len(tiles)):
         for i in range(LANES):
             labels[t, i], least[t, i] = 0, np.inf
@@ -84,7 +100,6 @@ def least_costs(tiles: Array, centres: Array, manhattan: bool, labels: Index, le
                 least[t, i] = cost[i] if closer else least[t, i]
 
 
-@kernel
 def add_seeds(
     tiles: Array, w: Array, least: Array, uniforms: Array, manhattan: bool, seeds: Array
 ) -> int:
@@ -93,9 +108,25 @@ def add_seeds(
     `least` holds the costs so far, and `uniforms` is seeds × trials. Returns the seeds found,
     which are fewer than asked for once every row lies on one.
     """
-    count, trials, d = len(tiles), uniforms.shape[1], tiles.shape[1]
-    cost, mass = np.empty(LANES), np.empty(count)
-    drawn, totals = np.empty((trials, d)), np.empty(trials)
+    trials, d = uniforms.shape[1], tiles.shape[1]
+    scratch = np.empty(LANES), np.empty(len(tiles)), np.empty((trials, d)), np.empty(trials)
+    return _add_seeds(tiles, w, least, uniforms, manhattan or None, *scratch, seeds)
+
+
+@bare_kernel
+def _add_seeds(
+    tiles: Array,
+    w: Array,
+    least: Array,
+    uniforms: Array,
+    manhattan: Flag,
+    cost: Array,
+    mass: Array,
+    drawn: Array,
+    totals: Array,
+    seeds: Array,
+) -> int:
+    count, (trials, d) = len(tiles), drawn.shape
     for s in range(len(seeds)):
         total = 0.0
         for t in range(count):
@@ -134,9 +165,8 @@ def add_seeds(
     return len(seeds)
 
 
-@kernel
-def _recentre(X: Array, w: Array, labels: Index, centres: Array, sizes: Array) -> None:
-    sums = np.zeros(centres.shape)
+@bare_kernel
+def _recentre(X: Array, w: Array, labels: Index, centres: Array, sums: Array, sizes: Array) -> None:
     for i in range(len(X)):
         own = np.uint32(labels[i])
         sizes[own] += w[i]
@@ -147,7 +177,6 @@ def _recentre(X: Array, w: Array, labels: Index, centres: Array, sizes: Array) -
             centres[c, j] += sums[c, j] / sizes[c] if sizes[c] else 0.0
 
 
-@kernel
 def transfer(
     X: Array,
     tiles: Array,
@@ -162,16 +191,29 @@ def transfer(
     It escapes many of Lloyd's fixed points, and ends on one. It stops after `most` sweeps, or at
     one that gains no more than the share `tol` of the inertia. Returns the sweeps that gained more.
     """
-    (n, d), k = X.shape, len(centres)
-    cost, own, other, rival = (
-        np.empty(LANES),
-        np.empty(LANES),
-        np.empty(LANES),
-        np.empty(LANES, np.int64),
+    _recentre(
+        X, w, labels.ravel(), centres, np.zeros(centres.shape), sizes := np.zeros(len(centres))
     )
-    sizes = np.zeros(k)
-    _recentre(X, w, labels.reshape(-1), centres, sizes)
-    sweeps = 0
+    scratch = np.empty(LANES), np.empty(LANES), np.empty(LANES), np.empty(LANES, np.int64)
+    return _transfer(X, tiles, w, labels, centres, sizes, tol, most, *scratch)
+
+
+@bare_kernel
+def _transfer(
+    X: Array,
+    tiles: Array,
+    w: Array,
+    labels: Index,
+    centres: Array,
+    sizes: Array,
+    tol: float,
+    most: int,
+    cost: Array,
+    own: Array,
+    other: Array,
+    rival: Index,
+) -> int:
+    (n, d), k, sweeps = X.shape, len(centres), 0
     while sweeps < most:
         sweeps, gained, inertia = sweeps + 1, 0.0, 0.0
         for t in range(len(tiles)):
@@ -181,7 +223,7 @@ def transfer(
             for i in range(LANES):
                 other[i], own[i], rival[i] = np.inf, 0.0, 0
             for c in range(k):
-                _measure(tiles, t, centres, c, False, cost)
+                _measure(tiles, t, centres, c, None, cost)
                 share = sizes[c] / (sizes[c] + lightest)
                 for i in range(LANES):
                     mine, price = labels[t, i] == c, cost[i]
@@ -232,7 +274,7 @@ def to_medians(
                 wanted[c] -= w[i]
 
 
-@kernel
+@bare_kernel
 def merge_closest(centres: Array, sizes: Array, merges: int) -> None:
     """Merge the pairs that raise the inertia least (Ward). The remaining centres come first."""
     for k in range(len(centres), len(centres) - merges, -1):

@@ -14,7 +14,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
 from likelier.kernels.nearest import Screen, Singles, add_rows, assign, unsettled
-from likelier.kmeans.points import LloydStep, Points
+from likelier.kmeans.points import LloydStep, Points, has_few_gaps, measure_nearest
 
 
 class RoundingGrid(NamedTuple):
@@ -63,6 +63,11 @@ class Tracked:
 
     def relabel(self, screen: Screen) -> tuple[Index, Index]:
         """The rows that change cluster, and the clusters that they leave."""
+        if has_few_gaps(self.points, screen.centres):
+            before, self.screen = self.labels, screen
+            self.labels = measure_nearest(self.points, screen.centres, False)[0]
+            rows = np.flatnonzero(before != self.labels).astype(np.int32)
+            return rows, before[rows]
         rows = np.arange(len(self), dtype=np.int32)
         if (last := self.screen) is not None:
             units = screen.unit / last.unit, screen.unit

@@ -9,7 +9,7 @@ import numpy as np
 from likelier.arrays import Array, Index, Mask
 from likelier.engine.source import Source
 from likelier.kernels.histogram import add_to_bins
-from likelier.kmeans.points import LloydStep, Points, nearest_by_tiles
+from likelier.kmeans.points import LloydStep, Points, measure_nearest
 
 _ROUNDING = 1e-12
 """A running weight this near to half the total is taken as exactly half."""
@@ -41,7 +41,7 @@ class Labelled:
 
     def relabel(self, centres: Array) -> tuple[Array, Array]:
         """Each cluster's weight and cost."""
-        self.labels[:], costs = nearest_by_tiles(self.points, centres, True)
+        self.labels[:], costs = measure_nearest(self.points, centres, True)
         self.centres = centres
         return self.points.totals(self.labels, costs, len(centres))
 

@@ -9,9 +9,12 @@ from likelier.arrays import Array, Index
 from likelier.data.cells import read_only
 from likelier.engine.blocks import Rows
 from likelier.kernels.nearest import Screen, assign, own_squares
+from likelier.kernels.small import is_small
 from likelier.kernels.tiles import LANES, all_costs, least_costs, tiled
 
 Cost = TypeVar("Cost", float, Array)
+
+_FEW_CENTRES = 8
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -77,7 +80,20 @@ class Metric(Protocol):
 
 def _measures_directly(points: Points, centres: Array) -> bool:
     """A float32 screen pays only where it has many centres to rule out."""
-    return len(points) <= LANES or (len(centres) <= 8 and centres.shape[1] <= 48)
+    few_centres = len(centres) <= _FEW_CENTRES and centres.shape[1] <= 48
+    return len(points) <= LANES or few_centres or has_few_gaps(points, centres)
+
+
+def has_few_gaps(points: Points, centres: Array) -> bool:
+    """Whether every row's gap to every centre is little enough to hold at once."""
+    return is_small(points.X.size * -(-len(centres) // _FEW_CENTRES))
+
+
+def _few_costs(points: Points, centres: Array, manhattan: bool) -> Array:
+    """Centres × rows."""
+    with np.errstate(all="ignore"):
+        gaps = np.subtract(points.positions().T, centres[..., None], order="C")
+        return (np.abs if manhattan else np.square)(gaps, out=gaps).sum(axis=1)
 
 
 class Euclidean:
@@ -88,7 +104,7 @@ class Euclidean:
 
     def labels(self, points: Points, centres: Array) -> Index:
         if _measures_directly(points, centres):
-            return nearest_by_tiles(points, centres, False)[0]
+            return measure_nearest(points, centres, False)[0]
         n = len(points)
         labels, rows = np.zeros(n, np.int32), np.arange(n, dtype=np.int32)
         spare = np.empty(n, np.float32), np.empty(n, np.int32)
@@ -97,7 +113,7 @@ class Euclidean:
 
     def nearest(self, points: Points, centres: Array) -> tuple[Index, Array]:
         if _measures_directly(points, centres):
-            return nearest_by_tiles(points, centres, False)
+            return measure_nearest(points, centres, False)
         labels, costs = self.labels(points, centres), np.empty(len(points))
         own_squares(points.X, points.stretch, centres, labels, costs)
         return labels, costs
@@ -137,7 +153,7 @@ class Manhattan:
         return self.nearest(points, centres)[0]
 
     def nearest(self, points: Points, centres: Array) -> tuple[Index, Array]:
-        return nearest_by_tiles(points, centres, True)
+        return measure_nearest(points, centres, True)
 
     def distances(self, costs: Array) -> Array:
         return costs
@@ -153,7 +169,10 @@ METRICS: dict[str, Metric] = {
 }
 
 
-def nearest_by_tiles(points: Points, centres: Array, manhattan: bool) -> tuple[Index, Array]:
+def measure_nearest(points: Points, centres: Array, manhattan: bool) -> tuple[Index, Array]:
+    if has_few_gaps(points, centres):
+        costs = _few_costs(points, centres, manhattan)
+        return costs.argmin(axis=0).astype(np.int32), costs.min(axis=0)
     shape = -(-len(points) // LANES), LANES
     labels, costs = np.empty(shape, np.int32), np.empty(shape)
     for piece in points.pieces():
@@ -164,8 +183,10 @@ def nearest_by_tiles(points: Points, centres: Array, manhattan: bool) -> tuple[I
 
 def all_distances(points: Points, centres: Array, metric: Metric) -> Array:
     """Rows × centres."""
+    if has_few_gaps(points, centres):
+        return metric.distances(_few_costs(points, centres, metric.manhattan).T.copy())
     costs = np.empty((-(-len(points) // LANES), LANES, len(centres)))
     for piece in points.pieces():
         at = slice(piece.start // LANES, piece.stop // LANES)
-        all_costs(tiled(points.positions(piece)), centres, metric.manhattan, costs[at])
+        all_costs(tiled(points.positions(piece)), centres, metric.manhattan or None, costs[at])
     return metric.distances(costs.reshape(-1, len(centres))[: len(points)])

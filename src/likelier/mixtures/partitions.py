@@ -14,7 +14,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.groups.memberships import HardAssignment
 from likelier.kmeans import seeding
-from likelier.kmeans.points import Points, nearest_by_tiles
+from likelier.kmeans.points import Points, measure_nearest
 
 Rescale = Callable[[Array, Array], Array]
 _BIMODAL = 0.18
@@ -95,7 +95,7 @@ class View:
         return np.where(repeats > _REPEATED, 1 / repeats, 1)[point]
 
     def nearest(self, centres: Array) -> Index:
-        return nearest_by_tiles(Points.of(self.points, self.w), centres, False)[0]
+        return measure_nearest(Points.of(self.points, self.w), centres, False)[0]
 
     def take(self, rows: Index) -> "View":
         return View(self.X[rows], self.fixed[rows], self.w[rows], self.rescale)

@@ -9,6 +9,7 @@ from likelier.arrays import Array, Matrix
 from likelier.data.block import Observations
 from likelier.distributions import counts
 from likelier.distributions.base import Distribution
+from likelier.kernels.logit import fill_logit_terms
 from likelier.outcomes import misfit
 from likelier.outcomes.column_family import ColumnFamily
 from likelier.outcomes.family import Family
@@ -103,18 +104,14 @@ class BinomialOutcome(Family, ColumnFamily):
 
 
 def logit_derivatives(y: Array, eta: Array, information: Information) -> Derivatives:
-    """The closed form, which needs one exponential and one logarithm a row."""
-    side = np.copysign(1.0, eta)
-    size = side * eta
-    odds = np.exp(-size)
-    unlikely = odds / (1 + odds)
-    # The share of outcomes on the less likely side: 0 or 1 for single trials.
-    surprise = 0.5 + side * (0.5 - y)
-    loss = np.log1p(odds) + surprise * size - _saturated(y)
-    first = ((surprise - unlikely) * side)[None]
+    if y.shape != eta.shape:
+        y, eta = np.broadcast_arrays(y, eta)
+    terms = np.empty((3, *eta.shape))
+    fill_logit_terms(y.ravel(), eta.ravel(), terms.reshape(3, -1))
+    loss = terms[0] - _saturated(y) if y.dtype.kind == "f" else terms[0]
     if information is Information.NONE:
-        return Derivatives(loss, first)
-    return Derivatives(loss, first, (unlikely * (1 - unlikely))[None])
+        return Derivatives(loss, terms[1:2])
+    return Derivatives(loss, terms[1:2], terms[2:])
 
 
 def _tail_derivatives(
