@@ -38,6 +38,7 @@ from test_released_files import ENTRIES, table_for
 
 import likelier as lk
 from likelier.cli.costs import policy_over, read_costs
+from likelier.kernels import small
 from likelier.kernels.grouped import copy_rows
 
 TABLE = make_table(60)
@@ -312,6 +313,8 @@ def attempt(target, seed, path, gentle=False):
 
 
 def require_bounds_checks():
+    # The tables here are small enough for NumPy, and it is the kernels that must stay in bounds.
+    small.SMALL_CELLS = 0
     try:
         copy_rows(np.zeros((2, 1))[:1], np.array([1]), np.zeros((1, 1)))
     except IndexError as error:

@@ -180,16 +180,23 @@ class PandasTable(FrameTable):
         dtype = self._dtypes[name]
         return isinstance(dtype, np.dtype) and dtype.char in "fd" and dtype.isnative
 
+    def _is_number(self, name: str) -> bool:
+        dtype = self._dtypes[name]
+        return isinstance(dtype, np.dtype) and dtype.kind in "iuf" and dtype.isnative
+
     def kind(self, name: str) -> Kind:
-        return Kind.NUMBER if self._is_float(name) else super().kind(name)
+        return Kind.NUMBER if self._is_number(name) else super().kind(name)
 
     def matrix(self, numeric: Sequence[str]) -> Array | None:
-        if not numeric or not all(map(self._is_float, numeric)):
+        floats = all(map(self._is_float, numeric))
+        # Whole numbers must be copied, so they are taken at once only from a short, wide frame.
+        short = len(numeric) >= _MANY_COLUMNS and self.n_rows <= rows_per_block(len(numeric))
+        if not (numeric and (floats or (short and all(map(self._is_number, numeric))))):
             return None
         frame = self._frame
         if tuple(numeric) != self.names:
             frame = frame.iloc[:, [self._position[name] for name in numeric]]
-        return read_only(frame.to_numpy())
+        return read_only(frame.to_numpy() if floats else frame.to_numpy(np.float64))
 
 
 class PolarsTable(FrameTable):

@@ -1,8 +1,9 @@
 """The bytes that a source may hold between passes."""
 
 import threading
-from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import cast
 
 import numpy as np
 import scipy.sparse
@@ -28,7 +29,7 @@ class MemoryBudget:
     def admits(self, block: object) -> bool:
         if self._left == np.inf:
             return True
-        arrays = list(arrays_within(block))
+        arrays = arrays_within(block)
         own = [part for part in arrays if part.flags.writeable or part.flags.owndata]
         if len(own) < len(arrays) and not self._views:
             return False
@@ -43,17 +44,24 @@ class MemoryBudget:
             return True
 
 
-def arrays_within(value: object) -> Iterator[Array]:
-    if isinstance(value, np.ndarray):
-        yield value
-    elif isinstance(value, scipy.sparse.sparray | scipy.sparse.spmatrix):
-        yield from arrays_within((value.data, value.indices, value.indptr))
-    elif isinstance(value, dict):
-        yield from arrays_within(tuple(value.values()))
-    elif is_dataclass(value):
-        yield from arrays_within(tuple(getattr(value, field.name) for field in fields(value)))
-    elif isinstance(value, tuple):
-        for part in value:
-            yield from arrays_within(part)
-    elif hasattr(value, "__len__") and hasattr(value, "__dict__"):
-        yield from arrays_within(vars(value))
+def arrays_within(value: object) -> list[Array]:
+    found, pending = [], [value]
+    for part in pending:
+        if isinstance(part, np.ndarray):
+            found.append(part)
+        elif isinstance(part, tuple):
+            pending += part
+        elif isinstance(part, dict):
+            pending += part.values()
+        elif names := _attributes(kind := cast(type, type(part))):
+            pending += [getattr(part, name) for name in names]
+        elif hasattr(kind, "__len__") and hasattr(part, "__dict__"):
+            pending += vars(part).values()
+    return found
+
+
+@cache
+def _attributes(kind: type) -> tuple[str, ...]:
+    if issubclass(kind, scipy.sparse.sparray | scipy.sparse.spmatrix):
+        return "data", "indices", "indptr"
+    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else ()

@@ -5,10 +5,30 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import kernel
 from likelier.kernels.simd import WIDTH, load, plus_times, prefetch, repeated, store
-from likelier.kernels.small import unless_small
+from likelier.kernels.small import is_small, unless_small
 
 _TILE = 32
 """Rows at a time, so that they stay in cache while each strip of columns is summed."""
+
+
+def summed_rows(w: Array, X: Array) -> Array:
+    """w @ X, without holding Python's lock, as `@` does wherever the result has few entries."""
+    if X.flags.forc:
+        return np.asarray(np.dot(w, X))
+    # `dot` would copy some rows of a frame's columns.
+    if is_small(X.size) or w.size > len(X) or X.strides[0] != X.itemsize:
+        return w @ X
+    _dot_columns(X, w.ravel(), sums := np.empty(X.shape[1]))
+    return sums.reshape(*w.shape[:-1], -1)
+
+
+@kernel
+def _dot_columns(X: Array, w: Array, sums: Array) -> None:
+    for j in range(X.shape[1]):
+        column, total = np.ascontiguousarray(X[:, j]), 0.0
+        for i in range(column.size):
+            total += w[i] * column[i]
+        sums[j] = total
 
 
 def _sum_few(X: Array, w: Array, shift: Array, sums: Array) -> None:

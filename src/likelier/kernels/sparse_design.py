@@ -3,7 +3,7 @@
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import bare_kernel, kernel
 from likelier.kernels.simd import add_four
 from likelier.kernels.small import unless_small
 
@@ -54,6 +54,14 @@ def split_rows(
                 border_columns[count], border_values[count] = place, values[a]
                 count += 1
         border_starts[i + 1] = count
+
+
+@bare_kernel
+def add_weighted_rows(starts: Index, columns: Index, values: Array, w: Array, sums: Array) -> None:
+    """Add w S to `sums`. SciPy would first build a transpose, and hold Python's lock to do so."""
+    for i in range(len(w)):
+        for a in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            sums[np.uint64(columns[a])] += w[i] * values[a]
 
 
 @kernel

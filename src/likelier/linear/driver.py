@@ -11,6 +11,7 @@ from likelier.errors import SeparationError, listing
 from likelier.linear.mode import Mode, find_mode
 from likelier.linear.problem import FitOptions, Problem, in_noise_units, prepare
 from likelier.linear.rank import GRAM_INFLATION
+from likelier.linear.repeats import with_repeats_merged
 from likelier.linear.shape_rows import scored_rows
 from likelier.linear.steady_tuning import with_steady_variances
 from likelier.linear.training_design import TrainingDesign
@@ -38,6 +39,9 @@ class Solved(NamedTuple):
 
 
 def solve(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> Solved:
+    # Least squares makes one pass, and shapes and variances are first sought on samples of rows.
+    if not (outcome.is_least_squares or outcome.shape or rows.terms.is_penalised):
+        rows = with_repeats_merged(rows)
     (problem, start), steps = prepare(rows, outcome, options), 0
     for turns_left in range(options.max_iter, -1, -1):
         if problem.penalty.blocks and not problem.tuned:

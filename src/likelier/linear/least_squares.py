@@ -127,16 +127,7 @@ def _plain_residuals(coef: Array, design: Design) -> tuple[float, list[Array]]:
 
 
 def _compensated_residuals(coef: Array, design: Design) -> tuple[float, list[Array]]:
-    S, products = design.sparse, np.zeros_like(coef)
-    starts, columns, values = (
-        np.zeros(len(design) + 1, np.int32),
-        np.empty(0, np.int32),
-        np.empty(0),
-    )
-    if S is not None:
-        starts, columns, values = S.indptr, S.indices, S.data
-    y, w = response(design), design.fit_weight
-    squares = add_residual_products(
-        design.dense, design.centre, starts, columns, values, y, w, coef, products
-    )
+    y, w, products = response(design), design.fit_weight, np.zeros_like(coef)
+    rows = design.dense, design.centre, *design.compressed_rows()
+    squares = add_residual_products(*rows, y, w, coef, products)
     return squares, [products]

@@ -164,9 +164,11 @@ def _unit_information_evidence(
 
 
 def _misfits(problem: Problem, coef: Array, spent: float) -> tuple[str, ...]:
-    designs = problem.rows.designs
-    if not (problem.outcome.is_checked and problem.rows.is_whole):
+    rows, designs = problem.rows, problem.rows.unmerged or problem.rows.designs
+    if not (problem.outcome.is_checked and rows.is_whole):
         return ()
+    if rows.unmerged and rows.unmixing is not None:
+        coef = coef @ rows.unmixing.T
     size = min(max(_JUDGED_ROWS, designs.n_rows // 128), 16 * _JUDGED_ROWS)
     # Each block may have to be read again, so a few that are evenly spaced stand for them all.
     blocks = range(designs.n_blocks)[designs.n_blocks // 2 % _BLOCK_STRIDE :: _BLOCK_STRIDE]

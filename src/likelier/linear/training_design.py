@@ -83,6 +83,8 @@ class TrainingDesign:
     """If so: each design column's level, or -1, of the categories that a Hessian eliminates."""
     unmixing: "Sparse | None" = None
     """If the designs' numbers were mixed: this turns their coefficients into the terms' own."""
+    unmerged: Source[Design] | None = None
+    """Every row, with its numbers unmixed, if `designs` has one for each set of equal rows."""
 
     @classmethod
     def of(cls, training: Training, terms: Terms, outcome: Outcome) -> Self:
@@ -171,6 +173,11 @@ class TrainingDesign:
         return candidates
 
     @property
+    def visited(self) -> int:
+        """The rows that a pass works on."""
+        return self.designs.n_rows if self.unmerged else self.target.rows
+
+    @property
     def has_too_few_rows(self) -> bool:
         return max(self.target.rows, self.target.repeats) < len(self.candidates)
 
@@ -208,15 +215,15 @@ class TrainingDesign:
 
     def require_resolvable(self, involved: Mask) -> None:
         """Centring on a wild value rounds the rest of its column to one: a false separation."""
-        terms = self.terms
-        if not (terms.n_dense and (sample := self.designs.sample(4096))):
+        terms, doubted = self.terms, np.flatnonzero(involved[1 : 1 + self.terms.n_dense])
+        if not (len(doubted) and (sample := self.designs.sample(4096))):
             return
-        low, middle, high = np.quantile(sample.dense, [0.25, 0.5, 0.75], axis=0)
-        reach = np.where(high > low, _WILD * (high - low), np.inf)
-        for j in np.flatnonzero(involved[1 : 1 + terms.n_dense]).tolist():
-            if self.extremes.high[j] - self.extremes.low[j] > 2 * reach[j]:
+        quartiles = np.quantile(sample.dense[:, doubted], [0.25, 0.5, 0.75], axis=0)
+        for j, (low, middle, high) in zip(doubted.tolist(), quartiles.T):
+            reach = _WILD * (high - low) if high > low else np.inf
+            if self.extremes.high[j] - self.extremes.low[j] > 2 * reach:
                 (name,) = terms.names_of(np.array([j + 1]))
-                self.designs.reduce(partial(_refuse_wild, name, j, middle[j], reach[j]))
+                self.designs.reduce(partial(_refuse_wild, name, j, middle, reach))
 
 
 def _refuse_wild(name: str, j: int, middle: float, reach: float, design: Design) -> None:

@@ -4,6 +4,7 @@ Laplace's approximation is centred on the mode, so under separation it puts mass
 likelihood rules it out. This one minimises the divergence, and needs no random numbers.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,15 @@ from likelier.linear.coordinates import DesignSums
 from likelier.linear.covariance import covariance_of
 from likelier.linear.objective import RowLoss
 from likelier.linear.penalty import Penalty
+from likelier.linear.warm_start import cut_up
 from likelier.optimize.arrowhead import added
 from likelier.optimize.curvature import Curvature, Hessian, factorise
 from likelier.optimize.newton import Quadratic
 from likelier.outcomes.outcome import Derivatives, Information, output_pairs
 from likelier.terms.design import Design
 
+_HESSIANS_A_PASS = 5
+"""The cost of a pass that also finds each score's variance, and averages over it."""
 _HOPELESS = 1e3
 """The divergence for each coefficient of a start that is too wide, as for a mean of exp(score)."""
 
@@ -38,6 +42,8 @@ def nearest_normal(
     loss: RowLoss, penalty: Penalty, mode: Array, hessian: Hessian, dispersion: float
 ) -> tuple[Array, Curvature]:
     """The mean, and the precision at dispersion 1."""
+    work = _HESSIANS_A_PASS * loss.designs.n_rows * float(len(mode)) ** 2
+    loss = replace(loss, designs=cut_up(loss.designs, work))
     # In many dimensions, the averages' own error hides a smaller gain.
     negligible = 1e-3 * len(mode) * max(len(mode) / 50, 1)
 

@@ -24,16 +24,20 @@ _NOTICEABLE_WORK, _WORK_FOR_THREADS = 2e7, 2e8
 
 
 def _work(rows: TrainingDesign, outputs: int) -> float:
-    return rows.target.rows * float(outputs * len(rows.candidates)) ** 2
+    return rows.visited * float(outputs * len(rows.candidates)) ** 2
 
 
 def shared_out(rows: TrainingDesign, outputs: int) -> TrainingDesign:
-    """Cut up a lone block if its Hessian is work enough for several threads."""
-    designs = rows.designs
-    if designs.n_blocks > 1 or not designs.in_memory or _work(rows, outputs) < _WORK_FOR_THREADS:
-        return rows
+    designs = cut_up(rows.designs, _work(rows, outputs))
+    return rows if designs is rows.designs else replace(rows, designs=designs)
+
+
+def cut_up(designs: Source[Design], work: float) -> Source[Design]:
+    """Cut up a lone block if a pass is work enough for several threads."""
+    if designs.n_blocks > 1 or not designs.in_memory or work < _WORK_FOR_THREADS:
+        return designs
     only = next(designs.map(lambda design: design))
-    return replace(rows, designs=LocalSource.of(only, -(-len(only) // 4)))
+    return LocalSource.of(only, -(-len(only) // 4))
 
 
 class Start(NamedTuple):
@@ -130,7 +134,7 @@ def _for_sample(block: VarianceBlock, share: float) -> VarianceBlock:
 
 
 def _draw(rows: TrainingDesign, outputs: int) -> Source[Design] | None:
-    count = rows.target.rows
+    count = rows.visited
     affordable = min(count // 32, 2**21 // (1 + rows.terms.n_dense))
     plain = rows.terms.named_columns if rows.terms.is_penalised else rows.candidates
     size = max(16_384, 40 * outputs * len(plain), affordable)

@@ -9,12 +9,14 @@ import scipy.sparse
 from likelier.arrays import Array, Index, Sparse
 from likelier.data.block import Observations
 from likelier.engine.blocks import SHARED
+from likelier.kernels.column_sums import summed_rows
 from likelier.kernels.gram import mirrored, weighted_grams
 from likelier.kernels.sparse_design import (
     add_column_sums,
     add_run_gram,
     add_sparse_gram,
     add_sparse_quadratic,
+    add_weighted_rows,
 )
 
 _FEW_RUN_COLUMNS = 1_000
@@ -52,6 +54,12 @@ class Design(Observations):
     def width(self) -> int:
         return 1 + len(self.centre) + (0 if self.sparse is None else self.sparse.shape[1])
 
+    def compressed_rows(self) -> tuple[Index, Index, Array]:
+        """Of the sparse part, for a kernel: where each row starts, and its columns and values."""
+        if self.sparse is None:
+            return np.zeros(len(self) + 1, np.int32), np.empty(0, np.int32), np.empty(0)
+        return self.sparse.indptr, self.sparse.indices, self.sparse.data
+
     def weighted(self, values: Array) -> Array:
         plain = "fit_weight" not in self.roles and "sample_weight" not in self.roles
         return values if plain else values * self.fit_weight
@@ -75,8 +83,11 @@ class Design(Observations):
     def project(self, r: Array) -> Array:
         """r Z"""
         total = r.sum(axis=-1, keepdims=True)
-        parts = [total, r @ self.dense - total * self.centre]
-        if self.sparse is not None:
+        parts = [total, summed_rows(r, self.dense) - total * self.centre]
+        if self.sparse is not None and r.size == len(self):
+            parts.append(sums := np.zeros((*r.shape[:-1], self.sparse.shape[1])))
+            add_weighted_rows(*self.compressed_rows(), r.ravel(), sums.reshape(-1))
+        elif self.sparse is not None:
             parts.append(r @ self.sparse)
         return np.concatenate(parts, axis=-1)
 
