@@ -209,7 +209,12 @@ def updated(entry, model, X, y):
 @every_file
 def test_a_released_file_has_the_same_parameters_and_predictions(path):
     model, then = lk.load(path), recorded(path, ".json")
-    assert parameters(model) == then["parameters"]
+    now = parameters(model)
+    assert now.keys() == then["parameters"].keys()
+    for name, values in then["parameters"].items():
+        # A Gaussian classifier's planes are not stored, but worked out from its covariance.
+        derived = isinstance(model, lk.GaussianClassifier) and name in ("coef_", "intercept_")
+        assert_allclose(now[name], values, rtol=0, atol=1e-14 * derived, strict=True)
     found = output(BY_NAME[path.stem], model, pd.DataFrame(then["rows"]))
     assert_allclose(found, then["output"], atol=1e-9)
 
