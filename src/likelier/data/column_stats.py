@@ -8,6 +8,7 @@ import numpy as np
 
 from likelier.data.block import Block
 from likelier.data.column_moments import ColumnMoments
+from likelier.data.column_ranges import ColumnRanges
 from likelier.data.layout import Layout, missing_cells
 from likelier.data.tally import Tally
 from likelier.data.weights import sum_of_squares
@@ -32,6 +33,7 @@ class ColumnStats(NamedTuple):
     tallies: tuple[Tally, ...]
     """Each categorical column's, and then the classes'."""
     incomplete_rows: int
+    ranges: ColumnRanges
 
     @classmethod
     def of(cls, block: Block, layout: Layout, check: CheckLevel, may_hash: Collection[str]) -> Self:
@@ -48,4 +50,5 @@ class ColumnStats(NamedTuple):
         )
         holes = spread.absent.any() or any(tally.absent for tally in tallies)
         incomplete = int(missing_cells(block).any(axis=1).sum()) if holes else 0
-        return cls(len(block), float(w.sum()), sum_of_squares(block), spread, tallies, incomplete)
+        sizes = len(block), float(w.sum()), sum_of_squares(block)
+        return cls(*sizes, spread, tallies, incomplete, ColumnRanges.of(block.numbers))

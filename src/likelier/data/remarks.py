@@ -1,7 +1,7 @@
 """What a pass notices about new rows, which is said once when the pass ends."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 from likelier.arrays import Mask
 from likelier.data.block import Observations
@@ -20,11 +20,18 @@ class Finding(NamedTuple):
 Wording = Callable[[Finding], str]
 
 
+class Watch(Protocol):
+    """Judges all the rows of a pass together."""
+
+    def texts(self) -> list[str]: ...
+
+
 class Remarks:
     """Warns at the end of a `with`. Dask's workers send their own; see `Source.remarking`."""
 
     def __init__(self) -> None:
         self._found: dict[tuple[str, Wording], dict[int, tuple[int, str, set[str]]]] = {}
+        self.watches: list[Watch] = []
 
     def add(
         self,
@@ -40,7 +47,7 @@ class Remarks:
             self._found.setdefault((subject, wording), {})[int(block.rows[0])] = found
 
     def texts(self) -> list[str]:
-        texts = []
+        texts = [text for watch in self.watches for text in watch.texts()]
         for (subject, wording), blocks in self._found.items():
             counts, places, values = zip(*map(blocks.get, sorted(blocks)))
             rows, every = counted(sum(counts), "row"), sorted(set().union(*values))
@@ -51,6 +58,6 @@ class Remarks:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if self._found and error is None:
+        if error is None:
             for text in self.texts():
                 warn(text)

@@ -10,6 +10,7 @@ from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import Cells, Kind, Level, kind_of
 from likelier.data.column_moments import ColumnMoments
+from likelier.data.column_ranges import ColumnRanges
 from likelier.data.column_stats import CheckLevel, ColumnStats
 from likelier.data.held_codes import recoded_once
 from likelier.data.identifiers import (
@@ -45,6 +46,14 @@ class Note(NamedTuple):
     category: type[Warning] | None = None
 
 
+class Measured(NamedTuple):
+    """The numeric columns of one table or batch, under its weights as they were given."""
+
+    spread: ColumnMoments
+    ranges: ColumnRanges
+    is_further_batch: bool = False
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Training:
     schema: Schema
@@ -60,6 +69,7 @@ class Training:
     notes: tuple[Note, ...]
     squared_weight: float
     """The sum of the squares of the weights as they were given."""
+    measured: Measured
     weight_scale: float = 1.0
     """What the given weights were multiplied by, in the blocks and in every other total here."""
 
@@ -167,7 +177,8 @@ def read_more(
     every = schema.levels if schema.classes is None else (*schema.levels, schema.classes)
     found = list(map(LevelWeights.after, _sorted(schema, stats), every, known))
     notes = _left_out_notes(table, layout, given, schema.missing, stats)
-    return _with_levels(schema, blocks, stats, found, notes)
+    batch = _with_levels(schema, blocks, stats, found, notes)
+    return replace(batch, measured=batch.measured._replace(is_further_batch=True))
 
 
 def _sorted(schema: Schema, stats: ColumnStats) -> list[LevelWeights]:
@@ -208,6 +219,7 @@ def _with_levels(
         stats.incomplete_rows,
         tuple(notes),
         stats.squared_weight,
+        Measured(stats.spread, stats.ranges),
     )
 
 

@@ -21,6 +21,7 @@ from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.rule import BayesRule
 from likelier.decision.thresholds import cost_lines, threshold_table
 from likelier.errors import DataError, each_warning_once
+from likelier.estimator.drift import drift_frame
 from likelier.estimator.estimator import require_target
 from likelier.estimator.summary import Grid, Summary, shown
 from likelier.inputs import ColumnLike, TableLike
@@ -240,6 +241,13 @@ class Policy(PolicyState):
         priced, prices = copy(self), self.shadow_prices(X, data, y=y, sample_weight=sample_weight)
         priced.prices, priced.capacity, priced.budget = prices or self.prices, None, None
         return priced
+
+    def drift(self, X: TableLike, data: TableLike | None = None) -> "DataFrame":
+        """How each column of new rows differs from training, as in a model's `drift`.
+
+        It also covers the numbers that only the costs use, if the training table had them.
+        """
+        return drift_frame(self._drifts(X, data))
 
     def thresholds(self, state: Level | None = None, data: TableLike | None = None) -> "DataFrame":
         """For two states: a frame of the range in which each action wins, if it ever does.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy, deepcopy
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils import Tags, get_tags
 
 from likelier.arrays import Array
 from likelier.data.cells import Level
+from likelier.data.opening import open_table
 from likelier.data.remarks import Remarks
 from likelier.decision import beliefs, class_weights
 from likelier.decision.beliefs import Forecaster
@@ -19,11 +21,13 @@ from likelier.decision.cases import Cases, model_cases
 from likelier.decision.class_priors import ClassPriors
 from likelier.decision.evaluation import CostReport, evaluate_actions, evaluate_amounts
 from likelier.decision.loss import AsymmetricLoss, CostTable, LossTable, Shares
-from likelier.decision.other_libraries import Examples
+from likelier.decision.other_libraries import Examples, features_for, for_scikit_learn
+from likelier.decision.own_columns import OwnColumns
 from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.rule import BayesRule
 from likelier.engine.source import Source
 from likelier.errors import DataError
+from likelier.estimator.drift import Drift, measure_drift
 from likelier.estimator.estimator import Estimator
 from likelier.inputs import ColumnLike, TableLike
 
@@ -40,6 +44,7 @@ class PolicyState(BaseEstimator):
     budget: float | None
     prices: Shares | None
     prefit: bool
+    _own_columns = OwnColumns()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self) or bool(self.prefit)
@@ -62,14 +67,18 @@ class PolicyState(BaseEstimator):
         fitted = copy(self)
         fitted._fitted, fitted._target = model, y if isinstance(y, str) else None
         fitted._sample_shares = fitted._unbending = fitted._weight_column = None
+        X, features = open_table(X) if isinstance(X, str | PathLike) else X, None
+        known: tuple[str, ...] = ()
         if isinstance(model, Estimator):
             if not self.prefit:
                 model.fit(X, y, **roles)
+            known = model._schema.numeric
         else:
             rows, weights = Examples.read(X, y, roles), roles.get("sample_weight")
             fitted._weight_column = weights if isinstance(weights, str) else None
             if not self.prefit:
                 rows.fit(model)
+            features = None if held_out else features_for(model, rows.X)
             if y is not None and not self._decides_amounts:
                 states = fitted._states()
                 fitted._sample_shares = rows.shares(states)
@@ -77,7 +86,8 @@ class PolicyState(BaseEstimator):
                     fitted._unbending = class_weights.measured(
                         model, rows, states, held_out=held_out
                     )
-        fitted._read_rule()
+        used = fitted._read_rule().used
+        fitted._own_columns = OwnColumns() if held_out else OwnColumns.of(X, features, known, used)
         self.__dict__.update(vars(fitted))
         return self
 
@@ -156,7 +166,25 @@ class PolicyState(BaseEstimator):
         outcome: Mapping[str, ColumnLike],
         remarks: Remarks,
     ) -> Source[Cases]:
-        return model_cases(self._forecaster(), X, data, rule.used, roles, outcome, remarks)
+        own = self._own_columns
+        if own.features and not hasattr(type(X), "to_delayed"):
+            own.watch_features(X := for_scikit_learn(X), remarks)
+        cases = model_cases(self._forecaster(), X, data, rule.used, roles, outcome, remarks)
+        return own.watching_costs(cases, rule.used, remarks)
+
+    def _drifts(self, X: TableLike, data: TableLike | None = None) -> list[Drift]:
+        model, (features, costs) = self.model_, self._own_columns
+        if isinstance(model, Estimator):
+            found = model._drifts(X := model.schema_.open(X))
+        elif features:
+            found = [measure_drift(features, X, type(model).__name__)]
+        else:
+            raise DataError(
+                f"{type(model).__name__} keeps no record of its training columns. Call "
+                "policy.fit(X, y) on the training table, which notes them."
+            )
+        own = [measure_drift(costs, X if data is None else data, "The costs")] if costs else []
+        return found + own
 
     def _report(self, rule: BayesRule | QuantileRule, cases: Source[Cases]) -> CostReport:
         if isinstance(rule, QuantileRule):

@@ -18,6 +18,7 @@ from likelier.data.remarks import Remarks
 from likelier.data.schema import Schema
 from likelier.data.table import Chunk
 from likelier.errors import DataError
+from likelier.estimator.feed_faults import FeedWatch
 
 ModelInput: TypeAlias = Any
 """What a model's own `_design` makes of a block: a `Design`, or else the block itself."""
@@ -52,10 +53,12 @@ class ChunkPredictor:
     remarks: Remarks
     unchecked: bool
     """Whether to assume that every number is finite, and check only if the model then fails."""
+    watch: FeedWatch
 
     def __call__(self, function: Callable[[ModelInput], Answer], chunk: Chunk) -> Answer:
         block = self.layout.read(chunk)
         block = self.model.schema_.conform(self.layout, self.remarks, block, self.unchecked)
+        self.watch.look(block)
         if self.unchecked:
             with suppress(DataError), np.errstate(all="ignore"):
                 return self._answer(function, block)

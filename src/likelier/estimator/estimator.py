@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +21,14 @@ from likelier.data.training import Note, Training
 from likelier.engine.source import Source
 from likelier.errors import DataError, listing, warn
 from likelier.estimator.chunk_predictor import Answer, ChunkPredictor, ModelInput, PredictiveSteps
+from likelier.estimator.drift import Drift, drift_frame, measure_drift
+from likelier.estimator.feed_faults import FeedWatch
+from likelier.estimator.training_profile import TrainingProfile
 from likelier.inputs import ColumnLike, TableLike
 from likelier.kernels.responsibilities import largest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Estimator(BaseEstimator):
@@ -34,6 +40,7 @@ class Estimator(BaseEstimator):
     """
 
     schema_: Schema
+    _training_profile: TrainingProfile
 
     def __sklearn_is_fitted__(self) -> bool:
         return "schema_" in vars(self)
@@ -70,11 +77,35 @@ class Estimator(BaseEstimator):
     def _remember(self, training: Training, notes: Iterable[Note] = ()) -> None:
         """The last step of a fit. Notes that have a category are raised as warnings."""
         every = [*training.notes, *notes]
+        profile = TrainingProfile.of(training, vars(self).get("_training_profile"))
+        self._training_profile = profile.with_curves(self._curved_columns())
         self.schema_, self.n_rows_ = training.schema, training.n_rows
         self.notes_ = [note.text for note in every]
         for text, category in every:
             if category:
                 warn(text, category)
+
+    def _curved_columns(self) -> tuple[str, ...]:
+        """Those on which predictions go astray soon after the training range."""
+        return ()
+
+    def _recovered_profile(self) -> TrainingProfile:
+        """What the fit itself shows of the training columns, for a file that has no profile."""
+        return TrainingProfile.unknown(self.schema_, self.n_rows_)
+
+    def drift(self, X: TableLike) -> "pd.DataFrame":
+        """How each column of new rows differs from training. It needs no target.
+
+        `missing`, `unseen` and `outside` are the shares of rows whose cell is empty, is a new
+        level, or lies outside the training range. For a number, `shift` is how far its mean has
+        moved, in training standard deviations. For a category, it is the share of rows that would
+        have to change level to give the training mix. What cannot be measured is NaN.
+        """
+        return drift_frame(self._drifts(X))
+
+    def _drifts(self, X: TableLike) -> list[Drift]:
+        self._require_fit()
+        return [measure_drift(self._training_profile, X, type(self).__name__)]
 
     def _design(self, block: Block) -> ModelInput:
         return block
@@ -115,9 +146,9 @@ class Estimator(BaseEstimator):
         others += [name for name in columns if name not in others and name not in layout.numeric]
         chunks = table.chunks(layout.numeric, others, {**given, **beside})
         must_check = schema.sparse or table.sparse or schema.missing == "error"
-        predictor = ChunkPredictor(
-            self, layout, remarks, self._scores_reveal_gaps and not must_check
-        )
+        remarks.watches.append(watch := FeedWatch(self._training_profile))
+        unchecked = self._scores_reveal_gaps and not must_check
+        predictor = ChunkPredictor(self, layout, remarks, unchecked, watch)
         return predictor, chunks.remarking(remarks.texts)
 
     def _apply(

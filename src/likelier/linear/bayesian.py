@@ -24,6 +24,7 @@ from likelier.inputs import ColumnLike, TableLike, TrainingData
 from likelier.linear import group_tables
 from likelier.linear.coefficient_table import Inference, coefficient_grid, ratio_name
 from likelier.linear.driver import Solved, solve
+from likelier.linear.extrapolation import overshoots
 from likelier.linear.fit import Fit
 from likelier.linear.gap_allowance import GapAllowance, fit_allowing_for_gaps
 from likelier.linear.marginal_effects import Response, effect_grid
@@ -118,7 +119,8 @@ class BayesianLinearModel(ScoreModel):
 
     def _design(self, block: Block) -> Design:
         design = outcome_design(self.terms_, self.fit_.outcome, block)
-        return UnsureDesign.of(design, block) if self.terms_.may_lack_cells(block) else design
+        unsure = self.terms_.may_lack_cells(block) or overshoots(self.terms_, block)
+        return UnsureDesign.of(design, block) if unsure else design
 
     def _predictive(self, plug_in: bool, rows: NewRows | None = None) -> PredictiveSteps[Any]:
         """Given the table that is predicted, `sample` can share its coefficients among the rows."""

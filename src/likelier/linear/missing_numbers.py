@@ -27,7 +27,7 @@ class NumberSpread(NamedTuple):
 def number_spread(terms: Terms, coef: Array, block: Block, numbers: Array) -> NumberSpread:
     """`numbers` are those that the terms use, and each row lacks at least one."""
     absent, filled = np.isnan(numbers), terms.filled(block, numbers)
-    slopes, outputs = _slopes(terms, coef, block), len(coef)
+    slopes, outputs = score_slopes(terms, coef, block), len(coef)
     shift, covariance = np.zeros((outputs, len(block))), np.zeros((len(block), outputs, outputs))
     parts = np.zeros(absent.shape)
     if terms.formula and terms.plan.smooths:
@@ -63,7 +63,7 @@ def _conditionals(terms: Terms, absent: Mask) -> Iterator[tuple[Index, Index, Ar
             yield rows, columns, np.asarray(1 / own if count == 1 else np.linalg.inv(own), float)
 
 
-def _slopes(terms: Terms, coef: Array, block: Block) -> Array:
+def score_slopes(terms: Terms, coef: Array, block: Block) -> Array:
     """rows × numbers × outputs, from all but the smooths."""
     slopes, first = np.zeros((len(block), len(terms.spread.mean), len(coef))), 1 + terms.n_numbers
     slopes[:, : terms.n_numbers] = coef[:, 1:first].T

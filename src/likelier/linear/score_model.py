@@ -1,12 +1,14 @@
 """Models whose prediction rests on linear scores of terms."""
 
 from collections.abc import Mapping
+from dataclasses import astuple, replace
 
 import numpy as np
 from sklearn.utils import Tags
 
 from likelier.arrays import Array
 from likelier.data.block import Block
+from likelier.data.column_moments import ColumnMoments
 from likelier.data.names import Matcher
 from likelier.data.opening import open_table
 from likelier.data.schema import Schema
@@ -21,6 +23,7 @@ from likelier.estimator.estimator import (
     require_two_classes,
 )
 from likelier.estimator.parameters import require_choice
+from likelier.estimator.training_profile import TrainingProfile
 from likelier.inputs import ColumnChoice, ColumnLike, Missing, TableLike
 from likelier.terms.design import Design
 from likelier.terms.formula import Formula
@@ -52,6 +55,20 @@ class ScoreModel(Estimator):
     @property
     def _scores_reveal_gaps(self) -> bool:
         return not (self.terms_.formula or self.terms_.missing_shares.any())
+
+    def _curved_columns(self) -> tuple[str, ...]:
+        curves = (v for v in self.terms_.based_variables if v.basis and v.basis.width > 1)
+        used = (name for variable in curves for name in variable.expression.columns)
+        places = sorted(set(Matcher(names := self.terms_.schema.numeric).places(used)) - {-1})
+        return tuple(names[at] for at in places)
+
+    def _recovered_profile(self) -> TrainingProfile:
+        terms = self.terms_
+        # A column that enters only through a transform has left no moments of its own.
+        at = Matcher(terms.number_names).places(self.schema_.numeric)
+        spread = ColumnMoments(*(np.append(each, 0)[at] for each in astuple(terms.spread)))
+        unknown = super()._recovered_profile()
+        return replace(unknown, spread=spread, level_weights=terms.level_weights)
 
     @property
     def term_names_(self) -> list[str]:

@@ -11,6 +11,7 @@ from likelier.arrays import Array, Index, Mask
 from likelier.data.block import Block
 from likelier.data.cells import MISSING, UNSEEN
 from likelier.distributions.quadrature import log_average, principal_clouds
+from likelier.linear.extrapolation import add_wandering
 from likelier.linear.missing_numbers import number_spread
 from likelier.linear.unknown_levels import LevelSpread, level_spreads
 from likelier.optimize.triangles import any_root
@@ -138,10 +139,13 @@ class UnknownCells:
         return len(self.coef) * (len(self.coef) + len(self.terms.spread.mean))
 
     def of(self, design: UnsureDesign, *, new_levels: bool) -> Unknowns | None:
-        """`None` if every cell is known. A point prediction leaves out `new_levels`."""
+        """`None` if every cell is known. A point prediction leaves out `new_levels`, and with
+        them the doubt past the end of a spline."""
         count, outputs = len(design), len(self.coef)
         shift, covariance = np.zeros((outputs, count)), np.zeros((count, outputs, outputs))
         parts, cases = self._add_numbers(design.cells, shift, covariance), list[_Category]()
+        if new_levels:
+            add_wandering(self.terms, self.coef, design.cells, covariance)
         for spread in self._levels:
             factor, codes = spread.factor, spread.factor.codes(design.cells)
             assert factor.state_of_code is not None

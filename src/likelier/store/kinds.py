@@ -13,6 +13,7 @@ from likelier.estimator.estimator import Estimator
 from likelier.store.document import Document, Plain
 from likelier.store.parameter_values import read_value, write_value
 from likelier.store.saved_columns import read_columns, write_columns
+from likelier.store.saved_profile import read_profile, write_profile
 
 MODELS = {
     "gaussian_classifier": ("GaussianClassifier", "saved_classifiers"),
@@ -57,6 +58,7 @@ def write_model(model: Any) -> Plain:
         return head | fitted
     statistics = {"rows": model.n_rows_} | fitted.pop("statistics", {})
     tail = {"statistics": statistics, "notes": model.notes_}
+    tail["profile"] = write_profile(model._training_profile)
     return head | {"columns": write_columns(model.schema_)} | fitted | tail
 
 
@@ -67,6 +69,9 @@ def read_model(document: Document) -> Any:
         model.n_rows_ = document.section("statistics").integer("rows")
         model.notes_ = document.list_of("notes", str)
     _function("read", kind)(model, document)
+    if isinstance(model, Estimator):
+        saved = "profile" in document and read_profile(document.section("profile"), model.schema_)
+        model._training_profile = saved or model._recovered_profile()
     return model
 
 

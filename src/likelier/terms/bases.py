@@ -15,6 +15,8 @@ from likelier.engine.source import Source
 
 MAX_DEGREE = 30
 MAX_KNOTS = 200
+_CARRIED_ON = 0.1
+"""A spline's end piece carries on for this share of its own length."""
 
 
 class TrainingValues(NamedTuple):
@@ -118,7 +120,11 @@ class Polynomial:
 
 @dataclass(frozen=True)
 class Spline:
-    """B-splines with knots at quantiles. Past the bounds, the end pieces carry on, as in R."""
+    """B-splines with knots at quantiles.
+
+    Just past the bounds the end pieces carry on, as in R. A curved piece would soon run wild, so
+    further out it holds its last value.
+    """
 
     df: int | None = None
     knots: tuple[float, ...] | None = None
@@ -153,9 +159,25 @@ class Spline:
             )
         return replace(self, knots=knots, lower_bound=low, upper_bound=high)
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        assert self.lower_bound is not None and self.upper_bound is not None
+        return self.lower_bound, self.upper_bound
+
+    def _held(self, x: Array) -> Array:
+        if self.degree < 2:
+            return x
+        (low, high), ends = self.bounds, sorted({*self.bounds, *(self.knots or ())})
+        return x.clip(low - _CARRIED_ON * (ends[1] - low), high + _CARRIED_ON * (high - ends[-2]))
+
+    def overshoot(self, x: Array) -> Array:
+        """How far each value is past where the curve is held, in widths of the range."""
+        return np.nan_to_num(np.abs(x - self._held(x)) / np.ptp(self.bounds))
+
     def columns(self, x: Array) -> Array:
         from scipy.interpolate import BSpline
 
+        x = self._held(x)
         low, high, knots = self.lower_bound, self.upper_bound, self.knots or ()
         # Tied values put knots on a bound. Their splines have no width, and are columns of zeros.
         inner = [knot for knot in knots if knot not in (low, high)]

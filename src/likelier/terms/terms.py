@@ -32,7 +32,7 @@ from likelier.terms.plan import Plan
 from likelier.terms.smooth import SmoothTerm, smooth_matrix
 from likelier.terms.splines import ORDER
 from likelier.terms.term import Predictor, RandomTerm, Term
-from likelier.terms.variable import Columns
+from likelier.terms.variable import Columns, Variable
 
 _FAR_FROM_ZERO = 1e3
 """In sds. A product with an uncentred column loses this factor of its accuracy."""
@@ -187,6 +187,12 @@ class Terms:
         if not self.formula:
             return list(self.schema.numeric)
         return [":".join(v.labels[j] for v, j in product) for product in self.plan.products]
+
+    @cached_property
+    def based_variables(self) -> tuple[Variable, ...]:
+        """Those that have a basis, such as `bs(x)`."""
+        products = self.plan.products if self.formula else ()
+        return tuple(dict.fromkeys(v for product in products for v, _ in product if v.basis))
 
     @cached_property
     def factors(self) -> list[Factor]:
