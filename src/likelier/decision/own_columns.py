@@ -16,7 +16,7 @@ from likelier.data.table import name_by_position
 from likelier.data.training import read_training
 from likelier.decision.cases import Cases
 from likelier.decision.cost_expression import UsedColumns
-from likelier.decision.other_libraries import take_rows
+from likelier.decision.other_libraries import features_for, take_rows
 from likelier.engine.source import Source
 from likelier.errors import DataError
 from likelier.estimator.feed_faults import FeedWatch
@@ -31,17 +31,15 @@ class OwnColumns(NamedTuple):
     costs: TrainingProfile | None = None
 
     @classmethod
-    def of(cls, X: TableLike, features: Any, known: tuple[str, ...], used: UsedColumns) -> Self:
-        """`features` is the table that another library's model took. `known` are our model's."""
+    def of(cls, model: Any, X: TableLike, features: Any, used: UsedColumns) -> Self:
+        """`features` is `X` without its target, if the model is another library's."""
         own = costs = None
-        # Other libraries take inputs that are no table, such as a list of documents.
-        with suppress(TypeError, ValueError):
-            own = (
-                None
-                if features is None
-                else TrainingProfile.of(read_training(features, {}, target="none", codes="numbers"))
-            )
-        watched = Matcher(own.names if own else known)
+        if features is not None:
+            # Other libraries take inputs that are no table, such as a list of documents.
+            with suppress(TypeError, ValueError):
+                table = features_for(model, features)
+                own = TrainingProfile.of(read_training(table, {}, target="none", codes="numbers"))
+        watched = Matcher(model._schema.numeric if features is None else own.names if own else ())
         wanted = [name for name in used.numeric if watched.find(name) is None]
         with suppress(DataError):
             offered = Matcher(open_table(X).names if wanted else ())

@@ -21,7 +21,7 @@ from likelier.decision.cases import Cases, model_cases
 from likelier.decision.class_priors import ClassPriors
 from likelier.decision.evaluation import CostReport, evaluate_actions, evaluate_amounts
 from likelier.decision.loss import AsymmetricLoss, CostTable, LossTable, Shares
-from likelier.decision.other_libraries import Examples, features_for, for_scikit_learn
+from likelier.decision.other_libraries import Examples, for_scikit_learn
 from likelier.decision.own_columns import OwnColumns
 from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.rule import BayesRule
@@ -68,17 +68,15 @@ class PolicyState(BaseEstimator):
         fitted._fitted, fitted._target = model, y if isinstance(y, str) else None
         fitted._sample_shares = fitted._unbending = fitted._weight_column = None
         X, features = open_table(X) if isinstance(X, str | PathLike) else X, None
-        known: tuple[str, ...] = ()
         if isinstance(model, Estimator):
             if not self.prefit:
                 model.fit(X, y, **roles)
-            known = model._schema.numeric
         else:
             rows, weights = Examples.read(X, y, roles), roles.get("sample_weight")
             fitted._weight_column = weights if isinstance(weights, str) else None
             if not self.prefit:
                 rows.fit(model)
-            features = None if held_out else features_for(model, rows.X)
+            features = rows.X
             if y is not None and not self._decides_amounts:
                 states = fitted._states()
                 fitted._sample_shares = rows.shares(states)
@@ -87,7 +85,7 @@ class PolicyState(BaseEstimator):
                         model, rows, states, held_out=held_out
                     )
         used = fitted._read_rule().used
-        fitted._own_columns = OwnColumns() if held_out else OwnColumns.of(X, features, known, used)
+        fitted._own_columns = OwnColumns() if held_out else OwnColumns.of(model, X, features, used)
         self.__dict__.update(vars(fitted))
         return self
 

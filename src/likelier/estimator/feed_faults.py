@@ -52,7 +52,8 @@ class OddCells:
                 len(block), np.append(nothing, missing), nothing, nothing, nothing, ("",) * count
             )
         with np.errstate(invalid="ignore"):
-            past = np.fmax(np.fmax(fences.low - some.numbers, some.numbers - fences.high), 0)
+            low = np.where(some.numbers > 0, fences.low, fences.floor)
+            past = np.fmax(np.fmax(low - some.numbers, some.numbers - fences.high), 0)
         at, columns = past.argmax(axis=0), np.arange(count)
         distance = past[at, columns]
         places = tuple(some.where(row) if far else "" for row, far in zip(at, distance))

@@ -27,6 +27,8 @@ class Fences(NamedTuple):
 
     low: Array
     high: Array
+    floor: Array
+    """In place of `low` for a value of zero or less, which no change of units can explain."""
     wild_low: Array
     """Past these, even one value is taken for a fault."""
     wild_high: Array
@@ -96,6 +98,7 @@ class TrainingProfile:
         return Fences(
             np.fmax(np.fmax(low - far * width, fraction), -np.inf),
             np.fmin(high + far * width, np.inf),
+            np.fmax(low - far * width, -np.inf),
             np.fmax(low - _WILD * width, -np.inf),
             np.fmin(high + _WILD * width, np.inf),
         )
