@@ -18,7 +18,7 @@ from likelier.estimator.training_profile import TrainingProfile
 
 _CHECKED_CELLS, _CHECKED_ROWS = 2**17, 64
 """A prediction checks every cell of a table this small, and else about this many rows a block."""
-_RISE = 0.25
+_RISE = 0.5
 """A share of empty cells or new levels is a fault once it has risen by this much."""
 _LEAST_CHANCE, _SURPRISE = 0.01, 13
 """Any cell is allowed this chance of being odd, and chance is ruled out at odds of e ** -13."""
