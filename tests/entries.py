@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+
+import likelier as lk
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,12 @@ class Entry:
 
     def fit(self, X, y=None, **roles):
         return clone(self.model).fit(X, y, **roles)
+
+    def with_few_passes(self):
+        """A perceptron's passes all read the rows alike, so five test as much as a thousand."""
+        if not isinstance(self.model, lk.Perceptron):
+            return self
+        return replace(self, model=clone(self.model).set_params(max_iter=5))
 
     @cached_property
     def usual_output(self):

@@ -55,6 +55,7 @@ def test_weights_are_repeated_rows(entry):
 
 @every()
 def test_thread_count_changes_no_bit(entry):
+    entry = entry.with_few_passes()
     X, y = entry.data(70_000)
     found = []
     for threads in (1, 3):

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
-from dataclasses import replace
 
 import dask.array as da
 import dask.dataframe as dd
@@ -16,7 +15,6 @@ from distributed import Client, LocalCluster
 from entries import make_table
 from estimators import every
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
 
 import likelier as lk
 from likelier.data.files.scratch import Scratch
@@ -60,9 +58,7 @@ def assert_same(found, expected):
 @every()
 @pytest.mark.parametrize("source", ["csv", "parquet", "dask"])
 def test_every_source_gives_one_result(entry, source, tmp_path, request, small_blocks):
-    if isinstance(entry.model, lk.Perceptron):
-        # Every pass reads the rows in the same way, so a few test as much as the default 1,000.
-        entry = replace(entry, model=clone(entry.model).set_params(max_iter=20))
+    entry = entry.with_few_passes()
     X, y = entry.data(700)
     frame, target = (X, None) if y is None else (X.assign(y=y), "y")
     expected = entry.output(entry.fit(frame, target), X)
