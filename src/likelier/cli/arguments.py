@@ -8,6 +8,7 @@ from likelier.cli.choices import CLUSTERINGS, PREDICTORS
 from likelier.cli.read_options import add_reading_options
 
 _DATA = "a CSV, Excel or Parquet file, a folder or quoted glob of them, or - for standard input"
+_MANY: dict[str, Any] = {"action": "append", "default": []}
 
 
 class _Version(Action):
@@ -28,6 +29,7 @@ def build_parser() -> ArgumentParser:
         **_examples(
             "fit loans.csv --target Status --costs costs.toml -o loans.lk --report loans.html",
             "predict loans.lk applicants.csv -o decisions.csv",
+            "check loans.lk next_month.csv",
             "cluster customers.csv --report segments.html",
         ),
     )
@@ -51,15 +53,7 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("data", metavar="DATA", help=_DATA)
     fit.add_argument("--target", metavar="COLUMN", help="what to predict")
     fit.add_argument("--formula", metavar="F", help="the target and the terms, as in 'y ~ a + b:c'")
-    fit.add_argument(
-        "--family", metavar="F", help="a GLM's family, such as poisson or 'Tweedie(1.5)'"
-    )
-    fit.add_argument("--link", metavar="NAME", help="a GLM's link, such as log or probit")
-    fit.add_argument("--exposure", metavar="C", help="the column that multiplies each mean count")
-    fit.add_argument("--offset", metavar="C", help="the column that adds to each score")
-    fit.add_argument(
-        "--trials", metavar="C", help="the column of trials, if the target counts successes"
-    )
+    _add_outcome_options(fit)
     fit.add_argument(
         "--costs", metavar="TOML", help="the costs of actions; the model becomes a policy"
     )
@@ -96,6 +90,7 @@ def build_parser() -> ArgumentParser:
     predict.add_argument(
         "--exposure", metavar="C", help="a column or number, in place of the fit's"
     )
+    predict.add_argument("--explain", action="store_true", help="add the reasons for each row")
     predict.add_argument(
         "-o",
         "--output",
@@ -104,23 +99,85 @@ def build_parser() -> ArgumentParser:
     )
     _add_table_options(predict)
 
+    check = command(
+        "check",
+        "checking",
+        "test new rows against a saved model; the exit status is 1 if they look broken",
+        "check loans.lk applicants.csv",
+        "check loans.lk last_quarter.csv --target Status --json",
+    )
+    check.add_argument("model", metavar="MODEL", help="a model file")
+    check.add_argument("data", metavar="DATA", help=_DATA)
+    check.add_argument("--target", metavar="COLUMN", help="the outcomes (default: as at the fit)")
+    check.add_argument(
+        "--costs", metavar="TOML", help="judge by these costs, in place of any saved"
+    )
+    check.add_argument("--json", action="store_true", help="print JSON")
+    _add_table_options(check)
+
+    compare = command(
+        "compare",
+        "comparing",
+        "try several models on the same held-out rows",
+        "compare loans.csv --target Status --model logistic --model naive-bayes --costs costs.toml",
+        "compare houses.csv --formula 'price ~ area' --formula 'price ~ s(area)'",
+    )
+    compare.add_argument("data", metavar="DATA", help=_DATA)
+    compare.add_argument(
+        "files", metavar="MODEL", nargs="*", help="a model file, whose settings are fitted afresh"
+    )
+    compare.add_argument("--target", metavar="COLUMN", help="what to predict")
+    compare.add_argument(
+        "--model", metavar="NAME", help=f"{', '.join(PREDICTORS)} (repeatable)", **_MANY
+    )
+    compare.add_argument("--formula", metavar="F", help="a formula to try (repeatable)", **_MANY)
+    _add_outcome_options(compare)
+    compare.add_argument("--costs", metavar="TOML", help="judge by the cost of the decisions")
+    compare.add_argument(
+        "--metric", metavar="NAME", help="log, brier or error; squared, absolute, poisson or gamma"
+    )
+    compare.add_argument(
+        "--cv", metavar="N", default="5", help="a count of folds, or their column (default: 5)"
+    )
+    compare.add_argument("--groups", metavar="C", help="a column whose groups stay in one fold")
+    _add_column_options(compare)
+    compare.add_argument("--json", action="store_true", help="print JSON")
+    _add_table_options(compare)
+
     show = command("show", "fitting", "describe a saved model", "show loans.lk --json")
     show.add_argument("model", metavar="MODEL", help="a model file")
     show.add_argument("--json", action="store_true", help="print JSON")
     return parser
 
 
+def _add_outcome_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--family", metavar="F", help="a GLM's family, such as poisson or 'Tweedie(1.5)'"
+    )
+    parser.add_argument("--link", metavar="NAME", help="a GLM's link, such as log or probit")
+    parser.add_argument(
+        "--exposure", metavar="C", help="the column that multiplies each mean count"
+    )
+    parser.add_argument("--offset", metavar="C", help="the column that adds to each score")
+    parser.add_argument(
+        "--trials", metavar="C", help="the column of trials, if the target counts successes"
+    )
+
+
+def _add_column_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--weight", metavar="C", help="the column that counts each row's repeats")
+    parser.add_argument("--ignore", metavar="C", help="a column to leave out (repeatable)", **_MANY)
+    parser.add_argument(
+        "--categorical", metavar="C", help="a column of numeric codes (repeatable)", **_MANY
+    )
+
+
 def _add_fitting_options(parser: ArgumentParser, models: dict[str, str], default: str) -> None:
-    many: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument("--model", metavar="NAME", help=f"{', '.join(models)} (default: {default})")
     parser.add_argument(
-        "--set", metavar="NAME=VALUE", help="a parameter of the model (repeatable)", **many
+        "--set", metavar="NAME=VALUE", help="a parameter of the model (repeatable)", **_MANY
     )
-    parser.add_argument("--weight", metavar="C", help="the column that counts each row's repeats")
-    parser.add_argument("--ignore", metavar="C", help="a column to leave out (repeatable)", **many)
-    parser.add_argument(
-        "--categorical", metavar="C", help="a column of numeric codes (repeatable)", **many
-    )
+    _add_column_options(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="save the model here")
     parser.add_argument("--report", metavar="HTML", help="write a one-page report here")
     parser.add_argument("--json", action="store_true", help="print JSON")

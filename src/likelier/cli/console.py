@@ -2,13 +2,20 @@
 
 import json
 import sys
+from dataclasses import replace
 from typing import Any
 
+from likelier.cli.wording import in_flags
 from likelier.errors import printable
 
 
 def tell(text: str, kind: str = "note") -> None:
-    print(f"{kind}: {printable(text)}", file=sys.stderr, flush=True)
+    print(f"{kind}: {printable(in_flags(text))}", file=sys.stderr, flush=True)
+
+
+def reworded(summary: Any) -> Any:
+    """A `Summary` whose notes name flags."""
+    return replace(summary, notes=list(map(in_flags, summary.notes)))
 
 
 def show(result: Any) -> None:

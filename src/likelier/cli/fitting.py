@@ -13,6 +13,7 @@ from likelier.cli import choices, console
 from likelier.cli.costs import policy_over, read_costs
 from likelier.cli.output import check_outputs, check_suffixes
 from likelier.cli.read_options import table_from
+from likelier.cli.wording import flag
 from likelier.data.cells import Kind, as_numbers
 from likelier.data.column_subset import Without
 from likelier.data.names import find_columns
@@ -28,18 +29,7 @@ def fit(args: Namespace) -> None:
     check_suffixes(args.output, args.report)
     costs = read_costs(args.costs) if args.costs else None
     table = open_table(table_from(args, args.data))
-    response = Formula.read(args.formula, table.names).response if args.formula else None
-    if not (args.target or response):
-        raise ValueError("Say what to predict, with --target COLUMN or --formula 'COLUMN ~ ...'.")
-    settings = {"formula": args.formula, "link": args.link, "family": _family(args)}
-    if args.model:
-        model = choices.model_named(args.model, choices.PREDICTORS)
-    elif settings["family"] or args.link:
-        model = lk.GLM()
-    elif response and not response.is_column:
-        model = lk.LinearRegression()
-    else:
-        model = _suited_to_target(table, response.text if response else args.target)
+    model, settings = chosen_model(args, table)
     roles = {"exposure": args.exposure, "offset": args.offset, "trials": args.trials}
     _fit_and_show(args, table, model, settings, {"y": args.target, **roles}, costs)
 
@@ -57,6 +47,23 @@ def cluster(args: Namespace) -> None:
 
 def show(args: Namespace) -> None:
     _describe(lk.load(args.model), args.json, with_notes=True)
+
+
+def chosen_model(args: Namespace, table: Table) -> tuple[Any, dict[str, Any]]:
+    """With the parameters that the flags give it."""
+    response = Formula.read(args.formula, table.names).response if args.formula else None
+    if not (args.target or response):
+        raise ValueError("Say what to predict, with --target COLUMN or --formula 'COLUMN ~ ...'.")
+    settings = {"formula": args.formula, "link": args.link, "family": _family(args)}
+    if args.model:
+        model = choices.model_named(args.model, choices.PREDICTORS)
+    elif settings["family"] or args.link:
+        model = lk.GLM()
+    elif response and not response.is_column:
+        model = lk.LinearRegression()
+    else:
+        model = _suited_to_target(table, response.text if response else args.target)
+    return model, settings
 
 
 def _family(args: Namespace) -> Any:
@@ -94,8 +101,13 @@ def _fit_and_show(
     roles = {k: v for k, v in (roles | {"sample_weight": args.weight}).items() if v is not None}
     for role in roles.keys() - inspect.signature(model.fit).parameters.keys():
         raise ValueError(f"{type(model).__name__} takes no --{role}. Use --model glm.")
+    given = [
+        flag(name, str(value))
+        for name, value in settings.items()
+        if name in ("family", "link") and value
+    ]
     console.tell(
-        f"Fitting {' '.join(repr(model).split())}"
+        " ".join([f"Fitting {type(model).__name__}", *["with"] * bool(given), *given])
         + ("." if args.model else "; --model chooses another.")
     )
     fitted = policy_over(model, costs) if costs else model
@@ -115,7 +127,7 @@ def _fit_and_show(
 
 def _describe(fitted: Any, as_json: bool, *, with_notes: bool, training_cost: Any = None) -> None:
     model = getattr(fitted, "model_", fitted)
-    summary, more = model.summary(), {}
+    summary, more = console.reworded(model.summary()), {}
     if model is not fitted:
         more["policy"] = fitted.summary()
     if training_cost:

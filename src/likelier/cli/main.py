@@ -28,7 +28,7 @@ def program() -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
-        _run(args)
+        status = _run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -45,10 +45,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, NotImplementedError) as error:
         tell(str(error), "error")
         return BAD_INPUT
-    return 0
+    return status
 
 
-def _run(args: Namespace) -> None:
+def _run(args: Namespace) -> int:
     from likelier.kernels.compile import on_first_compilation
 
     def show(message: Warning | str, *_where: Any, **_more: Any) -> None:
@@ -62,4 +62,4 @@ def _run(args: Namespace) -> None:
         warnings.showwarning = show
         warnings.simplefilter("default", UserWarning)
         module, function = args.run
-        getattr(import_module(f"likelier.cli.{module}"), function)(args)
+        return getattr(import_module(f"likelier.cli.{module}"), function)(args) or 0

@@ -68,7 +68,15 @@ def predict(args: Namespace) -> None:
             predictor, chunks = model._predictor(table, roles, remarks)
             parts = chunks.map(partial(predictor, partial(_labels, model)))
         records = _typed(table) if output.is_typed else table.records()
-        write_table(_joined(records, parts), args.output)
+        records = _joined(records, parts)
+        if args.explain:
+            from likelier.cli import explaining
+
+            if policy:
+                records = _joined(records, explaining.of_policy(policy, table, roles))
+            else:
+                records = _joined(records, explaining.of_model(model, table, of_amounts=of_amounts))
+        write_table(records, args.output)
 
 
 def _probability_columns(model: Estimator, probs: Array) -> Columns:

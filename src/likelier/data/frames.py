@@ -1,11 +1,11 @@
 """Whole tables as pandas frames, for other libraries' models, folds and plots."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from likelier.arrays import Mask
+from likelier.arrays import Index, Mask
 from likelier.data.cells import Kind, as_labels, as_numbers
 from likelier.data.table import Chunk, Table
 
@@ -19,20 +19,26 @@ def as_frame(
     """Some or all columns, of every row or a seeded sample of `most`. The index is the row."""
     import pandas as pd
 
-    names = table.names if names is None else tuple(names)
-    kinds = {name: table.kind(name) for name in names}
     wanted = None
     if most is not None and most < table.n_rows:
         wanted = np.sort(np.random.default_rng(0).choice(table.n_rows, most, replace=False))
+    return pd.concat(list(frames(table, table.names if names is None else names, wanted)))
 
-    def convert(chunk: Chunk) -> list[pd.DataFrame]:
+
+def frames(
+    table: Table, names: Sequence[str], wanted: Index | None = None
+) -> "Iterator[DataFrame]":
+    """The `wanted` rows, or else all of them, a chunk at a time."""
+    import pandas as pd
+
+    kinds = {name: table.kind(name) for name in names}
+
+    def convert(chunk: Chunk) -> pd.DataFrame:
         rows = np.arange(chunk.rows.start, chunk.rows.stop)
         at = slice(None) if wanted is None else np.isin(rows, wanted, kind="table")
-        return [
-            pd.DataFrame({name: _column(chunk, name, kinds[name], at) for name in names}, rows[at])
-        ]
+        return pd.DataFrame({n: _column(chunk, n, kinds[n], at) for n in names}, rows[at])
 
-    return pd.concat(table.chunks((), names, {}).reduce(convert))
+    return table.chunks((), tuple(names), {}).map(convert)
 
 
 def _column(chunk: Chunk, name: str, kind: Kind, at: Mask | slice) -> np.ndarray:

@@ -130,7 +130,7 @@ class Policy(PolicyState):
             )
 
     def decisions(self, X: TableLike) -> Iterator[Decided]:
-        """`predict` with its reasons, a stretch of rows at a time, for output that must stream."""
+        """`predict` with its probabilities, a stretch of rows at a time."""
         rule = self._action_rule("Decisions")
         labels = rule.loss.labels
         with Remarks() as remarks:
@@ -138,6 +138,21 @@ class Policy(PolicyState):
             yield from decided.map(
                 lambda d: Decided(d.cases.belief, labels.take(d.choice), d.expected_cost)
             )
+
+    def explain(
+        self, X: TableLike, data: TableLike | None = None, **roles: ColumnLike
+    ) -> "DataFrame":
+        """Each row's `action`, as in `predict`, with its `expected_cost` and the case for it.
+
+        `runner_up` is the best other action, and `saving` is how much more that would cost. The
+        saving is negative where a limit kept the row from its best action. `reasons` names up to
+        three cells that most favour the action. For an amount, the runner-up is the predicted mean.
+        """
+        import pandas as pd
+
+        parts = [pd.DataFrame(part._asdict()) for part in self._justified(X, data, roles)]
+        whole = pd.concat(parts, ignore_index=True)
+        return whole.set_axis(X.index) if isinstance(X, pd.DataFrame) else whole
 
     def predict_proba(self, X: TableLike) -> Array:
         """The probabilities that decisions rest on: the predictive ones, at the base rate."""

@@ -1,9 +1,9 @@
 """What a policy holds once it is fitted, and how that becomes a rule and the cases to decide."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy, deepcopy
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -21,7 +21,7 @@ from likelier.decision.cases import Cases, model_cases
 from likelier.decision.class_priors import ClassPriors
 from likelier.decision.evaluation import CostReport, evaluate_actions, evaluate_amounts
 from likelier.decision.loss import AsymmetricLoss, CostTable, LossTable, Shares
-from likelier.decision.other_libraries import Examples, for_scikit_learn
+from likelier.decision.other_libraries import Examples, for_scikit_learn, together
 from likelier.decision.own_columns import OwnColumns
 from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.rule import BayesRule
@@ -30,6 +30,9 @@ from likelier.errors import DataError
 from likelier.estimator.drift import Drift, measure_drift
 from likelier.estimator.estimator import Estimator
 from likelier.inputs import ColumnLike, TableLike
+
+if TYPE_CHECKING:
+    from likelier.decision.justification import Justified
 
 
 class PolicyState(BaseEstimator):
@@ -169,6 +172,25 @@ class PolicyState(BaseEstimator):
             own.watch_features(X := for_scikit_learn(X), remarks)
         cases = model_cases(self._forecaster(), X, data, rule.used, roles, outcome, remarks)
         return own.watching_costs(cases, rule.used, remarks)
+
+    def _justified(
+        self, X: TableLike, data: TableLike | None, roles: Mapping[str, ColumnLike]
+    ) -> "Iterator[Justified]":
+        from likelier.decision.justification import justified
+        from likelier.decision.reasons import Reasons
+
+        rule, model, profile = self._read_rule(), self.model_, self._own_columns.features
+        if hasattr(type(X), "to_delayed"):
+            # The rows are read twice, and only rows that are held keep their order.
+            X, found = together(cast(Any, X).persist(), {"data": data, **roles})
+            data, roles = found.pop("data"), found
+        if isinstance(model, Estimator):
+            profile = model._training_profile
+        if isinstance(X, str | PathLike):
+            X = model.schema_.open(X) if isinstance(model, Estimator) else for_scikit_learn(X)
+        with Remarks() as remarks:
+            cases = self._cases(rule, X, data, roles, {}, remarks)
+            yield from justified(rule, cases, Reasons.of(model, profile, X))
 
     def _drifts(self, X: TableLike, data: TableLike | None = None) -> list[Drift]:
         model, (features, costs) = self.model_, self._own_columns

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from likelier.arrays import Array
+from likelier.data.block import Block
 from likelier.decision.cases import Cases
 from likelier.decision.cost_expression import Cost, UsedColumns, read_cost
 from likelier.decision.loss import AsymmetricLoss
@@ -81,6 +82,15 @@ class QuantileRule:
         under, over = self.rates(cases)
         short, left = _expected_gaps(cases.belief, amounts, under / (under + over))
         return under * short + over * left, amounts + short - left
+
+    def expected_at(self, cases: Cases, amounts: Array) -> Array:
+        """The expected cost of any amounts."""
+        (under, over), share = self.rates(cases), cases.belief.cdf(amounts).clip(1e-12, 1 - 1e-12)
+        short, left = _expected_gaps(cases.belief, amounts, share)
+        return under * short + over * left
+
+    def require_costs(self, block: Block) -> None:
+        self.rates(Cases(block, None))
 
 
 def _expected_gaps(

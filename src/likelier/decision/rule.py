@@ -158,6 +158,9 @@ class BayesRule:
             )
         return varying, spend, barred
 
+    def require_costs(self, block: Block) -> None:
+        self.terms(block)
+
     def surcharges(self, spend: Array | None) -> Array:
         """Actions × rows, or × 1 where they are the same on every row."""
         fixed = self.prices[:, None]
