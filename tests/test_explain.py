@@ -135,3 +135,10 @@ def test_batches_are_explained_as_one_fit_is(table):
     whole, batches = (lk.LinearRegression(formula="y ~ x * g") for _ in range(2))
     batches.partial_fit(table[:150]).partial_fit(table[150:])
     assert_allclose(batches.explain(table), whole.fit(table).explain(table), atol=1e-9)
+
+
+def test_without_a_formula_a_numbers_share_is_its_slope_times_its_gap_from_the_mean():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=80), "plan": rng.choice(["basic", "gold"], 80)})
+    model = lk.LinearRegression().fit(X, X.x + 3 * (X.plan == "gold"))
+    assert_allclose(model.explain(X).x, X.x - X.x.mean(), atol=1e-9)

@@ -67,6 +67,8 @@ def chosen_model(args: Namespace, table: Table) -> tuple[Any, dict[str, Any]]:
 
 
 def _family(args: Namespace) -> Any:
+    if (args.family or "").lower() == "tweedie":
+        return lk.Tweedie()
     if args.family:
         return choices.read_value(args.family.replace("-", "_"))
     if args.model and args.model.lower() != "glm":

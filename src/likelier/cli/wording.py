@@ -30,6 +30,7 @@ _PHRASES = {
     "Standard errors, predict_dist and posterior_.sample": "Standard errors and intervals",
     "Give a GLM dispersion=": "Give --model glm with --set dispersion=",
     'lk.GLM("student_t")': "--family student_t",
+    "lk.Tweedie(), or an object with `variance` and `deviance`": "'tweedie' or 'Tweedie(P)'",
     "lk.Tweedie()": "--family tweedie",
     ", or a splitter such as GroupKFold": "",
     "aise max_iter or tol, or lower C": "aise --set max_iter=N or tol=X, or lower --set C=X",

@@ -149,7 +149,8 @@ class Owners:
 
     @cached_property
     def _by_variables(self) -> dict[Hashable, _Cells]:
-        return {_key(cells.coded, cells.numbers): cells for cells in self.pieces}
+        # Without a formula, a number's piece lists no variable, and must not pass for the constant.
+        return {_key(each.coded, each.numbers): each for each in self.pieces if each.order}
 
     @cached_property
     def _number_means(self) -> dict[Product, float]:
