@@ -111,6 +111,14 @@ def test_a_saved_model_that_has_gone_bad_is_not_rescued_by_a_refit(read, rows):
     assert int(saved) == round(100 * model.score(later))
 
 
+@pytest.mark.parametrize("known", [True, False], ids=["with outcomes", "without"])
+def test_a_column_that_arrives_in_cents_is_named(read, known):
+    later = CHURN[1500:].assign(monthly_charges=lambda t: 100 * t.monthly_charges)
+    later = later if known else later.drop(columns="churn")
+    page = read(lk.LogisticRegression(), later, "churn", fitted_on=CHURN[:1500])
+    assert "Not ready" in page.opening and "“monthly_charges”" in page.advice
+
+
 def test_a_sound_model_passes_on_a_new_table(read):
     page = read(lk.LogisticRegression(), CHURN[1800:], "churn", fitted_on=CHURN[:1800])
     assert "Passed" in page.opening and "the saved model, just as it is" in page.text

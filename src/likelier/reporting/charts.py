@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from likelier.arrays import Array
@@ -117,3 +118,7 @@ def draw_curve(
         ax.xaxis.set_major_formatter(lambda value, _: cell_text(round(value, 12)))
     if len(lines) > 1:
         style.legend(ax, lines, names)
+    elif isinstance(figure := ax.figure, Figure):
+        # Fixed margins line the panels up, and halve the time to draw them.
+        figure.set_layout_engine("none")
+        ax.set_position((0.18, 0.2 if values.dtype.kind == "M" else 0.14, 0.77, 0.76))

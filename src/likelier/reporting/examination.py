@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 
-from likelier.estimator.estimator import Estimator
 from likelier.reporting.coverage import Coverage
+from likelier.reporting.new_table import is_another_table
 from likelier.reporting.sample import Sample
 from likelier.reporting.scorecard import Scorecard
 from likelier.reporting.trial import Holdout, Trial
@@ -60,18 +60,6 @@ class Examination:
     @property
     def is_new_table(self) -> bool:
         return self.main.trial.holdout is Holdout.NEW_TABLE
-
-
-def is_another_table(sample: Sample) -> bool:
-    """Whether more or fewer rows count than did in the fit, beyond the error of sampling them."""
-    if not isinstance(model := sample.model, Estimator):
-        return False
-    count, drawn = len(sample), sample.fraction * sample.n_rows
-    if model.schema_.missing == "drop" and sample.is_dense:
-        count = int(sample.table[sample.features].notna().all(axis=1).sum())
-    share = model.n_rows_ / sample.n_rows
-    variance = drawn * share * max(1 - share, 0) * (1 - sample.fraction)
-    return bool(share > 1 or abs(count - share * drawn) > 5 * np.sqrt(variance) + 0.5)
 
 
 def _written_out(sample: Sample, most: int) -> Sample:

@@ -11,6 +11,7 @@ from likelier.estimator.summary import Grid, Summary
 from likelier.margins.perceptron import Perceptron
 from likelier.reporting import page
 from likelier.reporting.account import Check, Severity
+from likelier.reporting.wording import requoted
 
 _ASK = "Ask the analyst to read the notes at the foot of this page."
 _FEW = "Too few rows, or rows that are too alike,"
@@ -78,7 +79,7 @@ def fit_checks(model: BaseEstimator) -> list[Check]:
     for note in getattr(model, "notes_", ()):
         for start, (severity, plain) in _PLAIN.items():
             if found := re.match(start, note):
-                text = re.sub(r"(?<!\w)'(.*?)'(?!\w)", r"“\1”", found.expand(plain))
+                text = requoted(found.expand(plain))
                 checks.append(Check(severity, text, _ASK * (severity is Severity.CARE)))
                 break
         else:

@@ -8,6 +8,7 @@ from likelier.reporting.account import Account, Check, Severity
 from likelier.reporting.column_groups import Redundancy
 from likelier.reporting.coverage import Coverage
 from likelier.reporting.examination import NOTABLE_SHORTFALL, Examination
+from likelier.reporting.new_table import Changes
 from likelier.reporting.predictions import (
     against_guessing,
     calibration,
@@ -28,11 +29,13 @@ _GRAVE_SHORTFALL = 0.5
 WATCH = "Check the model again on each new table, since what it has learnt can go out of date."
 
 
-def of_model(examined: Examination, first: list[Check]) -> Account:
-    """The `first` checks, of the fit and the table, explain any later ones that fail."""
+def of_model(examined: Examination, changes: Changes, noticed: list[Check]) -> Account:
+    """Checks of the table and of the fit come first, as they explain any later ones that fail."""
     card, copies, sample = examined.main, examined.copies, examined.sample
     words, revealing = TargetWords.of(sample), leaks.revealing_columns(sample)
-    checks = [*_against_a_refit(examined, words), *first]
+    checks = _against_a_refit(examined, words, changes.broken)
+    has_failed = not card.gain.is_clear or any(c.severity is Severity.STOP for c in checks)
+    checks += [*(changes.as_faults() if has_failed else changes.checks), *noticed]
     if revealing:
         checks.insert(0, leaks.leak_check(copies, revealing, words))
     checks += _over_time(examined, words)
@@ -47,6 +50,7 @@ def of_model(examined: Examination, first: list[Check]) -> Account:
     caveat = f"These figures rest on {joined(revealing)}." if revealing else ""
     parts = leaks.leak_section(sample, revealing[0], words) if revealing else []
     parts += [*quality_section(card, words, caveat), *_comparison_section(examined, words)]
+    parts = [*changes.parts, *parts] if changes.broken else [*parts, *changes.parts]
     is_stale = examined.is_new_table and any(c.severity is Severity.STOP for c in checks)
     if (copies.gain.is_clear or copies.sorts) and copies.explained > 0:
         drivers, shown = ([], []) if revealing or is_stale else _columns(examined, words)
@@ -87,7 +91,7 @@ def _untested(card: Scorecard) -> list[Check]:
     return [Check(Severity.CARE, text, advice, "These figures flatter it.")]
 
 
-def _against_a_refit(examined: Examination, words: TargetWords) -> list[Check]:
+def _against_a_refit(examined: Examination, words: TargetWords, broken: list[str]) -> list[Check]:
     saved, copies = examined.main, examined.copies
     if not examined.is_new_table or copies.trial.failure or not copies.gain.is_clear:
         return []
@@ -99,6 +103,7 @@ def _against_a_refit(examined: Examination, words: TargetWords) -> list[Check]:
     shortfall = saved.shortfall(copies.in_order_of(saved))
     advice = "If the table is right, have the model fitted again on recent rows."
     if shortfall > _GRAVE_SHORTFALL:
+        text += f" The likely cause is a change in {joined(broken)}." if broken else ""
         return [Check(Severity.STOP, text, advice, "The saved model has gone bad on this table.")]
     if shortfall > NOTABLE_SHORTFALL:
         return [Check(Severity.CARE, text, advice, "A model fitted afresh would do better.")]

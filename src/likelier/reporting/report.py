@@ -14,9 +14,11 @@ from likelier.reporting.cluster_account import of_clustering
 from likelier.reporting.examination import Examination
 from likelier.reporting.fit_notes import analyst_section, fit_checks
 from likelier.reporting.model_account import of_model
+from likelier.reporting.new_table import Changes, is_another_table
 from likelier.reporting.policy_account import of_policy
 from likelier.reporting.sample import Sample, model_of
 from likelier.reporting.target_words import TargetWords
+from likelier.reporting.wording import quoted
 from likelier.store.atomic import written_atomically
 
 MOST_ROWS = 50_000
@@ -58,11 +60,13 @@ def report(
     most = min(MOST_ROWS, max(_MOST_CELLS // inner.n_features_in_, 2_000))
     sample = Sample.of(model, data, {"y": y, **roles}, most)
     own = isinstance(inner, Estimator)
-    for role in inner.schema_.roles.keys() - sample.roles.keys() - {"labels"} if own else ():
+    lacking = inner.schema_.roles.keys() - sample.roles.keys() - {"labels"} if own else set()
+    # A table that lacks the target's column is next month's, whose outcomes are not yet known.
+    for role in sorted(lacking) if not ("y" in lacking and inner.schema_.roles["y"]) else ():
         raise DataError(f"The model was fitted with {role}, which `data` lacks. Pass {role}=.")
     # The copies would repeat, fold by fold, what the fit itself has noted.
     with warnings.catch_warnings(action="ignore"):
-        subject, account = _account(model, sample, most)
+        subject, account = _account(model, data, sample, most)
         notes = model.summary().notes if isinstance(model, Policy) else []
         closing = analyst_section(inner, notes, list(account.technical))
     with written_atomically(path) as file:
@@ -70,15 +74,24 @@ def report(
         file.write(text.encode(errors="replace"))
 
 
-def _account(model: BaseEstimator, sample: Sample, most: int) -> tuple[str, Account]:
+def _account(
+    model: BaseEstimator, data: TableLike, sample: Sample, most: int
+) -> tuple[str, Account]:
     """With what the page is about."""
     inner, noticed = sample.model, fit_checks(sample.model)
+    unchanged = Changes([], [], [])
+    if isinstance(inner, Estimator) and "y" in inner.schema_.roles.keys() - sample.roles.keys():
+        name = quoted(inner.schema_.title("y"))
+        return f"Predicting {name}", Changes.of(model, data, sample).account(name, noticed)
     if is_clusterer(inner) or (
         hasattr(inner, "score_samples") and not is_classifier(inner) and "y" not in sample.roles
     ):
-        return "Segments", of_clustering(sample, noticed)
+        changes = Changes.of(model, data, sample) if is_another_table(sample) else unchanged
+        account = of_clustering(sample, [*changes.as_faults(), *noticed])
+        return "Segments", account._replace(parts=[*account.parts, *changes.parts])
     examined, name = Examination.of(sample, model, most), TargetWords.of(sample).name
-    account = of_model(examined, noticed)
+    changes = Changes.of(model, data, sample) if examined.is_new_table else unchanged
+    account = of_model(examined, changes, noticed)
     if isinstance(model, Policy):
         return f"Decisions that depend on {name}", of_policy(model, examined, account)
     return f"Predicting {name}", account

@@ -1,6 +1,7 @@
 """Numbers and names as the report writes them."""
 
 import math
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -56,6 +57,11 @@ def cell_text(value: object) -> str:
 
 def quoted(name: object) -> str:
     return f"“{printable(level_text(name))}”"
+
+
+def requoted(message: str) -> str:
+    """One of the library's messages, with the page's quotation marks."""
+    return re.sub(r"(?<!\w)'(.*?)'(?!\w)", r"“\1”", message)
 
 
 def joined(names: Iterable[object], most: int = 4) -> str:
