@@ -94,6 +94,14 @@ def test_decisions_that_rest_on_noise_are_not_called_a_saving(read):
     assert "no better than guessing" in page.verdict and "Go by the simple rule" in page.advice
 
 
+def test_a_model_that_only_recognises_patients_gets_no_credit(read):
+    visits = real("HSAUR", "respiratory", "status subject")
+    names = np.random.default_rng(0).integers(70, size=visits.subject.max() + 1).astype(str)
+    visits = visits.assign(surname=names[visits.subject])
+    page = read(lk.LogisticRegression(lk.NormalPrior(1), formula="status ~ surname"), visits)
+    assert "than guessing" in page.verdict and "same “subject” were kept together" in page.text
+
+
 def test_a_table_of_counts_is_judged_as_its_cases_are(read):
     table = real("datasets", "Titanic", "Survived Sex Class Freq")
     table = table.groupby(["Survived", "Sex", "Class"], as_index=False).sum()

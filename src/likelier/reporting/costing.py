@@ -27,6 +27,7 @@ class Rival(NamedTuple):
     """A simpler rule, which keeps the same limits."""
 
     name: str
+    """What follows "the rule is to"."""
     saving: Measured
     """The policy's over it, for one row."""
     uses_model: bool
@@ -75,11 +76,12 @@ def _of_actions(policy: Policy, rule: BayesRule, trial: Trial, rows: float) -> C
 
     found = evaluated(tested.roles.get("sample_weight"))
     # Limits tie the rows' costs together, so a saving's error comes from Rubin's bootstrap.
-    draws = tested.weight * np.random.default_rng(0).exponential(size=(_REWEIGHINGS, len(probs)))
-    others = [evaluated(w * (rows * sample.fraction / w.sum())) for w in draws]
+    units = np.arange(len(probs)) if tested.units is None else tested.units
+    draws = np.random.default_rng(0).exponential(size=(_REWEIGHINGS, len(probs)))[:, units]
+    others = [evaluated(w * (rows * sample.fraction / w.sum())) for w in tested.weight * draws]
     within = " as far as the limits allow" * (rule.is_limited or policy.prices is not None)
-    names = {f"always {a}": f"always choosing {quoted(a)}{within}" for a in rule.loss.actions}
-    names["likeliest class"] = "acting as if the likeliest outcome were certain"
+    names = {f"always {a}": f"always choose {quoted(a)}{within}" for a in rule.loss.actions}
+    names["likeliest class"] = "act as if the likeliest outcome were certain"
     rivals = []
     for key, name in names.items():
         saving = found.baselines[key] - found.cost
@@ -111,12 +113,12 @@ def _of_amounts(rule: QuantileRule, trial: Trial, rows: float) -> Costing:
 
     def saving(other: Array) -> Measured:
         paid = (np.maximum(under * (y - each), over * (each - y)) for each in (other, amounts))
-        return Measured.of(np.subtract(*paid), w)
+        return Measured.of(np.subtract(*paid), w, trial.tested.units)
 
     fixed = "one fixed rate" if np.ptp(size) else f"the same amount ({amount(rate * size[0])})"
     rivals = [
-        Rival(f"always choosing {fixed}", saving(rate * size), False),
-        Rival("choosing the model's average forecast", saving(means), True),
+        Rival(f"always choose {fixed}", saving(rate * size), False),
+        Rival("choose the model's average forecast", saving(means), True),
     ]
     rivals = [rival for rival in rivals if np.isfinite(rival.saving.value)]
     return Costing(found, rivals, rows, trial.mean(y > amounts))

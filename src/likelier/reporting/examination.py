@@ -10,12 +10,13 @@ from sklearn.base import BaseEstimator, is_classifier
 from likelier.reporting.coverage import Coverage
 from likelier.reporting.new_table import is_another_table
 from likelier.reporting.sample import Sample
-from likelier.reporting.scorecard import Scorecard
+from likelier.reporting.scorecard import Measured, Scorecard, forecast, outcomes
 from likelier.reporting.trial import Holdout, Trial
 
 NOTABLE_SHORTFALL = 0.1
 _LATEST_SHARE = 0.2
 _FEWEST_DATES, _FEWEST_LATEST = 3, 10
+_FEWEST_UNITS, _MOST_FEATURES = 20, 100
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 
 
@@ -33,6 +34,7 @@ class Examination:
     @classmethod
     def of(cls, sample: Sample, fitted: BaseEstimator, most: int) -> Self:
         is_new, sample = is_another_table(sample), _written_out(sample, most)
+        sample = replace(sample, unit=_unit(sample))
         copies = Scorecard.of(Trial.shuffled(sample, fitted))
         saved = Scorecard.of(Trial.as_it_stands(sample, fitted))
         # On its own training rows, a model never trails copies that have not seen them.
@@ -82,6 +84,32 @@ def _written_out(sample: Sample, most: int) -> Sample:
     cases = sample.take(rows)
     roles = {role: values for role, values in cases.roles.items() if role != "sample_weight"}
     return replace(cases, roles=roles, fraction=sample.fraction * share)
+
+
+def _unit(sample: Sample) -> str | None:
+    """A column outside the model that names a customer, a patient or the like, with several rows.
+
+    It is known by fixing one of the model's columns, as a patient does an age, and by the model's
+    errors being alike within it.
+    """
+    if not sample.is_dense or len(features := sample.features) > _MOST_FEATURES:
+        return None
+    table, found = sample.table, []
+    for name, column in table.drop(columns=features).items():
+        codes, levels = pd.factorize(column)
+        is_label = column.dtype.kind != "M" and not (
+            column.dtype.kind == "f" and (levels % 1).any()
+        )
+        if not (is_label and codes.min() >= 0 and _FEWEST_UNITS <= len(levels) <= len(codes) / 1.5):
+            continue
+        varied = table[features].groupby(codes).nunique().max()
+        if any(varied[each] == 1 < table[each].nunique() < len(levels) for each in features):
+            errors = (outcomes(sample) - forecast(sample.model, sample))[:, -1]
+            errors -= errors.mean()
+            alike = np.bincount(codes, errors) ** 2 - np.bincount(codes, errors**2)
+            if Measured.of(alike, np.ones(len(alike))).is_sure:
+                found.append((len(levels), name))
+    return max(found)[1] if found else None
 
 
 def _dates(sample: Sample) -> pd.Series | None:

@@ -33,12 +33,12 @@ def of_policy(policy: Policy, examined: Examination, model: Account) -> Account:
     lead = ""
     unaided = next((rival for rival in found.rivals if not rival.uses_model), best)
     if best.uses_model and not best.saving.is_clear and not (-best.saving).is_clear:
-        best, lead = unaided, f" The model earns that, since {best.name} would do about as well."
+        lead, best = f" To {best.name} would save about as much.", unaided
     total, margin = found.rows * best.saving.value, found.rows * _Z_95 * best.saving.error
     kind = "the best rule that needs no model" if lead else "the best simple rule"
     verdict = f"On {rows}, these decisions save about {amount(total, 2)} over {kind}."
     lead = (
-        f"That rule is {best.name}. Allowing for chance, the saving lies between "
+        f"That rule is to {best.name}. Allowing for chance, the saving lies between "
         f"{amount(total - margin, 2)} and {amount(total + margin, 2)}, in the units of the costs "
         f"that were given.{lead}"
     )
@@ -61,13 +61,13 @@ def of_policy(policy: Policy, examined: Examination, model: Account) -> Account:
 
 def _saving_check(best: Rival, total: float, margin: float, rows: str) -> Check:
     if best.saving.is_clear:
-        return Check(Severity.FINE, f"The saving over {best.name} is more than chance.")
+        return Check(Severity.FINE, "The saving over the simple rule is more than chance.")
     is_worse = (-best.saving).is_clear
-    text = f"On {rows}, they cost the same as {best.name}."
+    text = f"On {rows}, they cost the same as the simple rule, which is to {best.name}."
     if total:
         text = (
             f"On {rows}, they cost {amount(abs(total), 2)} {'less' if total > 0 else 'more'} than "
-            f"{best.name}, give or take {amount(margin, 2)}."
+            f"the simple rule, give or take {amount(margin, 2)}. That rule is to {best.name}."
         )
     return Check(
         Severity.STOP,
@@ -156,9 +156,9 @@ def _limit_notes(found: Costing, trial: Trial) -> list[str]:
 
 def _decisions_section(policy: Policy, trial: Trial, found: Costing, rows: str) -> list[str]:
     report = found.report
-    costs = {"these decisions": report.cost}
+    costs = {"follow these decisions": report.cost}
     costs |= {rival.name: report.cost + rival.saving.value for rival in found.rivals}
-    costs["knowing every outcome beforehand"] = report.baselines["perfect knowledge"]
+    costs["know every outcome beforehand"] = report.baselines["perfect knowledge"]
     compared = {
         "rule": list(costs),
         "total cost": [amount(found.rows * cost) for cost in costs.values()],

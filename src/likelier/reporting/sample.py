@@ -41,6 +41,8 @@ class Sample:
     """In the whole table."""
     fraction: float
     """The share of the table's rows that were drawn, before any were left out."""
+    unit: str | None = None
+    """A column such as a patient's number, whose rows are alike and are held out together."""
 
     @classmethod
     def of(cls, fitted: Any, X: Any, roles: Mapping[str, Any], most: int = MOST_DOTS) -> Self:
@@ -85,6 +87,10 @@ class Sample:
         for name, values in columns.items():
             table[name] = values
         return replace(self, table=table)
+
+    @property
+    def units(self) -> Index | None:
+        return None if self.unit is None else pd.factorize(self.table[self.unit])[0]
 
     @property
     def is_dense(self) -> bool:

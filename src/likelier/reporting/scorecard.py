@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 from sklearn.base import is_classifier
 
@@ -32,9 +33,13 @@ class Measured(NamedTuple):
     error: float
 
     @classmethod
-    def of(cls, values: Array, w: Array) -> Self:
-        mean, n = float(np.average(values, weights=w)), len(values)
-        spread = float(np.linalg.norm(w * (values - mean)) / w.sum())
+    def of(cls, values: Array, w: Array, units: Index | None = None) -> Self:
+        """Rows of one unit are not taken to be independent."""
+        mean = float(np.average(values, weights=w))
+        parts = w * (values - mean)
+        if units is not None:
+            parts = np.bincount(pd.factorize(units)[0], parts)
+        spread, n = float(np.linalg.norm(parts) / w.sum()), len(parts)
         return cls(mean, spread * np.sqrt(n / (n - 1)) if n > 1 else np.inf)
 
     def __neg__(self) -> Self:
@@ -143,9 +148,12 @@ class Scorecard:
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weight))
 
+    def measured(self, values: Array) -> Measured:
+        return Measured.of(values, self.weight, self.trial.tested.units)
+
     def lead_over(self, other: Array) -> Measured:
         """How much less the loss is than that of other predictions for the same rows."""
-        return Measured.of(self.loss(other) - self.loss(self.predicted), self.weight)
+        return self.measured(self.loss(other) - self.loss(self.predicted))
 
     @cached_property
     def gain(self) -> Measured:
@@ -185,6 +193,7 @@ class Scorecard:
             said, happened = self.predicted.max(axis=1), self.right
         else:
             said, happened = (v[:, self.event] / self.size for v in (self.predicted, self.actual))
+        units = self.trial.tested.units
         count = int(np.clip(len(said) // _LEAST_IN_A_TIER, 2, _TIERS))
         cuts = weighted_quantiles(said, self.weight, np.arange(1, count) / count)
         tier, mass = np.searchsorted(cuts, said), self.weight * self.size
@@ -192,7 +201,7 @@ class Scorecard:
             Tier(
                 float(self.weight[at].sum() / self.weight.sum()),
                 float(np.average(said[at], weights=mass[at])),
-                Measured.of(happened[at], mass[at]),
+                Measured.of(happened[at], mass[at], None if units is None else units[at]),
                 at,
             )
             for at in (np.flatnonzero(tier == k) for k in np.unique(tier))
@@ -203,7 +212,7 @@ class Scorecard:
         """Whether outcomes rise with the predictions, whatever the predictions' level."""
         ranks = rankdata((self.predicted - self.guess) / self.size[:, None], axis=0)
         ranks -= np.average(ranks, axis=0, weights=self.weight * self.size)
-        return Measured.of((ranks * (self.actual - self.guess)).sum(axis=1), self.weight).is_sure
+        return self.measured((ranks * (self.actual - self.guess)).sum(axis=1)).is_sure
 
 
 def known_rows(trial: Trial) -> Sample:

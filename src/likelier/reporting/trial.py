@@ -16,6 +16,7 @@ from likelier.decision.policy import Policy
 from likelier.errors import DataError, counted
 from likelier.estimator.estimator import Estimator
 from likelier.reporting.sample import Sample, model_of
+from likelier.reporting.wording import quoted
 
 FOLDS = 5
 
@@ -59,9 +60,9 @@ class Trial:
     @classmethod
     def shuffled(cls, sample: Sample, fitted: BaseEstimator) -> Self:
         """Cross-validation. For a clustering, `fitted` has the chosen count fixed."""
-        groups = sample.roles.get("y", np.zeros(len(sample)))
+        y = sample.roles.get("y", np.zeros(len(sample)))
         try:
-            pairs = folds.split(sample.X, groups, FOLDS, stratified=is_classifier(fitted))
+            pairs = folds.split(sample.X, y, FOLDS, sample.units, stratified=is_classifier(fitted))
         except DataError as error:
             return cls.as_it_stands(sample, fitted, str(error))
         return cls.of_copies(sample, fitted, Holdout.SHUFFLED, pairs)
@@ -124,10 +125,13 @@ class Trial:
         rows = counted(len(self.places), "row")
         if self.sample.fraction < 1:
             rows += ", drawn at random,"
+        together = f" Rows with the same {quoted(self.sample.unit)} were kept together."
         return {
             Holdout.SHUFFLED: (
                 f"The figures are from held-out rows: {rows} were split into {FOLDS} parts, and "
                 "each part was predicted by a copy of the model that had not seen it."
+                + together
+                * (self.sample.unit is not None)
             ),
             Holdout.LATEST: (
                 f"The figures are from the latest rows: {rows} were predicted by a copy of the "

@@ -85,6 +85,21 @@ class WhatIf:
     def _rates(self) -> Array:
         return forecast(self.sample.model, self.sample) / sizes(self.sample)[:, None]
 
+    @cached_property
+    def _ordinary_days(self) -> dict[str, Any]:
+        """The middle date may be a Sunday, so it gives way to the most ordinary day of its week."""
+        usual, table = {}, self.sample.table
+        for name in (each for each in self.sample.numeric if table[each].dtype.kind == "M"):
+            days = self.sample.usual[name] + np.arange(-3, 4) * np.timedelta64(1, "D")
+            days = days[pd.Index(days).dayofweek.isin(table[name].dt.dayofweek)]
+            said = forecast(self.sample.model, self.sample.typical({name: days}))[:, -1]
+            usual[name] = days[said.argsort(kind="stable")[len(days) // 2]]
+        return usual
+
+    @property
+    def _usual(self) -> dict[str, Any]:
+        return self.sample.usual | self._ordinary_days
+
     def _subject(self, k: int) -> str:
         words = self.words
         if label := words.classes[k] if words.classes else words.event:
@@ -102,7 +117,9 @@ class WhatIf:
         return signed(value - usual)
 
     def _predicted(self, varied: dict[str, Any], model: Any = None) -> Array:
-        rows = self.sample.typical(varied)
+        count = max(map(len, varied.values()), default=1)
+        dates = {name: np.repeat(day, count) for name, day in self._ordinary_days.items()}
+        rows = self.sample.typical(dates | varied)
         said = forecast(self.sample.model if model is None else model, rows)
         return self.words.in_units(said / sizes(rows)[:, None])
 
@@ -142,7 +159,7 @@ class WhatIf:
             if not self.redundancy.is_free(name).all():
                 return self._curve(name, self._along_real_rows(name))
             grid = self._grid(name)
-            usual = int(np.abs(grid - self.sample.usual[name]).argmin())
+            usual = int(np.abs(grid - self._usual[name]).argmin())
             return self._of_weekdays(name) + self._curve(name, self._varying(name, grid, usual))
         except DataError:
             # The model may have no valid prediction for a row that never occurs.
@@ -152,7 +169,7 @@ class WhatIf:
         column, codes = self.sample.table[name], self._codes(name)
         column = column if column.dtype.kind == "M" else numbers_of(column)
         middles = column[codes >= 0].groupby(codes[codes >= 0]).median().to_numpy()
-        usual = int(np.abs(middles - self.sample.usual[name]).argmin())
+        usual = int(np.abs(middles - self._usual[name]).argmin())
         return Response(middles, self.words.in_units(self._averages(codes)), usual, note=_TIED)
 
     def _of_levels(self, name: str) -> list[str]:
@@ -210,7 +227,7 @@ class WhatIf:
         column = self.sample.table[name]
         if column.dtype.kind != "M":
             return []
-        days = pd.Timestamp(self.sample.usual[name]) + pd.to_timedelta(np.arange(8), unit="D")
+        days = pd.Timestamp(self._usual[name]) + pd.to_timedelta(np.arange(8), unit="D")
         said = self._predicted({name: days})
         drift = np.abs(said[7] - said[0]).max() + 1e-3 * np.abs(said).max()
         if np.abs(said - np.linspace(said[0], said[7], 8)).max() <= drift:
@@ -221,7 +238,7 @@ class WhatIf:
 
     def _grid(self, name: str) -> Array:
         """The column's usual range, without the extremes at which a curve rests on few rows."""
-        column, usual = self.sample.table[name], self.sample.usual[name]
+        column, usual = self.sample.table[name], self._usual[name]
         filled, is_date = column.notna().to_numpy(), column.dtype.kind == "M"
         values = (column if is_date else numbers_of(column)).to_numpy()[filled]
         low, high = weighted_quantiles(values, self._mass[filled], np.array([_TAIL, 1 - _TAIL]))
