@@ -57,6 +57,22 @@ def test_figures_from_training_rows_are_marked(path):
     assert "from training rows" in Page(path).text and "held-out" not in Page(path).main
 
 
+@pytest.mark.parametrize(
+    ("model", "change", "verdict"),
+    [
+        (lk.GLM("poisson", formula="y ~ 1"), {"y": TABLE["count"]}, "no better than guessing"),
+        (lk.LinearRegression(), {"y": 3.0}, "cannot show whether"),
+        (lk.LogisticRegression(), {"y": [9, *TABLE.classes[1:]]}, "of the time"),
+    ],
+    ids=["no columns", "one value", "a class of one row"],
+)
+@pytest.mark.filterwarnings("ignore::likelier.DataWarning")
+def test_an_odd_table_gets_a_true_verdict(model, change, verdict, path):
+    table = TABLE[["b"]].assign(**change)
+    lk.report(model.fit(table, "y"), table, path)
+    assert verdict in Page(path).verdict
+
+
 def test_a_count_model_with_the_wrong_family_is_told_so(path):
     table = make_table(600)
     lk.report(lk.GLM("poisson", formula="count ~ a").fit(table, exposure="amount"), table, path)

@@ -139,7 +139,7 @@ def test_another_librarys_model_is_judged_as_it_stands_too(tmp_path):
 
 
 def test_a_forecast_is_judged_on_the_latest_rows(read):
-    page = read(lk.LinearRegression(formula="ridership ~ bs(date, df=12) + weekday(date)"), RIDES)
+    page = read(lk.LinearRegression(formula="ridership ~ poly(date, 9) + weekday(date)"), RIDES)
     assert "cannot forecast" in page.verdict and "Do not forecast" in page.advice
     model = lk.LinearRegression(formula="ridership ~ weekday(date)")
     miss = number(re.search(r"by ([\d.]+) on average", read(model, RIDES).verdict)[1])

@@ -67,7 +67,7 @@ class Coverage(NamedTuple):
         )
         if self.is_too_narrow:
             headline = (
-                f"Its ranges are too narrow: they should hold {percent(LEVEL)} of outcomes, and "
+                f"The model's ranges are too narrow: they should hold {percent(LEVEL)} of outcomes, and "
                 f"held {percent(self.share)}."
             )
             return Check(Severity.CARE, f"{said}, so they are too narrow.", advice, headline)
@@ -75,7 +75,7 @@ class Coverage(NamedTuple):
             if _falls_short(held[tier.rows], w[tier.rows], _NOTABLE_IN_A_TIER):
                 only = percent(float(np.average(held[tier.rows], weights=w[tier.rows])))
                 where = f"the {percent(tier.share)} of rows that it rates {end}"
-                headline = f"Its ranges are too narrow for {where}."
+                headline = f"The model's ranges are too narrow for {where}."
                 return Check(
                     Severity.CARE, f"{said}, but only {only} for {where}.", advice, headline
                 )

@@ -43,7 +43,7 @@ def of_model(examined: Examination, changes: Changes, noticed: list[Check]) -> A
     if any(check.severity is Severity.STOP for check in checks):
         # Its cause is known, and has its own remedy.
         guessing = guessing._replace(advice="")
-    checks += [guessing, *_untested(card)]
+    checks += [*_untested(card), guessing]
     coverage, has_skill = Coverage.of(card), card.gain.is_clear or card.sorts
     checks += calibration(card, words) if has_skill else []
     checks += [coverage.check()] if coverage else []
@@ -84,11 +84,16 @@ def _use(card: Scorecard, words: TargetWords, coverage: Coverage | None) -> str:
 
 
 def _untested(card: Scorecard) -> list[Check]:
-    if not card.trial.failure:
+    trial = card.trial
+    if trial.failure:
+        text = "No rows could be set aside, so the figures below flatter it. It may do much worse."
+        advice = "Test the model on more rows before you rely on it."
+        return [Check(Severity.STOP, text, advice, "The model could not be tested.")]
+    groupings = getattr(trial.sample.model, "group_sd_", None)
+    if not groupings or trial.holdout is not Holdout.SHUFFLED:
         return []
-    text = "The model could not be tested on rows that it had not seen, so it may do much worse."
-    advice = "Test the model on more rows before you rely on it."
-    return [Check(Severity.CARE, text, advice, "These figures flatter it.")]
+    text = f"The model learns about each {joined(groupings)}. Expect it to do worse on a new one."
+    return [Check(Severity.NOTE, text)]
 
 
 def _against_a_refit(examined: Examination, words: TargetWords, broken: list[str]) -> list[Check]:
@@ -101,7 +106,7 @@ def _against_a_refit(examined: Examination, words: TargetWords, broken: list[str
         f"{explained_text(copies.explained)}."
     )
     shortfall = saved.shortfall(copies.in_order_of(saved))
-    advice = "If the table is right, have the model fitted again on recent rows."
+    advice = "" if broken else "If the table is right, have the model fitted again on recent rows."
     if shortfall > _GRAVE_SHORTFALL:
         text += f" The likely cause is a change in {joined(broken)}." if broken else ""
         return [Check(Severity.STOP, text, advice, "The saved model has gone bad on this table.")]
@@ -131,7 +136,9 @@ def _over_time(examined: Examination, words: TargetWords) -> list[Check]:
     )
     if latest.gain.is_clear or not examined.copies.gain.is_clear:
         advice = "Plan on the figures for the latest rows, and have the model fitted again often."
-        headline = "It does worse on the future than on the past, so these figures look ahead."
+        headline = (
+            "The model does worse on the future than on the past, so these figures look ahead."
+        )
         return [Check(Severity.CARE, text, advice, headline)]
     advice = (
         "Do not forecast with this model. Ask the analyst whether things have changed, or whether "
@@ -186,4 +193,5 @@ def _columns(examined: Examination, words: TargetWords) -> tuple[list[Driver], l
     drivers = rank(examined.copies, redundancy)
     copies = [] if examined.is_new_table else [model_of(fold.fitted) for fold in trial.folds]
     effects = WhatIf(sample, words, redundancy, copies).section(drivers)
-    return drivers, [*ranking_section(drivers), *effects]
+    # Shares of a lead that may be chance would mean nothing.
+    return drivers, (ranking_section(drivers) if examined.copies.gain.is_clear else []) + effects

@@ -21,6 +21,8 @@ _STRANGE_SHARE = 0.01
 """Rounding may put a training row or two outside the training range, but not this many."""
 _LARGE_SHIFT, _LARGE_MIX = 0.5, 0.2
 """Of a number's mean in standard deviations, and of the rows that have changed level."""
+_SOME = 0.4
+"""As a share of a large change."""
 
 
 def is_another_table(sample: Sample) -> bool:
@@ -58,7 +60,8 @@ class Changes(NamedTuple):
         if faults:
             advice = (
                 f"Ask whoever supplies the table what has happened to {joined(faults)}: a change "
-                "of units or spelling, or a feed that has stopped, is the usual cause."
+                "of units or spelling, or a feed that has stopped, is the usual cause. If the "
+                "change is real, have the model fitted again."
             )
             headline = f"Something has changed in {joined(faults)} since the model was fitted."
             checks[0] = checks[0]._replace(advice=advice, headline=headline)
@@ -67,7 +70,10 @@ class Changes(NamedTuple):
         is_mix = figures.index.isin(set(sample.features).difference(sample.numeric))
         figures["moved"] = figures["shift"] / np.where(is_mix, _LARGE_MIX, _LARGE_SHIFT)
         figures["broken"] = figures.index.isin(faults)
+        figures = figures[figures.broken | (figures.moved > _SOME)]
         figures = figures.sort_values(["broken", "moved"], ascending=False)[:_MOST_COLUMNS]
+        if figures.empty:
+            return cls([], checks, [])
         table = {
             "column": figures.index.tolist(),
             "change": [_size(moved) for moved in figures.moved],
@@ -75,7 +81,7 @@ class Changes(NamedTuple):
             "new values": [percent(v) for v in figures.unseen + figures.outside.fillna(0)],
         }
         text = (
-            "These columns differ most from the table that the model was fitted on. A new value is "
+            "These columns differ from the table that the model was fitted on. A new value is "
             "a label that it never saw, or a number outside the range that it saw."
         )
         parts = [page.heading("What has changed"), page.paragraph(text), page.table(Grid(table))]
@@ -109,6 +115,6 @@ def _size(moved: float) -> str:
         else "large"
         if moved > 1
         else "some"
-        if moved > 0.4
+        if moved > _SOME
         else "little"
     )

@@ -30,6 +30,7 @@ def of_policy(policy: Policy, examined: Examination, model: Account) -> Account:
     found = costing(policy, trial)
     best, rows = found.rivals[0], counted(found.rows, "row")
     rows = f"the latest {rows}" if trial.holdout is Holdout.LATEST else rows
+    rows += " (as weighted)" * ("sample_weight" in trial.sample.roles)
     lead = ""
     unaided = next((rival for rival in found.rivals if not rival.uses_model), best)
     if best.uses_model and not best.saving.is_clear and not (-best.saving).is_clear:

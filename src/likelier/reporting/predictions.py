@@ -20,7 +20,8 @@ _MOST_CLASSES = 12
 _NOTABLE_GAP = 0.1
 """Between a tier's predictions and its outcomes, in standard deviations of the outcome."""
 _NOTABLE_CUT = 0.1
-"""A model that cuts the guess's mean miss by less than this is better described by its sorting."""
+"""A model that cuts the guess's mean miss by less than this is better described by its sorting.
+One that adds this much to the guess's loss is worse than guessing."""
 _PROMISING = 0.25
 
 
@@ -53,7 +54,11 @@ def performance(card: Scorecard, words: TargetWords) -> Performance:
         figures = {"average miss": amount(miss), "average miss without a model": amount(guessed)}
         by_rows = miss < (1 - _NOTABLE_CUT) * guessed and not (words.event or words.per)
     low, high = card.tiers[0], card.tiers[-1]
-    if by_rows or not high.actual.value > low.actual.value:
+    if (
+        (by_rows and card.gain.is_clear)
+        or len(words.classes) > 2
+        or not high.actual.value > low.actual.value
+    ):
         return Performance(claim, figures)
     most, least, overall = map(words.text, (high.actual.value, low.actual.value, _overall(card)))
     top, bottom = (
@@ -106,25 +111,35 @@ def explained_text(share: float) -> str:
 def against_guessing(card: Scorecard, words: TargetWords) -> Check:
     rows, count = card.trial.rows, counted(len(card.weight), "row")
     explains = f"it explains {explained_text(card.explained)} of the variation in {words.modelled}"
+    if not np.ptp(card.actual, axis=0).any():
+        return Check(
+            Severity.STOP,
+            f"Among the {count} that it was tried on, {words.name} never differs.",
+            f"Check that {words.name} is filled in rightly, or gather more rows.",
+            "These rows cannot show whether the model beats guessing.",
+        )
     if card.gain.is_clear:
         if card.trial.holdout is Holdout.NONE:
             return Check(Severity.FINE, f"On the rows that it was fitted on, {explains}.")
         return Check(Severity.FINE, f"The model beats guessing: on {rows}, {explains}.")
     where = "" if card.trial.holdout is Holdout.SHUFFLED else f"On {rows}, "
     model = f"{where}the model" if where else "The model"
-    if card.explained > _PROMISING:
+    is_worse = card.explained < -_NOTABLE_CUT
+    at_best = card.explained + 2 * card.gain.error / (card.mean(card.loss(card.guess)) or np.inf)
+    if at_best > _PROMISING and not (card.sorts or (-card.gain).is_clear):
         return Check(
             Severity.STOP,
-            f"On {rows}, {explains}, but with {count} that could be luck.",
+            f"On {rows}, {explains}. With {count}, luck could account for much of that figure.",
             "Gather more rows, and fit the model again, before you rely on it.",
             "There are too few rows to tell whether the model beats guessing.",
         )
-    if card.sorts and card.explained > 0:
+    if card.sorts and not is_worse:
         return Check(
             Severity.CARE,
             f"Rows that the model rates higher do turn out higher, but {explains}, which is "
             "within chance of a guess.",
-            "Use the model to put rows in order, and do not rely on its figure for any one row.",
+            "Rely on the order in which it puts the rows, and not on its figures.",
+            "The model's figures are not clearly closer than a guess, though the order is useful.",
         )
     if card.sorts:
         return Check(
@@ -134,7 +149,7 @@ def against_guessing(card: Scorecard, words: TargetWords) -> Check:
             "Do not use the model's figures. Ask the analyst for a model that suits the table.",
             f"{model} is worse than guessing, though it puts rows in a useful order.",
         )
-    is_worse = (-card.gain).is_clear and card.explained < -_NOTABLE_CUT
+    is_worse &= (-card.gain).is_clear
     return Check(
         Severity.STOP,
         f"Tried on {count}, its predictions were not reliably closer to what happened than one "
@@ -146,6 +161,8 @@ def against_guessing(card: Scorecard, words: TargetWords) -> Check:
 
 
 def _the_guess(card: Scorecard, words: TargetWords) -> str:
+    if "offset" in card.trial.sample.roles and not words.per:
+        return "the offset alone"
     if words.classes and not words.event:
         return f"the commonest outcome, {words.classes[int(card.guess[0].argmax())]}"
     return f"{words.measure}, which is {words.text(_overall(card))}"
@@ -181,7 +198,7 @@ def calibration(card: Scorecard, words: TargetWords) -> list[Check]:
         f"{words.text(tier.predicted)}, and was {words.text(tier.actual.value)}."
     )
     advice = f"Do not take the model's {what} at face value. Ask the analyst to correct them."
-    return [Check(Severity.CARE, text, advice, f"Its {what} are off for some rows.")]
+    return [Check(Severity.CARE, text, advice, f"The model's {what} are off for some rows.")]
 
 
 def quality_section(card: Scorecard, words: TargetWords, caveat: str) -> list[str]:

@@ -57,7 +57,7 @@ def report(
         raise DataError(
             f"The report would replace its own data, {os.fspath(path)!r}. Choose another name."
         )
-    most = min(MOST_ROWS, max(_MOST_CELLS // inner.n_features_in_, 2_000))
+    most = min(MOST_ROWS, max(_MOST_CELLS // max(inner.n_features_in_, 1), 2_000))
     sample = Sample.of(model, data, {"y": y, **roles}, most)
     own = isinstance(inner, Estimator)
     lacking = inner.schema_.roles.keys() - sample.roles.keys() - {"labels"} if own else set()
@@ -80,9 +80,12 @@ def _account(
     """With what the page is about."""
     inner, noticed = sample.model, fit_checks(sample.model)
     unchanged = Changes([], [], [])
-    if isinstance(inner, Estimator) and "y" in inner.schema_.roles.keys() - sample.roles.keys():
+    has_target = isinstance(inner, Estimator) and "y" in inner.schema_.roles
+    if has_target and not ("y" in sample.roles and len(sample)):
         name = quoted(inner.schema_.title("y"))
         return f"Predicting {name}", Changes.of(model, data, sample).account(name, noticed)
+    if not len(sample):
+        raise DataError("No row has both a target and a weight, so there is nothing to report.")
     if is_clusterer(inner) or (
         hasattr(inner, "score_samples") and not is_classifier(inner) and "y" not in sample.roles
     ):

@@ -174,9 +174,9 @@ class Sample:
         numeric, w = set(self.numeric), self.weight * self.roles.get("exposure", 1) * self.trials
         return {name: _typical(v, name in numeric, w) for name, v in self.table.items()}
 
-    def typical(self, varied: Mapping[str, Any], rows: int = 1) -> Self:
+    def typical(self, varied: Mapping[str, Any]) -> Self:
         """Rows in which the `varied` columns run through their values, and all else is typical."""
-        rows = len(next(iter(varied.values()))) if varied else rows
+        rows = len(next(iter(varied.values()))) if varied else 1
         roles = {
             role: np.full(rows, np.sort(v)[len(v) // 2]) for role, v in self.outcome_roles.items()
         }

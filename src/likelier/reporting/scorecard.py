@@ -116,8 +116,8 @@ def _guess(known: Sample, rows: Sample) -> Array:
         """An offset is given, as an exposure is, so the model earns nothing by it."""
         if "offset" not in part.roles:
             return sizes(part)[:, None]
-        usual = replace(known.typical({}, len(part)), roles=part.roles)
-        return np.column_stack([sizes(part), forecast(rows.model, usual)])
+        alike = replace(known.take(np.zeros(len(part), int)), roles=part.roles)
+        return np.column_stack([sizes(part), forecast(rows.model, alike)])
 
     root = np.sqrt(weights(known) / sizes(known))[:, None]
     return free(rows) @ np.linalg.lstsq(root * free(known), root * outcomes(known), rcond=None)[0]
@@ -173,8 +173,11 @@ class Scorecard:
         return behind.value / max(scale, 1e-300) if behind.is_sure else 0.0
 
     def in_order_of(self, other: "Scorecard") -> Array:
-        """These predictions, for the rows that another trial of the same sample tests."""
-        return self.predicted[self.trial.places.argsort()][other.trial.places]
+        """These predictions, for the rows that another trial tests. Any others keep its own."""
+        every = np.zeros((len(self.trial.sample), self.predicted.shape[1]))
+        every[other.trial.places] = other.predicted
+        every[self.trial.places] = self.predicted
+        return every[other.trial.places]
 
     @cached_property
     def event(self) -> int:
@@ -197,6 +200,8 @@ class Scorecard:
         count = int(np.clip(len(said) // _LEAST_IN_A_TIER, 2, _TIERS))
         cuts = weighted_quantiles(said, self.weight, np.arange(1, count) / count)
         tier, mass = np.searchsorted(cuts, said), self.weight * self.size
+        transform = transform_of(self.trial.sample.model)
+        order = np.unique(tier)[:: -1 if transform and not transform.rising else 1]
         return [
             Tier(
                 float(self.weight[at].sum() / self.weight.sum()),
@@ -204,7 +209,7 @@ class Scorecard:
                 Measured.of(happened[at], mass[at], None if units is None else units[at]),
                 at,
             )
-            for at in (np.flatnonzero(tier == k) for k in np.unique(tier))
+            for at in (np.flatnonzero(tier == k) for k in order)
         ]
 
     @property

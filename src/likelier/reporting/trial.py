@@ -65,6 +65,11 @@ class Trial:
             pairs = folds.split(sample.X, y, FOLDS, sample.units, stratified=is_classifier(fitted))
         except DataError as error:
             return cls.as_it_stands(sample, fitted, str(error))
+        if is_classifier(fitted):
+            # Every copy must know every class, so a class's only row is never held out.
+            codes = sample.class_codes(sample.model.classes_) + 1
+            lone = np.flatnonzero(np.bincount(codes)[codes] == 1)
+            pairs = [(np.union1d(train, lone), np.setdiff1d(test, lone)) for train, test in pairs]
         return cls.of_copies(sample, fitted, Holdout.SHUFFLED, pairs)
 
     @classmethod

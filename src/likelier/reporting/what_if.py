@@ -263,6 +263,8 @@ class WhatIf:
             f"{'rises' if curve[b] > curve[a] else 'falls'} from {self._text(curve[a])} to "
             f"{self._text(curve[b])} ({self._change(curve[b], curve[a])})."
         )
+        if margins is not None and (np.abs(curve - curve[at]) <= margins[:, k])[[a, b]].all():
+            text += " That is within the margin of error."
         drawn, labels, band = np.array([k]), [], None
         caption = f"The dot is the typical value, {cell_text(x[at])}. {note}".strip()
         if said.shape[1] > 2:
