@@ -67,8 +67,8 @@ class Coverage(NamedTuple):
         )
         if self.is_too_narrow:
             headline = (
-                f"The model's ranges are too narrow: they should hold {percent(LEVEL)} of outcomes, and "
-                f"held {percent(self.share)}."
+                f"The model's ranges are too narrow: they should hold {percent(LEVEL)} of "
+                f"outcomes, and held {percent(self.share)}."
             )
             return Check(Severity.CARE, f"{said}, so they are too narrow.", advice, headline)
         for end, tier in (("highest", tiers[-1]), ("lowest", tiers[0])):

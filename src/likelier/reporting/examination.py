@@ -107,7 +107,7 @@ def _unit(sample: Sample) -> str | None:
             errors = (outcomes(sample) - forecast(sample.model, sample))[:, -1]
             errors -= errors.mean()
             alike = np.bincount(codes, errors) ** 2 - np.bincount(codes, errors**2)
-            if Measured.of(alike, np.ones(len(alike))).is_sure:
+            if Measured.of(alike.astype(float), np.ones(len(alike))).is_sure:
                 found.append((len(levels), name))
     return max(found)[1] if found else None
 

@@ -54,11 +54,8 @@ def performance(card: Scorecard, words: TargetWords) -> Performance:
         figures = {"average miss": amount(miss), "average miss without a model": amount(guessed)}
         by_rows = miss < (1 - _NOTABLE_CUT) * guessed and not (words.event or words.per)
     low, high = card.tiers[0], card.tiers[-1]
-    if (
-        (by_rows and card.gain.is_clear)
-        or len(words.classes) > 2
-        or not high.actual.value > low.actual.value
-    ):
+    rises = np.diff(words.in_units(np.array([low.actual.value, high.actual.value])))[0] > 0
+    if (by_rows and card.gain.is_clear) or len(words.classes) > 2 or not rises:
         return Performance(claim, figures)
     most, least, overall = map(words.text, (high.actual.value, low.actual.value, _overall(card)))
     top, bottom = (
@@ -114,7 +111,7 @@ def against_guessing(card: Scorecard, words: TargetWords) -> Check:
     if not np.ptp(card.actual, axis=0).any():
         return Check(
             Severity.STOP,
-            f"Among the {count} that it was tried on, {words.name} never differs.",
+            f"It was tried on {count}, with only one value of {words.name}.",
             f"Check that {words.name} is filled in rightly, or gather more rows.",
             "These rows cannot show whether the model beats guessing.",
         )

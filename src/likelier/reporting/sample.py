@@ -226,7 +226,8 @@ def _typical(column: pd.Series, numeric: bool, w: Array) -> Any:
     column, w = column[filled], w[filled]
     if numeric or (column.dtype.kind == "f" and column.nunique() > 20):
         values = column if column.dtype.kind == "M" else numbers_of(column)
-        return weighted_quantiles(values.to_numpy(), w, 0.5)
+        low, high = weighted_quantiles(values.to_numpy(), w, 0.5 + np.array([-1e-12, 1e-12]))
+        return low if column.dtype.kind == "M" else (low + high) / 2
     codes, levels = pd.factorize(column)
     return levels[np.bincount(codes, w).argmax()]
 

@@ -38,7 +38,7 @@ class Measured(NamedTuple):
         mean = float(np.average(values, weights=w))
         parts = w * (values - mean)
         if units is not None:
-            parts = np.bincount(pd.factorize(units)[0], parts)
+            parts = np.bincount(pd.factorize(units)[0], parts).astype(float)
         spread, n = float(np.linalg.norm(parts) / w.sum()), len(parts)
         return cls(mean, spread * np.sqrt(n / (n - 1)) if n > 1 else np.inf)
 
