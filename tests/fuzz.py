@@ -258,7 +258,7 @@ def model_file(rng, path, gentle):
     rewrite(path, forge) if rng.random() < 0.8 else path.write_bytes(damaged(rng, data))
     model = lk.load(path)
     # A forgery may predict nonsense, or fail to; but no kernel may leave its arrays.
-    for method in "predict", "predict_proba", "predict_dist":
+    for method in "predict", "predict_proba", "predict_dist", "explain", "drift":
         try:
             with warnings.catch_warnings(action="ignore"):
                 getattr(model, method)(X)
