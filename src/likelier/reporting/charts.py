@@ -38,7 +38,9 @@ def draw_tiers(tiers: Sequence[Tier], words: TargetWords, ax: Axes) -> None:
     actual, said = words.in_units(np.array([(t.actual.value, t.predicted) for t in tiers]).T)
     bars = ax.bar(places, actual, 0.62, color=BLUE)
     (dots,) = ax.plot(places, said, "o", color=ORANGE, ms=8, mec="white", clip_on=False)
-    names = ["lowest", *[""] * (len(tiers) - 2), "highest"] if len(tiers) > 1 else ["all"]
+    names = (
+        ["rated lowest", *[""] * (len(tiers) - 2), "rated highest"] if len(tiers) > 1 else ["all"]
+    )
     ax.set_xticks(places, [f"{words.text(t.actual.value)}\n{n}" for t, n in zip(tiers, names)])
     ax.tick_params(axis="x", length=0)
     _tick_plainly(ax.yaxis, words.is_share)

@@ -52,10 +52,13 @@ def of_model(examined: Examination, changes: Changes, noticed: list[Check]) -> A
     parts += [*quality_section(card, words, caveat), *_comparison_section(examined, words)]
     parts = [*changes.parts, *parts] if changes.broken else [*parts, *changes.parts]
     is_stale = examined.is_new_table and any(c.severity is Severity.STOP for c in checks)
+    drivers: list[Driver] = []
     if (copies.gain.is_clear or copies.sorts) and copies.explained > 0:
         drivers, shown = ([], []) if revealing or is_stale else _columns(examined, words)
         checks += [] if revealing else leaks.subtler_leaks(copies, drivers, words)
         parts += shown
+    if revealing:
+        checks = [check for check in checks if check.severity is not Severity.FINE]
     claim, figures = performance(card, words)
     if coverage:
         figures["of outcomes fell in ranges meant to hold 90 %"] = percent(coverage.share)
@@ -64,6 +67,8 @@ def of_model(examined: Examination, changes: Changes, noticed: list[Check]) -> A
         f"On {where}, it explains {explained_text(card.explained)} of the variation in "
         f"{words.modelled}, where guessing would explain none and a perfect model all."
     )
+    if leaders := [name for d in drivers[:2] if d.is_needed for name in d.columns]:
+        lead += f" It relies most on {joined(leaders)}."
     advice = [_use(card, words, coverage), WATCH]
     failure = card.trial.failure
     technical = [page.paragraph(f"No rows could be held out: {failure}")] * bool(failure)
@@ -71,7 +76,9 @@ def of_model(examined: Examination, changes: Changes, noticed: list[Check]) -> A
 
 
 def _use(card: Scorecard, words: TargetWords, coverage: Coverage | None) -> str:
-    if card.explained < (0.5 if words.event else 0.25) or words.per:
+    if words.per:
+        return "Use the model's rates to compare groups of rows, or to plan or price for them."
+    if card.explained < (0.5 if words.event else 0.25):
         return (
             "Use the model to compare groups of rows, or to choose which to deal with first. It "
             "cannot say for sure what will happen in any one row."

@@ -151,8 +151,8 @@ def against_guessing(card: Scorecard, words: TargetWords) -> Check:
         Severity.STOP,
         f"Tried on {count}, its predictions were not reliably closer to what happened than one "
         "guess for all rows, which needs no model. Any pattern that it shows may be chance.",
-        f"Do not use this model. Go by {_the_guess(card, words)}, and look for columns that say "
-        f"more about {words.name}, or for more rows.",
+        f"Do not use this model. For every row, go by {_the_guess(card, words)}. To do better, "
+        f"find columns that say more about {words.name}, or more rows.",
         f"{model} is {'worse' if is_worse else 'no better'} than guessing {words.name}.",
     )
 
@@ -187,7 +187,7 @@ def calibration(card: Scorecard, words: TargetWords) -> list[Check]:
             off.append((gap.value, tier))
     what = "chances" if words.classes else "predictions"
     if not off:
-        text = f"No group of rows, from low {what} to high, turned out far from what was predicted."
+        text = f"From its lowest {what} to its highest, the model was not clearly off on average."
         return [Check(Severity.FINE, text)]
     tier = max(off, key=lambda each: each[0])[1]
     text = (
@@ -218,10 +218,10 @@ def quality_section(card: Scorecard, words: TargetWords, caveat: str) -> list[st
         shown.append(page.table(_counts(card)))
     text = f"{caveat} On {rows}, the model {performance(card, words).claim}."
     if not card.gain.is_clear:
-        link = "some" if card.sorts else "no clear"
+        link, joint = ("some", "but") if card.sorts else ("no clear", "and")
         text = (
-            f"{caveat} On {rows}, what happened had {link} link with what the model predicted, and "
-            "its predictions were not clearly closer than one guess for all rows."
+            f"{caveat} On {rows}, what happened had {link} link with what the model predicted, "
+            f"{joint} its predictions were not clearly closer than one guess for all rows."
         )
     weighted = " Rows are weighted as in the fit." * bool(np.ptp(card.weight))
     return [

@@ -88,14 +88,15 @@ def _enough_folds(trial: Trial, rows: int) -> list[Fold]:
     return trial.folds[: -(-rows // len(trial.folds[0].test))]
 
 
-def _lost(card: Scorecard, columns: Sequence[str]) -> float | None:
+def _lost(card: Scorecard, columns: Sequence[str], lead: float) -> float | None:
     """For a model that is right, the rise in loss is how far its predictions move, which takes few
-    rows to measure. Fitting noise moves them too, so the rise that is seen sets a ceiling."""
+    rows to measure. No model is quite right, so this is kept near the rise that is seen."""
     if (blind := without(card, columns)) is None:
         return None
-    moved = card.mean(replace(card, actual=card.predicted).loss(blind.predicted))
-    seen = card.lead_over(blind.predicted)
-    return float(np.clip(moved, seen.value - 2 * seen.error, seen.value + seen.error))
+    itself = replace(card, actual=card.predicted)
+    moved = card.mean(itself.loss(blind.predicted)) / (card.mean(itself.loss(card.guess)) or np.inf)
+    seen, error = (figure / lead for figure in card.lead_over(blind.predicted))
+    return min(float(np.clip(moved, seen - 2 * error, seen + error)), 1)
 
 
 def can_rank(sample: Sample) -> bool:
@@ -111,13 +112,12 @@ def rank(card: Scorecard, redundancy: Redundancy) -> list[Driver]:
     # In a linear model, the loss without a column is half this product.
     own = {group: redundancy.own_share(group) for group in groups}
     chosen = sorted(groups, key=lambda group: -leaning[group] * own[group])[:_MOST_GROUPS]
-    lost: dict[tuple[str, ...], float] = {}
+    lost: dict[tuple[str, ...], float | None] = {}
     if chosen and not card.trial.failure:
         folds = _enough_folds(card.trial, _ROWS_WANTED)[: _MOST_REFITS // len(chosen)]
         part = Scorecard.of(replace(card.trial, folds=folds))
-        for group in chosen:
-            if (rise := _lost(part, group)) is not None:
-                lost[group] = min(rise / card.gain.value, 1)
+        lead = (part if part.gain.is_clear else card).gain.value
+        lost = {group: _lost(part, group, lead) for group in chosen}
     drivers = [Driver(group, lost.get(group), own[group] < 0.5) for group in groups]
     return sorted(drivers, key=lambda driver: -(driver.lost or 0) * driver.is_needed)
 
