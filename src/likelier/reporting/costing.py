@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.data.remarks import Remarks
 from likelier.decision.cases import Cases, known_cases
 from likelier.decision.evaluation import CostReport, evaluate_amounts
@@ -19,7 +19,7 @@ from likelier.reporting.scorecard import Measured, known_rows, sizes
 from likelier.reporting.trial import Holdout, Trial
 from likelier.reporting.wording import amount, quoted
 
-_REWEIGHINGS = 24
+_REWEIGHINGS, _STRETCHES = 24, 20
 _ROUNDING = 1e-9
 
 
@@ -53,6 +53,14 @@ def costing(policy: Policy, trial: Trial) -> Costing:
     return found._replace(rivals=sorted(found.rivals, key=lambda rival: rival.saving.value))
 
 
+def _units(trial: Trial) -> Index:
+    """Rows whose costs may go together, as those of neighbouring days do, share a number."""
+    rows, units = np.arange(len(trial.places)), trial.tested.units
+    if units is None and trial.holdout is Holdout.LATEST:
+        return rows * _STRETCHES // len(rows)
+    return rows if units is None else units
+
+
 def _for_part(rule: BayesRule, share: float) -> BayesRule:
     """Counts and the budget are for the whole table, of which this share is tested."""
     if share == 1:
@@ -76,8 +84,7 @@ def _of_actions(policy: Policy, rule: BayesRule, trial: Trial, rows: float) -> C
 
     found = evaluated(tested.roles.get("sample_weight"))
     # Limits tie the rows' costs together, so a saving's error comes from Rubin's bootstrap.
-    units = np.arange(len(probs)) if tested.units is None else tested.units
-    draws = np.random.default_rng(0).exponential(size=(_REWEIGHINGS, len(probs)))[:, units]
+    draws = np.random.default_rng(0).exponential(size=(_REWEIGHINGS, len(probs)))[:, _units(trial)]
     others = [evaluated(w * (rows * sample.fraction / w.sum())) for w in tested.weight * draws]
     within = " as far as the limits allow" * (rule.is_limited or policy.prices is not None)
     names = {f"always {a}": f"always choose {quoted(a)}{within}" for a in rule.loss.actions}
@@ -113,7 +120,7 @@ def _of_amounts(rule: QuantileRule, trial: Trial, rows: float) -> Costing:
 
     def saving(other: Array) -> Measured:
         paid = (np.maximum(under * (y - each), over * (each - y)) for each in (other, amounts))
-        return Measured.of(np.subtract(*paid), w, trial.tested.units)
+        return Measured.of(np.subtract(*paid), w, _units(trial))
 
     fixed = "one fixed rate" if np.ptp(size) else f"the same amount ({amount(rate * size[0])})"
     rivals = [

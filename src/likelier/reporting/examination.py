@@ -44,6 +44,7 @@ class Examination:
             return cls(copies, copies)
         earlier = (dates < _start_of_latest(dates)).to_numpy()
         pair = np.flatnonzero(earlier), np.flatnonzero(~earlier & dates.notna().to_numpy())
+        pair = pair[0], pair[1][dates.iloc[pair[1]].to_numpy().argsort(kind="stable")]
         if min(map(len, pair)) < _FEWEST_LATEST:
             return cls(copies, copies)
         trial = Trial.of_copies(sample, fitted, Holdout.LATEST, [pair])

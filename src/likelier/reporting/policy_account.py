@@ -101,7 +101,7 @@ def _plan(found: Costing) -> str:
     if found.report.shares:
         return f"Follow the decisions. They come to {_taken(found)}."
     return (
-        "Use the amounts that the policy gives. They allow for the costs of too few and of too "
+        "Use the recommended amounts. They allow for the costs of too few and of too "
         f"many, and fell short on {percent(found.run_short)} of rows."
     )
 
@@ -175,7 +175,7 @@ def _decisions_section(policy: Policy, trial: Trial, found: Costing, rows: str) 
     if report.outcomes:
         counts = replace(report.outcomes, caption="Rows, by decision and by what happened")
         tables.insert(0, page.table(counts))
-        text = f"The policy chose {_taken(found)}. {text}"
+        text = f"The choice was {_taken(found)}. {text}"
     shown = [page.table(Grid(compared, caption=caption)), page.stacked(*tables)]
     if policy.capacity:
         caption = "What other limits would cost, as the model expects it."

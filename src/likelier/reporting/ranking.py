@@ -106,7 +106,7 @@ def can_rank(sample: Sample) -> bool:
 def rank(card: Scorecard, redundancy: Redundancy) -> list[Driver]:
     """First the groups that are needed, by what is lost, and then others that are leant on."""
     if len(groups := redundancy.groups) == 1:
-        return [Driver(groups[0], 1.0)]
+        return [Driver(groups[0], None)]
     leaning = _leaning(card, groups)
     groups = sorted((g for g in groups if leaning[g] > 2 * _NOTABLE), key=lambda g: -leaning[g])
     # In a linear model, the loss without a column is half this product.

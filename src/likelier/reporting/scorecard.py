@@ -23,6 +23,8 @@ from likelier.reporting.trial import Holdout, Trial
 _CLEAR = 2.0
 """Standard errors. Chance alone passes this about one time in forty."""
 _SURE = 3.0
+_SLIGHT = 0.05
+"""As a share of the guess's loss."""
 _TIERS, _LEAST_IN_A_TIER = 5, 15
 
 
@@ -168,9 +170,12 @@ class Scorecard:
         """How far it clearly trails other predictions: beside their loss, or their lead over the
         guess if that is less."""
         behind, theirs = -self.lead_over(other), self.mean(self.loss(other))
-        lead = self.mean(self.loss(self.guess)) - theirs
-        scale = min(theirs, lead) if lead > 0 else theirs
-        return behind.value / max(scale, 1e-300) if behind.is_sure else 0.0
+        whole = self.mean(self.loss(self.guess))
+        # Between two models that are nearly perfect, no gap matters.
+        scale = max(min(theirs, whole - theirs) if whole > theirs else theirs, _SLIGHT * whole)
+        # A few wild misses make the gap's error as large as itself, and it is real all the same.
+        is_real = behind.is_sure or behind.value > max(theirs, scale)
+        return behind.value / scale if is_real and scale else 0.0
 
     def in_order_of(self, other: "Scorecard") -> Array:
         """These predictions, for the rows that another trial tests. Any others keep its own."""

@@ -27,6 +27,7 @@ Measure = Callable[[Any, Sample], Array]
 class Holdout(Enum):
     SHUFFLED = auto()
     LATEST = auto()
+    """The rows are tested in order of date."""
     NEW_TABLE = auto()
     """The model itself is tried, on a table that is not its training table."""
     NONE = auto()
