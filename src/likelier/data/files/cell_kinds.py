@@ -101,6 +101,15 @@ class CellCounts(NamedTuple):
     """Text, and its first row."""
 
 
+class HeadCells(NamedTuple):
+    """One column of a file's first rows."""
+
+    counts: CellCounts
+    plain: CellKind | None
+    """The one kind that all its cells have, or `None` if they were read as labels."""
+    reading: "tuple[CellCounts, Array | pa.Array]"
+
+
 @dataclass(slots=True)
 class ColumnProfile:
     """One column of all the slabs so far."""
@@ -132,8 +141,10 @@ class CellReader:
         self._options = options
         self.missing = sorted({*NO_NUMBER, *(options.na_values or ())})
         self._missing = pa.array(self.missing)
-        named = read_numerals(pa.array(options.na_values or (), pa.string()), "")
-        self._sentinels = np.fmax(named.by_point, named.by_comma)
+        self._sentinels = np.empty(0)
+        if options.na_values:
+            named = read_numerals(pa.array(options.na_values, pa.string()), "")
+            self._sentinels = np.fmax(named.by_point, named.by_comma)
 
     def read(
         self, cells: pa.Array, notation: str | None, likely: CellKind | None
@@ -161,19 +172,24 @@ class CellReader:
         values = self._less_sentinels(readings[NOTATIONS.index(notation)])
         return CellCounts(counts, examples), values[codes]
 
-    def count_head(self, cells: pa.Array) -> CellCounts:
+    def read_head(self, cells: pa.Array) -> HeadCells:
         """Count a file's first rows. Plain numbers are tried first, as most columns hold them."""
         first = cells[:20].to_pylist()
         at = next((at for at, text in enumerate(first) if _SURELY_POINT.fullmatch(text)), None)
         if at is not None:
-            if self._read_plain(cells, CellKind.POINT) is not None:
-                return CellCounts({CellKind.POINT: len(cells)}, {CellKind.POINT: [(first[at], at)]})
+            if (values := self._read_plain(cells, CellKind.POINT)) is not None:
+                found = CellCounts(
+                    {CellKind.POINT: len(cells)}, {CellKind.POINT: [(first[at], at)]}
+                )
+                return HeadCells(found, CellKind.POINT, self.of_one_kind(values, CellKind.POINT))
         elif (
             not self._options.date_format
             and (values := self._read_plain(cells, CellKind.WHOLE)) is not None
         ):
-            return self.of_one_kind(values, CellKind.WHOLE)[0]
-        return self.read(cells, None, None)[0]
+            whole = self.of_one_kind(values, CellKind.WHOLE)
+            return HeadCells(whole[0], CellKind.WHOLE, whole)
+        labels = self.read(cells, None, None)
+        return HeadCells(labels[0], None, labels)
 
     def of_one_kind(self, values: Array, kind: CellKind) -> tuple[CellCounts, Array]:
         """The counts for cells that a fast parser has read, which proves them to be of one kind."""

@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import compress, islice, pairwise
 from operator import eq
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ class _Row(NamedTuple):
 
     @property
     def filled(self) -> set[int]:
-        return {at for at, cell in enumerate(self.cells) if cell}
+        return set(compress(range(len(self.cells)), self.cells))
 
 
 def sniff(head: bytes, whole: bool, options: Options, file: str) -> Dialect:
@@ -70,7 +70,9 @@ def sniff(head: bytes, whole: bool, options: Options, file: str) -> Dialect:
         for mark in options.delimiter or [m for m in _DELIMITERS if m in text or m == ","]
     }
     floors = {mark: _LEAST_AGREEMENT * (mark == ",") for mark in readings}
-    delimiter = max(readings, key=lambda mark: max(_agreement(readings[mark]), floors[mark]))
+    delimiter, *rivals = readings
+    if rivals:
+        delimiter = max(readings, key=lambda mark: max(_agreement(readings[mark]), floors[mark]))
     rows = readings[delimiter]
     if not rows:
         raise DataError(
@@ -125,8 +127,8 @@ def _rows(text: str, start: int, delimiter: str, whole: bool) -> list[_Row]:
             end = start + lines.tell()
             if len(rows) == _ROWS or (rows and end == len(text) and not whole):
                 break
-            if "".join(cells).strip():
-                rows.append(_Row([cell.strip() for cell in cells], number, end))
+            if any(cells := [*map(str.strip, cells)]):
+                rows.append(_Row(cells, number, end))
     return rows
 
 
@@ -148,14 +150,15 @@ def _find_header(rows: list[_Row]) -> int:
     gaps = [
         at for at in range(1, len(rows[:_TITLE_ROWS])) if rows[at].number > rows[at - 1].number + 1
     ]
-    wide = [
-        at
-        for at, row in enumerate(rows[:_TITLE_ROWS])
-        if 2 * len(row.filled) > len(used) or (needed <= row.filled and at + 1 not in gaps)
-    ]
-    numeric = _is_numeric(rows)
-    found = []
-    for at in wide:
+    numeric, found, titles = _is_numeric(rows), [], range(min(len(rows), _TITLE_ROWS))
+
+    def is_wide(at: int) -> bool:
+        filled = rows[at].filled
+        return at in titles and (
+            2 * len(filled) > len(used) or (needed <= filled and at + 1 not in gaps)
+        )
+
+    for at in filter(is_wide, titles):
         if not _is_data(rows, at):
             found += [at] if needed <= rows[at].filled else []
         elif not (numeric and any(at < gap <= at + 10 for gap in gaps)):
@@ -169,7 +172,7 @@ def _find_header(rows: list[_Row]) -> int:
         ]
         at = (set_apart or found)[0]
     else:
-        at = next((at for at, row in enumerate(rows) if needed <= row.filled or at in wide), 0)
+        at = next((at for at, row in enumerate(rows) if needed <= row.filled or is_wide(at)), 0)
     # An index of several levels leaves several names empty.
     if at and at not in gaps and 0 in used and not (found and numeric):
         above = rows[at - 1]

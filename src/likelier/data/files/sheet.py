@@ -51,6 +51,8 @@ class Sheet:
     def __init__(self, origin: InputFile, options: Options) -> None:
         self.name, self._origin, self.options = origin.name, origin, options
         self._converted = None
+        self.is_short = False
+        """Whether the head that showed the dialect was the whole file."""
         if origin.format == "workbook":
             from likelier.data.files.workbook import sheet_as_csv
 
@@ -72,6 +74,7 @@ class Sheet:
                 if enough or size >= slabs.MAX_ROW_BYTES:
                     return sniff(head[:size], False, self.options, self.name)
                 size *= 2
+        self.is_short = True
         return sniff(head, True, self.options, self.name)
 
     @cached_property

@@ -116,6 +116,8 @@ def _last_line_end(block: bytes, stop: int) -> int:
 
 def _open_quote(rows: bytes, marks: str) -> int:
     """Where a cell's opening quote has no closing one, or else the end."""
+    if b'"' not in rows:
+        return len(rows)
     text = np.frombuffer(b"\n" + rows, np.uint8)
     quotes = np.flatnonzero(text == ord('"'))
     # Counting is enough, unless some quote stands within a cell, as in 5'10".

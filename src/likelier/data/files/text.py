@@ -2,6 +2,7 @@
 
 The head of the first file suggests how to store each column. One scan stores them so, and counts
 the kind of every cell. A second scan is needed only if the head misjudged a column that is used.
+Where the head is the whole table, as in a small file, the first scan reuses its cells.
 """
 
 from bisect import bisect_right
@@ -15,7 +16,13 @@ import pyarrow.compute as pc
 
 from likelier.arrays import Index
 from likelier.data.cells import Kind
-from likelier.data.files.cell_kinds import CellCounts, CellKind, CellReader, ColumnProfile
+from likelier.data.files.cell_kinds import (
+    CellCounts,
+    CellKind,
+    CellReader,
+    ColumnProfile,
+    HeadCells,
+)
 from likelier.data.files.dialect import ragged
 from likelier.data.files.file_table import Column, Contents, expectations
 from likelier.data.files.input_files import InputFile
@@ -54,6 +61,13 @@ class _Scan(NamedTuple):
         return self.places[slab].name_row(row - self.starts[slab])
 
 
+class _Head(NamedTuple):
+    profiles: dict[str, ColumnProfile]
+    columns: dict[str, HeadCells]
+    whole: tuple[_SlabPosition, pa.Table] | None = None
+    """The rows, if the table has no others."""
+
+
 class TextReader:
     def __init__(self, origins: Sequence[InputFile], options: Options) -> None:
         self._sheets = [Sheet(origin, options) for origin in origins]
@@ -81,8 +95,8 @@ class TextReader:
 
     def _scanned(self, expected: Expected) -> _Scan:
         if self._scan is None:
-            head = self._head()
-            self._scan = self._parse(self._inference(head).columns(expected), head)[1]
+            inference = self._inference((head := self._head()).profiles)
+            self._scan = self._parse(inference.columns(expected), inference, head)[1]
         return self._scan
 
     def _less_unused(self) -> list[str]:
@@ -94,7 +108,8 @@ class TextReader:
         notations = {name: columns[name].notation for name in wanted}
         if self._stored and notations.items() <= self._stored[0].items():
             return self._stored[1]
-        return self._parse(columns, self._scanned(self._text).profiles)[0]
+        known = self._scanned(self._text).profiles
+        return self._parse(columns, self._inference(known), _Head(known, {}))[0]
 
     def records(self) -> Iterator[pa.RecordBatch]:
         names = self._less_unused() if self._sheets[0].dialect.unnamed else self._names
@@ -108,33 +123,40 @@ class TextReader:
     def _inference(self, profiles: Mapping[str, ColumnProfile]) -> TypeInference:
         return TypeInference(profiles, self._options, self._sheets[0].dialect.delimiter)
 
-    def _head(self) -> dict[str, ColumnProfile]:
-        profiles = {name: ColumnProfile() for name in self._names}
-        for place, cells in self._each_slab(lambda cells: cells[:_HEAD_ROWS], head=True):
-            for profile, column in zip(profiles.values(), cells.columns):
-                profile.add(self._cells.count_head(column.chunk(0)), place.name_row)
+    def _head(self) -> _Head:
+        head = _Head({name: ColumnProfile() for name in self._names}, {})
+        for place, cells in (slabs := self._each_slab(lambda cells: cells, head=True)):
+            for name, column in zip(self._names, cells[:_HEAD_ROWS].columns):
+                head.columns[name] = found = self._cells.read_head(column.chunk(0))
+                head.profiles[name].add(found.counts, place.name_row)
+            alone = len(cells) <= _HEAD_ROWS and len(self._sheets) == 1 and self._sheets[0].is_short
+            if alone and next(slabs, None) is None:
+                return head._replace(whole=(place, cells))
             break
-        return profiles
+        return head
 
     def _parse(
-        self, columns: Mapping[str, Column], known: Mapping[str, ColumnProfile]
+        self, columns: Mapping[str, Column], inference: TypeInference, head: _Head
     ) -> tuple[RowStore, _Scan]:
-        """Scan the files. The first scan counts their cells, of which only the head is `known`."""
-        inference = self._inference(known)
+        """Scan the files. The first scan counts their cells, of which only the `head` is known."""
         plain = {name: inference.plain_kind(name, column) for name, column in columns.items()}
         mark, kind = (COMMA, CellKind.COMMA) if inference.mark == COMMA else (POINT, CellKind.POINT)
         floats = Floats(frozenset(n for n in plain if plain[n] is kind), mark, self._cells.missing)
         numeric = [name for name, column in columns.items() if column.notation]
         labelled = [name for name, column in columns.items() if not column.notation]
-        profiles = {name: ColumnProfile(examples=seen.examples) for name, seen in known.items()}
+        profiles = {
+            name: ColumnProfile(examples=seen.examples) for name, seen in head.profiles.items()
+        }
         scan = _Scan({} if self._scan else profiles, [0], [])
 
         def convert(cells: pa.Table) -> tuple[dict[str, CellCounts], ParsedRows]:
             tallies, values = {}, {}
             for name, column in columns.items():
                 own = cells[name].chunk(0)
-                if own.type == pa.float64():
-                    found: Any = self._cells.of_one_kind(own.to_numpy(zero_copy_only=False), kind)
+                if head.whole and _is_read(head.columns[name], column, plain[name]):
+                    found: Any = head.columns[name].reading
+                elif own.type == pa.float64():
+                    found = self._cells.of_one_kind(own.to_numpy(zero_copy_only=False), kind)
                 else:
                     found = self._cells.read(own, column.notation, plain[name])
                 tallies[name], values[name] = found
@@ -142,7 +164,8 @@ class TextReader:
             return tallies, ParsedRows(len(cells), numbers, labels)
 
         def batches() -> Iterator[ParsedRows]:
-            for place, (tallies, batch) in self._each_slab(convert, floats):
+            only = head.whole and [(head.whole[0], convert(head.whole[1]))]
+            for place, (tallies, batch) in only or self._each_slab(convert, floats):
                 for name, profile in scan.profiles.items():
                     profile.add(tallies[name], place.name_row)
                 scan.places.append(place)
@@ -181,6 +204,11 @@ class TextReader:
                 above += len(cells) + len(blank)
             if last and sheet.options.skip_footer is None:
                 _refuse_totals(*last)
+
+
+def _is_read(cells: HeadCells, column: Column, plain: CellKind | None) -> bool:
+    """Whether the head was read just as this column is to be stored."""
+    return cells.plain is plain and (plain is not None or column.notation is None)
 
 
 def _refuse_totals(cells: pa.Table, place: _SlabPosition) -> None:
