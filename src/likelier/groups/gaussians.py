@@ -150,8 +150,8 @@ class Gaussians:
         if self.diagonal:
             natural[:, 1 + d :] = -0.5 * precisions
         else:
-            a, b = quadratic.product_pairs(d)
-            natural[:, 1 + d :] = precisions[:, a, b] * (0.5 * (a == b) - 1)
+            places, factors = _triangle(d)
+            natural[:, 1 + d :] = precisions.reshape(-1, d * d).take(places, 1) * factors
         return natural
 
     @cached_property
@@ -370,3 +370,10 @@ def _products(d: int) -> Index:
     (rows, columns), products = quadratic.product_pairs(d), np.empty((d, d), np.intp)
     products[rows, columns] = products[columns, rows] = np.arange(len(rows))
     return products
+
+
+@cache
+def _triangle(d: int) -> tuple[Index, Array]:
+    """Each product's place in a flat precision matrix, and its factor in a log density."""
+    rows, columns = quadratic.product_pairs(d)
+    return rows * d + columns, np.where(rows == columns, -0.5, -1.0)

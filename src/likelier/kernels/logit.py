@@ -1,69 +1,21 @@
-"""The logistic loss and its derivatives, in one loop that vectorises.
-
-Calls to the system's `exp` and `log1p` would keep it scalar, so both are series here. Each is good
-to a few units in the last place.
-"""
+"""The logistic loss and its derivatives, in one loop that vectorises."""
 
 import math
 
-import numpy as np
-
 from likelier.arrays import Array
-from likelier.kernels.compile import Function, inner_kernel, kernel
-
-# The order of the sums matters: log 2 is split so that a whole multiple of its first part is exact.
-_IN_ORDER = {"fastmath": {"contract"}, "_nrt": False}
-_LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / (2 * n + 1) for n in range(9, -1, -1))
-_UNDERFLOW = 708.0
-"""Past this, exp(-x) is subnormal, and is taken as zero."""
-_TO_EXPONENT = 2.0**52 + 1023
-"""Added to a whole number k, it leaves the exponent of 2^k in the lowest bits."""
+from likelier.kernels.compile import strict_kernel
+from likelier.kernels.elementary import decay, log_one_plus
 
 
-def _part(function: Function) -> Function:
-    return inner_kernel(function, forceinline=True, **_IN_ORDER)
-
-
-def _whole(function: Function) -> Function:
-    return kernel(function, **_IN_ORDER)
-
-
-@_part
-def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
-    total = 0.0
-    for at in range(len(coefficients)):
-        total = total * x + coefficients[at]
-    return total
-
-
-@_part
-def _decay(x: float) -> float:
-    """exp(-x), for x that is not negative."""
-    k = np.rint(x * (-1 / math.log(2)))
-    power = np.int64(np.float64(k + _TO_EXPONENT).view(np.int64) << 52).view(np.float64)
-    value = _polynomial(_EXP_SERIES, -x - k * _LOG_2_HIGH - k * _LOG_2_LOW) * power
-    return 0.0 if x > _UNDERFLOW else value
-
-
-@_part
-def _log_one_plus(x: float) -> float:
-    """For x from 0 to 1. Halving 1 + x where it is above √2 keeps the series short."""
-    halved = x > math.sqrt(2) - 1
-    s = (x - 1 if halved else x) / (x + 3 if halved else x + 2)
-    return s * _polynomial(_ATANH_SERIES, s * s) + (math.log(2) if halved else 0.0)
-
-
-@_whole
+@strict_kernel
 def fill_logit_terms(y: Array, eta: Array, out: Array) -> None:
     """Fill `out` with three rows: the cross-entropy, and its first two derivatives in `eta`."""
     for i in range(len(eta)):
         side, size = math.copysign(1.0, eta[i]), abs(eta[i])
-        odds = _decay(size)
+        odds = decay(size)
         unlikely = odds / (1 + odds)
         # The share of outcomes on the less likely side: 0 or 1 for single trials.
         surprise = 0.5 + side * (0.5 - y[i])
-        out[0, i] = _log_one_plus(odds) + surprise * size
+        out[0, i] = log_one_plus(odds) + surprise * size
         out[1, i] = (surprise - unlikely) * side
         out[2, i] = unlikely * (1 - unlikely)

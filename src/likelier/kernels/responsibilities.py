@@ -1,11 +1,10 @@
-"""Bayes' rule over groups × rows of log scores. NumPy's `exp` runs between the two kernels."""
-
-import math
+"""Bayes' rule over groups × rows of log scores."""
 
 import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import bare_kernel, kernel
+from likelier.kernels.elementary import decay
 from likelier.kernels.small import is_small, unless_small
 
 TILE = 256
@@ -21,19 +20,16 @@ def to_responsibilities(scores: Array, w: Array, least: float) -> Array:
         return to_responsibilities_by_run(scores, np.array([0, len(scores)]), w, least)[0]
     with np.errstate(invalid="ignore"):
         scores -= (top := scores.max(axis=0))
-    trailing = scores < least
-    mass = np.exp(np.maximum(scores, least - 1, out=scores), out=scores).sum(axis=0)
+    scores[scores < least] = -np.inf
+    mass = np.exp(scores, out=scores).sum(axis=0)
     scores *= w / mass
-    scores[trailing] = 0
     return top + np.log(mass)
 
 
 def to_responsibilities_by_run(scores: Array, bounds: Index, w: Array, least: float) -> Array:
     """The same for several mixtures, whose groups lie between two `bounds`. Returns runs × rows."""
     top, mass = np.empty((2, len(bounds) - 1, len(w)))
-    _subtract_largest(scores, bounds, least - 1, top)
-    np.exp(scores, out=scores)
-    _divide_by_sum(scores, bounds, w, math.exp(least), np.empty(TILE), mass)
+    _share_out(scores, bounds, w, least, np.empty(len(w)), top, mass)
     top += np.log(mass, out=mass)
     return top
 
@@ -56,40 +52,27 @@ def largest(scores: Array) -> Index:
 
 
 @bare_kernel
-def _subtract_largest(scores: Array, bounds: Index, floor: float, top: Array) -> None:
-    for run in range(len(top)):
-        for start in range(0, top.shape[1], TILE):
-            best = top[run, start : start + TILE]
-            for i in range(len(best)):
-                best[i] = -np.inf
-            for k in range(bounds[run], bounds[run + 1]):
-                row = scores[k, start : start + TILE]
-                for i in range(len(best)):
-                    best[i] = row[i] if row[i] > best[i] else best[i]
-            for k in range(bounds[run], bounds[run + 1]):
-                row = scores[k, start : start + TILE]
-                for i in range(len(best)):
-                    # Subnormal numbers are slow, so `exp` must not make any.
-                    gap = row[i] - best[i]
-                    row[i] = floor if gap < floor else gap
-
-
-@bare_kernel
-def _divide_by_sum(
-    responsibilities: Array, bounds: Index, w: Array, least: float, factor: Array, mass: Array
+def _share_out(
+    scores: Array, bounds: Index, w: Array, least: float, factor: Array, top: Array, mass: Array
 ) -> None:
-    for run in range(len(mass)):
+    for run in range(len(top)):
         for start in range(0, len(w), TILE):
-            total, weight = mass[run, start : start + TILE], w[start : start + TILE]
-            for i in range(len(total)):
-                total[i] = 0.0
-            for k in range(bounds[run], bounds[run + 1]):
-                row = responsibilities[k, start : start + TILE]
-                for i in range(len(total)):
-                    total[i] += row[i]
-            for i in range(len(total)):
-                factor[i] = weight[i] / total[i]
-            for k in range(bounds[run], bounds[run + 1]):
-                row = responsibilities[k, start : start + TILE]
-                for i in range(len(total)):
-                    row[i] = 0.0 if row[i] < least else row[i] * factor[i]
+            rows = range(np.uint64(start), np.uint64(min(start + TILE, len(w))))
+            groups = range(np.uint64(bounds[run]), np.uint64(bounds[run + 1]))
+            for i in rows:
+                top[run, i], mass[run, i] = -np.inf, 0.0
+            for k in groups:
+                for i in rows:
+                    top[run, i] = scores[k, i] if scores[k, i] > top[run, i] else top[run, i]
+            for k in groups:
+                for i in rows:
+                    # Subnormal numbers are slow, so none may be made.
+                    gap = top[run, i] - scores[k, i]
+                    share = decay(-least if gap > -least else gap)
+                    scores[k, i] = share = 0.0 if gap > -least else share
+                    mass[run, i] += share
+            for i in rows:
+                factor[i] = w[i] / mass[run, i]
+            for k in groups:
+                for i in rows:
+                    scores[k, i] *= factor[i]

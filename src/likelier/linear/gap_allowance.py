@@ -17,6 +17,7 @@ from likelier.data.pieces import by_pieces
 from likelier.data.training import Note, Training
 from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
+from likelier.kernels.gram import weighted_grams
 from likelier.linear.conclusion import conclude
 from likelier.linear.driver import Solved, solve
 from likelier.linear.fit import Fit, FitStatistics
@@ -26,6 +27,7 @@ from likelier.linear.unknowns import UnknownCells, Unknowns, UnsureDesign
 from likelier.outcomes.outcome import Information, Outcome
 from likelier.outcomes.target import TargetSummary
 from likelier.terms.design import Design
+from likelier.terms.terms import Terms
 
 _SLIGHT = 0.01
 """A share of the noise, or a change in it, that is not worth another fit."""
@@ -57,12 +59,10 @@ class GapAllowance(NamedTuple):
     """What gaps add to it in the average row, as a share."""
 
     @classmethod
-    def of(cls, fit: Fit, blocks: Source[Block], options: FitOptions) -> Self:
+    def of(cls, fit: Fit, judged: Source[UnsureDesign], options: FitOptions) -> Self:
         cells, names, known = fit.unknown_cells, fit.terms.gap_names, options.dispersion
         assert cells
-        sample = blocks.subsample(_JUDGED_ROWS)
-        blocks = LocalSource.of(sample) if sample else blocks
-        rows = blocks.derive(partial(_residuals, cells, names)).cached()
+        rows = judged.derive(partial(_residuals, cells, names)).cached()
         total, squares, hidden = rows.reduce(
             lambda r: (r.weight.sum(), r.weight @ r.squares, r.weight @ r.hidden)
         )
@@ -80,18 +80,16 @@ class GapAllowance(NamedTuple):
         before = earlier.inflation if earlier else 0.0
         return abs(self.inflation - before) <= _SLIGHT * (1 + before)
 
-    def rows(self, blocks: Source[Block]) -> TrainingDesign:
+    def rows(self, unsure: Source[UnsureDesign]) -> TrainingDesign:
         # The designs may be too big to keep, but their changes are small and slow to work out.
-        designs = blocks.derive(partial(self._design, {} if blocks.in_memory else None)).cached()
+        designs = unsure.derive(partial(self._design, {} if unsure.in_memory else None)).cached()
         return TrainingDesign(designs, self.cells.terms, designs.reduce(TargetSummary.of))
 
-    def _design(self, kept: dict[int, Array] | None, block: Block) -> Design:
-        terms, outcome = self.cells.terms, self.cells.outcome
-        design = outcome_design(terms, outcome, block)
-        first, kept = int(block.rows[0]) if len(block) else -1, {} if kept is None else kept
+    def _design(self, kept: dict[int, Array] | None, design: UnsureDesign) -> Design:
+        outcome, first = self.cells.outcome, int(design.rows[0]) if len(design) else -1
+        kept = {} if kept is None else kept
         if first not in kept:
-            unsure = UnsureDesign.of(design, block)
-            kept[first] = by_pieces(self._changes, self.cells.scratch, unsure)
+            kept[first] = by_pieces(self._changes, self.cells.scratch, design)
         roles, added, offset = dict(design.roles), kept[first][:, 0], kept[first][:, 1:].copy()
         if not self.cells.shows_spread:
             # A class has no precision, so the row counts as part of a row.
@@ -104,7 +102,8 @@ class GapAllowance(NamedTuple):
         roles["offset"] = roles.get("offset", 0.0) + (
             offset if outcome.outputs > 1 else offset[:, 0]
         )
-        return replace(design, roles=roles)
+        numbers = design.dense, design.sparse, design.centre, design.runs
+        return Design(design.rows, roles, design.name_row, *numbers)
 
     def _changes(self, design: UnsureDesign) -> Array:
         """For each row: the share that its gaps add to its noise, and then its offsets."""
@@ -124,13 +123,16 @@ def fit_allowing_for_gaps(
     fit, notes = conclude(solved := solve(rows, outcome, options), training)
     if not (training.incomplete_rows and rows.is_whole and rows.terms.gap_names):
         return solved, fit, notes
-    used = None
+    used, sample = None, training.blocks.subsample(_JUDGED_ROWS)
+    blocks = LocalSource.of(sample) if sample else training.blocks
+    judged = blocks.derive(unsure := partial(_unsure_design, fit.terms, outcome)).cached()
+    every = training.blocks.derive(unsure) if sample else judged
     for _ in range(_MOST_FITS):
-        allowance = GapAllowance.of(fit, training.blocks, options)
+        allowance = GapAllowance.of(fit, judged, options)
         # A perfect fit has no noise for gaps to add to.
         if allowance.is_like(used) or not allowance.dispersion or not fit.convergence.converged:
             break
-        used, solved = allowance, solve(allowance.rows(training.blocks), outcome, options)
+        used, solved = allowance, solve(allowance.rows(every), outcome, options)
         fit, notes = conclude(solved, training)
     if used and not used.cells.shows_spread:
         fit = replace(fit, statistics=_of_whole_rows(solved, fit.statistics))
@@ -182,15 +184,18 @@ def _averaged(
     return offsets, squares, information
 
 
-def _residuals(cells: UnknownCells, names: list[str], block: Block) -> _Residuals:
+def _unsure_design(terms: Terms, outcome: Outcome, block: Block) -> UnsureDesign:
+    return UnsureDesign.of(outcome_design(terms, outcome, block), block)
+
+
+def _residuals(cells: UnknownCells, names: list[str], design: UnsureDesign) -> _Residuals:
     def figures(design: UnsureDesign) -> Array:
         eta, unknowns = design.offset_scores(cells.coef), cells.of(design, new_levels=False)
         _, squares, information = _averaged(cells, design, eta, unknowns)
         parts = unknowns.parts if unknowns else {}
-        return np.column_stack([squares, *(information * parts.get(name, 0.0) for name in names)])
+        return np.array([squares, *(information * parts.get(name, 0.0) for name in names)]).T
 
-    design = UnsureDesign.of(outcome_design(cells.terms, cells.outcome, block), block)
-    found = by_pieces(figures, cells.scratch, design)
+    found, block = by_pieces(figures, cells.scratch, design), design.cells
     roles = {"sample_weight": np.array(block.weight)}
     return _Residuals(block.rows, roles, block.name_row, found[:, 0], found[:, 1:])
 
@@ -203,16 +208,14 @@ def _scales(
     def normal_equations(
         point: Array, counted: float, block: _Residuals
     ) -> tuple[Array, Array, float, float]:
-        terms = np.column_stack([np.ones(len(block)), block.hidden / mean])
-        precision = point[0] / (expected := terms @ point)
+        hidden = block.hidden / mean
+        precision = point[0] / (expected := point[0] + hidden @ point[1:])
         # The fit clings to its most precise rows, whose residuals then understate their noise.
         leverage = np.minimum(coefficients * precision / counted, _MOST_LEVERAGE)
-        terms, ratios = terms / expected[:, None], block.squares / mean / expected / (1 - leverage)
-        weighted, (scatter, count) = (
-            terms.T * block.weight,
-            np.array([(ratios - 1) ** 2, precision]) @ block.weight,
-        )
-        return weighted @ terms, weighted @ ratios, scatter, count
+        squares, w = block.squares / mean / (1 - leverage), block.weight
+        sums = weighted_grams(hidden, np.zeros(columns), (w / expected**2)[None], squares)[0]
+        scatter, count = np.array([(squares / expected - 1) ** 2, precision]) @ w
+        return sums[:-1, :-1], sums[:-1, -1], scatter, count
 
     point, counted = np.ones(1 + columns), total
     least, most = np.transpose([(_LEAST_NOISE, np.inf), *[(0, _LARGEST_SCALE)] * columns])
