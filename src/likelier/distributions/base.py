@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from likelier.arrays import Array, Index, Mask
 from likelier.distributions.interpolation import FEWEST_ROWS, interpolated
+from likelier.distributions.root_search import standard_quantiles
 from likelier.inputs import Seed
 
 Reals: TypeAlias = Array | float
@@ -193,13 +194,11 @@ def _search_counts(flat: Distribution, q: Array) -> Array:
 
 
 def _search_reals(flat: Distribution, q: Array) -> Array:
-    from scipy.optimize.elementwise import bracket_root, find_root
-
     least = np.broadcast_to(flat.support[0], len(q)).astype(float)
     # A distribution that starts at zero may have an atom there, and is searched in logs.
     positive, values = bool((least == 0).all()), least.copy()
     rows = np.flatnonzero(flat.cdf(least) < q) if positive else np.arange(len(q))
-    mean, sd = flat.take(rows).mean(), np.sqrt(flat.take(rows).var())
+    mean, sd = (part := flat.take(rows)).mean(), np.sqrt(part.var())
     if positive:
         with np.errstate(all="ignore"):
             sd = np.sqrt(np.log1p(np.nan_to_num((sd / mean) ** 2, nan=1.0, posinf=1.0)))
@@ -207,13 +206,9 @@ def _search_reals(flat: Distribution, q: Array) -> Array:
     sd = np.maximum(np.nan_to_num(sd, nan=1.0, posinf=1.0), 1e-15 * np.abs(mean) + 1e-300)
     unwarp = np.exp if positive else np.asarray
 
-    def excess(z: Array, at: Index) -> Array:
-        at = at.astype(np.intp)
-        return flat.take(rows[at]).cdf(unwarp(mean[at] + z * sd[at])) - q[rows[at]]
+    def cdf(z: Array, at: Index) -> Array:
+        return part.take(at).cdf(unwarp(mean[at] + z * sd[at]))
 
-    guess, args = ndtri(q[rows]), (np.arange(len(rows)),)
     with np.errstate(over="ignore"):
-        bracket = bracket_root(excess, guess - 0.2, guess + 0.2, args=args).bracket
-        root = find_root(excess, bracket, args=args, tolerances={"xatol": 1e-10}).x
-        values[rows] = unwarp(mean + root * sd)
+        values[rows] = unwarp(mean + standard_quantiles(cdf, q[rows]) * sd)
     return values

@@ -26,7 +26,7 @@ from likelier.linear.coefficient_table import Inference, coefficient_grid, ratio
 from likelier.linear.driver import Solved, solve
 from likelier.linear.extrapolation import overshoots
 from likelier.linear.fit import Fit
-from likelier.linear.gap_allowance import GapAllowance, fit_allowing_for_gaps
+from likelier.linear.gap_allowance import GapAllowance, fit_allowing_for_gaps, unsure_designs
 from likelier.linear.marginal_effects import Response, effect_grid
 from likelier.linear.posterior import Posterior
 from likelier.linear.prediction import NewRows, snapshot
@@ -176,9 +176,10 @@ class BayesianLinearModel(ScoreModel):
                 "that count. Pass the training table."
             )
         if self.fit_.gap_scales:
-            allowance = GapAllowance.of(self.fit_, blocks, self._options(self.fit_.outcome))
+            judged, every = unsure_designs(self.fit_, blocks)
+            allowance = GapAllowance.of(self.fit_, judged, self._options(self.fit_.outcome))
             if not allowance.is_like(None):
-                return allowance.rows(blocks)
+                return allowance.rows(every)
         return TrainingDesign(designs, self.terms_, target)
 
     def _explained(self, shares: ScoreShares, X: TableLike, **roles: ColumnLike) -> "pd.DataFrame":

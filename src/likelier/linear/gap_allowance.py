@@ -116,6 +116,16 @@ class GapAllowance(NamedTuple):
         ).T
 
 
+def unsure_designs(
+    fit: Fit, blocks: Source[Block]
+) -> tuple[Source[UnsureDesign], Source[UnsureDesign]]:
+    """Of the rows from which an allowance is judged, and of every row."""
+    convert = partial(_unsure_design, fit.terms, fit.outcome)
+    if sample := blocks.subsample(_JUDGED_ROWS):
+        return LocalSource.of(sample).derive(convert).cached(), blocks.derive(convert)
+    return (every := blocks.derive(convert).cached()), every
+
+
 def fit_allowing_for_gaps(
     training: Training, rows: TrainingDesign, outcome: Outcome, options: FitOptions
 ) -> tuple[Solved, Fit, list[Note]]:
@@ -123,10 +133,7 @@ def fit_allowing_for_gaps(
     fit, notes = conclude(solved := solve(rows, outcome, options), training)
     if not (training.incomplete_rows and rows.is_whole and rows.terms.gap_names):
         return solved, fit, notes
-    used, sample = None, training.blocks.subsample(_JUDGED_ROWS)
-    blocks = LocalSource.of(sample) if sample else training.blocks
-    judged = blocks.derive(unsure := partial(_unsure_design, fit.terms, outcome)).cached()
-    every = training.blocks.derive(unsure) if sample else judged
+    used, (judged, every) = None, unsure_designs(fit, training.blocks)
     for _ in range(_MOST_FITS):
         allowance = GapAllowance.of(fit, judged, options)
         # A perfect fit has no noise for gaps to add to.

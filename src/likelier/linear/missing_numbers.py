@@ -26,12 +26,12 @@ class NumberSpread(NamedTuple):
 
 def number_spread(terms: Terms, coef: Array, block: Block, numbers: Array) -> NumberSpread:
     """`numbers` are those that the terms use, and each row lacks at least one."""
-    absent, filled = np.isnan(numbers), terms.filled(block, numbers)
+    absent = np.isnan(numbers)
     slopes, outputs = score_slopes(terms, coef, block), len(coef)
     shift, covariance = np.zeros((outputs, len(block))), np.zeros((len(block), outputs, outputs))
     parts = np.zeros(absent.shape)
     if terms.formula and terms.plan.smooths:
-        sd = np.zeros(absent.shape)
+        sd, filled = np.zeros(absent.shape), terms.filled(block, numbers)
         for rows, columns, conditional in _conditionals(terms, absent):
             sd[rows[:, None], columns] = np.sqrt(np.einsum("ikk->ik", conditional))
         for j in np.flatnonzero(absent.any(axis=0)).tolist():

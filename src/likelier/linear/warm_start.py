@@ -78,7 +78,7 @@ class Pilot:
         if find_rank and info is None:
             gram = rows.designs.reduce(rank.weighted_gram) if sample else gram
             info = rank.of_columns(rows.designs, columns, terms.centre, gram)
-        cost = len(output_pairs(outputs)[0]) / outputs**0.5 * (0.6 + terms.n_dense / 50)
+        cost = len(output_pairs(outputs)[0]) / outputs**0.5 * (0.6 + terms.n_dense / 35)
         cost *= _work(rows, outputs) > _NOTICEABLE_WORK
         return cls(rows, sample, gram, cost, typical), info if find_rank else None
 
