@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from entries import Entry, make_table, probabilities
 from estimators import ESTIMATORS
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import likelier as lk
+from likelier.data.column_moments import ColumnMoments
 from likelier.kernels import small
 from likelier.kernels.column_sums import summed_rows
 from likelier.kernels.compile import kernel
@@ -87,3 +89,17 @@ def test_the_logistic_loss_is_good_to_its_last_digits():
     miss = special.expit(-eta)
     expected = -special.log_expit(eta), -miss, miss * special.expit(eta)
     assert_allclose(out, expected, rtol=2e-15, atol=1e-307)
+
+
+@pytest.mark.parametrize("rows", [50, 9003])
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize("gaps", [False, True])
+def test_the_first_pass_finds_each_columns_range(rows, layout, gaps):
+    X = np.random.default_rng(0).normal(size=(rows, 11)).astype(np.float32, layout)
+    X[-1, 0], X[0, 10] = 9, -9
+    if gaps:
+        X[::3, 4] = X[:, 5] = np.nan
+    moments, ranges = ColumnMoments.with_ranges(X, np.ones(rows))
+    frame = pd.DataFrame(X.astype(float))
+    assert_allclose([ranges.low, ranges.high], [frame.min(), frame.max()], rtol=0)
+    assert_allclose(moments.mean, frame.mean().fillna(0), atol=1e-12)

@@ -32,12 +32,23 @@ def to_cells(values: Any, column: str) -> Cells:
     if getattr(getattr(values, "dtype", None), "kind", None) == "c":
         raise DataError(f"Complex data not supported: give {column!r} as two real columns.")
     try:
-        cells = pa.array(values, from_pandas=True)
+        cells = _converted(values)
     except (pa.ArrowException, OverflowError, TypeError):
         return _mixed(values, column)
     # Intervals and periods, as pandas's own binning makes them, are labels.
     stored = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     return _as_text(values) if isinstance(stored, pa.BaseExtensionType) else cells
+
+
+def _converted(values: Any) -> pa.Array:
+    """Arrow would check each code of a pandas categorical, on one thread, before any pass."""
+    stored = getattr(values, "array", values)
+    if not hasattr(stored, "categories") or stored.codes.min(initial=0) < 0:
+        return pa.array(values, from_pandas=True)
+    empty = pa.array(stored[:0], from_pandas=True)
+    return pa.DictionaryArray.from_arrays(
+        pa.array(stored.codes), empty.dictionary, ordered=empty.type.ordered, safe=False
+    )
 
 
 def _mixed(values: Any, column: str) -> pa.Array:

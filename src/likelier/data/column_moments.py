@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from likelier.arrays import Array, Matrix
+from likelier.data.column_ranges import ColumnRanges
 from likelier.kernels.column_sums import sum_along_rows, sum_down_columns, sum_entries
 from likelier.kernels.simd import WIDTH
 
@@ -23,7 +24,11 @@ class ColumnMoments:
     @classmethod
     def of(cls, X: Matrix, w: Array) -> Self:
         """`X` is dense or CSR. An infinite or huge cell makes its column's scatter not finite."""
-        sums = np.zeros((3, X.shape[1]))
+        return cls.with_ranges(X, w)[0]
+
+    @classmethod
+    def with_ranges(cls, X: Matrix, w: Array) -> tuple[Self, ColumnRanges]:
+        sums = np.zeros((5, X.shape[1]))
         if isinstance(X, np.ndarray):
             shift = _first_observed(X)
             if by_rows := X.flags.c_contiguous and X.shape[1] >= WIDTH:
@@ -33,12 +38,13 @@ class ColumnMoments:
         else:
             shift, pairs = np.zeros(X.shape[1]), np.zeros((X.shape[1], 2))
             sum_entries(X.indptr, X.indices, X.data, w, pairs)
-            sums[1:] = pairs.T
-        absent, total, squares = sums
+            sums[1:3], sums[3:] = pairs.T, np.nan
+        absent, total, squares, low, high = sums
+        sums[3:, low > high] = np.nan
         weight = w.sum() - absent
         if absent.any():
             weight = w @ ~np.isnan(X)
-        return cls.from_sums(weight, absent, total, squares, shift)
+        return cls.from_sums(weight, absent, total, squares, shift), ColumnRanges(low, high)
 
     @classmethod
     def from_sums(

@@ -39,8 +39,11 @@ class ColumnStats(NamedTuple):
     def of(cls, block: Block, layout: Layout, check: CheckLevel, may_hash: Collection[str]) -> Self:
         """`may_hash` names the columns whose levels need only be counted, if they are many."""
         w = block.weight
-        measure = check is CheckLevel.MEASURE
-        spread = ColumnMoments.of(block.numbers, w) if measure else ColumnMoments.zero(0)
+        spread, ranges = ColumnMoments.zero(0), ColumnRanges.unknown(block.numbers.shape[1])
+        if check is CheckLevel.MEASURE:
+            spread, ranges = ColumnMoments.with_ranges(block.numbers, w)
+        elif isinstance(block.numbers, np.ndarray):
+            ranges = ColumnMoments.with_ranges(block.numbers, w)[1]
         if check is CheckLevel.CHECK or not np.isfinite(spread.scatter).all():
             layout.check_numbers(block)
         coded: list[np.ndarray] = [*block.codes.T, *([block.target] if layout.labelled else [])]
@@ -51,4 +54,4 @@ class ColumnStats(NamedTuple):
         holes = spread.absent.any() or any(tally.absent for tally in tallies)
         incomplete = int(missing_cells(block).any(axis=1).sum()) if holes else 0
         sizes = len(block), float(w.sum()), sum_of_squares(block)
-        return cls(*sizes, spread, tallies, incomplete, ColumnRanges.of(block.numbers))
+        return cls(*sizes, spread, tallies, incomplete, ranges)

@@ -30,6 +30,8 @@ _MOST_STEPS = 50
 """A slower EM has little information on the missing cells, so further steps change little."""
 _PSEUDO_ROWS = 0.01
 """Rows at the overall mean that each level gets, so that one with no observed cell has a mean."""
+_FEW_LEVELS = 500
+"""Up to this many, a dense factorisation is quicker than conjugate gradients."""
 _FEW_CELLS = 2**16
 """Up to this many, a dense matrix is quicker than the calls that a sparse one needs."""
 
@@ -84,12 +86,15 @@ class LevelSums(NamedTuple):
             return B, residuals
         shares, right = self.counts / moments.weight, totals - np.outer(self.counts, moments.mean)
 
-        def product(B: Array) -> Array:
-            return self.gram @ B - np.outer(self.counts, shares @ B) + _PSEUDO_ROWS * B
-
-        if len(shares) ** 2 <= _FEW_CELLS:
-            B = np.asarray(np.linalg.solve(product(np.eye(len(shares))), right), np.float64)
+        if len(shares) <= _FEW_LEVELS:
+            gram = self.gram if isinstance(self.gram, np.ndarray) else self.gram.toarray()
+            matrix = gram - np.outer(self.counts, shares) + _PSEUDO_ROWS * np.eye(len(shares))
+            B = np.asarray(np.linalg.solve(matrix, right), np.float64)
         else:
+
+            def product(B: Array) -> Array:
+                return self.gram @ B - np.outer(self.counts, shares @ B) + _PSEUDO_ROWS * B
+
             diagonal = self.counts * (1 - shares) + _PSEUDO_ROWS
             B = conjugate_gradients(product, right, lambda R: R / diagonal[:, None])
         scatter = moments.scatter - right.T @ B

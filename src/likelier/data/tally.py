@@ -12,6 +12,7 @@ from likelier.data.cell_types import Level, level_text
 from likelier.data.dictionary import Dictionary, Values, listed
 from likelier.data.names import Matcher, plain
 from likelier.errors import DataError, listing
+from likelier.kernels.column_sums import total_by_code
 
 MAX_LEVELS = 2_000_000
 _DENSE_LEVELS = 2**17
@@ -94,7 +95,7 @@ class Tally(NamedTuple):
             filled = codes >= 0
             part, absent = _Counted(dictionary, codes[filled], w[filled]), w[~filled].sum()
         else:
-            totals: np.ndarray = np.bincount(codes + 1, w, len(dictionary) + 1)
+            total_by_code(codes, w, totals := np.zeros(len(dictionary) + 1))
             absent, totals = totals[0], totals[1:]
             used = totals.astype(bool).nonzero()[0]
             part = _Counted(dictionary, used, totals[used])

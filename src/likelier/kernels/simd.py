@@ -115,6 +115,28 @@ def plus_times(_context: object, total: Type, a: Type, b: Type) -> Definition:
     return _VECTOR(_VECTOR, _VECTOR, _VECTOR), emit
 
 
+def _choice(operator: str) -> Definition:
+    def emit(
+        _context: BaseContext, builder: ir.IRBuilder, _signature: Signature, arguments: Values
+    ) -> ir.Value:
+        held, new = arguments
+        return builder.select(builder.fcmp_ordered(operator, new, held), new, held)
+
+    return _VECTOR(_VECTOR, _VECTOR), emit
+
+
+@intrinsic
+def lesser(_context: object, held: Type, new: Type) -> Definition:
+    """Lane by lane. A NaN in `new` is passed over."""
+    return _choice("<")
+
+
+@intrinsic
+def greater(_context: object, held: Type, new: Type) -> Definition:
+    """Lane by lane. A NaN in `new` is passed over."""
+    return _choice(">")
+
+
 @intrinsic
 def add_four(
     _context: object, matrix: Type, i: Type, j: Type, factor: Type, four: Type
