@@ -49,6 +49,17 @@ def clean_csv():
     return race(frame, path, pl.read_csv)
 
 
+def plain_csv(rows, columns):
+    X, y = classification(rows, columns)
+    frame, path = pl.DataFrame(X).with_columns(y=y), Path(folder().name, f"{rows}.csv")
+    frame.write_csv(path)
+    return race(frame, path, pl.read_csv)
+
+
+job("Short CSV to fitted logistic, small", "200 × 7", 1)(lambda: plain_csv(200, 7))
+job("Short CSV to fitted logistic", "20k × 20, 8 MB", 1)(lambda: plain_csv(20_000, 20))
+
+
 @job("Mixed CSV to fitted logistic", "500k × 18: decimal commas, counts and text", 1.5)
 def mixed_csv():
     X, y = classification(500_000, 18, seed=1)

@@ -30,6 +30,11 @@ def least_squares():
     return least_squares_on(*regression(1_000_000, 50))
 
 
+@job("Least squares, more columns", "800k × 61", 2)
+def more_columns():
+    return least_squares_on(*regression(800_000, 61))
+
+
 @job("Least squares, small", "200 × 5", 1)
 def small():
     return least_squares_on(*regression(200, 5))
