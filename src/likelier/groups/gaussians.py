@@ -29,7 +29,7 @@ _ROUNDING = 4e-15
 """A standard deviation below this share of the values' size is only their rounding."""
 _SMALL = 20
 """Up to this many columns, compiled loops are faster than calls to LAPACK and BLAS."""
-_MOST_CANCELLED = 3e4
+_MOST_CANCELLED, _MOST_CANCELLED_IN_SEARCH = 3e4, 1e8
 """The factor by which the expanded form may magnify rounding."""
 
 
@@ -47,7 +47,8 @@ class Gaussians:
     means: Array  # (groups, d)
     covariances: Array
     """A stack of matrices or of diagonals: one a group, or one for all."""
-    most_cancelled: float = _MOST_CANCELLED
+    in_search: bool = False
+    """Whether these are the groups of many runs, which are only to be ranked."""
 
     @property
     def diagonal(self) -> bool:
@@ -70,7 +71,7 @@ class Gaussians:
             precisions = 1 / np.where(self.covariances > 1e-300, self.covariances, np.nan)
             roots = np.sqrt(precisions)
         elif self.means.shape[1] <= _SMALL:
-            roots, precisions = invert_small(np.ascontiguousarray(self.covariances))
+            roots, precisions = invert_small(np.ascontiguousarray(self.covariances), self.in_search)
         else:
             roots, precisions = np.full((2, *self.covariances.shape), np.nan)
             # A fit uses one thread, and a loaded model must round as the fitted one did.
@@ -100,7 +101,7 @@ class Gaussians:
     def take(self, groups: Index | slice) -> Self:
         shared = len(self.covariances) == 1
         covariances = self.covariances if shared else self.covariances[groups]
-        return type(self)(self.means[groups], covariances, self.most_cancelled)
+        return type(self)(self.means[groups], covariances, self.in_search)
 
     def shaped_for(self, structure: Structure) -> Self:
         """The same distributions, stacked as the structure's estimates are."""
@@ -116,7 +117,8 @@ class Gaussians:
         """Whether the groups lie so near their centre that the expanded form keeps its digits."""
         variances, precisions = self._diagonals
         reach = np.vecdot((self.means - self.centre) ** 2 + variances, precisions)
-        return bool(reach.max() < self.most_cancelled)
+        most = _MOST_CANCELLED_IN_SEARCH if self.in_search else _MOST_CANCELLED
+        return bool(reach.max() < most)
 
     @cached_property
     def _expands(self) -> bool:

@@ -41,10 +41,13 @@ def _dot_columns(X: Array, w: Array, sums: Array) -> None:
 
 
 def _sum_few(X: Array, w: Array, shift: Array, sums: Array) -> None:
-    z = np.subtract(X.T, shift[:, None], order="C")
-    z[absent := np.isnan(z)] = 0
-    sums[:3] = absent @ w, z @ w, (z * z) @ w
-    sums[3:] = np.fmin.reduce(X, initial=np.inf), np.fmax.reduce(X, initial=-np.inf)
+    z = np.array(X.T, float, order="C")
+    np.fmin.reduce(z, 1, out=sums[3], initial=np.inf)
+    np.fmax.reduce(z, 1, out=sums[4], initial=-np.inf)
+    z -= shift[:, None]
+    if np.count_nonzero(absent := np.isnan(z)):
+        sums[0], z[absent] = absent @ w, 0
+    sums[1], sums[2] = z.dot(w), (z * z).dot(w)
 
 
 @unless_small(_sum_few)

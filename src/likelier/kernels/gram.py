@@ -14,8 +14,8 @@ from likelier.kernels.small import is_small
 
 TILE = 160
 """Rows copied at a time: few enough that a tile of a few dozen columns stays in cache."""
-_FEW_WEIGHTED_CELLS = 2**16
-"""Over all the rows of weights. NumPy makes a copy of the block for each."""
+_FEW_COLUMNS = 16
+"""With more, even a small block is worth the tiles."""
 _BELOW = np.tri(TILE, k=-1, dtype=bool)
 
 
@@ -26,8 +26,12 @@ def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None =
     """
     extra = np.empty((0, len(X))) if last is None else last[None]
     width = 1 + X.shape[1] + len(extra)
-    if is_small(X.size) and len(weights) * len(X) * width <= _FEW_WEIGHTED_CELLS:
-        return _few_grams(X, centre, extra, weights)
+    if is_small(X.size) and width <= _FEW_COLUMNS:
+        # Such a block is its own tile, and a plain loop over it compiles in a sixth of the time.
+        Z, grams = np.empty((width, len(X))), np.empty((len(weights), width, width))
+        Z[0], Z[1 : 1 + len(centre)], Z[1 + len(centre) :] = 1, X.T, extra
+        _fill_few(Z, centre, np.ascontiguousarray(weights), grams)
+        return grams
     # The last strip of three columns may reach past the last strip of four.
     padded = -(-width // 4) * 4 + 2
     grams = np.zeros((len(weights), padded, padded))
@@ -36,12 +40,18 @@ def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None =
     return grams[:, :width, :width]
 
 
-def _few_grams(X: Array, centre: Array, extra: Array, weights: Array) -> Array:
-    Z = np.empty((1 + len(centre) + len(extra), len(X)))
-    with np.errstate(all="ignore"):
-        Z[0], Z[1 : 1 + len(centre)], Z[1 + len(centre) :] = 1, X.T - centre[:, None], extra
-        halves = Z * (weights[:, None] / 2) @ Z.T
-        return halves + halves.mT
+@bare_kernel
+def _fill_few(Z: Array, centre: Array, weights: Array, grams: Array) -> None:
+    for j in range(len(centre)):
+        for i in range(Z.shape[1]):
+            Z[1 + j, i] -= centre[j]
+    for k in range(len(weights)):
+        for a in range(len(Z)):
+            for b in range(a + 1):
+                total = 0.0
+                for i in range(Z.shape[1]):
+                    total += weights[k, i] * Z[a, i] * Z[b, i]
+                grams[k, a, b] = grams[k, b, a] = total
 
 
 @bare_kernel

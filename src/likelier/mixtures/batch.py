@@ -25,8 +25,6 @@ EMPTY = 1e-15
 _START_SMOOTHING, _SMOOTHING = 0.02, 1e-9
 """Pseudo-counts, as shares of a component's rows: since EM cannot leave a probability of zero, and
 later so that one run's counts cannot collapse the batch."""
-_MOST_CANCELLED = 1e8
-"""Runs are only ranked here, so the quick form of a normal's density may lose this factor."""
 
 
 def log_joint(product: Product, block: Block, numbers: Index | None = None) -> Array:
@@ -174,12 +172,12 @@ class Starts:
             within = runs.total(sums.scatter) / each(runs.total(sums.weight), sums.scatter)
             sums = GroupMoments(sums.weight + 1, sums.mean, sums.scatter + runs.spread(within))
         covariances = part.structure.estimate(np.fmax(sums.weight, EMPTY), sums.scatter, near, runs)
-        found = Gaussians(sums.mean, covariances, _MOST_CANCELLED)
+        found = Gaussians(sums.mean, covariances, in_search=True)
         if (collapsed := np.asarray(found.degenerate(part.sd).any(axis=1))).any():
             # Until their runs are dropped, such groups must not spoil the arithmetic of the rest.
             covariances[collapsed] = part.sd**2 if found.diagonal else np.diag(part.sd**2)
             means = np.where(collapsed[:, None], part.gaussians.means, sums.mean)
-            found = Gaussians(means, covariances, _MOST_CANCELLED)
+            found = Gaussians(means, covariances, in_search=True)
         return part.holding(found), collapsed
 
     def take(self, runs: list[int]) -> Self:
