@@ -214,7 +214,7 @@ def table_file(rng, path, gentle):
 def saved(number, folder):
     """Rows, a model's file, and its predictions. Another process may have left them there."""
     entry, file, answers = ENTRIES[number], folder / f"{number}.lk", folder / f"{number}.npy"
-    X, y = entry.data(90)
+    X, y = entry.data(120)
     rows = table_for(entry, X)
     if not file.exists():
         with warnings.catch_warnings(action="ignore"):

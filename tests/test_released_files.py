@@ -234,8 +234,10 @@ def test_a_released_file_opens_whole_and_can_be_updated(path, saved_again, tmp_p
         assert_allclose(found, batch["output"], rtol=1e-6, atol=1e-9)
 
 
-@every_file
-def test_a_released_file_has_a_report_with_plots(path, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", BY_NAME)
+def test_a_released_file_has_a_report_with_plots(name, tmp_path, monkeypatch):
+    # The oldest file lacks the most keys, and is migrated to pass through every later reader.
+    path = min(RELEASED.glob(f"*/{name}.lk"))
     # Fitting the margins to the labels doubles the cost of a plot, and test_report.py covers it.
     monkeypatch.setattr("matplotlib.figure.Figure.get_layout_engine", lambda _: None)
     entry, model = BY_NAME[path.stem], lk.load(path)
