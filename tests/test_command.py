@@ -102,7 +102,7 @@ def test_costs_may_come_at_predict(run):
 
 
 @pytest.mark.parametrize("name", [*PREDICTORS, *CLUSTERINGS])
-def test_every_model_is_reachable(run, name):
+def test_every_model_is_reachable(run, name, plain_margins):
     amounts = name in ("linear", "glm", "regression-mixture")
     target = "real" if amounts else "binary"
     TABLE[["a", "b", "c", target]].to_csv("small.csv", index=False)

@@ -235,11 +235,9 @@ def test_a_released_file_opens_whole_and_can_be_updated(path, saved_again, tmp_p
 
 
 @pytest.mark.parametrize("name", BY_NAME)
-def test_a_released_file_has_a_report_with_plots(name, tmp_path, monkeypatch):
+def test_a_released_file_has_a_report_with_plots(name, tmp_path, plain_margins):
     # The oldest file lacks the most keys, and is migrated to pass through every later reader.
     path = min(RELEASED.glob(f"*/{name}.lk"))
-    # Fitting the margins to the labels doubles the cost of a plot, and test_report.py covers it.
-    monkeypatch.setattr("matplotlib.figure.Figure.get_layout_engine", lambda _: None)
     entry, model = BY_NAME[path.stem], lk.load(path)
     X, y = rows_for(entry, model, 120)
     with warnings.catch_warnings(action="ignore", category=lk.DataWarning):

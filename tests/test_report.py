@@ -27,7 +27,7 @@ def policy_report(path):
 
 
 @every()
-def test_every_estimator_has_a_report(entry, path):
+def test_every_estimator_has_a_report(entry, path, plain_margins):
     X, y = entry.data(200)
     lk.report(entry.fit(X, y), X, path, y)
     page = Page(path)
