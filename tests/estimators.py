@@ -63,6 +63,8 @@ def mixture(name, model, **options):
 
 
 ESTIMATORS = [
+    Entry("auto-classifier", lk.AutoClassifier(), "binary", probabilities, tolerance=1e-6),
+    Entry("auto-regressor", lk.AutoRegressor(), "amount", moments, tolerance=1e-6),
     Entry("logistic", lk.LogisticRegression(), "binary", probabilities),
     Entry("softmax", lk.LogisticRegression(), "classes", probabilities),
     Entry("softmax-ridge", lk.LogisticRegression(lk.NormalPrior(0.5)), "classes", probabilities),

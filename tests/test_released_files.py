@@ -99,6 +99,15 @@ ENTRIES = [
     Variant(
         "seasons", lk.LogisticRegression(formula=SEASONS), "classes", probabilities, table=dated
     ),
+    Variant("auto-dates", lk.AutoClassifier(), "classes", probabilities, table=dated),
+    Variant(
+        "auto-zeros",
+        lk.AutoRegressor(),
+        "amount",
+        moments,
+        train=lambda model, X, y: model.fit(X, y * (y > 1)),
+    ),
+    Entry("auto-counts", lk.AutoRegressor(), "count", moments),
     Entry("amounts", lk.Policy(lk.LinearRegression(), lk.AsymmetricLoss(3, 1)), "real"),
     Variant(
         "gaussian-batches",
@@ -262,7 +271,7 @@ def test_every_estimator_has_a_released_file():
 
 def rows_for(entry, model, count):
     X, y = entry.data(count, seed=1, complete=True)
-    of_truth = y is not None and isinstance(entry, Variant) and model.classes_.dtype == bool
+    of_truth = y is not None and isinstance(entry, Variant) and entry.train is in_two_batches
     return X, y == "yes" if of_truth else y
 
 

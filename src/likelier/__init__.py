@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from likelier import distributions as distributions
+    from likelier.auto.auto_classifier import AutoClassifier as AutoClassifier
+    from likelier.auto.auto_regressor import AutoRegressor as AutoRegressor
     from likelier.data.reading import read as read
     from likelier.decision.comparison import compare as compare
     from likelier.decision.loss import AsymmetricLoss as AsymmetricLoss
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AsymmetricLoss": "decision.loss",
+    "AutoClassifier": "auto.auto_classifier",
+    "AutoRegressor": "auto.auto_regressor",
     "AutoMixture": "mixtures.auto_mixture",
     "DataError": "errors",
     "DataWarning": "errors",

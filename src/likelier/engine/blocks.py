@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 
-from likelier.arrays import Index
+from likelier.arrays import Array, Index
 
 SHARED = {"shared": True}
 """Field metadata for a value that belongs to the whole block, and has no entry for each row."""
@@ -27,6 +28,20 @@ def rows_per_block(columns: int) -> int:
     columns = max(columns, 1)
     rows = max(_CACHED_CELLS // columns, min(_WIDE_ROWS, _MOST_CELLS // columns), _LEAST_ROWS)
     return min(1 << (rows.bit_length() - 1), _MOST_ROWS)
+
+
+def row_uniforms(rows: range | Index, seed: int) -> Array:
+    """A random number for each row's position, however the table is cut: SplitMix64's mixing."""
+    at = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows.astype(np.int64)
+    z: NDArray[np.uint64] = (at + seed).view(np.uint64)
+    for factor, shift in (
+        (0x9E3779B97F4A7C15, 30),
+        (0xBF58476D1CE4E5B9, 27),
+        (0x94D049BB133111EB, 31),
+    ):
+        z *= np.uint64(factor)
+        z ^= z >> np.uint64(shift)
+    return (z >> np.uint64(11)).view(np.int64).astype(np.float64) * 2.0**-53
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -6,6 +6,7 @@ from numbers import Integral
 import numpy as np
 
 from likelier.errors import listing
+from likelier.inputs import Seed
 
 
 def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
@@ -15,6 +16,10 @@ def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
 
 def is_count(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+
+
+def seed_from(random_state: Seed) -> int:
+    return int(np.random.default_rng(random_state).integers(2**62))
 
 
 def require_count(name: str, value: object, *, or_auto: bool = False) -> None:

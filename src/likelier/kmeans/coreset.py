@@ -3,9 +3,9 @@
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from likelier.arrays import Array, Index
+from likelier.arrays import Array
+from likelier.engine.blocks import row_uniforms
 from likelier.engine.source import Source
 from likelier.kmeans.points import Metric, Points
 from likelier.kmeans.seeding import DistinctRows, Seeds, descend, greedy_seeds, search
@@ -72,19 +72,5 @@ def _drawn(
 ) -> list[tuple[Array, Array]]:
     labels, costs = metric.nearest(points, centres)
     chance = points.weight * (by_cluster.take(labels) + by_cost * costs)
-    picked = np.flatnonzero(_uniforms(points.rows, seed) < chance)
+    picked = np.flatnonzero(row_uniforms(points.rows, seed) < chance)
     return [(points.positions(picked), points.weight[picked] / np.minimum(chance[picked], 1))]
-
-
-def _uniforms(rows: range | Index, seed: int) -> Array:
-    """A random number for each row's position, however the table is cut: SplitMix64's mixing."""
-    at = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows.astype(np.int64)
-    z: NDArray[np.uint64] = (at + seed).view(np.uint64)
-    for factor, shift in (
-        (0x9E3779B97F4A7C15, 30),
-        (0xBF58476D1CE4E5B9, 27),
-        (0x94D049BB133111EB, 31),
-    ):
-        z *= np.uint64(factor)
-        z ^= z >> np.uint64(shift)
-    return (z >> np.uint64(11)).view(np.int64).astype(np.float64) * 2.0**-53

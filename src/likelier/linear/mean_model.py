@@ -14,7 +14,7 @@ from likelier.data.training import Training
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError, listing, warn
 from likelier.estimator.chunk_predictor import PredictiveSteps
-from likelier.estimator.estimator import require_roles, require_two_classes
+from likelier.estimator.estimator import Estimator, require_roles, require_two_classes
 from likelier.inputs import ColumnLike, TableLike
 from likelier.linear.bayesian import BayesianLinearModel
 from likelier.linear.fit import Fit
@@ -189,11 +189,16 @@ class MeanModel(RegressorMixin, BayesianLinearModel):
         """R², the share of the target's variance that is predicted. Arguments may name columns."""
         given = {"exposure": exposure, "offset": offset, "trials": trials}
         X, roles = self._new_roles(X, given, ("trials",))
+        return explained_share(self, X, y, sample_weight=sample_weight, **roles)
 
-        def summarize(block: Block) -> tuple[float, ColumnMoments]:
-            design = self._design(block)
-            y, w = design.target.astype(float), design.weight
-            return float(w @ (y - self._predictions(design)) ** 2), ColumnMoments.of(y[:, None], w)
 
-        missed, spread = self._total(summarize, X, y, sample_weight=sample_weight, **roles)
-        return float(1 - missed / spread.scatter[0]) if spread.scatter[0] else float(not missed)
+def explained_share(model: Estimator, X: TableLike, y: ColumnLike, **roles: ColumnLike) -> float:
+    """R², the share of the target's variance that the model predicts."""
+
+    def summarize(block: Block) -> tuple[float, ColumnMoments]:
+        design = model._design(block)
+        y, w = design.target.astype(float), design.weight
+        return float(w @ (y - model._predictions(design)) ** 2), ColumnMoments.of(y[:, None], w)
+
+    missed, spread = model._total(summarize, X, y, **roles)
+    return float(1 - missed / spread.scatter[0]) if spread.scatter[0] else float(not missed)

@@ -12,7 +12,7 @@ from likelier.data.training import Note, Training, read_training
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, listing
-from likelier.estimator.parameters import require_choice, require_count
+from likelier.estimator.parameters import require_choice, require_count, seed_from
 from likelier.estimator.summary import Grid, Summary
 from likelier.groups import em, products
 from likelier.groups.anomalies import cell_deviances, unusual_rows
@@ -23,7 +23,7 @@ from likelier.groups.redundancy import ColumnBasis, independent_in_sample
 from likelier.inputs import ColumnChoice, ColumnLike, Seed, TableLike
 from likelier.kernels.responsibilities import largest
 from likelier.mixtures.density import MixtureDensity
-from likelier.mixtures.hidden_components import counts_asked, seed_from
+from likelier.mixtures.hidden_components import counts_asked
 from likelier.mixtures.profiles import Profiles
 from likelier.mixtures.recasting import KINDS, Recasting
 from likelier.mixtures.segment_components import ComponentsModel, with_background

@@ -17,6 +17,7 @@ from likelier.estimator.parameters import (
     require_choice,
     require_count,
     require_stopping_rule,
+    seed_from,
 )
 from likelier.estimator.summary import Grid
 from likelier.groups import em
@@ -32,10 +33,6 @@ if TYPE_CHECKING:
 MAX_COMPONENTS = 2_000
 _FALL = 1e6
 """A fall of this many times the log-likelihood's rounding shows a nearly singular component."""
-
-
-def seed_from(random_state: Seed) -> int:
-    return int(np.random.default_rng(random_state).integers(2**62))
 
 
 def counts_asked(asked: Counts) -> list[int] | None:

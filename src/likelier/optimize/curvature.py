@@ -1,5 +1,6 @@
 """A factorised Hessian. It solves, and gives parts of its inverse, however it is held."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, TypeAlias, final
@@ -182,6 +183,8 @@ class SchurCurvature:
 
 def factorise(hessian: Hessian) -> DenseCurvature | SchurCurvature:
     """With the diagonal raised as little as will make the matrix positive definite."""
+    if isinstance(hessian, BlockDiagonal):
+        return hessian
     if isinstance(hessian, ArrowheadMatrix):
         return SchurCurvature(hessian, factorise(hessian.elimination.schur))
     return DenseCurvature(damped_cholesky(hessian) if len(hessian) else hessian)
@@ -196,6 +199,8 @@ def is_positive_definite(hessian: Hessian) -> bool:
 
 def plus(hessian: Hessian, added: Matrix) -> Hessian:
     """An array with one axis is a diagonal."""
+    if isinstance(hessian, BlockDiagonal):
+        return hessian.plus(added)
     if added.ndim == 1:
         return plus_diagonal(hessian, np.asarray(added))
     if isinstance(hessian, ArrowheadMatrix):
@@ -212,3 +217,43 @@ def plus_blocks(hessian: Hessian, groups: Index, block: Array) -> Hessian:
     total = hessian.copy()
     total[rows, columns] += block
     return total
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class BlockDiagonal:
+    """Stands in for a Hessian whose other entries are too many to form: square blocks, and then a
+    diagonal. Newton's method makes up the difference by secants."""
+
+    blocks: Sequence[Array]
+    diagonal: Array
+
+    @cached_property
+    def curvatures(self) -> list[DenseCurvature]:
+        return [DenseCurvature(damped_cholesky(block)) for block in self.blocks]
+
+    def _split(self, flat: Array) -> list[Array]:
+        return np.split(flat, np.cumsum([len(block) for block in self.blocks]))
+
+    def trace(self) -> float:
+        return float(sum(block.trace() for block in self.blocks) + self.diagonal.sum())
+
+    def solve(self, right: Array) -> Array:
+        *parts, rest = self._split(right)
+        solved = (curvature.solve(part) for curvature, part in zip(self.curvatures, parts))
+        return np.concatenate([*solved, rest / self.diagonal])
+
+    def times(self, factor: float) -> "BlockDiagonal":
+        return BlockDiagonal([block * factor for block in self.blocks], self.diagonal * factor)
+
+    def plus(self, added: Array) -> "BlockDiagonal":
+        """With more on the diagonal."""
+        *parts, rest = self._split(added)
+        return BlockDiagonal(
+            [np.asarray(plus(*each)) for each in zip(self.blocks, parts)], self.diagonal + rest
+        )
+
+    def merge(self, other: "BlockDiagonal") -> "BlockDiagonal":
+        return BlockDiagonal(
+            list(map(np.add, self.blocks, other.blocks)), self.diagonal + other.diagonal
+        )

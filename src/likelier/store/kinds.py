@@ -16,6 +16,8 @@ from likelier.store.saved_columns import read_columns, write_columns
 from likelier.store.saved_profile import read_profile, write_profile
 
 MODELS = {
+    "auto_classifier": ("AutoClassifier", "saved_auto"),
+    "auto_regressor": ("AutoRegressor", "saved_auto"),
     "gaussian_classifier": ("GaussianClassifier", "saved_classifiers"),
     "naive_bayes": ("NaiveBayes", "saved_classifiers"),
     "gaussian_mixture": ("GaussianMixture", "saved_mixtures"),

@@ -1,0 +1,1 @@
+"""Models that write themselves: sums of curves, levels, pairs and rules, chosen by evidence."""

@@ -1,0 +1,180 @@
+"""How much variance each term's prior should have, averaged over what the evidence allows.
+
+The likeliest variance would overfit where terms are many and rows are few. So the variance has a
+prior of its own, on a grid, which terms of one kind share and learn together (Stephens, 2017).
+Where nearly all of a kind are useless, that prior says so, and a term must then prove more.
+
+Throughout, `x` is a prior variance times the information about its coefficient. The coefficient
+then keeps the share x / (1 + x) of its own estimate, which is also its degree of freedom.
+"""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from likelier.arrays import Array
+
+
+class TermKind(IntEnum):
+    LINE = 0
+    CURVE = 1
+    LEVELS = 2
+    CONTRAST = 3
+    PAIR = 4
+    RULE = 5
+    FAR_LINE = 6
+    PRODUCT = 7
+
+
+GRID = np.append(81 / 3.0 ** np.arange(36), 0.0)
+"""The variances that a term may have, on the scale of log-odds or of a standardised target."""
+USUAL_SMOOTHNESS, _SMOOTHNESS_SD = 0.2, 0.3
+_STRENGTH = 3.0
+"""The number of terms that the first guess at a kind's prior is worth."""
+_USELESS = {
+    TermKind.CONTRAST: 0.8,
+    TermKind.PAIR: 0.6,
+    TermKind.RULE: 0.0,
+    TermKind.FAR_LINE: 0.8,
+}
+"""The first guess at the share of a kind's terms that have no effect."""
+_USEFUL = 25
+_LEAST_SIGNAL = 0.02
+_FIRST_RULE, _MANY_RULES = 0.05, 4.0
+_ROUNDS = 8
+_BLUR = np.exp(-(np.subtract.outer(*np.indices((2, len(GRID)))[1]) ** 2) / 1.3)
+"""One term's variance is evidence for its neighbours on the grid too. Zero has none."""
+_BLUR[-1, :-1] = _BLUR[:-1, -1] = 0
+_BLUR /= _BLUR.sum(axis=1, keepdims=True)
+
+
+def detectable(information: float) -> int:
+    """How many of the grid's variances this much information can tell from zero."""
+    return int(np.clip(np.count_nonzero(GRID * information > 0.3), 6, len(GRID) - 1))
+
+
+def log_bayes_factors(x: Array, squared_z: Array) -> Array:
+    """Against a variance of zero."""
+    return (squared_z * x / (1 + x) - np.log1p(x)) / 2
+
+
+def likelihoods(log_factors: Array) -> Array:
+    """Terms × grid, each with a largest of 1, from the log Bayes factors of the first few."""
+    whole = np.zeros((len(log_factors), len(GRID)))
+    whole[:, : log_factors.shape[1]] = log_factors
+    return np.exp(np.maximum(whole - whole.max(axis=1, keepdims=True), -600))
+
+
+def first_guess(kind: TermKind, information: float, count: int = 1) -> Array:
+    """For one of `count` terms. However many there are, only a few are expected to matter."""
+    useless = max(_USELESS.get(kind, 0.2), 1 - _USEFUL / count)
+    # An effect much larger than 1 is rare.
+    weights = (np.arange(len(GRID)) < detectable(information)) / (1 + GRID)
+    return (1 - useless) * weights / weights.sum() + useless * (GRID == 0)
+
+
+def normalised(weights: Array) -> Array:
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def shared_priors(kind: TermKind, likelihood: Array, information: float, signal: float) -> Array:
+    """Terms × grid: the prior that each term gets from the others of its kind."""
+    prior = guess = _STRENGTH * first_guess(kind, information, len(likelihood))
+    for _ in range(_ROUNDS):
+        prior = guess + prior * ((1 / (likelihood @ prior)) @ likelihood)
+    own = normalised(likelihood * prior) @ _BLUR
+    return _if_any(normalised(guess + np.maximum(own.sum(axis=0) - own, 0)), signal)
+
+
+def _if_any(priors: Array, signal: float) -> Array:
+    return signal * priors + (1 - signal) * (GRID == 0)
+
+
+def chance_of_signal(likelihoods: Mapping[TermKind, Array], information: float) -> float:
+    """That any column matters at all, from each term's evidence when it is alone.
+
+    Beforehand it is even. It stays high enough for a strong interaction to be found.
+    """
+    support = sum(
+        np.log(own @ first_guess(kind, information, len(own)) / own[:, -1]).sum()
+        for kind, own in likelihoods.items()
+    )
+    return max(float(special.expit(support)), _LEAST_SIGNAL)
+
+
+def rule_priors(handicaps: Array, likelihood: Array, information: float, signal: float) -> Array:
+    """Rules × grid. Most tables have no rules, but each one that is proved makes more likely."""
+    priors = first_guess(TermKind.RULE, information) * signal * np.exp(-handicaps)[:, None]
+    support = _FIRST_RULE * (priors * likelihood).sum(axis=1)
+    proved = support / (support + likelihood[:, -1])
+    priors *= np.minimum(_FIRST_RULE + proved.sum() - proved, _MANY_RULES)[:, None]
+    priors[:, -1] = 1
+    return priors
+
+
+def matching_variance(posterior: Array, slopes: Array) -> Array:
+    """The one variance that shrinks a term as its whole posterior would.
+
+    `slopes` are its degrees of freedom at each variance of the grid, over that variance.
+    """
+    weights = posterior * slopes
+    return weights @ GRID / weights.sum(axis=-1)
+
+
+class Revision(NamedTuple):
+    variance: float
+    smoothness: float
+    likelihood: Array
+    shrinkage: Array
+    """Each column's degree of freedom."""
+
+
+def revised(
+    covariance: Array,
+    mean: Array,
+    variance: float,
+    smoothness: float,
+    log_decay: Array,
+    prior: Array,
+    sharing: float,
+) -> Revision:
+    """From the posterior of a term's coefficients, each in units of its prior sd.
+
+    A greater `smoothness` lowers each column's variance by a power of its decay. Where scores
+    compete, as classes' do, each sees only a part of an effect, for which `sharing` makes up.
+    """
+    left, axes = np.linalg.eigh(covariance) if len(mean) > 1 else (covariance[0], np.ones((1, 1)))
+    left = np.minimum(np.maximum(left, 1e-14), 1 - 1e-9)
+    information, score = (1 / left - 1) / variance, mean @ axes / left * sharing**0.5
+    x = GRID[:, None] * information
+    log_factors = log_bayes_factors(x, score**2 / (information * variance)).sum(axis=1)
+    likelihood = np.exp(np.maximum(log_factors - log_factors.max(), -600))
+    new = max(
+        float(matching_variance(likelihood * prior, (information / (1 + x)).sum(axis=1))),
+        1e-3 * min(variance, 1 / information.sum()),
+    )
+    left = 1 / (1 + new * information)
+    shrinkage = axes**2 @ (1 - left)
+    if log_decay[-1] < log_decay[0]:
+        squares = (axes @ (left * score)) ** 2 * (new / variance)
+        pivot = log_decay @ shrinkage**2 / max(shrinkage @ shrinkage, 1e-300)
+        lever = log_decay - pivot
+        slope = (
+            lever @ (squares - shrinkage) / 2 + (USUAL_SMOOTHNESS - smoothness) / _SMOOTHNESS_SD**2
+        )
+        step = slope / (lever**2 @ (shrinkage * (shrinkage + squares)) / 4 + _SMOOTHNESS_SD**-2)
+        moved = min(max(smoothness + min(max(step, -0.4), 0.4), -0.6), 1.5)
+        new, smoothness = new * np.exp((smoothness - moved) * pivot), moved
+    return Revision(new, smoothness, likelihood, shrinkage)
+
+
+def level_variance(information: Array, score: Array, start: float) -> float:
+    """The likeliest variance of a category's many levels, by MacKay's steps."""
+    variance = start
+    for _ in range(10):
+        shrunk = variance / (1 + variance * information)
+        variance = max(np.square(shrunk * score).sum() / max(shrunk @ information, 1e-300), 1e-12)
+    return float(variance)
