@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test pytest lint docs fuzz bench grid
+.PHONY: demo test pytest lint docs fuzz quality bench grid
 
 demo: .venv/has-core
 	$(BIN)/python examples/breast_cancer.py
@@ -26,6 +26,10 @@ docs: .venv/has-docs
 # Three minutes for each parser. `ONLY=formula` picks one.
 fuzz: .venv/has-test
 	$(BIN)/python tests/fuzz.py 180 $(ONLY)
+
+# Held-out scores on real tables, beside boosted trees'. `ONLY=main` picks a group or a table.
+quality: .venv/has-bench
+	$(BIN)/python benchmarks/quality.py $(ONLY)
 
 # `make bench ONLY=logistic` runs the rows whose name has that word.
 bench: .venv/has-bench
