@@ -57,9 +57,11 @@ def printed(result):
 @pytest.mark.parametrize(
     ("options", "model"),
     [
-        ("--target binary", "LogisticRegression"),
-        ("--target real", "LinearRegression"),
-        ("--target classes", "LinearRegression"),
+        ("--target binary", "AutoClassifier"),
+        ("--target classes --model auto", "AutoRegressor"),
+        ("--target count --exposure amount", "AutoRegressor"),
+        ("--formula binary~a", "LogisticRegression"),
+        ("--target real --offset a", "LinearRegression"),
         ("--formula count~a --exposure amount", "GLM"),
         ("--formula amount~a --family Tweedie(1.5)", "GLM"),
     ],
@@ -103,7 +105,7 @@ def test_costs_may_come_at_predict(run):
 
 @pytest.mark.parametrize("name", [*PREDICTORS, *CLUSTERINGS])
 def test_every_model_is_reachable(run, name, plain_margins):
-    amounts = name in ("linear", "glm", "regression-mixture")
+    amounts = name in ("auto-regressor", "linear", "glm", "regression-mixture")
     target = "real" if amounts else "binary"
     TABLE[["a", "b", "c", target]].to_csv("small.csv", index=False)
     verb = (
@@ -128,7 +130,8 @@ def test_cluster_picks_a_mixture_for_a_mixed_table(run):
 
 
 def test_parameters_can_be_set(run):
-    run("fit table.csv --target a --set prior=LaplacePrior(0.01) --set fit-intercept=false -o m.lk")
+    settings = "--set prior=LaplacePrior(0.01) --set fit-intercept=false"
+    run(f"fit table.csv --target a --model linear {settings} -o m.lk")
     assert (
         lk.load("m.lk").get_params().items()
         >= {"prior": lk.LaplacePrior(0.01), "fit_intercept": False}.items()
@@ -152,7 +155,7 @@ def test_text_stays_text_in_csv(run):
         ("fit table.csv --target reel", "Did you mean 'real'"),
         ("fit table.csv --target real --model forest", "--model must be one of"),
         ("fit table.csv --target real --set depth=3", "no parameter 'depth'"),
-        ("fit table.csv --target real --set max_iter=many", "max_iter must be"),
+        ("fit table.csv --target real --model linear --set max_iter=many", "max_iter must be"),
         ("fit table.csv --target real --family poisson", "'real' has -"),
         ("fit table.csv --target binary --model logistic --exposure amount", "takes no --exposure"),
         ("fit table.csv --target real --costs costs.toml", "`under` and `over`"),

@@ -57,7 +57,7 @@ def build_parser() -> ArgumentParser:
     fit.add_argument(
         "--costs", metavar="TOML", help="the costs of actions; the model becomes a policy"
     )
-    _add_fitting_options(fit, PREDICTORS, "logistic for text or two values, and otherwise linear")
+    _add_fitting_options(fit, PREDICTORS, "auto, which is the first for text or two values")
 
     cluster = command(
         "cluster",

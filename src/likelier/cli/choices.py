@@ -7,6 +7,8 @@ import likelier as lk
 from likelier.errors import listing
 
 PREDICTORS = {
+    "auto-classifier": "AutoClassifier",
+    "auto-regressor": "AutoRegressor",
     "linear": "LinearRegression",
     "glm": "GLM",
     "logistic": "LogisticRegression",

@@ -55,9 +55,7 @@ def _candidates(args: Namespace, table: Table) -> dict[str, Any]:
         own = next(k for k, name in choices.PREDICTORS.items() if name == type(default).__name__)
         kinds = [*dict.fromkeys([own, *rivals])]
     for kind in kinds or [None] * bool(args.formula):
-        takes = (
-            kind is None or "formula" in choices.model_named(kind, choices.PREDICTORS).get_params()
-        )
+        takes = kind is None or "formula" in _built(args, table, kind, None).get_params()
         for formula in args.formula if takes and args.formula else [None]:
             label = ": ".join(filter(None, [kind, formula]))
             models[label] = _built(args, table, kind, formula)

@@ -55,14 +55,18 @@ def chosen_model(args: Namespace, table: Table) -> tuple[Any, dict[str, Any]]:
     if not (args.target or response):
         raise ValueError("Say what to predict, with --target COLUMN or --formula 'COLUMN ~ ...'.")
     settings = {"formula": args.formula, "link": args.link, "family": _family(args)}
-    if args.model:
+    if args.model and args.model.lower() != "auto":
         model = choices.model_named(args.model, choices.PREDICTORS)
-    elif settings["family"] or args.link:
+    elif not args.model and (settings["family"] or args.link):
         model = lk.GLM()
-    elif response and not response.is_column:
+    elif not args.model and response and not response.is_column:
         model = lk.LinearRegression()
     else:
-        model = _suited_to_target(table, response.text if response else args.target)
+        labelled = _has_classes(table, response.text if response else args.target)
+        if args.model or not (args.formula or args.offset):
+            model = lk.AutoClassifier() if labelled and not args.exposure else lk.AutoRegressor()
+        else:
+            model = lk.LogisticRegression() if labelled else lk.LinearRegression()
     return model, settings
 
 
@@ -73,10 +77,11 @@ def _family(args: Namespace) -> Any:
         return choices.read_value(args.family.replace("-", "_"))
     if args.model and args.model.lower() != "glm":
         return None
-    return "binomial" if args.trials else "poisson" if args.exposure else None
+    written = args.model or args.formula or args.link or args.offset
+    return "binomial" if args.trials else "poisson" if args.exposure and written else None
 
 
-def _suited_to_target(table: Table, target: str) -> Any:
+def _has_classes(table: Table, target: str) -> bool:
     (name,) = find_columns([target], table.names, "was given as the target")
 
     def few_values(chunk: Chunk) -> set[float]:
@@ -84,10 +89,9 @@ def _suited_to_target(table: Table, target: str) -> Any:
         return set(np.unique(values[values == values])[:3].tolist())
 
     if table.kind(name) in _LABELS:
-        return lk.LogisticRegression()
+        return True
     values = table.chunks((), [name], {}).reduce(few_values, lambda a, b: set(sorted(a | b)[:3]))
-    two_labels = len(values) == 2 and all(value.is_integer() for value in values)
-    return lk.LogisticRegression() if two_labels else lk.LinearRegression()
+    return len(values) == 2 and all(value.is_integer() for value in values)
 
 
 def _fit_and_show(
