@@ -50,7 +50,7 @@ def _condition(feature: Feature, schema: Schema, table: Array, shares: Array) ->
         return f"{name} is {'empty' if empty else 'not empty'}"
     if not feature.is_ordered:
         names = np.array(level_names(feature, schema), object)
-        few = holds.sum() <= (~holds).sum()
+        few = bool(holds.sum() <= (~holds).sum())
         chosen = [*names[holds == few], *["empty"] * (bool(shares[-2]) and empty == few)]
         return f"{name} is {'' if few else 'not '}{' or '.join(chosen)}"
     first, last = np.flatnonzero(holds)[[0, -1]]
