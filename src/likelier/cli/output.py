@@ -139,6 +139,10 @@ def _as_cell(column: pa.Array) -> pa.Array:
     text = column.cast(pa.large_string()).fill_null("")
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return text
+    # Most columns have no byte that matters, which is far quicker to see than to match each cell.
+    raw = b"" if (data := text.buffers()[2]) is None else data.to_pybytes()
+    if not any(byte in raw for byte in b'=+-@",;\t\r\n'):
+        return text
     risky = pc.match_substring_regex(text, _FORMULA)
     if pc.any(risky).as_py():
         risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))

@@ -18,6 +18,7 @@ from likelier.estimator.training_profile import TrainingProfile
 
 _CHECKED_CELLS, _CHECKED_ROWS = 2**17, 64
 """A prediction checks every cell of a table this small, and else about this many rows a block."""
+_JOINED = 64
 _RISE = 0.5
 """A share of empty cells or new levels is a fault once it has risen by this much."""
 _LEAST_CHANCE, _SURPRISE = 0.01, 13
@@ -124,6 +125,18 @@ def _shown(value: float, is_date: bool) -> str:
     return f"{value:,.6g}"
 
 
+def _between(numbers: Array, low: Array, high: Array) -> bool:
+    """False if any cell is NaN."""
+    if len(numbers) >= 8 * _JOINED and numbers.flags.c_contiguous and numbers.size:
+        # NumPy is slow along short rows, so they are joined end to end.
+        whole = len(numbers) - len(numbers) % _JOINED
+        runs = numbers[:whole].reshape(whole // _JOINED, -1)
+        numbers = np.vstack(
+            [runs.min(0).reshape(_JOINED, -1), runs.max(0).reshape(_JOINED, -1), numbers[whole:]]
+        )
+    return bool(((numbers >= low) & (numbers <= high)).all())
+
+
 @dataclass(slots=True, eq=False)
 class FeedWatch:
     """Looks at the blocks of one prediction. A fault fills a column, so a sample shows it."""
@@ -142,8 +155,9 @@ class FeedWatch:
             # An odd stride cannot fall in step with rows that alternate.
             stride = len(block) // _CHECKED_ROWS | 1
             numbers, codes = numbers[::stride], codes[::stride]
-        inside = ((numbers >= fences.low) & (numbers <= fences.high)).all()
-        plain = inside and not (codes.size and (codes == MISSING).any())
+        plain = _between(numbers, fences.low, fences.high) and not (
+            codes.size and (codes == MISSING).any()
+        )
         self._blocks[first] = len(block) if plain else OddCells.of(block, self.profile, stride)
 
     def texts(self) -> list[str]:
