@@ -184,3 +184,11 @@ def test_an_older_file_gives_what_it_can(version):
     table = make_table(300)
     found = model.drift(table.assign(a=table.a + 100, b=np.nan))
     assert found["shift"].a > 20 and found.missing.b == 1 and np.isnan(found.outside.a)
+
+
+def test_looking_for_odd_rows_or_filling_cells_raises_no_alarm():
+    X = TABLE[["a", "b"]]
+    model = lk.GaussianMixture(1).fit(X)
+    assert model.score_samples(100 * X).mean() < model.score_samples(X).min()
+    assert model.anomalies(100 * X).unusual.median() > 10
+    assert model.impute(X.assign(b=np.nan)).notna().all(axis=None)

@@ -86,7 +86,7 @@ def test_limits_and_rules_are_reasons_too():
     refused = (policy.risk(TABLE).argmin(axis=1) == 1) & (found.action != "ask")
     assert refused.any()
     assert_array_equal(found.saving < 0, refused)
-    assert_array_equal(found.reasons.str.startswith("the limits leave no room for ask"), refused)
+    assert_array_equal(found.reasons.str.contains("the limits leave no room for ask"), refused)
     assert_array_equal(found.reasons.str.contains("refuse is ruled out"), TABLE.plan == "gold")
     only = policy.set_params(loss={"lend": 0, "ask": np.inf}).explain(ROWS)
     assert only.runner_up.isna().all() and only.saving.isna().all()

@@ -37,7 +37,7 @@ def justified(
             )
             plain = (cells == "") & ~np.isnan(found.saving)
             cells[plain] = _chances(rule.loss, probs[plain], worth[plain])
-            yield found._replace(reasons=joined(found.reasons, cells))
+            yield found._replace(reasons=joined(cells, found.reasons))
     else:
         for found in cases.map(partial(_amounts, rule)):
             yield (
@@ -47,14 +47,17 @@ def justified(
 
 def _actions(loss: LossTable, decided: Decisions) -> tuple[Justified, Array, Array]:
     """With what limits and rules did, as the reasons so far. Then come the probabilities, and what
-    the action saves over the runner-up in each state."""
+    the action saves over its rival in each state."""
     choice, risk, count = decided.choice, decided.risk, len(decided)
     others = np.where(choice == np.arange(len(risk))[:, None], np.inf, risk)
     saving = others.min(axis=0) - decided.expected_cost
     alone = np.isinf(saving)
     second = np.where(alone, choice, cheapest(others))
+    # A row that a limit kept from its best action still needs a case against the next worse one.
+    worse = np.where(others >= decided.expected_cost, others, np.inf)
+    rival = np.where(worse.min(axis=0) < np.inf, cheapest(worse), second)
     by_state = (loss.in_states(np.full(count, k), decided.varying) for k in range(len(loss.states)))
-    worth = np.column_stack([chosen(costs, second) - chosen(costs, choice) for costs in by_state])
+    worth = np.column_stack([chosen(costs, rival) - chosen(costs, choice) for costs in by_state])
     names = np.array(list(map(level_text, loss.actions)), object)
     texts = np.where(saving < 0, "the limits leave no room for " + names[second], "")
     for name, own in zip(names, risk):

@@ -39,6 +39,8 @@ class FindsAnomalies(Estimator):
         """
         with Remarks() as remarks:
             predictor, chunks = self._predictor(X, {}, remarks)
+            # Far rows are what is sought here, and no sign of a broken feed.
+            remarks.watches.clear()
             parts = list(chunks.map(lambda chunk: predictor(self._unusual, chunk)))
         parts = parts or [dict.fromkeys(("unusual", "unusual_column"), np.empty(0))]
         return frame_of({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})

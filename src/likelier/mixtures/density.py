@@ -57,7 +57,12 @@ class MixtureDensity(DensityMixin, FindsAnomalies, HiddenComponents):
         return self.fit(X, y, sample_weight, **labels).predict(X)
 
     def _in_pieces(self, function: Callable[[Block], Array], X: TableLike) -> Array:
-        return self._apply(lambda block: by_pieces(function, len(self.weights_), block), X)
+        """For scoring and filling odd rows, which are then no sign of a broken feed."""
+        with Remarks() as remarks:
+            predictor, chunks = self._predictor(X, {}, remarks)
+            remarks.watches.clear()
+            pieces = partial(by_pieces, function, len(self.weights_))
+            return chunks.gather(partial(predictor, pieces))
 
     def predict(self, X: TableLike) -> Index:
         """Each row's likeliest component."""

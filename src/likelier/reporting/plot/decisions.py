@@ -103,6 +103,8 @@ def capacity_curve(
         data = sample.table if rule.columns else None
         cases = held(policy._cases(rule, sample.X, data, {}, known, remarks))
     size = WeightTotals.of(sample.weight).size
+    if rule.budget is not None:
+        rule = replace(rule, budget=rule.budget * size / rows)
 
     def tally(decided: Decisions) -> tuple[WeightTotals, Array]:
         block, (taken, row, w) = decided.cases.block, decided.pieces()
