@@ -8,6 +8,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.data.remarks import Remarks
 from likelier.decision.cases import Cases, known_cases
+from likelier.decision.cost_expression import UsedColumns
 from likelier.decision.evaluation import CostReport, evaluate_amounts
 from likelier.decision.policy import Policy
 from likelier.decision.quantile_rule import QuantileRule
@@ -72,6 +73,12 @@ def _for_part(rule: BayesRule, share: float) -> BayesRule:
     return replace(rule, limits=limits, budget=None if rule.budget is None else rule.budget * share)
 
 
+def _may_be_refused(rule: BayesRule, action: int) -> bool:
+    """Whether it spends from a budget, or has a cost that can rule it out."""
+    costs = UsedColumns.of([rule.loss.expressions[at] for at in rule.loss.slots[action] if at >= 0])
+    return bool(costs.infinities or (rule.spend and rule.spend[action] != 0))
+
+
 def _of_actions(policy: Policy, rule: BayesRule, trial: Trial, rows: float) -> Costing:
     sample, tested = trial.sample, trial.tested
     probs = np.concatenate([fit.predict_proba(sample.take(test).X) for fit, _, test in trial.folds])
@@ -86,8 +93,11 @@ def _of_actions(policy: Policy, rule: BayesRule, trial: Trial, rows: float) -> C
     # Limits tie the rows' costs together, so a saving's error comes from Rubin's bootstrap.
     draws = np.random.default_rng(0).exponential(size=(_REWEIGHINGS, len(probs)))[:, _units(trial)]
     others = [evaluated(w * (rows * sample.fraction / w.sum())) for w in tested.weight * draws]
-    within = " as far as the limits allow" * (rule.is_limited or policy.prices is not None)
-    names = {f"always {a}": f"always choose {quoted(a)}{within}" for a in rule.loss.actions}
+    names = {
+        f"always {action}": f"always choose {quoted(action)}"
+        + " wherever the limits allow" * (action in found.limited or _may_be_refused(rule, at))
+        for at, action in enumerate(rule.loss.actions)
+    }
     names["likeliest class"] = "act as if the likeliest outcome were certain"
     rivals = []
     for key, name in names.items():

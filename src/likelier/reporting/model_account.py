@@ -136,7 +136,7 @@ def _over_time(examined: Examination, words: TargetWords) -> list[Check]:
         f"explains {explained_text(latest.explained)} of the variation in the rest."
     )
     if not examined.is_worse_ahead:
-        return [Check(Severity.FINE, f"{text} It did not do clearly worse for looking ahead.")]
+        return [Check(Severity.FINE, f"It was tested on the future too. {text}")]
     text += (
         " Tested on rows from the period that it was fitted on, it seems to explain "
         f"{explained_text(examined.copies.explained)}."

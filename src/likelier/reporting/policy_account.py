@@ -112,12 +112,12 @@ def _limit_advice(found: Costing) -> list[str]:
         if price and name == BUDGET and report.budget is not None:
             advice.append(
                 "Consider a larger budget: each extra 100 should save about "
-                f"{amount(100 * price, 2)}, though less as the budget grows."
+                f"{amount(100 * price)}, though less as the budget grows."
             )
         elif price:
             advice.append(
-                f"Make room for more {quoted(name)} if one more place costs under "
-                f"{amount(price, 2)}, which is what it should save."
+                f"Raise the limit on {quoted(name)} if you can: one more should save about "
+                f"{amount(price, 2)}, after its cost."
             )
     return advice
 

@@ -8,10 +8,11 @@ would describe rows that cannot exist, so real rows are compared instead.
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import median_filter
 
 from likelier.arrays import Array, Index
 from likelier.errors import DataError, counted
@@ -26,7 +27,7 @@ from likelier.reporting.wording import amount, cell_text, joined, percent, quote
 _MOST_PANELS, _MOST_LEVELS, _MOST_SERIES = 6, 8, 5
 _FEWEST_ROWS = 20
 """A level's effect is not shown on the word of fewer rows, unless the table itself is small."""
-_POINTS, _RANGES, _TAIL = 40, 12, 0.025
+_POINTS, _MOST_WEEKS, _RANGES, _TAIL = 40, 1_000, 12, 0.025
 _STUDENT_90 = 2.13
 """Nine in ten of Student's deviates lie within this, at five folds' degrees of freedom."""
 _TIED = "Other columns change with this one, so these are averages over real rows."
@@ -43,6 +44,13 @@ class Response(NamedTuple):
     margins: Array | None = None
     """Of each prediction's difference from the typical one."""
     note: str = ""
+
+    def without_odd_days(self) -> Self:
+        """A holiday would otherwise pass for the low point of a trend."""
+        smooth = partial(median_filter, size=(5, 1), mode="nearest")
+        margins = None if self.margins is None else smooth(self.margins)
+        note = "Holidays and other odd days are smoothed out."
+        return self._replace(said=smooth(self.said), margins=margins, note=note)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +168,10 @@ class WhatIf:
                 return self._curve(name, self._along_real_rows(name))
             grid = self._grid(name)
             usual = int(np.abs(grid - self._usual[name]).argmin())
-            return self._of_weekdays(name) + self._curve(name, self._varying(name, grid, usual))
+            found = self._varying(name, grid, usual)
+            if grid.dtype.kind == "M" and len(grid) > _POINTS:
+                found = found.without_odd_days()
+            return self._of_weekdays(name) + self._curve(name, found)
         except DataError:
             # The model may have no valid prediction for a row that never occurs.
             return []
@@ -245,7 +256,7 @@ class WhatIf:
         inside = np.unique(values[(low <= values) & (values <= high)])
         if is_date and high - low > 20 * (week := np.timedelta64(7, "D")):
             # Whole weeks keep to the typical row's weekday.
-            step = week * -(-(high - low) // (week * 8 * _POINTS))
+            step = week * -(-(high - low) // (week * _MOST_WEEKS))
             return usual + step * np.arange(-((usual - low) // step), (high - usual) // step + 1)
         if len(inside) <= _POINTS:
             return inside
