@@ -205,6 +205,11 @@ def test_a_fit_that_failed_says_so_first(read, model, target):
     assert "The fit failed" in page.verdict and "Nothing unusual" not in page.text
 
 
+def test_an_automatic_model_gets_a_ranking_and_effects_from_its_predictions(read):
+    page = read(lk.AutoRegressor(), HOUSES[:600], "Sale_Price")
+    assert "relies most on “Gr_Liv_Area”" in page.opening and "“Sale_Price” rises" in page.text
+
+
 def test_the_analysts_part_spells_out_its_terms_too(read):
     penguins = pd.read_csv("examples/penguins.csv").filter(regex="species|bill")
     page = read(lk.GaussianClassifier("auto"), penguins, "species")

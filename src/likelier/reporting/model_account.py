@@ -17,7 +17,14 @@ from likelier.reporting.predictions import (
     performance,
     quality_section,
 )
-from likelier.reporting.ranking import MOST_COLUMNS, Driver, can_rank, rank, ranking_section
+from likelier.reporting.ranking import (
+    ESSENTIAL,
+    MOST_COLUMNS,
+    Driver,
+    can_rank,
+    rank,
+    ranking_section,
+)
 from likelier.reporting.sample import model_of
 from likelier.reporting.scorecard import Scorecard
 from likelier.reporting.target_words import TargetWords
@@ -67,8 +74,8 @@ def of_model(examined: Examination, changes: Changes, noticed: list[Check]) -> A
         f"On {where}, it explains {explained_text(card.explained)} of the variation in "
         f"{words.modelled}, where guessing would explain none and a perfect model all."
     )
-    if leaders := [name for d in drivers[:2] if d.is_needed for name in d.columns]:
-        lead += f" It relies most on {joined(leaders)}."
+    if drivers and (drivers[0].lost or 0) >= ESSENTIAL:
+        lead += f" It relies most on {joined(drivers[0].columns)}."
     advice = [_use(card, words, coverage), WATCH]
     failure = card.trial.failure
     technical = [page.paragraph(f"No rows could be held out: {failure}")] * bool(failure)

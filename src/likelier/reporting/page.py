@@ -70,10 +70,9 @@ def bars(caption: str, rows: Sequence[tuple[str, float, str]]) -> str:
         place = (
             f"margin-left:{scale * (min(length, 0) - low):.1f}%;width:{scale * abs(length):.1f}%"
         )
+        label = escape(name).replace("_", "_<wbr>")
         bar = f'<td class="track"><span class="{"down" if length < 0 else "up"}" style="{place}">'
-        return (
-            f'<tr><th scope="row">{escape(name)}</th>{bar}</span></td><td>{escape(text)}</td></tr>'
-        )
+        return f'<tr><th scope="row">{label}</th>{bar}</span></td><td>{escape(text)}</td></tr>'
 
     each = (row(*cells) for cells in rows)
     return f'<table class="bars"><caption>{escape(caption)}</caption>{"".join(each)}</table>'

@@ -48,9 +48,9 @@ def of_policy(policy: Policy, examined: Examination, model: Account) -> Account:
         "saved for each row": amount(best.saving.value),
     }
     if best is not unaided:
-        figures["saved over the best rule with no model"] = amount(
-            found.rows * unaided.saving.value, 2
-        )
+        whole = amount(found.rows * unaided.saving.value, 2)
+        figures["saved over the best rule with no model"] = whole
+        lead += f" Over the best rule that needs no model, the saving is about {whole}."
     if found.report.spent is not None:
         figures["spent"] = amount(found.report.spent / trial.sample.fraction)
     checks = [*model.checks, _saving_check(best, total, margin, rows), *_surprise(found, best)]
@@ -169,16 +169,20 @@ def _decisions_section(policy: Policy, trial: Trial, found: Costing, rows: str) 
         ],
     }
     caption = f"On {rows}." + " A cost below zero is a gain." * (min(costs.values()) < 0)
-    given = replace(policy.summary().grids[0], caption="The costs that were given")
+    target, given = quoted(trial.sample.target_name), policy.summary().grids[0]
+    given = replace(given, caption=f"The costs that were given, by {target}")
+    if not report.outcomes:
+        rates = {"for each unit": ["too few", "too many"], "cost": given.columns["cost a unit"]}
+        given = Grid(rates, caption="The costs that were given")
     tables = [page.table(given)]
     text = f"On {trial.rows}, the decisions cost {amount(report.cost)} a row."
     if report.outcomes:
-        counts = replace(report.outcomes, caption="Rows, by decision and by what happened")
+        counts = replace(report.outcomes, caption=f"Rows, by decision and by {target}")
         tables.insert(0, page.table(counts))
         text = f"The choice was {_taken(found)}. {text}"
     shown = [page.table(Grid(compared, caption=caption)), page.stacked(*tables)]
     if policy.capacity:
-        caption = "What other limits would cost, as the model expects it."
+        caption = "How the cost would change with the limit, as the model expects it."
         shown.append(page.figure(partial(capacity_curve, policy, trial.sample), caption))
     return [
         page.heading("The decisions and their cost"),

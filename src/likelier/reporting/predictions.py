@@ -49,9 +49,12 @@ def performance(card: Scorecard, words: TargetWords) -> Performance:
         miss, guessed = misses(card, words)
         claim = (
             f"misses {words.name} by {amount(miss)} on average, against {amount(guessed)} for the "
-            "best guess without it"
+            "best simple guess"
         )
-        figures = {"average miss": amount(miss), "average miss without a model": amount(guessed)}
+        figures = {
+            "average miss": amount(miss),
+            "average miss of the best simple guess": amount(guessed),
+        }
         by_rows = miss < (1 - _NOTABLE_CUT) * guessed and not (words.event or words.per)
     low, high = card.tiers[0], card.tiers[-1]
     rises = np.diff(words.in_units(np.array([low.actual.value, high.actual.value])))[0] > 0

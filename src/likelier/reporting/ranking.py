@@ -20,10 +20,12 @@ from likelier.reporting.trial import Fold, Trial, refitted
 from likelier.reporting.wording import joined, percent
 
 MOST_COLUMNS = 100
-_MOST_GROUPS, _MOST_REFITS = 8, 12
+_MOST_GROUPS, _MOST_REFITS = 6, 12
 _ROWS_WANTED, _ROWS_SHUFFLED = 250, 1_000
 _NOTABLE = 0.005
 """Of the model's lead over guessing."""
+ESSENTIAL = 0.1
+"""A group whose loss costs less of that lead than this is one that the model can spare."""
 
 
 class Driver(NamedTuple):
@@ -134,6 +136,7 @@ def ranking_section(drivers: list[Driver]) -> list[str]:
             f"The model would miss {joined(first)} most: without {'them' if first[1:] else 'it'}, "
             f"{lost} of its lead over guessing is lost."
         )
+        text += " So none is essential: others can stand in for each." * (share < ESSENTIAL)
         rows = [(", ".join(columns), share, _rough(share)) for columns, share in needed]
         parts += [page.paragraph(text), page.bars(caption, rows)]
     else:
@@ -145,7 +148,7 @@ def ranking_section(drivers: list[Driver]) -> list[str]:
     notes = []
     if any(columns[1:] for columns, _ in needed):
         notes.append("Columns on one line largely repeat one another, so they are judged together.")
-    spare = [d for d in drivers[:_MOST_GROUPS] if d.is_repeated and not d.is_needed]
+    spare = [d for d in drivers[: 2 * _MOST_GROUPS] if d.is_repeated and not d.is_needed]
     if spare:
         names = joined([name for driver in spare for name in driver.columns], 6)
         notes.append(f"The model also leans on {names}, but other columns hold much the same.")

@@ -111,7 +111,7 @@ class WhatIf:
     def _subject(self, k: int) -> str:
         words = self.words
         if label := words.classes[k] if words.classes else words.event:
-            return f"the chance of {label}"
+            return f"the chance that {words.name} is {label}"
         return f"{words.name}{words.per}"
 
     def _text(self, value: float) -> str:
