@@ -57,7 +57,7 @@ def test_a_leak_is_named_in_the_verdict(read, table, target, model, leak):
         table = table.assign(pounds=(2.2 * table.wgt).round())
     page = read(model, table, target)
     assert page.verdict.startswith(f"“{leak}” gives the answer away") and leak in page.advice
-    assert "Not ready" in page.opening and "right" not in page.opening
+    assert "Not ready" in page.opening and " of the time" not in page.text
 
 
 def test_a_leak_in_some_rows_or_in_two_columns_is_named(read):

@@ -54,7 +54,9 @@ def of_model(examined: Examination, changes: Changes, noticed: list[Check]) -> A
     coverage, has_skill = Coverage.of(card), card.gain.is_clear or card.sorts
     checks += calibration(card, words) if has_skill else []
     checks += [coverage.check()] if coverage else []
-    caveat = f"These figures rest on {joined(revealing)}." if revealing else ""
+    caveat = (
+        f"Do not quote these figures until {joined(revealing)} can be trusted." if revealing else ""
+    )
     parts = leaks.leak_section(sample, revealing[0], words) if revealing else []
     parts += [*quality_section(card, words, caveat), *_comparison_section(examined, words)]
     parts = [*changes.parts, *parts] if changes.broken else [*parts, *changes.parts]

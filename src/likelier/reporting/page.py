@@ -60,11 +60,11 @@ def labelled(items: Iterable[tuple[str, str, str]]) -> str:
     return f'<ul class="checks">{"".join(each)}</ul>'
 
 
-def bars(caption: str, rows: Sequence[tuple[str, float, str]]) -> str:
-    """Each row is a name, a length from zero, and the text beside it. Unlike a picture, this
-    stays legible on a phone."""
+def bars(caption: str, rows: Sequence[tuple[str, float, str]], span: float = 0) -> str:
+    """Each row is a name, a length from zero, and the text beside it. The full width is at least
+    `span`, so that slight figures look slight. Unlike a picture, this stays legible on a phone."""
     low, high = (end(0.0, *(length for _, length, _ in rows)) for end in (min, max))
-    scale = 100 / (high - low or 1)
+    scale = 100 / (max(high - low, span) or 1)
 
     def row(name: str, length: float, text: str) -> str:
         place = (

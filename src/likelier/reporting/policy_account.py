@@ -34,7 +34,13 @@ def of_policy(policy: Policy, examined: Examination, model: Account) -> Account:
     lead = ""
     unaided = next((rival for rival in found.rivals if not rival.uses_model), best)
     if best.uses_model and not best.saving.is_clear and not (-best.saving).is_clear:
-        lead, best = f" To {best.name} would save about as much.", unaided
+        lead = f" It would cost the same to {best.name}."
+        if further := found.rows * best.saving.value:
+            lead = (
+                f" To {best.name} cost {amount(abs(further), 2)} "
+                f"{'more' if further > 0 else 'less'}, but that gap could be chance."
+            )
+        best = unaided
     total, margin = found.rows * best.saving.value, found.rows * _Z_95 * best.saving.error
     kind = "the best rule that needs no model" if lead else "the best simple rule"
     verdict = f"On {rows}, these decisions save about {amount(total, 2)} over {kind}."

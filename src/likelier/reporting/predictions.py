@@ -202,6 +202,7 @@ def calibration(card: Scorecard, words: TargetWords) -> list[Check]:
 
 
 def quality_section(card: Scorecard, words: TargetWords, caveat: str) -> list[str]:
+    """A `caveat` takes the place of any claim."""
     shown, rows = [], card.trial.rows
     if not words.classes or _has_chances(card):
         rating = "how sure the model was" if len(words.classes) > 2 else "the model's prediction"
@@ -219,17 +220,17 @@ def quality_section(card: Scorecard, words: TargetWords, caveat: str) -> list[st
         shown.append(page.figure(partial(charts.draw_outcomes, said, happened), caption))
     elif 0 < len(words.classes) <= _MOST_CLASSES:
         shown.append(page.table(_counts(card)))
-    text = f"{caveat} On {rows}, the model {performance(card, words).claim}."
+    text = f"On {rows}, the model {performance(card, words).claim}."
     if not card.gain.is_clear:
         link, joint = ("some", "but") if card.sorts else ("no clear", "and")
         text = (
-            f"{caveat} On {rows}, what happened had {link} link with what the model predicted, "
+            f"On {rows}, what happened had {link} link with what the model predicted, "
             f"{joint} its predictions were not clearly closer than one guess for all rows."
         )
     weighted = " Rows are weighted as in the fit." * bool(np.ptp(card.weight))
     return [
         page.heading("How well it predicts"),
-        page.paragraph(text.strip()),
+        page.paragraph(caveat or text),
         page.side_by_side(*shown),
         page.small_print(card.trial.method + weighted),
     ]

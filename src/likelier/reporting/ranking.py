@@ -138,7 +138,7 @@ def ranking_section(drivers: list[Driver]) -> list[str]:
         )
         text += " So none is essential: others can stand in for each." * (share < ESSENTIAL)
         rows = [(", ".join(columns), share, _rough(share)) for columns, share in needed]
-        parts += [page.paragraph(text), page.bars(caption, rows)]
+        parts += [page.paragraph(text), page.bars(caption, rows, 2 * ESSENTIAL)]
     else:
         parts.append(
             page.paragraph(

@@ -25,7 +25,7 @@ _CLEAR = 2.0
 _SURE = 3.0
 _SLIGHT = 0.05
 """As a share of the guess's loss."""
-_TIERS, _LEAST_IN_A_TIER = 5, 15
+_TIERS, _LEAST_IN_A_TIER, _SLIVER = 5, 15, 0.01
 
 
 class Measured(NamedTuple):
@@ -204,6 +204,9 @@ class Scorecard:
         units = self.trial.tested.units
         count = int(np.clip(len(said) // _LEAST_IN_A_TIER, 2, _TIERS))
         cuts = weighted_quantiles(said, self.weight, np.arange(1, count) / count)
+        # Tied predictions stay together, which must not leave a sliver between two ties.
+        below = np.array([self.mean(said <= cut) for cut in cuts])
+        cuts = cuts[np.minimum(np.diff(below, prepend=0), 1 - below) >= _SLIVER]
         tier, mass = np.searchsorted(cuts, said), self.weight * self.size
         transform = transform_of(self.trial.sample.model)
         order = np.unique(tier)[:: -1 if transform and not transform.rising else 1]

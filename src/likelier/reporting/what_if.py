@@ -231,7 +231,9 @@ class WhatIf:
                 f"goes from {self._text(values[0])} to {self._text(values[far])}."
             )
         small = [page.small_print(note)] if note else []
-        return page.panel(title, page.paragraph(text), page.bars("", rows), *small)
+        quartiles = self.words.in_units(np.quantile(self._rates[:, k], [0.25, 0.75]))
+        bars = page.bars("", rows, float(np.nan_to_num(np.ptp(quartiles), posinf=0)))
+        return page.panel(title, page.paragraph(text), bars, *small)
 
     def _of_weekdays(self, name: str) -> list[str]:
         """A curve over years cannot show a weekly pattern, which is often the larger."""
@@ -277,7 +279,7 @@ class WhatIf:
         if margins is not None and (np.abs(curve - curve[at]) <= margins[:, k])[[a, b]].all():
             text += " That is within the margin of error."
         drawn, labels, band = np.array([k]), [], None
-        caption = f"The dot is the typical value, {cell_text(x[at])}. {note}".strip()
+        caption = f"The dot marks a typical value, {cell_text(x[at])}. {note}".strip()
         if said.shape[1] > 2:
             drawn = np.sort(np.argsort(-np.ptp(said, axis=0))[:_MOST_SERIES])
             labels = self.sample.model.classes_[drawn].tolist()
