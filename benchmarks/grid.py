@@ -2,7 +2,7 @@
 
 Both sides use default settings, with the count of clusters given, so this finds gaps; run.py is
 what compares at an equal objective. Only a clustering of plain numbers has its objective compared.
-Words on the command line choose the cells whose name has them all.
+Words on the command line choose the cells whose name has them all, as in `real: Auto`.
 """
 
 import subprocess
@@ -18,6 +18,7 @@ import run  # Sets the threads, before NumPy loads.
 
 # isort: split
 import numpy as np
+import pandas as pd
 import polars as pl
 from harness import intelex
 from shapes import CASES
@@ -27,10 +28,35 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.validation import has_fit_parameter
+from trees import as_categories, fitted_lightgbm
 
 import likelier as lk
 
 SCRATCH = tempfile.TemporaryDirectory()
+
+
+class Trees:
+    """LightGBM, stopped early. It takes text and gaps as they come."""
+
+    def __init__(self, has_classes):
+        self.has_classes = has_classes
+
+    def fit(self, X, y):
+        self.model = fitted_lightgbm(self._frame(X), np.asarray(y), self.has_classes, threads=2)
+        return self
+
+    def predict(self, X, **options):
+        return self.model.predict(self._frame(X), **options)
+
+    def predict_proba(self, X):
+        return self.model.predict_proba(self._frame(X))
+
+    def explain(self, X):
+        return self.predict(X, pred_contrib=True)
+
+    @staticmethod
+    def _frame(X):
+        return as_categories(X.to_pandas() if isinstance(X, pl.DataFrame) else pd.DataFrame(X))
 
 
 def estimators(k):
@@ -38,6 +64,8 @@ def estimators(k):
     lm, da = linear_model, discriminant_analysis
     newton = {"solver": "newton-cholesky"}
     return {
+        "AutoClassifier": (lk.AutoClassifier(), "classes", [partial(Trees, True)]),
+        "AutoRegressor": (lk.AutoRegressor(), "amounts", [partial(Trees, False)]),
         "LogisticRegression": (
             lk.LogisticRegression(),
             "classes",
@@ -83,6 +111,8 @@ def estimators(k):
             [partial(mixture.GaussianMixture, k, covariance_type="diag", random_state=0)],
         ),
         "RegressionMixture": (lk.RegressionMixture(), "amounts", []),
+        "OrdinalRegression": (lk.OrdinalRegression(), "classes", []),
+        "AutoMixture": (lk.AutoMixture(k), None, []),
     }
 
 
@@ -131,11 +161,14 @@ def commands(path, name, ours, peer):
         f"t = polars.read_csv({str(path)!r}); {peer!r}"
         ".fit(t.drop('y', strict=False), t[:, -1])"
     )
+    if isinstance(peer, Trees):
+        script = (
+            f"import pandas, trees; t = pandas.read_csv({str(path)!r}); y = t.pop('y').to_numpy(); "
+            f"trees.fitted_lightgbm(trees.as_categories(t), y, {peer.has_classes}, threads=2)"
+        )
     lines = ["-m", "likelier", *verb, str(path), "--model", name, *settings], ["-c", script]
-    return [
-        partial(subprocess.run, [sys.executable, *line], check=True, capture_output=True)
-        for line in lines
-    ]
+    run_line = partial(subprocess.run, cwd=Path(__file__).parent, check=True, capture_output=True)
+    return [partial(run_line, [sys.executable, *line]) for line in lines]
 
 
 def peers_for(case, makers):
@@ -145,7 +178,8 @@ def peers_for(case, makers):
         except ModuleNotFoundError:
             continue
         if case.weights is None or has_fit_parameter(peer, "sample_weight"):
-            yield tidied(peer, "linear_model" not in type(peer).__module__) if case.untidy else peer
+            dense = "linear_model" not in type(peer).__module__
+            yield tidied(peer, dense) if case.untidy and not isinstance(peer, Trees) else peer
 
 
 def written(table, suffix):
@@ -163,7 +197,7 @@ class Cell(NamedTuple):
 
 
 def cells(name, case):
-    ours, target, makers = estimators(max(len(np.unique(case.classes)), 4))[name]
+    ours, target, makers = estimators(max(len(pd.unique(np.ravel(case.classes))), 4))[name]
     X, y = case.X, getattr(case, target) if target else None
     if case.untidy and name in NUMBERS_ONLY:
         X = X.select_dtypes("number")
@@ -174,12 +208,14 @@ def cells(name, case):
         mine, theirs = written(X if y is None else X.assign(y=y), case.suffix)
         column = None if y is None else "y"
     if case.command:
-        for peer in peers[-1:]:
-            yield Cell("fit", *(seconds(call, True) for call in commands(mine, name, ours, peer)))
+        ours_alone = not peers or (case.untidy and not isinstance(peers[-1], Trees))
+        calls = commands(mine, name, ours, peers[-1] if peers else None)[: 2 - ours_alone]
+        yield Cell("command", *(seconds(call, warm=True) for call in calls))
         return
 
     def race(step, call, of_peer):
-        times = [seconds(partial(of_peer, peer)) for peer in peers]
+        able = [peer for peer in peers if step == "predict_dist" or hasattr(peer, step)]
+        times = [seconds(partial(of_peer, peer)) for peer in able]
         return Cell(step, seconds(call, warm=True), min(times, default=np.nan))
 
     fit = race(
@@ -189,8 +225,10 @@ def cells(name, case):
         reached, rival = ours.score(X), peers[0].score(X)
         fit = fit._replace(objective=run.verdict((rival - reached) / abs(rival), 1e-6))
     yield fit
-    method = "predict_proba" if hasattr(ours, "predict_proba") and peers else "predict"
-    yield race(method, lambda: getattr(ours, method)(mine), lambda p: getattr(p, method)(theirs()))
+    for step in filter(partial(hasattr, ours), ("predict", "predict_proba", "explain")):
+        yield race(
+            step, partial(getattr(ours, step), mine), lambda p, s=step: getattr(p, s)(theirs())
+        )
     if name == "LinearRegression":
         # BayesianRidge cannot give a spread for a Polars frame.
         rows = theirs if isinstance(X, np.ndarray) or case.untidy else lambda: theirs().to_numpy()
@@ -208,9 +246,20 @@ def cells(name, case):
 def applies(name, case_name, target):
     return not (
         (name, case_name) in TOO_SLOW
+        or (name.startswith("Auto") and case_name.startswith(("2M", "20k × 500")))
         or (target == "amounts" and case_name == "25 classes or clusters")
         or (name in NUMBERS_ONLY and case_name == "categories")
     )
+
+
+def measured(name, case, target):
+    """The cells, up to any step at which our model refuses the table, as Poisson's may."""
+    if target and getattr(case, target) is None:
+        return
+    try:
+        yield from cells(name, case)
+    except (lk.DataError, subprocess.CalledProcessError) as error:
+        print(f"  Refused: {getattr(error, 'stderr', error)}", file=sys.stderr)
 
 
 def main(words):
@@ -222,7 +271,7 @@ def main(words):
                 title = f"{name} {case_name}"
                 if applies(name, case_name, target) and all(word in title for word in words):
                     print(title, file=sys.stderr)
-                    found = cells(name, make(target is None))
+                    found = measured(name, make(target is None), target)
                     rows += [(cell.theirs / cell.ours, name, case_name, cell) for cell in found]
     print("| Ratio | Estimator | Step | Input | Ours | Fastest peer | Objective |")
     print("|---" * 7 + "|")

@@ -1,4 +1,4 @@
-"""The grid's inputs. Most differ in one way from 20,000 × 20 in C order."""
+"""The grid's inputs. The simulated ones mostly differ in one way from 20,000 × 20 in C order."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import polars as pl
+from real_tables import MAIN, load
 from sklearn.datasets import load_digits
 from workloads import blobs, classification
 
@@ -13,9 +14,9 @@ from workloads import blobs, classification
 @dataclass
 class Case:
     X: object
-    classes: np.ndarray
-    amounts: np.ndarray
-    """Positive."""
+    classes: np.ndarray | None
+    amounts: np.ndarray | None
+    """A real table may have only one of these targets."""
     weights: np.ndarray | None = None
     untidy: bool = False
     """Whether a peer needs imputing, scaling and encoding first."""
@@ -69,6 +70,11 @@ def real(package, name, features, label, amount):
     )
 
 
+def as_it_comes(name, _clustered, **more):
+    X, y = load(table := MAIN[name])
+    return Case(X, *((y, None) if table.has_classes else (None, y)), untidy=True, **more)
+
+
 def digits(_clustered):
     X, y = load_digits(return_X_y=True)
     return Case(X[:, X.std(axis=0) > 0], y, y + 1.0)
@@ -111,4 +117,9 @@ CASES = {
         "price",
     ),
     "digits": digits,
+}
+CASES |= {f"real: {name}": partial(as_it_comes, name) for name in MAIN}
+CASES |= {
+    f"real: {name}, command": partial(as_it_comes, name, suffix="csv", command=True)
+    for name in ("credit_data", "ames")
 }

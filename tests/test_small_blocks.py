@@ -24,6 +24,7 @@ from likelier.kernels.logit import fill_logit_terms
 NAMES = "softmax gaussian-full gaussian-tied naive-bayes gaussian-mixture mixture k-means k-medians"
 CHOSEN = [
     *(entry for entry in ESTIMATORS if entry.name in NAMES.split()),
+    Entry("auto", lk.AutoClassifier(), "binary", probabilities),
     Entry("smooth", lk.LogisticRegression(formula="~ s(b, k=6) + g"), "binary", probabilities),
 ]
 

@@ -11,6 +11,8 @@ from harness import check
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 FITS = {
+    "AutoClassifier": "().fit(table, 'species')",
+    "AutoRegressor": "().fit(table, 'body_mass_g')",
     "LinearRegression": "().fit(table, 'body_mass_g')",
     "LogisticRegression": "().fit(table, 'species')",
     "GLM": "('gamma', formula='body_mass_g ~ s(bill_depth_mm) + sex + (1 | island)').fit(table)",

@@ -4,10 +4,21 @@ import numpy as np
 
 from likelier.arrays import Array, Index, Mask
 from likelier.kernels.compile import kernel
+from likelier.kernels.small import unless_small
 
 _TILE = 128
 
 
+def _locate_few(x: Array, knots: Array, starts: Index, cells: Index, fractions: Array) -> None:
+    cells, fractions = cells[: len(x)], fractions[: len(x)]
+    for j, values in enumerate(x):
+        cells[j] = knots[starts[j] + 1 : starts[j + 1] - 1].searchsorted(values, "right")
+    at, absent = cells + starts[: len(x), None], np.isnan(x)
+    fractions[:] = ((x - knots[at]) / (knots[at + 1] - knots[at])).clip(0, 1)
+    fractions[absent], cells[absent] = 0, np.diff(starts)[absent.nonzero()[0]]
+
+
+@unless_small(_locate_few)
 @kernel
 def locate(x: Array, knots: Array, starts: Index, cells: Index, fractions: Array) -> None:
     """Find the last knot at or below each number, and the share of the way to the next.
@@ -27,6 +38,23 @@ def locate(x: Array, knots: Array, starts: Index, cells: Index, fractions: Array
             fractions[j, i] = min(max(share, 0.0), 1.0) if value == value else 0.0
 
 
+def _multiply_few(
+    cells: Index,
+    fractions: Array,
+    owners: Index,
+    starts: Index,
+    values: Array,
+    factors: Index,
+    out: Array,
+) -> None:
+    at = starts[: len(owners), None] + cells[owners]
+    # The last row stands for no factor.
+    functions = np.ones((len(owners) + 1, out.shape[1]))
+    functions[:-1] = values[at] + fractions[owners] * (values[at + 1] - values[at])
+    functions[np.where(np.logical_and.accumulate(factors >= 0, 1), factors, -1)].prod(1, out=out)
+
+
+@unless_small(_multiply_few)
 @kernel
 def fill_products(
     cells: Index,
