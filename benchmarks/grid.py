@@ -208,8 +208,7 @@ def cells(name, case):
         mine, theirs = written(X if y is None else X.assign(y=y), case.suffix)
         column = None if y is None else "y"
     if case.command:
-        ours_alone = not peers or (case.untidy and not isinstance(peers[-1], Trees))
-        calls = commands(mine, name, ours, peers[-1] if peers else None)[: 2 - ours_alone]
+        calls = commands(mine, name, ours, peers[-1] if peers else None)[: 1 + bool(peers)]
         yield Cell("command", *(seconds(call, warm=True) for call in calls))
         return
 
@@ -247,6 +246,7 @@ def applies(name, case_name, target):
     return not (
         (name, case_name) in TOO_SLOW
         or (name.startswith("Auto") and case_name.startswith(("2M", "20k × 500")))
+        or (case_name.endswith(", command") and not name.startswith("Auto"))
         or (target == "amounts" and case_name == "25 classes or clusters")
         or (name in NUMBERS_ONLY and case_name == "categories")
     )

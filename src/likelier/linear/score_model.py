@@ -58,7 +58,8 @@ class ScoreModel(Estimator):
 
     def _curved_columns(self) -> tuple[str, ...]:
         curves = (v for v in self.terms_.based_variables if v.basis and v.basis.width > 1)
-        used = (name for variable in curves for name in variable.expression.columns)
+        if not (used := [name for variable in curves for name in variable.expression.columns]):
+            return ()
         places = sorted(set(Matcher(names := self.terms_.schema.numeric).places(used)) - {-1})
         return tuple(names[at] for at in places)
 
