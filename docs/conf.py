@@ -105,6 +105,16 @@ def is_foreign(app, kind, name, member, skip, options):
     return skip or not ours or re.fullmatch(r"set_\w+_request", name) is not None
 
 
+def swap_in_properties(old, new):
+    """Napoleon takes what precedes a colon in a property's docstring for its type."""
+
+    def swap(app, kind, name, member, options, lines):
+        if kind == "property":
+            lines[:] = [line.replace(old, new) for line in lines]
+
+    return swap
+
+
 def write_mathml(translator, node):
     """Browsers draw MathML themselves, so formulas need no script from another host."""
     is_block = isinstance(node, nodes.math_block)
@@ -124,4 +134,6 @@ def setup(app):
     app.connect("builder-inited", write_api_pages)
     app.connect("source-read", add_contents)
     app.connect("autodoc-skip-member", is_foreign)
+    app.connect("autodoc-process-docstring", swap_in_properties(":", "\0"), priority=400)
+    app.connect("autodoc-process-docstring", swap_in_properties("\0", ":"), priority=600)
     app.connect("build-finished", write_front_page)
