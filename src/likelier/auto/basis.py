@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from likelier.arrays import Array, Index
 from likelier.auto.features import Located
@@ -40,8 +41,8 @@ class ProductBasis:
         # Interpolation reads one cell past a table's last, and gives it no weight.
         return starts, np.concatenate([*self.tables, np.zeros(1)])
 
-    def columns(self, rows: Located) -> Array:
+    def columns(self, rows: Located, dtype: DTypeLike = np.float64) -> Array:
         """Columns × rows"""
-        out = np.empty((len(self), rows.cells.shape[1]))
+        out = np.empty((len(self), rows.cells.shape[1]), dtype)
         fill_products(*rows, self.owners, *self._flat, self.factors, out)
         return out

@@ -14,6 +14,8 @@ from likelier.engine.progress import Progress
 
 MOST_COLUMNS = 1_200
 """Of one score. The time grows with its square."""
+_ALL_COLUMNS, _FEWEST_COLUMNS = 3_000, 150
+"""Of several scores together, and the least that each may then have."""
 _MOST_CROSSED = 400
 """New columns in a round that seeks interactions."""
 _LEAST_EDF = 0.1
@@ -36,7 +38,7 @@ class Growth:
         """`repeats` are the observations that each row stands for."""
         self.mode, self.repeats, self._progress = mode, repeats, progress
         self._scouts = [Scout(catalogue, draft, most_pairs) for draft in mode.drafts]
-        held.redesign(mode.drafts, [np.arange(len(draft.coef)) for draft in mode.drafts])
+        self._most = min(MOST_COLUMNS, max(_ALL_COLUMNS // len(mode.drafts), _FEWEST_COLUMNS))
         self.use(held)
 
     def use(self, held: HeldRows) -> None:
@@ -58,14 +60,14 @@ class Growth:
             rows = Residuals(r, w, self.repeats)
             new = scout.offers(rows, least, crossed=crossed, rules=rules)
             if crossed:
-                room = min(max(MOST_COLUMNS - sum(len(o.places) for o in kept), 100), _MOST_CROSSED)
+                room = min(max(self._most - sum(len(o.places) for o in kept), 100), _MOST_CROSSED)
                 used = np.cumsum([len(offer.places) for offer in new])
                 new = [o for o, count in zip(new, used) if count <= room or len(o.places) == 1]
             # The last to be revised keeps what it shares with others: the best, and the simplest.
             last = {TermKind.LINE: 1, TermKind.PRODUCT: 1, TermKind.RULE: 2}
             new.reverse()
             new.sort(key=lambda offer: last.get(offer.term.kind, 0))
-            origins.append(scout.draft.accept(_within_budget(kept + new)))
+            origins.append(scout.draft.accept(_within_budget(kept + new, self._most)))
         self._refit(origins)
 
     def _refit(self, origins: list[Index]) -> None:
@@ -92,15 +94,15 @@ class Growth:
         mode, origins = self.mode, []
         for draft, information in zip(mode.drafts, mode.information):
             offers = draft.standing_offers(information * more_rows, self._least)
-            origins.append(draft.accept(_within_budget(offers)))
+            origins.append(draft.accept(_within_budget(offers, self._most)))
         self._refit(origins)
 
 
-def _within_budget(offers: list[Offer]) -> list[Offer]:
+def _within_budget(offers: list[Offer], most: int) -> list[Offer]:
     """Without the columns that the rows say least about, if there are too many."""
     worth = np.concatenate([np.zeros(0), *(each.shrinkage for each in offers)])
-    if len(worth) <= MOST_COLUMNS:
+    if len(worth) <= most:
         return offers
-    least = np.sort(worth)[-MOST_COLUMNS - 1]
+    least = np.sort(worth)[-most - 1]
     cut = [Offer(term, at[own > least], own[own > least]) for term, at, own in offers]
     return [each for each in cut if len(each.places)]

@@ -11,13 +11,14 @@ from likelier.auto.draft import Draft, reweigh
 from likelier.auto.passes import LossSums, Passes, Pooling
 from likelier.auto.term_variances import level_variance
 from likelier.optimize.curvature import BlockDiagonal, DenseCurvature, Hessian
-from likelier.optimize.newton import Quadratic, newton
+from likelier.optimize.newton import Quadratic, Status, newton
 from likelier.optimize.triangles import damped_cholesky
 
 _LEAST_DISPERSION = 1e-10
 _TOLERANCE = 1e-4
 """In log likelihood a row, which is far less than a sample of any size can tell."""
 _MOST_STEPS = 8
+_MOST_EXPANSIONS = 3
 _SHARING = 1.5
 """Fitted apart, two rival classes each seem to have half an effect, and many rivals all of it."""
 _LENIENCY = 0.7
@@ -88,8 +89,11 @@ class JointMode:
 
     def settle(self) -> None:
         """Take the rows' curvature here, find the mode, revise the variances, and find it again."""
-        self._summed_at, curvature = None, self.passes.hessian(self.parts)
-        self._solve(curvature)
+        for _ in range(_MOST_EXPANSIONS):
+            self.sums, curvature = self.passes.expansion(self.parts)
+            self._summed_at = np.concatenate(self.parts)
+            if self._solve(curvature):
+                break
         self._reweigh(curvature.diagonal / self.dispersion)
         self.estimate_dispersion()
         self._solve(curvature)
@@ -100,7 +104,8 @@ class JointMode:
             draft.record(own)
         self.estimate_dispersion()
 
-    def _solve(self, curvature: BlockDiagonal) -> None:
+    def _solve(self, curvature: BlockDiagonal) -> bool:
+        """Whether it found the mode. It may not, if the curvature has changed much on the way."""
         drafts, sizes = self.drafts, np.diff(self.pooling.starts)
         variances = [d.variances for d in drafts] + [
             d.level_variances.repeat(sizes) for d in drafts
@@ -120,6 +125,7 @@ class JointMode:
         parts = self._split(self._summed_at if np.isfinite(found.last.loss) else start)
         for draft, coef, effects in zip(drafts, parts, parts[len(drafts) :]):
             draft.coef, draft.level_effects = coef, effects
+        return found.status is Status.CONVERGED
 
     def _reweigh(self, level_information: Array) -> None:
         curvatures, drafts = self.hessian.curvatures, list(zip(self.drafts, self.information))

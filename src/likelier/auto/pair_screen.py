@@ -54,8 +54,9 @@ class PairScreen:
         ]
         factors = np.full((sum(counts), MOST_FACTORS), -1)
         factors[:, 0] = [number for numbers, _ in first for number in numbers]
-        values = catalogue.library.basis(factors).columns(catalogue.rows)
-        self._values = values.astype(precision_for(values.shape[1]), copy=False)
+        self._values = catalogue.library.basis(factors).columns(
+            catalogue.rows, precision_for(catalogue.rows.cells.shape[1])
+        )
         spectrum = np.array([size for _, sizes in first for size in sizes], self._values.dtype)
         self._spectra, self._starts = np.outer(spectrum, spectrum), np.cumsum([0, *counts])[:-1]
         self._members = np.eye(len(counts), dtype=spectrum.dtype).repeat(counts, axis=1)

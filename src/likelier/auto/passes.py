@@ -1,8 +1,8 @@
 """The sums that a fit needs from rows, whether it holds their design or makes it as it goes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import combinations, pairwise, starmap
 from typing import NamedTuple, Protocol
 
@@ -15,7 +15,8 @@ from likelier.auto.draft import Draft
 from likelier.auto.features import Features, Located
 from likelier.data.block import Block
 from likelier.data.pieces import CELLS, piecewise
-from likelier.engine.merge import Summary
+from likelier.engine.blocks import row_uniforms
+from likelier.engine.merge import Summary, merge_summaries
 from likelier.engine.pool import results_of
 from likelier.engine.source import Source
 from likelier.optimize.curvature import BlockDiagonal
@@ -25,6 +26,8 @@ _SINGLE_FROM = 1_000
 _NEGLIGIBLE = 1e-6
 """Rows that are classed beyond this doubt add nothing to a Hessian in float32."""
 _PIECE = 4_096
+_HESSIAN_ROWS = 100_000
+"""Enough to give a Hessian to a percent or so. Only the gradient needs every row."""
 _MOST_JOINT = 1_600
 """Coefficients of several scores whose Hessian is formed in full."""
 
@@ -62,6 +65,10 @@ class Examples(NamedTuple):
     precision: Array | float = 1.0
     offset: Array | float = 0.0
 
+    def take(self, rows: slice) -> "Examples":
+        precision, offset = (v if isinstance(v, float) else v[rows] for v in self[3:])
+        return Examples(self.located.take(rows), self.y[rows], self.weight[rows], precision, offset)
+
 
 class LossSums(NamedTuple):
     loss: float
@@ -98,109 +105,129 @@ class Passes(Protocol):
 
     def loss(self, parts: Sequence[Array]) -> LossSums: ...
 
-    def hessian(self, parts: Sequence[Array]) -> BlockDiagonal:
-        """One block for the coefficients or, if they are too many, one for each score's."""
+    def expansion(self, parts: Sequence[Array]) -> tuple[LossSums, BlockDiagonal]:
+        """The Hessian has one block for the coefficients or, if they are many, one a score."""
 
 
-@dataclass(eq=False)
-class HeldRows:
-    rows: Examples
-    score_loss: ScoreLoss
-    pooling: Pooling
-    steady: bool = False
-    """Whether the curvature is the same at every point, so that a Gram matrix can be kept."""
-    designs: list[Array] = field(default_factory=list)
-    """Columns × rows, for each score."""
-    _grams: list[Array] = field(default_factory=list)
-    _last: tuple[Array, Array, Derivatives] | None = None
+class Piece:
+    """A few thousand rows, with their design for each score: columns × rows."""
 
-    def __post_init__(self) -> None:
-        self._places = self.pooling.places(self.rows.located)
-        self._fit_weight = self.rows.weight * self.rows.precision
-        self._pieces = [slice(at, at + _PIECE) for at in range(0, len(self.rows.y), _PIECE)]
+    def __init__(
+        self, rows: Examples, designs: list[Array], score_loss: ScoreLoss, pooling: Pooling
+    ) -> None:
+        self.rows, self.designs, self._loss, self._pooling = rows, designs, score_loss, pooling
+        self._places, self._fit_weight = pooling.places(rows.located), rows.weight * rows.precision
 
-    def _each_piece(self, task: Callable[[slice], Summary]) -> list[Summary]:
-        return results_of(lambda number: task(self._pieces[number]), len(self._pieces))
-
-    def redesign(self, drafts: Sequence[Draft], origins: Sequence[Index]) -> None:
-        """`origins` say where each column was, or are -1 for a new one."""
-        count, self._last = len(self.rows.y), None
-        self.designs = self.designs or [np.ones((1, count), precision_for(count)) for _ in drafts]
-        for k, (draft, origin) in enumerate(zip(drafts, origins)):
-            self.designs[k] = Z = self.designs[k].take(origin, axis=0)
-            new = np.flatnonzero(origin < 0)
-            added = self._each_piece(
-                partial(self._fill, Z, new, draft.library.basis(draft.factors[new]))
-            )
-            if self._grams:
-                self._grams[k] = gram = self._grams[k][np.ix_(origin, origin)]
-                gram[new] = np.sum(added, axis=0, dtype=float)
-                gram[:, new] = gram[new].T
-
-    def _fill(self, Z: Array, new: Index, basis: ProductBasis, at: slice) -> Array:
-        """Returns the new columns' part of a Gram matrix that is kept."""
-        Z[new, at] = columns = basis.columns(self.rows.located.take(at)).astype(Z.dtype, copy=False)
-        return (
-            (columns * self._curvature[0, at].astype(Z.dtype)) @ Z[:, at].T
-            if self._grams
-            else columns[:0]
-        )
-
-    def scored(self, parts: Sequence[Array]) -> tuple[Array, Derivatives]:
-        """The scores with any offset, and the weighted derivatives in them."""
-        point = np.concatenate(parts)
-        if self._last is None or not np.array_equal(point, self._last[0]):
-            with np.errstate(all="ignore"):
-                eta = np.array([b.astype(Z.dtype) @ Z for b, Z in zip(parts, self.designs)], float)
-                eta += self.rows.offset
-                if len(self._places):
-                    eta += [effects[self._places].sum(axis=0) for effects in parts[len(eta) :]]
-                own = (each * self._fit_weight for each in self.score_loss(self.rows.y, eta))
-                self._last = point, eta, Derivatives(*own)
-        return self._last[1:]
-
-    def loss(self, parts: Sequence[Array]) -> LossSums:
-        loss, first, second = self.scored(parts)[1]
+    def score(self, parts: Sequence[Array]) -> LossSums:
+        """It keeps `eta`, the scores with any offset, and the weighted `derivatives` in them."""
         with np.errstate(all="ignore"):
+            eta = np.array([b.astype(Z.dtype) @ Z for b, Z in zip(parts, self.designs)], float)
+            eta += self.rows.offset
+            if len(self._places):
+                eta += [effects[self._places].sum(axis=0) for effects in parts[len(eta) :]]
+            loss, first, second = (own * self._fit_weight for own in self._loss(self.rows.y, eta))
+            self.eta, self.derivatives = eta, Derivatives(loss, first, second)
             gradient = [Z @ r.astype(Z.dtype) for Z, r in zip(self.designs, first)]
-            gradient += [self.pooling.sums(self._places, r) for r in first]
+            gradient += [self._pooling.sums(self._places, r) for r in first]
             chi_square = float((first[0] ** 2 / np.maximum(second[0], 1e-300)).sum())
         flat = np.concatenate(gradient, dtype=float)
         return LossSums(float(loss.sum()), flat, chi_square, second.sum(axis=1))
 
-    def hessian(self, parts: Sequence[Array]) -> BlockDiagonal:
-        eta, (_, _, second) = self.scored(parts)
-        grams = self._grams or [self._product(Z, Z, w) for Z, w in zip(self.designs, second)]
-        self._grams, self._curvature = grams if self.steady else [], second
+    def hessian(self, scale: Array | float = 1.0) -> BlockDiagonal:
+        """Where it was last scored. Each row counts `scale` times in the coefficients' part."""
+        designs, second = self.designs, self.derivatives.second
+        grams = [self.product(Z, Z, w * scale) for Z, w in zip(designs, second)]
         if len(grams) > 1 and sum(map(len, grams)) <= _MOST_JOINT:
-            grams = [self._coupled(grams, eta)]
-        return BlockDiagonal(
-            grams, np.concatenate([self.pooling.sums(self._places, w) for w in second])
-        )
+            spans = list(starmap(slice, pairwise(np.cumsum([0, *map(len, grams)]))))
+            whole, pairs = scipy.linalg.block_diag(*grams), combinations(range(len(grams)), 2)
+            for (a, b), w in zip(pairs, self._loss.coupling(self.eta)):
+                block = self.product(designs[a], designs[b], w * self._fit_weight * scale)
+                whole[spans[a], spans[b]], whole[spans[b], spans[a]] = block, block.T
+            grams = [whole]
+        levels = [self._pooling.sums(self._places, w) for w in second]
+        return BlockDiagonal(grams, np.concatenate(levels))
 
-    def _coupled(self, grams: list[Array], eta: Array) -> Array:
-        spans = list(starmap(slice, pairwise(np.cumsum([0, *map(len, grams)]))))
-        whole, pairs = scipy.linalg.block_diag(*grams), combinations(range(len(grams)), 2)
-        for (a, b), w in zip(pairs, self.score_loss.coupling(eta)):
-            block = self._product(self.designs[a], self.designs[b], w * self._fit_weight)
-            whole[spans[a], spans[b]], whole[spans[b], spans[a]] = block, block.T
-        return whole
-
-    def _product(self, A: Array, B: Array, w: Array) -> Array:
+    def product(self, A: Array, B: Array, w: Array) -> Array:
         """A diag(w) B'"""
+        matter = np.abs(w) > _NEGLIGIBLE * (A.dtype == np.float32) * self._fit_weight
+        left, right, w = A, B, w.astype(A.dtype)
+        if matter.mean() < 0.7:
+            left, w = A.compress(matter, axis=1), w[matter]
+            right = left if A is B else B.compress(matter, axis=1)
+        if A is not B:
+            return ((left * w) @ right.T).astype(float)
+        root = left * np.sqrt(w)
+        return (root @ root.T).astype(float)
 
-        def of_piece(at: slice) -> Array:
-            matter = np.abs(w[at]) > _NEGLIGIBLE * (A.dtype == np.float32) * self._fit_weight[at]
-            left, right, own = A[:, at], B[:, at], w[at].astype(A.dtype)
-            if matter.mean() < 0.7:
-                left, own = left.compress(matter, axis=1), own[matter]
-                right = right if A is B else right.compress(matter, axis=1)
-            if A is not B:
-                return (left * own) @ right.T
-            root = left * np.sqrt(own)
-            return root @ root.T
 
-        return np.sum(self._each_piece(of_piece), axis=0, dtype=float)
+class HeldRows:
+    """A sample, whose design is kept while columns come and go."""
+
+    def __init__(
+        self,
+        rows: Examples,
+        score_loss: ScoreLoss,
+        pooling: Pooling,
+        like: "HeldRows | int",
+        *,
+        steady: bool = False,
+    ) -> None:
+        """`like` has the design to start from, or is a number of scores that have an intercept.
+
+        If the curvature is `steady`, the same at every point, the Hessian is kept too.
+        """
+        self.rows, self.score_loss, self._steady = rows, score_loss, steady
+        self._hessian: BlockDiagonal | None = None
+        self._last: tuple[Array, LossSums] | None = None
+        dtype, self.pieces = precision_for(len(rows.y)), list[Piece]()
+        for number, start in enumerate(range(0, len(rows.y), _PIECE)):
+            own = rows.take(slice(start, start + _PIECE))
+            if isinstance(like, HeldRows):
+                designs = like.pieces[number].designs
+            else:
+                designs = [np.ones((1, len(own.y)), dtype) for _ in range(like)]
+            self.pieces.append(Piece(own, designs, score_loss, pooling))
+
+    def each(self, task: Callable[[Piece], Summary]) -> list[Summary]:
+        return results_of(lambda number: task(self.pieces[number]), len(self.pieces))
+
+    def redesign(self, drafts: Sequence[Draft], origins: Sequence[Index]) -> None:
+        """`origins` say where each column was, or are -1 for a new one."""
+        self._last = None
+        for k, (draft, origin) in enumerate(zip(drafts, origins)):
+            basis = draft.library.basis(draft.factors[new := np.flatnonzero(origin < 0)])
+            products = self.each(partial(self._redesign, k, origin, new, basis))
+            if self._hessian:
+                gram = self._hessian.blocks[0].take(origin, axis=0).take(origin, axis=1)
+                gram[new] = reduce(np.add, products)
+                gram[:, new] = gram[new].T
+                self._hessian = BlockDiagonal([gram], self._hessian.diagonal)
+
+    def _redesign(
+        self, k: int, origin: Index, new: Index, basis: ProductBasis, piece: Piece
+    ) -> Array:
+        """Returns the new columns' part of a Hessian that is kept."""
+        piece.designs[k] = Z = piece.designs[k].take(origin, axis=0)
+        Z[new] = added = basis.columns(piece.rows.located, Z.dtype)
+        return piece.product(added, Z, piece.derivatives.second[0]) if self._hessian else added[:0]
+
+    def loss(self, parts: Sequence[Array]) -> LossSums:
+        point = np.concatenate(parts)
+        if self._last is None or not np.array_equal(point, self._last[0]):
+            self._last = point, reduce(merge_summaries, self.each(lambda own: own.score(parts)))
+        return self._last[1]
+
+    def scored(self, parts: Sequence[Array]) -> tuple[Array, Derivatives]:
+        """The scores with any offset, and the weighted derivatives in them."""
+        self.loss(parts)
+        derivatives = map(np.hstack, zip(*(piece.derivatives for piece in self.pieces)))
+        return np.hstack([piece.eta for piece in self.pieces]), Derivatives(*derivatives)
+
+    def expansion(self, parts: Sequence[Array]) -> tuple[LossSums, BlockDiagonal]:
+        sums = self.loss(parts)
+        hessian = self._hessian or reduce(BlockDiagonal.merge, self.each(Piece.hessian))
+        self._hessian = hessian if self._steady else None
+        return sums, hessian
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,28 +237,32 @@ class StreamedRows:
     score_loss: ScoreLoss
     pooling: Pooling
     bases: Sequence[ProductBasis]
+    information: float
+    """Roughly the sum of every row's curvature."""
 
-    def _total(
-        self, summarize: Callable[[HeldRows], Summary], rows: int, dtype: type[np.floating]
-    ) -> Summary:
-        examples, score_loss, pooling, bases = (
-            self.examples,
-            self.score_loss,
-            self.pooling,
-            self.bases,
-        )
+    def _total(self, summarize: Callable[[Piece, Block], Summary], rows: int) -> Summary:
+        examples, bases, rest = self.examples, self.bases, (self.score_loss, self.pooling)
 
         def of_piece(block: Block) -> Summary:
             own = examples(block)
-            designs = [basis.columns(own.located).astype(dtype, copy=False) for basis in bases]
-            return summarize(HeldRows(own, score_loss, pooling, designs=designs))
+            designs = [basis.columns(own.located, np.float32) for basis in bases]
+            return summarize(Piece(own, designs, *rest), block)
 
         # Each piece has a sum for every level, so it must not be short beside their number.
-        rows = max(rows, min(int(pooling.starts[-1]) // 16, 2 * _PIECE))
+        rows = max(rows, min(int(self.pooling.starts[-1]) // 16, 2 * _PIECE))
         return self.blocks.reduce(partial(piecewise, of_piece, CELLS // rows))
 
     def loss(self, parts: Sequence[Array]) -> LossSums:
-        return self._total(partial(HeldRows.loss, parts=parts), 1024, np.float64)
+        return self._total(lambda piece, _: piece.score(parts), _PIECE // 2)
 
-    def hessian(self, parts: Sequence[Array]) -> BlockDiagonal:
-        return self._total(partial(HeldRows.hessian, parts=parts), 2048, np.float32)
+    def expansion(self, parts: Sequence[Array]) -> tuple[LossSums, BlockDiagonal]:
+        return self._total(partial(_thinned, parts, self.information / _HESSIAN_ROWS), _PIECE)
+
+
+def _thinned(
+    parts: Sequence[Array], enough: float, piece: Piece, block: Block
+) -> tuple[LossSums, BlockDiagonal]:
+    """A row is kept with a chance in proportion to its curvature, and stands for those that go."""
+    sums = piece.score(parts)
+    chance = np.clip(piece.derivatives.second.sum(axis=0) / enough, 1e-300, 1)
+    return sums, piece.hessian((row_uniforms(block.rows, 0) < chance) / chance)

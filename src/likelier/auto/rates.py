@@ -106,9 +106,7 @@ class RateSearch(NamedTuple):
             self.growth.round(crossed=False, rules=rules)
         held, mode = self.growth.held, self.growth.mode
         outcome = _refitted(self._outcome, study.sample, held.rows, held.scored(mode.parts)[0])
-        self.growth.use(
-            HeldRows(held.rows, OutcomeLoss(outcome), mode.pooling, designs=held.designs)
-        )
+        self.growth.use(HeldRows(held.rows, OutcomeLoss(outcome), mode.pooling, held))
         mode.estimate_dispersion()
 
     def log_probs(self, y: Array) -> Array:

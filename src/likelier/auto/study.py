@@ -87,7 +87,7 @@ class Study:
         """Starting from these intercepts alone. A `dispersion` is a first guess at it."""
         catalogue, count = self.catalogue, float(rows.weight.sum())
         drafts = [catalogue.draft(intercept) for intercept in intercepts]
-        held = HeldRows(rows, loss, catalogue.pooling, steady)
+        held = HeldRows(rows, loss, catalogue.pooling, len(drafts), steady=steady)
         mode = JointMode(
             drafts, held, catalogue.pooling, count, dispersion or 1.0, bool(dispersion)
         )
@@ -113,12 +113,15 @@ class Study:
             return self.scores(mode)
         blocks = blocks.derive(prepare).cached() if prepare else blocks
         count = blocks.reduce(lambda block: float(block.weight.sum()))
-        growth.finish(max(count / mode.rows, 1.0))
+        # A sample that keeps all of a rare class already has most of the information.
+        more = max(count / mode.rows * np.exp(-np.ptp([0, *shifts])), 1.0)
+        growth.finish(more)
         self.progress.erase()
         for draft, shift in zip(mode.drafts, shifts):
             draft.coef[0] += shift
         bases = [draft.library.basis(draft.factors) for draft in mode.drafts]
-        mode.passes = StreamedRows(blocks, examples, growth.held.score_loss, mode.pooling, bases)
+        loss, information = growth.held.score_loss, mode.sums.information.sum() * more
+        mode.passes = StreamedRows(blocks, examples, loss, mode.pooling, bases, information)
         mode.rows = count
         mode.settle()
         return self.scores(mode)
@@ -141,7 +144,7 @@ def left_out(growth: Growth, score: AdditiveScore) -> LeftOut:
     """Of the sample's rows, by one Newton step from the fit. For a normal it is exact."""
     held, mode = growth.held, growth.mode
     eta, (_, first, second) = held.scored(mode.parts)
-    variance = score.variance(held.rows.located, held.designs[0])
+    variance = np.hstack(held.each(lambda own: score.variance(own.rows.located, own.designs[0])))
     # A row that stands for several leaves out only one of them.
     each = np.maximum(growth.repeats, 1) * mode.dispersion
     independence = np.maximum(1 - variance * second[0] / each, 0.02)

@@ -140,7 +140,7 @@ class WarpedSearch(NamedTuple):
         precision = _precision(errors, sd, variance)
         unit = float(precision @ rows.weight / rows.weight.sum())
         reweighted = rows._replace(precision=precision / unit)
-        growth.use(HeldRows(reweighted, _SQUARES, mode.pooling, True, growth.held.designs))
+        growth.use(HeldRows(reweighted, _SQUARES, mode.pooling, growth.held, steady=True))
         mode.estimate_dispersion()
         growth.grow()
         if study.everything:
@@ -148,7 +148,8 @@ class WarpedSearch(NamedTuple):
         prepare = partial(_prepared, warp, first, spread, unit, positive)
         (score,) = study.conclude(growth, partial(_examples, study.features), prepare=prepare)
         location, variance, independence = left_out(growth, score)
-        errors = (rows.y - location) * np.exp(_choices(growth) / mode.rows)
+        errors, reach = (rows.y - location) * np.exp(_choices(growth) / mode.rows), np.ptp(rows.y)
+        errors = np.clip(errors, -reach, reach)
         spread, sd = _fit_spread(study, growth, errors * np.sqrt(independence), 2)
         shape = ErrorShape.of(errors / np.sqrt(sd**2 + variance), rows.weight)
         return WarpedAmounts(warp, study.measured(score), spread, shape)

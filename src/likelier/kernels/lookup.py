@@ -1,5 +1,7 @@
 """Loops over features that have been located on grids, with one row of the arrays a feature."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from likelier.arrays import Array, Index, Mask
@@ -9,16 +11,16 @@ from likelier.kernels.small import unless_small
 _TILE = 128
 
 
-def _locate_few(x: Array, knots: Array, starts: Index, cells: Index, fractions: Array) -> None:
-    cells, fractions = cells[: len(x)], fractions[: len(x)]
-    for j, values in enumerate(x):
-        cells[j] = knots[starts[j] + 1 : starts[j + 1] - 1].searchsorted(values, "right")
-    at, absent = cells + starts[: len(x), None], np.isnan(x)
-    fractions[:] = ((x - knots[at]) / (knots[at + 1] - knots[at])).clip(0, 1)
-    fractions[absent], cells[absent] = 0, np.diff(starts)[absent.nonzero()[0]]
+def _plain_locate(x: Array, knots: Array, starts: Index, cells: Index, fractions: Array) -> None:
+    at, first, counts = np.empty(x.shape, np.intp), starts[:-1, None], np.diff(starts)[:, None]
+    for j, (start, stop) in enumerate(pairwise(starts.tolist())):
+        at[j] = knots[start + 1 : stop - 1].searchsorted(x[j], "right")
+    low, seen = knots[at + first], x == x
+    cells[: len(x)] = np.where(seen, at, counts)
+    fractions[: len(x)] = np.fmin(np.fmax((x - low) / (knots[at + first + 1] - low), 0), 1)
 
 
-@unless_small(_locate_few)
+@unless_small(_plain_locate)
 @kernel
 def locate(x: Array, knots: Array, starts: Index, cells: Index, fractions: Array) -> None:
     """Find the last knot at or below each number, and the share of the way to the next.
@@ -26,19 +28,25 @@ def locate(x: Array, knots: Array, starts: Index, cells: Index, fractions: Array
     Numbers beyond the knots stop at the outer ones, and NaN gets the cell after the last.
     """
     for j in range(x.shape[0]):
-        first, count = np.uint64(starts[j]), np.uint64(starts[j + 1] - starts[j])
-        for i in range(x.shape[1]):
-            value, at, span = x[j, i], first, count - np.uint64(1)
-            while span > 1:
-                half = span >> np.uint64(1)
-                at += half * np.uint64(knots[at + half] <= value)
-                span -= half
-            share = (value - knots[at]) / (knots[at + np.uint64(1)] - knots[at])
-            cells[j, i] = at - first if value == value else count
-            fractions[j, i] = min(max(share, 0.0), 1.0) if value == value else 0.0
+        own, values, at = knots[starts[j] : starts[j + 1]], x[j], cells[j]
+        for i in range(len(values)):
+            at[i] = 0
+        # All the rows take each step together, so that none waits for its last comparison.
+        span = len(own) - 1
+        while span > 1:
+            half = span >> 1
+            for i in range(len(values)):
+                at[i] += half * (own[np.uint64(at[i] + half)] <= values[i])
+            span -= half
+        for i in range(len(values)):
+            low, high, value = own[np.uint64(at[i])], own[np.uint64(at[i] + 1)], values[i]
+            fractions[j, i] = (
+                min(max((value - low) / (high - low), 0.0), 1.0) if value == value else 0.0
+            )
+            at[i] = at[i] if value == value else len(own)
 
 
-def _multiply_few(
+def _plain_products(
     cells: Index,
     fractions: Array,
     owners: Index,
@@ -47,14 +55,16 @@ def _multiply_few(
     factors: Index,
     out: Array,
 ) -> None:
-    at = starts[: len(owners), None] + cells[owners]
-    # The last row stands for no factor.
-    functions = np.ones((len(owners) + 1, out.shape[1]))
-    functions[:-1] = values[at] + fractions[owners] * (values[at + 1] - values[at])
-    functions[np.where(np.logical_and.accumulate(factors >= 0, 1), factors, -1)].prod(1, out=out)
+    at, read = starts[: len(owners), None] + cells[owners], np.ones((len(owners) + 1, out.shape[1]))
+    low = values[at]
+    read[:-1] = low + fractions[owners] * (values[at + 1] - low)
+    out[:] = read[factors[:, 0]]
+    for own in factors.T[1:]:
+        if len(more := np.flatnonzero(own >= 0)):
+            out[more] *= read[own[more]]
 
 
-@unless_small(_multiply_few)
+@unless_small(_plain_products)
 @kernel
 def fill_products(
     cells: Index,
@@ -70,7 +80,8 @@ def fill_products(
     Function k belongs to the feature `owners[k]`, and its table is at `starts[k]` in `values`.
     A column's `factors` end at the first negative one.
     """
-    tile = np.empty((len(owners), _TILE))
+    # The last row is what a factor of -1 reads.
+    tile = np.ones((len(owners) + 1, _TILE))
     for begin in range(0, out.shape[1], _TILE):
         end = min(begin + _TILE, out.shape[1])
         for k in range(len(owners)):
@@ -80,9 +91,10 @@ def fill_products(
                 tile[k, i] = values[at] + shares[i] * (values[at + np.uint64(1)] - values[at])
         for c in range(len(factors)):
             column = out[c, begin:end]
+            a, b = tile[factors[c, 0]], tile[factors[c, 1]]
             for i in range(end - begin):
-                column[i] = 1.0
-            for k in factors[c]:
+                column[i] = a[i] * b[i]
+            for k in factors[c, 2:]:
                 if k < 0:
                     break
                 for i in range(end - begin):
