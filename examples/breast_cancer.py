@@ -4,20 +4,16 @@ The costs in breast_cancer_costs.toml are illustrative, and no clinical advice.
 """
 
 import tomllib
-import warnings
 from pathlib import Path
 
 import likelier as lk
-
-# The table is separable, as the summary says.
-warnings.simplefilter("ignore", lk.SeparationWarning)
 
 here = Path(__file__).parent
 table = lk.read(here / "breast_cancer.csv")
 costs = tomllib.loads((here / "breast_cancer_costs.toml").read_text())
 
 print("The first run compiles its kernels, which takes a few seconds.\n", flush=True)
-policy = lk.Policy(lk.LogisticRegression(), **costs).fit(table, "diagnosis")
+policy = lk.Policy(lk.AutoClassifier(), **costs).fit(table, "diagnosis")
 print(policy.model_.summary(), policy.summary(), sep="\n\n", end="\n\n")
 
 held_out = policy.cross_validate(table, "diagnosis")

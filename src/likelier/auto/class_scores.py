@@ -52,6 +52,8 @@ class ClassScores:
     scores: list[AdditiveScore]
     loadings: Array
     """Scores × classes: what each score adds to each class."""
+    overlap: float
+    """1 where the scores say nothing of the classes, and 0 where they part them."""
 
     @property
     def contrasts(self) -> Array:
@@ -63,13 +65,13 @@ class ClassScores:
         """What multiplies each row's logits, to average over their doubt (MacKay, 1992).
 
         The mode lies nearer zero than the posterior's mean, by about as much as averaging would
-        temper a usual row. So of the coefficients' variance, only the excess counts.
+        temper a usual row. So of the coefficients' variance, only the excess counts. Where classes
+        are apart, it lies mostly on the side of more certainty, and counts less again.
         """
         variances = np.array([score.doubt(rows) for score in self.scores])
         if averaged:
-            variances += [
-                np.maximum(s.variance(rows.located) - s.usual_variance, 0) for s in self.scores
-            ]
+            excess = [score.variance(rows.located) - score.usual_variance for score in self.scores]
+            variances += self.overlap * np.maximum(excess, 0)
         if len(self.scores) > 1 and variances.any():
             second, best = np.argsort(logits, axis=0)[-2:]
             variances *= (self.loadings[:, best] - self.loadings[:, second]) ** 2
@@ -131,8 +133,11 @@ def fit_classes(training: Training, most_pairs: float, seed: int) -> tuple[Class
         growth.round(crossed=False)
     growth.round(crossed=False)
     growth.grow()
+    overlap = growth.mode.overlap
     examples = partial(_examples, study.features)
     scores = study.conclude(growth, examples, shifts=centred(-np.log(rates)))
     study.progress.erase()
     weight = rows.weight / rates[study.sample.class_codes]
-    return ClassScores([study.measured(score, weight) for score in scores], loadings), study.notes
+    return ClassScores(
+        [study.measured(score, weight) for score in scores], loadings, overlap
+    ), study.notes

@@ -1,6 +1,7 @@
 """The terms that a search chose, in plain words."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -40,6 +41,9 @@ def is_date(feature: Feature, schema: Schema) -> bool:
 
 def _value(feature: Feature, schema: Schema, knot: int) -> str:
     x = float(feature.knots[knot])
+    if feature.reading == "season":
+        day = date(2001, 1, 1) + timedelta(min(x, 365) - 1)
+        return f"{day.day} {day:%b}"
     return str(np.datetime64(round(x), "D")) if is_date(feature, schema) else shown(x)
 
 

@@ -19,6 +19,9 @@ _TOLERANCE = 1e-4
 """In log likelihood a row, which is far less than a sample of any size can tell."""
 _MOST_STEPS = 8
 _MOST_EXPANSIONS = 3
+_SEPARATED = 0.7
+"""As classes come apart, the rows lose curvature, and a normal approximation understates what a
+term gains. Once all of it is lost, gains are raised by this share."""
 _SHARING = 1.5
 """Fitted apart, two rival classes each seem to have half an effect, and many rivals all of it."""
 _LENIENCY = 0.7
@@ -42,6 +45,7 @@ class JointMode:
     hessian: BlockDiagonal = field(init=False)
     """With the prior, as the last search for the mode had it."""
     _summed_at: Array | None = None
+    _first_information: float = 0.0
 
     @property
     def parts(self) -> list[Array]:
@@ -55,6 +59,11 @@ class JointMode:
     def information(self) -> Array:
         """Of all the rows, about each score."""
         return self.sums.information / self.dispersion
+
+    @property
+    def overlap(self) -> float:
+        """The share of the rows' first curvature that is left. It is 0 once classes are apart."""
+        return min(float(self.information.sum()) / self._first_information, 1.0)
 
     @property
     def expected_loss(self) -> float:
@@ -78,6 +87,7 @@ class JointMode:
 
     def evaluate(self) -> None:
         self.sums = self.passes.loss(self.parts)
+        self._first_information = self._first_information or float(self.information.sum()) + 1e-300
 
     def __call__(self, point: Array, hessian: bool) -> Quadratic:
         if self._summed_at is None or not np.array_equal(point, self._summed_at):
@@ -131,6 +141,8 @@ class JointMode:
         curvatures, drafts = self.hessian.curvatures, list(zip(self.drafts, self.information))
         groups = [drafts] if len(curvatures) == 1 else [[each] for each in drafts]
         sharing = 1.0 if len(groups) == 1 else _SHARING
+        if not self.estimates_dispersion:
+            sharing *= 1 + _SEPARATED * (1 - self.overlap)
         leniency = 1.0 if self.estimates_dispersion else _LENIENCY
         for group, curvature in zip(groups, curvatures):
             reweigh(group, curvature.inverse, sharing, leniency)

@@ -171,6 +171,7 @@ def write_auto_classifier(model: AutoClassifier) -> Plain:
     return _write_features(scores[0].features, scores[0].shares) | {
         "scores": list(map(_write_score, scores)),
         "loadings": model.class_scores_.loadings,
+        "overlap": model.class_scores_.overlap,
         "class_shares": model.class_prior_,
     }
 
@@ -179,7 +180,9 @@ def read_auto_classifier(model: AutoClassifier, document: Document) -> None:
     features, count = _read_features(document, model.schema_), len(model.schema_.classes or ())
     scores = [_read_score(each, *features) for each in document.sections("scores")]
     document.require(scores and count > 1, "scores", "is empty")
-    model.class_scores_ = ClassScores(scores, document.array("loadings", len(scores), count))
+    loadings, overlap = document.array("loadings", len(scores), count), document.number("overlap")
+    document.require(0 <= overlap <= 1, "overlap", "is not from 0 to 1")
+    model.class_scores_ = ClassScores(scores, loadings, overlap)
     model.class_prior_ = document.array("class_shares", count)
 
 
