@@ -58,7 +58,7 @@ def test_it_finds_a_curve_a_step_levels_and_a_pair(shop):
 def test_the_summary_says_what_was_chosen(shop):
     summary = shop[-1].summary()
     forms = summary.table["form"]
-    assert "curve" in forms["x0"] and "step" in forms["x1"] and "product" in forms["x2:x3"]
+    assert "a curve" in forms["x0"] and "step" in forms["x1"] and "product" in forms["x2:x3"]
     assert forms["store"] == "6 pooled levels" and "no part is played by 'x4'" in repr(summary)
     assert_allclose(summary.table["typical_effect"]["x2:x3"], 1, atol=0.1)
     rule = summary.to_dict()["rules"][0]
@@ -284,6 +284,15 @@ def test_a_forecast_beats_a_weekday_pivot_table_and_widens():
         <= model.predict(ahead).max() / past.ridership.max()
         < 1.5
     )
+
+
+def test_an_interval_for_whole_numbers_reaches_their_extra_zeros():
+    X, rng = normals(1500, 1)
+    y = (rng.random(1500) > 0.2) * np.ceil(rng.lognormal(3 + X.x0 / 2, 0.3))
+    model = lk.AutoRegressor().fit(X, y)
+    outcome = model.predict_dist(X)
+    assert "many zeros" in model.outcome_ and not outcome.interval(0.9)[0].any()
+    assert 0.93 < covered(outcome, y).mean() < 0.98
 
 
 def test_hours_of_the_day():

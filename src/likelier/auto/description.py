@@ -19,8 +19,10 @@ _WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", 
 _PARTS = {"hour": "hour", "day": "day of the month", "anniversary": "fixed days of the year"}
 _NOTABLE = 0.5
 """The degrees of freedom from which a term is mentioned."""
-_SLIGHT = 0.02
+_SLIGHT = 0.05
 """A part whose effect is under this share of the largest is said to play no part."""
+_ONE_WAY = 0.7
+"""The share of a curve's ups and downs that must be left once they have cancelled."""
 _MOST_RULES = 20
 
 
@@ -94,8 +96,20 @@ def degrees_of_freedom(scores: Sequence[AdditiveScore], places: Mapping[Owner, i
     return found
 
 
+def _direction(column: str, scores: Sequence[AdditiveScore], units: Sequence[float]) -> str:
+    """Of a number's own effect, where the scores act on one thing and it mostly goes one way."""
+    j = next((j for j, f in enumerate(scores[0].features.every) if f.columns == (column,)), None)
+    if j is None or len(scores) > 1 or j not in scores[0].main_tables:
+        return ""
+    effect, shares = units[0] * scores[0].main_tables[j][:-2], scores[0].shares[j][:-2]
+    moves = np.diff(effect[shares > 0])
+    if abs(moves.sum()) <= _ONE_WAY * np.abs(moves).sum():
+        return ""
+    return "rising " if moves.sum() > 0 else "falling "
+
+
 def _words(
-    owner: Owner, spent: Mapping[tuple[TermKind, Feature], float], schema: Schema, scores: int
+    owner: Owner, spent: Mapping[tuple[TermKind, Feature], float], schema: Schema, direction: str
 ) -> str:
     def edf(*kinds: TermKind) -> float:
         return sum(size for (kind, _), size in spent.items() if kind in kinds)
@@ -119,14 +133,11 @@ def _words(
         )
     if owner[0] in schema.categorical:
         return counted(len(schema.levels[schema.categorical.index(owner[0])]), "pooled level")
-    found = []
-    if (
-        edf(TermKind.CURVE) > max(2 * _NOTABLE * scores, 0)
-        or edf(TermKind.CURVE) > edf(TermKind.LINE, TermKind.FAR_LINE) + 0.1
-    ):
-        found.append("a curve")
-    elif edf(TermKind.LINE, TermKind.FAR_LINE) > 0:
-        found.append("a straight line")
+    found, straight = [], edf(TermKind.LINE, TermKind.FAR_LINE)
+    if (curved := edf(TermKind.CURVE)) > min(straight, 1):
+        found.append(f"a {'gently ' * bool(curved < 1 and direction)}{direction}curve")
+    elif straight:
+        found.append(f"a {direction}straight line")
     if steps := round(edf(TermKind.RULE)):
         found.append("a step" if steps == 1 else f"{steps} steps")
     if edf(TermKind.LEVELS) > _NOTABLE:
@@ -145,9 +156,14 @@ def grids(
     """The parts, and any rules. `units` has what each score's rise of 1 is worth, and for what."""
     spent, edf, owners = _spent(scores), degrees_of_freedom(scores, places), list(places)
     order = [k for k in np.argsort(-sizes, kind="stable") if sizes[k] > _SLIGHT * sizes.max()]
+
+    def form(owner: Owner) -> str:
+        direction = _direction(owner[0], scores, [unit for unit, _ in units])
+        return _words(owner, spent.get(owner, {}), schema, direction)
+
     parts = {
         "part": [names[k] for k in order],
-        "form": [_words(owners[k], spent.get(owners[k], {}), schema, len(scores)) for k in order],
+        "form": [form(owners[k]) for k in order],
         "typical_effect": sizes[order],
         "edf": edf[order].round(1),
     }

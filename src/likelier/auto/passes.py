@@ -127,7 +127,7 @@ class Piece:
                 eta += [effects[self._places].sum(axis=0) for effects in parts[len(eta) :]]
             loss, first, second = (own * self._fit_weight for own in self._loss(self.rows.y, eta))
             self.eta, self.derivatives = eta, Derivatives(loss, first, second)
-            gradient = [Z @ r.astype(Z.dtype) for Z, r in zip(self.designs, first)]
+            gradient = [np.dot(Z, r.astype(Z.dtype)) for Z, r in zip(self.designs, first)]
             gradient += [self._pooling.sums(self._places, r) for r in first]
             chi_square = float((first[0] ** 2 / np.maximum(second[0], 1e-300)).sum())
         flat = np.concatenate(gradient, dtype=float)

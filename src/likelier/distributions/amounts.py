@@ -155,7 +155,7 @@ class WithZeros(Distribution):
 
     def _quantile(self, q: Array) -> Array:
         beyond = 1 - (1 - q) / np.maximum(self._kept, 1e-300)
-        return self.rest.quantile(np.maximum(beyond, 0))
+        return np.where(beyond > 0, self.rest.quantile(np.maximum(beyond, 0)), 0.0)[()]
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return np.where(rng.random(shape) < self._kept, self.rest.draw(rng, shape), 0)
