@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -124,3 +125,38 @@ def test_messages_name_flags_and_not_python(run):  # noqa: F811
         assert flag in text and not re.search(r"lk\.|family=|formula=", text)
     own = "Column 'missing=x' has \"use lk.GLM\" in row 3."
     assert in_flags(own) == own
+
+
+@pytest.fixture
+def claims(run):  # noqa: F811
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"age": rng.normal(size=300), "years": rng.uniform(0.1, 1, 300)})
+    table["claims"] = rng.poisson(3 * table.years * np.exp(table.age / 2))
+    table.to_csv("claims.csv", index=False)
+    run("fit claims.csv --target claims --exposure years --model glm -o claims.lk")
+    return table
+
+
+def test_an_exposure_in_days_breaks_the_feed(run, claims):  # noqa: F811
+    days = claims.assign(years=365 * claims.years)
+    days.to_csv("days.csv", index=False)
+    assert "sound" in run("check claims.lk claims.csv").out
+    assert "'years' is far above" in run("check claims.lk days.csv", status=1).err
+    model = lk.load("claims.lk")
+    with pytest.warns(lk.DataWarning, match="'years' is far above"):
+        model.predict(days)
+    with warnings.catch_warnings(action="error"):
+        model.predict(claims, exposure=1000)
+
+
+def test_compare_keeps_a_saved_models_exposure(run, claims):  # noqa: F811
+    found = json.loads(run("compare claims.csv claims.lk --cv 2 --json").out)
+    expected = lk.compare({"glm": lk.GLM("poisson")}, claims, "claims", 2, exposure="years")
+    assert found["table"][0]["loss"] == pytest.approx(expected.table.loss.iloc[0])
+
+
+def test_costs_are_compared_under_an_exposure(run, claims):  # noqa: F811
+    Path("orders.toml").write_text("[loss]\nunder = 3\nover = 1\n")
+    line = "compare claims.csv --target claims --exposure years --costs orders.toml --cv 2"
+    assert "glm" in run(line).out
+    assert "takes no 'exposure'" in run(f"{line} --model linear", status=2).err

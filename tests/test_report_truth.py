@@ -232,3 +232,16 @@ def test_the_verdict_is_the_total_saving_within_the_budget(read):
     assert number(re.search(r"save about ([\d,]+)", page.verdict)[1]) == pytest.approx(saving, 0.05)
     assert f"should save {found.shadow_prices['budget']:.3g}," in page.text
     assert "spend 3,000 of a budget of 3,000" in page.text and "no other use of" in page.text
+
+
+def test_a_model_with_no_usable_column_is_not_tried_against_copies_that_see_the_target(read):
+    noise = np.random.default_rng(0).normal(size=100)
+    table = pd.DataFrame({"name": [f"row {at}" for at in range(100)], "y": noise})
+    page = read(lk.LinearRegression(), table, "y")
+    assert "no better than guessing" in page.main and "gone bad" not in page.main
+
+
+def test_dates_as_text_give_the_page_that_dates_give(read):
+    text = RIDES.astype({"date": str})
+    pages = [read(lk.LinearRegression(), t, "ridership", fitted_on=RIDES) for t in (RIDES, text)]
+    assert pages[0].main == pages[1].main

@@ -17,6 +17,9 @@ from likelier.data.table import Table
 
 _RIVALS = {True: ("logistic", "naive-bayes"), False: ("linear",)}
 """What the default model is compared with, by whether the target has classes."""
+_ROLE_FLAGS = {"y": "target", "sample_weight": "weight"} | {
+    role: role for role in ("exposure", "offset", "trials")
+}
 
 
 def compare(args: Namespace) -> None:
@@ -51,7 +54,8 @@ def _candidates(args: Namespace, table: Table) -> dict[str, Any]:
     kinds: list[str | None] = [name for name in names if name not in files]
     if not (kinds or args.formula or files):
         default = _built(args, table, None, None)
-        rivals = ("glm",) if args.family or args.link else _RIVALS[is_classifier(default)]
+        written = args.family or args.link or args.exposure or args.offset or args.trials
+        rivals = ("glm",) if written else _RIVALS[is_classifier(default)]
         own = next(k for k, name in choices.PREDICTORS.items() if name == type(default).__name__)
         kinds = [*dict.fromkeys([own, *rivals])]
     for kind in kinds or [None] * bool(args.formula):
@@ -72,10 +76,11 @@ def _built(args: Namespace, table: Table, kind: str | None, formula: str | None)
 
 
 def _unfitted(args: Namespace, path: str) -> Any:
-    """A saved model's settings. Its fit has seen rows that the folds may hold out."""
+    """A saved model's settings and roles. Its fit has seen rows that the folds may hold out."""
     saved = lk.load(path)
     model = getattr(saved, "model_", saved)
-    args.target = args.target or model.schema_.roles.get("y")
+    for role, flag in _ROLE_FLAGS.items():
+        setattr(args, flag, getattr(args, flag) or model.schema_.roles.get(role))
     return (
         clone(model)
         if model is saved

@@ -34,6 +34,7 @@ class ColumnStats(NamedTuple):
     """Each categorical column's, and then the classes'."""
     incomplete_rows: int
     ranges: ColumnRanges
+    exposures: ColumnRanges
 
     @classmethod
     def of(cls, block: Block, layout: Layout, check: CheckLevel, may_hash: Collection[str]) -> Self:
@@ -54,4 +55,7 @@ class ColumnStats(NamedTuple):
         holes = spread.absent.any() or any(tally.absent for tally in tallies)
         incomplete = int(missing_cells(block).any(axis=1).sum()) if holes else 0
         sizes = len(block), float(w.sum()), sum_of_squares(block)
-        return cls(*sizes, spread, tallies, incomplete, ranges)
+        exposures = ColumnRanges.unknown(1)
+        if (exposure := block.roles.get("exposure")) is not None:
+            exposures = ColumnRanges(exposure.min(keepdims=True), exposure.max(keepdims=True))
+        return cls(*sizes, spread, tallies, incomplete, ranges, exposures)

@@ -28,6 +28,7 @@ from likelier.data.pairing import paired
 from likelier.data.schema import Schema
 from likelier.data.table import Table
 from likelier.data.tally import LevelWeights, Tally
+from likelier.data.text_dates import find_text_dates
 from likelier.data.weights import kish_factor, with_weights_times
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted, listing
@@ -46,11 +47,13 @@ class Note(NamedTuple):
     category: type[Warning] | None = None
 
 
-class Measured(NamedTuple):
+class BatchMeasures(NamedTuple):
     """The numeric columns of one table or batch, under its weights as they were given."""
 
     spread: ColumnMoments
     ranges: ColumnRanges
+    most_exposure: float
+    """NaN if there is no exposure."""
     is_further_batch: bool = False
 
 
@@ -69,7 +72,7 @@ class Training:
     notes: tuple[Note, ...]
     squared_weight: float
     """The sum of the squares of the weights as they were given."""
-    measured: Measured
+    measured: BatchMeasures
     weight_scale: float = 1.0
     """What the given weights were multiplied by, in the blocks and in every other total here."""
 
@@ -105,6 +108,7 @@ def read_training(
     scale_weights: bool = True,
     missing: str = "keep",
     look: CheckLevel = CheckLevel.MEASURE,
+    text_dates: bool = False,
 ) -> Training:
     """Read a table for fitting.
 
@@ -113,13 +117,15 @@ def read_training(
     taken for one. `codes` says what becomes of postcodes and the like, and "numbers" keeps
     numeric identifiers too. Rows with missing cells stay, unless `missing` is "drop" or "error".
     Without `scale_weights`, weights stay as given, even if they are below their effective size.
+    With `text_dates`, a frame's text such as 2024-01-31 is a date, as it is in a file.
     """
     table, arguments = paired(open_table(X), arguments)
     roles, given = locate_roles(table, arguments)
     offered = _features(table, roles, features)
     if marked := _marked(table, categorical):
         table = open_table(table, dict.fromkeys(marked, Kind.CATEGORY))
-    layout = _lay_out(table, offered, marked, roles, given, target)
+    dates = find_text_dates(table, offered if text_dates else ())
+    layout = _lay_out(table, offered, marked, dates, roles, given, target)
     named = {*marked, *named}
 
     found = Codes() if features or codes == "numbers" else find_codes(table, layout, given, named)
@@ -128,7 +134,7 @@ def read_training(
     if any(found):
         table = open_table(table, dict.fromkeys(found.categories, Kind.CATEGORY))
         used = tuple(name for name in offered if name not in found.identifiers)
-        layout = _lay_out(table, used, marked + found.categories, roles, given, target)
+        layout = _lay_out(table, used, marked + found.categories, dates, roles, given, target)
 
     doubtful = (
         may_be_unique(table, layout, named) if features is None and layout.categorical else ()
@@ -219,7 +225,7 @@ def _with_levels(
         stats.incomplete_rows,
         tuple(notes),
         stats.squared_weight,
-        Measured(stats.spread, stats.ranges),
+        BatchMeasures(stats.spread, stats.ranges, float(stats.exposures.high[0])),
     )
 
 
@@ -254,6 +260,7 @@ def _lay_out(
     table: Table,
     features: tuple[str, ...],
     marked: tuple[str, ...],
+    dates: Collection[str],
     roles: Mapping[str, str | None],
     given: Mapping[str, Cells],
     target: TargetKind,
@@ -265,7 +272,8 @@ def _lay_out(
         labelled = (kind_of(given["y"]) if column is None else table.kind(column)) in labels
     if isinstance(table, MatrixTable) and not marked:
         return Layout(features, (), (), roles, labelled and "y" in roles)
-    kinds = {name: Kind.CATEGORY if name in marked else table.kind(name) for name in features}
+    stated = dict.fromkeys(dates, Kind.DATE) | dict.fromkeys(marked, Kind.CATEGORY)
+    kinds = {name: stated[name] if name in stated else table.kind(name) for name in features}
     return Layout(
         tuple(name for name, kind in kinds.items() if kind not in labels),
         tuple(name for name, kind in kinds.items() if kind is Kind.DATE),

@@ -89,7 +89,7 @@ def compare(
     models = _checked(models)
     given = {k: v for k, v in {"sample_weight": sample_weight, **roles}.items() if v is not None}
     with each_warning_once():
-        rows = _Rows.read(models, data, y, cv, groups, given)
+        rows = _ComparedRows.read(models, data, y, cv, groups, given)
         policy = next((model for model in models.values() if isinstance(model, Policy)), None)
         if policy is None:
             return _by_metric(models, rows, metric)
@@ -127,7 +127,7 @@ def _inner(model: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class _ComparedRows:
     X: Any
     """The whole table."""
     named: dict[str, Any]
@@ -211,7 +211,7 @@ def _has_classes(models: dict[str, Any], trials: bool) -> bool:
     return all(kinds.values())
 
 
-def _by_metric(models: dict[str, Any], rows: _Rows, name: str | None) -> Comparison:
+def _by_metric(models: dict[str, Any], rows: _ComparedRows, name: str | None) -> Comparison:
     notes, states, w = [], rows.states, rows.weight
     metrics = CLASS_METRICS if states else AMOUNT_METRICS
     require_choice("metric", name, (None, *metrics))
@@ -256,7 +256,7 @@ def _fitted(model: Any, examples: Examples, train: Index) -> Any:
         raise
 
 
-def _amounts(rows: _Rows, metric: str) -> Array:
+def _amounts(rows: _ComparedRows, metric: str) -> Array:
     try:
         y = as_series(rows.y).astype(float).to_numpy()
     except (ValueError, TypeError):
@@ -268,13 +268,14 @@ def _amounts(rows: _Rows, metric: str) -> Array:
     return y
 
 
-def _by_cost(models: dict[str, Any], first: Policy, rows: _Rows) -> Comparison:
+def _by_cost(models: dict[str, Any], first: Policy, rows: _ComparedRows) -> Comparison:
     losses, named = {}, {"sample_weight": None, **rows.named}
     for label, model in models.items():
         policy = model if isinstance(model, Policy) else clone(first).set_params(model=model)
         if not _same_rate(policy.base_rate, first.base_rate, rows.states or ()):
             raise DataError(f"{label!r} has another base rate, so its costs are of another world.")
         with _blaming(label):
+            row_losses.require_taken(policy.model, rows.roles)
             rule, parts = folds.held_out_cases(
                 policy, rows.table_for(policy), rows.X, rows.pairs, None, named
             )
@@ -296,7 +297,11 @@ def _same_rate(one: Any, other: Any, states: tuple[Level, ...]) -> bool:
 
 
 def _verdict(
-    title: str, losses: dict[str, Array], rows: _Rows, base_rate: Array | None, notes: list[str]
+    title: str,
+    losses: dict[str, Array],
+    rows: _ComparedRows,
+    base_rate: Array | None,
+    notes: list[str],
 ) -> Comparison:
     tested = np.concatenate([test for _, test in rows.pairs])
     at = np.sort(tested[rows.weight[tested] > 0])

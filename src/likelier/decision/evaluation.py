@@ -120,7 +120,7 @@ class CostReport:
 
 
 def _money(amount: float) -> str:
-    return f"{amount:,.0f}" if 1000 <= amount < 1e15 else f"{amount:.4g}"
+    return f"{amount:,.0f}" if 999.95 <= amount < 1e15 else f"{amount:.4g}"
 
 
 def _report(

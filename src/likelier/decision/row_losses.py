@@ -1,7 +1,7 @@
 """What each held-out row costs a model or a policy."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ _NODES = 9
 """Quantiles over which a transformed target's mean is taken."""
 
 
-class Metric(NamedTuple):
+class LossMetric(NamedTuple):
     title: str
     of: Callable[[Array, Array], Array]
     """From the truth and the prediction. For classes, both are rows × classes."""
@@ -51,15 +51,17 @@ def _gamma(y: Array, mean: Array) -> Array:
 
 
 CLASS_METRICS = {
-    "log": Metric("log loss", lambda y, p: -np.log(np.maximum((y * p).sum(axis=1), LEAST_CHANCE))),
-    "brier": Metric("Brier score", _brier),
-    "error": Metric("error rate", lambda y, p: 1 - y[np.arange(len(y)), p.argmax(axis=1)]),
+    "log": LossMetric(
+        "log loss", lambda y, p: -np.log(np.maximum((y * p).sum(axis=1), LEAST_CHANCE))
+    ),
+    "brier": LossMetric("Brier score", _brier),
+    "error": LossMetric("error rate", lambda y, p: 1 - y[np.arange(len(y)), p.argmax(axis=1)]),
 }
 AMOUNT_METRICS = {
-    "squared": Metric("squared error", lambda y, mean: (y - mean) ** 2),
-    "absolute": Metric("absolute error", lambda y, mean: np.abs(y - mean)),
-    "poisson": Metric("Poisson deviance", _poisson),
-    "gamma": Metric("gamma deviance", _gamma),
+    "squared": LossMetric("squared error", lambda y, mean: (y - mean) ** 2),
+    "absolute": LossMetric("absolute error", lambda y, mean: np.abs(y - mean)),
+    "poisson": LossMetric("Poisson deviance", _poisson),
+    "gamma": LossMetric("gamma deviance", _gamma),
 }
 
 
@@ -79,6 +81,11 @@ def takes(model: Any, role: str) -> bool:
     return role in inspect.signature(model.fit).parameters
 
 
+def require_taken(model: Any, roles: Iterable[str]) -> None:
+    if strange := [role for role in roles if role != "sample_weight" and not takes(model, role)]:
+        raise DataError(f"{type(final_step(model)).__name__} takes no {listing(strange)}.")
+
+
 def fitted_copy(model: Any, rows: Examples) -> Any:
     """A model that takes no exposure learns the rate, with each row weighted by its exposure."""
     copy, roles = clone(model), dict(rows.roles)
@@ -87,8 +94,7 @@ def fitted_copy(model: Any, rows: Examples) -> Any:
         role = "precision_weight" if takes(model, "precision_weight") else "sample_weight"
         roles[role] = exposure * roles.get(role, 1)
         rows = Examples(rows.X, np.asarray(rows.y, float) / exposure, roles)
-    if strange := [role for role in roles if role != "sample_weight" and not takes(model, role)]:
-        raise DataError(f"{type(final_step(model)).__name__} takes no {listing(strange)}.")
+    require_taken(model, roles)
     rows.fit(copy)
     return copy
 

@@ -11,7 +11,16 @@ from likelier.arrays import Array
 from likelier.data.block import Block
 from likelier.data.cells import UNSEEN
 from likelier.data.column_moments import ColumnMoments
-from likelier.estimator.feed_faults import Fault, OddCells, faults, has_risen, percent
+from likelier.data.names import Matcher
+from likelier.estimator.feed_faults import (
+    Fault,
+    OddCells,
+    exposure_faults,
+    faults,
+    has_risen,
+    long_exposures,
+    percent,
+)
 from likelier.estimator.training_profile import TrainingProfile
 from likelier.inputs import TableLike
 
@@ -34,20 +43,23 @@ class Drift(NamedTuple):
     """What looks like a broken feed, and not like a change in the world."""
 
 
-class _Totals(NamedTuple):
+class _DriftTotals(NamedTuple):
     odd: OddCells
     outside: Array
     spread: ColumnMoments
     levels: tuple[Array, ...]
     """For each categorical column: its unseen cells, its empty ones, and then each level's."""
+    long_exposures: int
 
 
 def measure_drift(profile: TrainingProfile, X: TableLike, model: str) -> Drift:
     """One pass. Cells that a prediction would refuse are counted."""
     schema = replace(profile.schema, missing="keep")
-    table, layout, given = schema.locate(X, model, {})
+    table, name = schema.open(X), schema.roles.get("exposure")
+    roles = {"exposure": name} if name and Matcher(table.names).find(name) is not None else {}
+    table, layout, given = schema.locate(table, model, roles)
     blocks = layout.blocks(table, given).derive(partial(schema.recoded, complete=False))
-    odd, outside, spread, levels = blocks.reduce(partial(_totals, profile))
+    odd, outside, spread, levels, long = blocks.reduce(partial(_totals, profile))
     rows, count = odd.rows, len(schema.numeric)
     outside = np.where(np.isnan(profile.ranges.low), np.nan, outside / rows)
     unseen = np.array([own[0] for own in levels]) / rows
@@ -62,6 +74,7 @@ def measure_drift(profile: TrainingProfile, X: TableLike, model: str) -> Drift:
     )
     by_name = dict(zip(profile.names, map(tuple, figures.tolist())))
     found = faults(profile, odd, rows) + _new_levels(profile, unseen, rows)
+    found += exposure_faults(profile, layout.roles.get("exposure"), long, rows)
     named = {fault.column for fault in found}
     found += [fault for fault in _collapsed(profile, spread, moved) if fault.column not in named]
     return Drift(int(rows), {n: by_name[n] for n in schema.features if n in by_name}, found)
@@ -75,7 +88,7 @@ def drift_frame(parts: Iterable[Drift]) -> "pd.DataFrame":
     return pd.DataFrame(list(figures.values()), index, list(FIGURES), dtype=float)
 
 
-def _totals(profile: TrainingProfile, block: Block) -> _Totals:
+def _totals(profile: TrainingProfile, block: Block) -> _DriftTotals:
     numbers, ranges = block.numbers, profile.ranges
     outside = np.zeros(numbers.shape[1])
     if isinstance(numbers, np.ndarray):
@@ -86,7 +99,8 @@ def _totals(profile: TrainingProfile, block: Block) -> _Totals:
         for codes, known in zip(block.codes.T, profile.level_weights)
     )
     spread = ColumnMoments.of(numbers, block.weight)
-    return _Totals(OddCells.of(block, profile), outside, spread, tuple(levels))
+    long = long_exposures(profile, block)
+    return _DriftTotals(OddCells.of(block, profile), outside, spread, tuple(levels), long)
 
 
 def _shifts(before: ColumnMoments, now: ColumnMoments) -> Array:

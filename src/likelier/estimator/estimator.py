@@ -146,7 +146,8 @@ class Estimator(BaseEstimator):
         others += [name for name in columns if name not in others and name not in layout.numeric]
         chunks = table.chunks(layout.numeric, others, {**given, **beside})
         must_check = schema.sparse or table.sparse or schema.missing == "error"
-        remarks.watches.append(watch := FeedWatch(self._training_profile))
+        watch = FeedWatch(self._training_profile, layout.roles.get("exposure"))
+        remarks.watches.append(watch)
         unchecked = self._scores_reveal_gaps and not must_check
         predictor = ChunkPredictor(self, layout, remarks, unchecked, watch)
         return predictor, chunks.remarking(remarks.texts)

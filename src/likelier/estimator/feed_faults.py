@@ -26,6 +26,8 @@ _LEAST_CHANCE, _SURPRISE = 0.01, 13
 _FAR_SHARE, _FAR_ROWS, _ORDINARY = 0.02, 3, 10
 """Far values are a fault in this share and count of the rows, if the share is also over this many
 times that of one training row. An ordinary row leaves the range about as often as two are."""
+_LONG_EXPOSURE = 3
+"""An exposure is in smaller units if most rows have this many times the greatest in training."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -115,6 +117,25 @@ def faults(profile: TrainingProfile, odd: OddCells, rows: float) -> list[Fault]:
     return found
 
 
+def long_exposures(profile: TrainingProfile, block: Block) -> int:
+    exposure = block.roles.get("exposure", np.empty(0))
+    return np.count_nonzero(exposure > _LONG_EXPOSURE * profile.most_exposure)
+
+
+def exposure_faults(
+    profile: TrainingProfile, column: str | None, long: int, rows: float
+) -> list[Fault]:
+    """Only a column can break: an exposure that is passed as a value was chosen on purpose."""
+    if column is None or 2 * long <= rows:
+        return []
+    text = (
+        f"Column {column!r} is far above its greatest training value of "
+        f"{profile.most_exposure:,.6g} in {percent(long / rows)} of these rows. Predictions grow "
+        "in proportion to it, so check its units."
+    )
+    return [Fault(column, text)]
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.0f} %" if share >= 0.1 else f"{100 * share:.2g} %"
 
@@ -142,6 +163,9 @@ class FeedWatch:
     """Looks at the blocks of one prediction. A fault fills a column, so a sample shows it."""
 
     profile: TrainingProfile
+    exposure: str | None = None
+    """The column that holds it."""
+    _long: dict[int, int] = field(default_factory=dict)
     _blocks: dict[int, OddCells | int] = field(default_factory=dict)
     """By first row, so that a block counts once however often it is read: what is odd, or else
     its count of rows."""
@@ -150,6 +174,8 @@ class FeedWatch:
         numbers, codes, first = block.numbers, block.codes, int(block.rows[0])
         if not isinstance(numbers, np.ndarray):
             return
+        if self.exposure:
+            self._long[first] = long_exposures(self.profile, block)
         stride, fences = 1, self.profile.fences
         if first or numbers.size + codes.size > _CHECKED_CELLS:
             # An odd stride cannot fall in step with rows that alternate.
@@ -167,4 +193,6 @@ class FeedWatch:
                 rows += each
             else:
                 rows, odd = rows + each.rows, each if odd is None else odd.merge(each)
-        return [] if odd is None else [fault.text for fault in faults(self.profile, odd, rows)]
+        found = [] if odd is None else faults(self.profile, odd, rows)
+        found += exposure_faults(self.profile, self.exposure, sum(self._long.values()), rows)
+        return [fault.text for fault in found]

@@ -46,17 +46,19 @@ class TrainingProfile:
     """For each categorical column: the weight of each level, and last that of its missing cells."""
     curved: Collection[str] = ()
     """The columns under a polynomial or a regression spline, which soon go astray."""
+    most_exposure: float = np.nan
 
     @classmethod
     def of(cls, training: Training, earlier: Self | None = None) -> Self:
         """`earlier` counts only if these rows are a further batch."""
-        (spread, ranges, further), rows = training.measured, training.n_rows
+        (spread, ranges, most, further), rows = training.measured, training.n_rows
         spread = spread if spread.weight.any() or spread.absent.any() else training.spread
         if further and earlier:
             spread = earlier.spread.merge(spread)
             # One batch says little of a range whose earlier rows were never measured.
             ranges = earlier.ranges.merge(ranges) if earlier.has_ranges else earlier.ranges
-        return cls(training.schema, rows, spread, ranges, training.level_weights)
+            most = float(np.maximum(most, earlier.most_exposure))
+        return cls(training.schema, rows, spread, ranges, training.level_weights, (), most)
 
     @classmethod
     def unknown(cls, schema: Schema, rows: int) -> Self:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 
+from likelier.data.text_dates import ISO_DATE
 from likelier.reporting.coverage import Coverage
 from likelier.reporting.new_table import is_another_table
-from likelier.reporting.sample import Sample
+from likelier.reporting.sample import Sample, as_dates
 from likelier.reporting.scorecard import Measured, Scorecard, forecast, outcomes
 from likelier.reporting.trial import Holdout, Trial
 
@@ -17,7 +18,6 @@ NOTABLE_SHORTFALL = 0.1
 _LATEST_SHARE = 0.2
 _FEWEST_DATES, _FEWEST_LATEST = 3, 10
 _FEWEST_UNITS, _MOST_FEATURES = 20, 100
-_ISO_DATE = r"\d{4}-\d\d-\d\d"
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +119,8 @@ def _dates(sample: Sample) -> pd.Series | None:
         return None
     found, features = [], set(sample.features)
     for name, column in sample.table.items():
-        if column.dtype.kind == "O" and column.dropna()[:5].astype(str).str.match(_ISO_DATE).any():
-            column = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
-            column = column.dt.tz_localize(None)
+        if column.dtype.kind == "O" and column.dropna()[:5].astype(str).str.match(ISO_DATE).any():
+            column = as_dates(column)
         if column.dtype.kind == "M" and column.notna().mean() > 0.9:
             found.append((name in features, column.nunique(), column))
     found = [each for each in found if each[1] >= _FEWEST_DATES]

@@ -69,6 +69,9 @@ class Sample:
                 values[role] = np.broadcast_to(np.ravel(value), opened.n_rows)[rows]
         if own and not opened.sparse:
             table = table.rename(columns=_model_names(model, opened))
+            for name in model.schema_.dates:
+                if table[name].dtype.kind != "M":
+                    table[name] = as_dates(table[name])
         counts = ~pd.isna(values.get("y", rows)) & (values.get("sample_weight", 1) > 0)
         counts &= (values.get("exposure", 1) != 0) & (values.get("trials", 1) != 0)
         fraction = len(rows) / max(opened.n_rows, 1)
@@ -118,9 +121,15 @@ class Sample:
         if isinstance(self.model, Estimator):
             names = self.features if self.model.schema_.named else self.model.schema_.features
             # A model with no terms uses no column, but a table needs one.
-            return self.table[list(names)] if names else self.table
+            return self.table[list(names)] if names else self._unused_columns
         named = hasattr(self.model, "feature_names_in_")
         return features_for(self.model, self.table) if named else self.table.to_numpy()
+
+    @property
+    def _unused_columns(self) -> pd.DataFrame:
+        """Never the whole table, from which a copy of the model would learn the target."""
+        offered = self.model.schema_.features
+        return self.table.reindex(columns=list(offered)) if offered else self.table
 
     @property
     def y(self) -> Array:
@@ -203,6 +212,10 @@ class Sample:
         if groups is None or len(varying) == count:
             return varying[:count]
         return _most_telling(self.table[varying].apply(numbers_of), groups, count)
+
+
+def as_dates(column: pd.Series) -> pd.Series:
+    return pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None)
 
 
 def numbers_of(column: Any) -> Any:

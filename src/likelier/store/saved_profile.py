@@ -17,6 +17,7 @@ def write_profile(profile: TrainingProfile) -> Plain:
         "highs": profile.ranges.high,
         "level_weights": np.concatenate([np.empty(0), *profile.level_weights]),
         "curved": list(profile.curved),
+        **({} if np.isnan(most := profile.most_exposure) else {"most_exposure": most}),
     }
 
 
@@ -30,4 +31,5 @@ def read_profile(profile: Document, schema: Schema) -> TrainingProfile:
         ColumnRanges(profile.array("lows", count), profile.array("highs", count)),
         tuple(np.split(weights, ends[1:])[:-1]),
         tuple(profile.list_of("curved", str)),
+        profile.number("most_exposure") if "most_exposure" in profile else np.nan,
     )
