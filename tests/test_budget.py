@@ -267,3 +267,10 @@ def test_a_column_named_inf_is_never_taken_for_infinity():
     assert lk.decide(probs, {"a": "`inf`", "b": 2}, ["x", "y"], data).tolist() == ["a", "b"]
     with pytest.raises(lk.DataError, match="between backticks"):
         lk.decide(probs, {"a": "2 * inf * `inf`", "b": 2}, ["x", "y"], data)
+
+
+def test_rounding_never_shows_as_spending_past_the_budget():
+    table = pd.DataFrame({"x": [0, 1, 0, 1], "y": ["no", "no", "yes", "yes"]})
+    loss = {"call": 0, "wait": 1}
+    policy = lk.Policy(lk.LogisticRegression(), loss, spend={"call": 0.1}, budget=0.3)
+    assert policy.fit(table, "y").evaluate(table).spent == 0.3

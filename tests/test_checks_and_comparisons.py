@@ -13,7 +13,7 @@ from test_command import TABLE, run  # noqa: F401
 
 import likelier as lk
 from likelier.cli.costs import policy_over, read_costs
-from likelier.cli.wording import in_flags
+from likelier.cli.flag_wording import in_flags
 
 FORMULA = "binary~a+b+g"
 

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from likelier.cli.wording import in_flags
+from likelier.cli.flag_wording import in_flags
 from likelier.errors import printable
 
 

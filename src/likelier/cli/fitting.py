@@ -11,9 +11,9 @@ import numpy as np
 import likelier as lk
 from likelier.cli import choices, console
 from likelier.cli.costs import policy_over, read_costs
+from likelier.cli.flag_wording import flag
 from likelier.cli.output import check_outputs, check_suffixes
 from likelier.cli.read_options import table_from
-from likelier.cli.wording import flag
 from likelier.data.cells import Kind, as_numbers
 from likelier.data.column_subset import Without
 from likelier.data.names import find_columns

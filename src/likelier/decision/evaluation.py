@@ -13,6 +13,7 @@ from likelier.decision.baselines import Foresight, Groups, Limits
 from likelier.decision.budget import BUDGET
 from likelier.decision.capacity import cheapest
 from likelier.decision.cases import Cases
+from likelier.decision.programme import BUDGET_ROUNDING
 from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.reweighting import WeightTotals, true_states
 from likelier.decision.rule import BayesRule, Decisions
@@ -174,6 +175,8 @@ def evaluate_actions(rule: BayesRule, cases: Source[Cases], base_rate: Array | N
         strata = [stratum for stratum, share in zip(by_state, base_rate) if share]
         sizes, shares = weights.sizes(base_rate > 0), base_rate[base_rate > 0]
     taken, spending = counts @ factors, float(spent @ factors)
+    if use and 0 < spending - use.total <= 2 * BUDGET_ROUNDING * use.total:
+        spending = use.total
     # Prices stand in for limits, so other rules get as much room and money as the prices gave.
     room = rule.room(weights, base_rate) if rule.limits else taken[limited]
     budget = use.total if use else spending if rule.budget_price > 0 else np.inf

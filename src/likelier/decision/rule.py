@@ -77,7 +77,7 @@ class Decisions:
         return action, at, w[at] * self.portions[action, at]
 
 
-class Solved(NamedTuple):
+class SolvedLimits(NamedTuple):
     decisions: Source[Decisions]
     prices: dict[Level, float]
     """Each limit's shadow price, by the action's name or as "budget"."""
@@ -187,18 +187,18 @@ class BayesRule:
 
     def decide(
         self, cases: Source[Cases], base_rate: Array | None = None, *, lean: bool = False
-    ) -> Solved:
+    ) -> SolvedLimits:
         """The decisions, and each limit's shadow price. With `lean`, only the choices are kept.
 
         Limits are on rows as reweighted by their weights, and by their target to `base_rate`.
         """
         if not self.is_limited:
-            return Solved(cases.derive(self.unlimited), {})
+            return SolvedLimits(cases.derive(self.unlimited), {})
         limited = np.array(list(self.limits), dtype=np.intp)
         requested = held(cases).derive(partial(self._request, limited, lean)).cached()
         found = requested.reduce(partial(_collect, None if base_rate is None else self.loss.states))
         if found is None:
-            return Solved(requested, {})
+            return SolvedLimits(requested, {})
         totals, mass = found.totals, None
         if totals is None or (base_rate is None and totals.counts_once):
             room = room_for(self.limits, self.loss, found.rows)
@@ -215,7 +215,7 @@ class BayesRule:
             use = allocation.use
         prices = {actions[at]: float(price) for at, price in zip(limited, allocation.prices)}
         prices |= {BUDGET: use.price} if use else {}
-        return Solved(requested.derive(partial(_allocated, allocation)), prices, use)
+        return SolvedLimits(requested.derive(partial(_allocated, allocation)), prices, use)
 
     def room(self, totals: WeightTotals, base_rate: Array | None) -> Array:
         """The places for each limited action, among the rows that a table stands for."""

@@ -119,7 +119,7 @@ def faults(profile: TrainingProfile, odd: OddCells, rows: float) -> list[Fault]:
 
 def long_exposures(profile: TrainingProfile, block: Block) -> int:
     exposure = block.roles.get("exposure", np.empty(0))
-    return np.count_nonzero(exposure > _LONG_EXPOSURE * profile.most_exposure)
+    return int((exposure > _LONG_EXPOSURE * profile.most_exposure).sum())
 
 
 def exposure_faults(

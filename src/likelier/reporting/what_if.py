@@ -33,7 +33,7 @@ _STUDENT_90 = 2.13
 _TIED = "Other columns change with this one, so these are averages over real rows."
 
 
-class Response(NamedTuple):
+class ColumnResponse(NamedTuple):
     """The predictions along one column."""
 
     values: Array
@@ -131,13 +131,13 @@ class WhatIf:
         said = forecast(self.sample.model if model is None else model, rows)
         return self.words.in_units(said / sizes(rows)[:, None])
 
-    def _varying(self, name: str, values: Array, usual: int) -> Response:
+    def _varying(self, name: str, values: Array, usual: int) -> ColumnResponse:
         """With the jackknife's 90 % margins, from copies that each lack one fold."""
         margins = None
         if len(self.copies) > 1:
             each = np.array([self._predicted({name: values}, copy) for copy in self.copies])
             margins = _STUDENT_90 * np.sqrt((len(each) - 1) * (each - each[:, [usual]]).var(axis=0))
-        return Response(values, self._predicted({name: values}), usual, margins)
+        return ColumnResponse(values, self._predicted({name: values}), usual, margins)
 
     def _averages(self, codes: Index) -> Array:
         """The mean prediction for the rows of each code. A code of -1 is left out."""
@@ -176,12 +176,14 @@ class WhatIf:
             # The model may have no valid prediction for a row that never occurs.
             return []
 
-    def _along_real_rows(self, name: str) -> Response:
+    def _along_real_rows(self, name: str) -> ColumnResponse:
         column, codes = self.sample.table[name], self._codes(name)
         column = column if column.dtype.kind == "M" else numbers_of(column)
         middles = column[codes >= 0].groupby(codes[codes >= 0]).median().to_numpy()
         usual = int(np.abs(middles - self._usual[name]).argmin())
-        return Response(middles, self.words.in_units(self._averages(codes)), usual, note=_TIED)
+        return ColumnResponse(
+            middles, self.words.in_units(self._averages(codes)), usual, note=_TIED
+        )
 
     def _of_levels(self, name: str) -> list[str]:
         codes, levels = pd.factorize(self.sample.table[name], use_na_sentinel=False)
@@ -200,7 +202,7 @@ class WhatIf:
                 note = f"Not shown: {joined(tied)}, with which other columns change too."
                 found = found._replace(note=note)
         else:
-            found = Response(
+            found = ColumnResponse(
                 values, self.words.in_units(self._averages(codes)[common]), 0, note=_TIED
             )
         if rare := len(levels) - len(common):
@@ -208,10 +210,10 @@ class WhatIf:
             found = found._replace(note=f"{found.note} {note}")
         return [self._bars(name, [cell_text(value) for value in found.values], found)]
 
-    def _shown_class(self, found: Response) -> int:
+    def _shown_class(self, found: ColumnResponse) -> int:
         return int(np.ptp(found.said, axis=0).argmax()) if found.said.shape[1] > 2 else self._event
 
-    def _bars(self, title: str, labels: list[str], found: Response) -> str:
+    def _bars(self, title: str, labels: list[str], found: ColumnResponse) -> str:
         """The first label is the typical row's."""
         k, note = self._shown_class(found), found.note
         values, order = found.said[:, k], np.argsort(-found.said[:, k], kind="stable")
@@ -265,7 +267,7 @@ class WhatIf:
         spaced = low + (high - low) * np.linspace(0, 1, _POINTS)
         return np.unique([usual, *inside[np.searchsorted(inside[:-1], spaced)]])
 
-    def _curve(self, name: str, found: Response) -> list[str]:
+    def _curve(self, name: str, found: ColumnResponse) -> list[str]:
         (x, said, at, margins, note), k = found, self._shown_class(found)
         curve = said[:, k]
         if not np.ptp(curve) > 1e-6 * np.abs(curve).max():
