@@ -48,8 +48,8 @@ def test_the_command_builds_one_design_for_a_block(name, tmp_path, monkeypatch):
     TABLE.to_csv("new.csv", index=False)
     calls = count_calls(monkeypatch, (Terms, "design"), (Sheet, "parse"))
     assert main(["predict", "model.lk", "new.csv", "-o", "out.csv"]) == 0
-    # The file is parsed for its head, for its values, and to copy its cells as they were written.
-    assert calls == {"design": 1, "parse": 3}
+    # A small file is parsed once for its values, and once to copy its cells as they were written.
+    assert calls == {"design": 1, "parse": 2}
 
 
 def test_rows_that_cannot_be_settled_cost_no_second_design_and_are_reported_once(monkeypatch):
