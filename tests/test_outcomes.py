@@ -13,8 +13,9 @@ from simulated import WORLDS, gamma, negative_binomial, poisson, tweedie, with_z
 
 import likelier as lk
 from likelier.distributions.counts import QuasiPoisson
-from likelier.outcomes.outcome import Information, output_pairs
+from likelier.outcomes.outcome import Information, Likelihood, output_pairs
 from likelier.outcomes.registry import as_outcome
+from likelier.outcomes.softmax import ClassOutcome
 
 
 def joint(family, link=None, zeros=False):
@@ -329,3 +330,15 @@ def test_student_t_does_not_collapse_onto_a_few_rows(seed):
 def test_a_far_tail_of_billions_of_trials_is_zero():
     assert lk.distributions.Binomial(2_090_231_435, 1.0000000004697826e-06).cdf(38) < 1e-300
     assert QuasiPoisson(2090.2314359819534, np.array([1.059, 0.5])).cdf(38).max() < 1e-300
+
+
+@pytest.mark.parametrize(("classes", "rows"), [(4, 1), (4, 200), (10, 50)])
+@pytest.mark.parametrize("spread", [1.0, 30.0, 1000.0])
+def test_many_classes_average_their_derivatives_as_node_by_node(classes, rows, spread):
+    rng = np.random.default_rng(0)
+    outcome, y = ClassOutcome(np.full(classes, 1 / classes)), rng.integers(classes, size=rows)
+    scores, weights = rng.normal(0, spread, (classes - 1, 16, rows)), rng.dirichlet(np.ones(16))
+    found = outcome.mean_derivatives(y, scores, weights)
+    for part, expected in zip(found, Likelihood.mean_derivatives(outcome, y, scores, weights)):
+        assert_allclose(part, expected, rtol=1e-12, atol=1e-14)
+    assert (found.second[np.equal(*output_pairs(classes - 1))] >= 0).all()

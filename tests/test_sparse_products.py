@@ -81,3 +81,12 @@ def test_curves_with_thin_tails_converge_on_a_table_that_is_sampled():
     model = lk.GLM("binomial", formula="y ~ k + s(x, by=k)").fit(table.astype({"y": int}))
     assert model.converged_
     assert np.abs(model.predict(table) - expit(x / 4)).mean() < 0.015
+
+
+@pytest.mark.parametrize("count", [2, 40])
+def test_quadratic_forms_of_dense_rows_match_the_plain_sum(count):
+    rng = np.random.default_rng(0)
+    design = Design(range(700), {}, str, rng.normal(size=(700, 30)), None, rng.normal(size=30))
+    matrices, Z = rng.normal(size=(count, 31, 31)), design.matrix()
+    matrices += matrices.transpose(0, 2, 1)
+    assert_allclose(design.quadratics(matrices), (Z @ matrices * Z).sum(axis=2), atol=1e-10)

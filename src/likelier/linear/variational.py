@@ -100,10 +100,8 @@ def _average(loss: RowLoss, mean: Array, curvature: Curvature, dispersion: float
         spread = dispersion * covariance.of_scores(design)
         clouds = score_clouds(design.offset_scores(coef), spread, rough=True)
         for rows, scores, weights in clouds:
-            y = np.tile(design.target[rows], len(weights))
-            terms = loss.likelihood.derivatives(y, scores.reshape(m, -1), Information.EXPECTED)
-            parts = [weights @ np.reshape(part, (-1, len(weights), len(rows))) for part in terms]
-            averages[:, rows] = np.concatenate(parts)
+            terms = loss.likelihood.mean_derivatives(design.target[rows], scores, weights)
+            averages[0, rows], averages[1 : 1 + m, rows], averages[1 + m :, rows] = terms
         return loss.add_up(design, Derivatives(averages[0], averages[1 : 1 + m], averages[1 + m :]))
 
     with np.errstate(all="ignore"):

@@ -97,6 +97,13 @@ class Likelihood(ABC):
     @abstractmethod
     def derivatives(self, y: Array, eta: Array, information: Information) -> Derivatives: ...
 
+    def mean_derivatives(self, y: Array, scores: Array, weights: Array) -> Derivatives:
+        """With the expected information, and averaged over `scores`: outputs × nodes × rows."""
+        flat, shape = scores.reshape(len(scores), -1), (-1, *scores.shape[1:])
+        each = self.derivatives(np.tile(y, len(weights)), flat, Information.EXPECTED)
+        loss, first, second = (weights @ np.reshape(part, shape) for part in each)
+        return Derivatives(loss[0], first, second)
+
 
 class Outcome(Likelihood):
     """A target's distribution, given a score for each of its `parameters`.

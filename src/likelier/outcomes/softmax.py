@@ -8,10 +8,16 @@ import numpy as np
 from likelier.arrays import Array, Index, Mask
 from likelier.distributions.base import Distribution
 from likelier.distributions.quadrature import log_average, score_clouds
+from likelier.kernels.responsibilities import to_responsibilities
 from likelier.outcomes.binomial import logit_derivatives
 from likelier.outcomes.links import Logit
 from likelier.outcomes.outcome import Derivatives, Information, Outcome, ScoreSpread, output_pairs
 from likelier.outcomes.target import NullModel, TargetSummary
+
+_LEAST_SCORE = -200.0
+"""A class this far behind adds nothing. Further behind, products would underflow, which is slow."""
+_MANY_OUTPUTS = 3
+"""With fewer, a node's own pairs cost too little to be worth compiling a kernel."""
 
 
 @final
@@ -50,6 +56,26 @@ class ClassOutcome(Outcome):
                 at += len(probs) - k
         probs.ravel()[own] -= 1
         return Derivatives(loss + np.log(total), probs[1:], second)
+
+    def mean_derivatives(self, y: Array, scores: Array, weights: Array) -> Derivatives:
+        """The mean of p p' is one small product for each row, so no node needs its own pairs."""
+        outputs, nodes, count = scores.shape
+        if outputs < _MANY_OUTPUTS:
+            return super().mean_derivatives(y, scores, weights)
+        probs = np.empty((outputs + 1, nodes, count))
+        probs[0], probs[1:] = 0, scores
+        own, rows, roots = y.astype(np.intp), np.arange(count), np.sqrt(weights)
+        own_scores, flat = probs[own, :, rows].T, probs.reshape(outputs + 1, -1)
+        log_totals = to_responsibilities(flat, roots.repeat(count), _LEAST_SCORE)
+        loss = weights @ (log_totals.reshape(nodes, count) - own_scores)
+        first, by_row = roots @ probs, np.ascontiguousarray(probs.transpose(2, 0, 1))
+        first[own, rows] -= 1
+        products, classes = by_row @ by_row.transpose(0, 2, 1), np.arange(outputs + 1)
+        # As a sum over the other classes, p (1 - p) cannot round to less than zero.
+        products[:, classes, classes] = 0
+        products[:, classes, classes] = -np.einsum("ijk->ij", products)
+        left, right = output_pairs(outputs)
+        return Derivatives(loss, first[1:], -products[:, left + 1, right + 1].T)
 
     def recession_direction(self, y: Array) -> Index:
         return y.astype(np.intp)

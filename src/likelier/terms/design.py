@@ -21,6 +21,7 @@ from likelier.kernels.sparse_design import (
 
 _FEW_RUN_COLUMNS = 1_000
 """Up to this many, a dense square for each block costs little beside the block's rows."""
+_PRODUCTS_AT_ONCE = 2**18
 
 
 class SparseGram(NamedTuple):
@@ -157,6 +158,8 @@ class Design(Observations):
     def quadratics(self, matrices: Array) -> Array:
         """z' M z for each symmetric matrix M, and each row z."""
         split, Z, S = 1 + len(self.centre), self.leading().T, self.sparse
+        if S is None and len(matrices) > split:
+            return _paired_quadratics(Z, matrices)
         forms = np.empty((len(matrices), len(self)))
         for form, matrix in zip(forms, matrices):
             pulled = matrix[:split, :split] @ Z
@@ -184,3 +187,18 @@ class Design(Observations):
         Z[:, 0] = 1
         np.subtract(self.dense, self.centre, out=Z[:, 1:])
         return Z
+
+
+def _paired_quadratics(Z: Array, matrices: Array) -> Array:
+    """Where matrices are many, each pair of columns is multiplied once, which halves the work."""
+    left, right = np.triu_indices(len(Z))
+    folded = matrices[:, left, right] * np.where(left == right, 1, 2)
+    forms, size = np.empty((len(matrices), Z.shape[1])), max(_PRODUCTS_AT_ONCE // len(left), 32)
+    for start in range(0, Z.shape[1], size):
+        tile, at = Z[:, start : start + size], 0
+        products = np.empty((len(left), tile.shape[1]))
+        for j, column in enumerate(tile):
+            np.multiply(tile[j:], column, out=products[at : at + len(Z) - j])
+            at += len(Z) - j
+        forms[:, start : start + size] = folded @ products
+    return forms

@@ -7,8 +7,7 @@ import unicodedata
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from itertools import compress, islice, pairwise
-from operator import eq
+from itertools import compress, islice, pairwise, zip_longest
 from typing import NamedTuple
 
 from likelier.data.files.cell_kinds import NO_BREAK_SPACE
@@ -235,10 +234,11 @@ def _has_values(row: _Row) -> bool:
 
 def _is_data(rows: list[_Row], at: int) -> bool:
     """Whether a row has a number, or a word that recurs in its column."""
+    if _has_values(rows[at]):
+        return True
     own = rows[at].cells
-    below = (row.cells for row in rows[at + 1 :] if row.cells != own)
-    words = [cell or None for cell in own]
-    return _has_values(rows[at]) or any(any(map(eq, words, row)) for row in below)
+    columns = zip_longest(*[row.cells for row in rows[at + 1 :] if row.cells != own])
+    return any(word in column for word, column in zip(own, columns) if word)
 
 
 def _require_names(header: _Row, body: list[_Row], file: str) -> None:
