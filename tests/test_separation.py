@@ -11,6 +11,7 @@ from scipy.special import log_expit
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 
 import likelier as lk
+from likelier.linear import variational
 
 SIDES = [0, 0, 0, 1, 1, 1]
 
@@ -204,3 +205,42 @@ def test_a_lasso_too_wide_for_a_hessian_settles_on_rare_levels(seed):
     pulls = (y - model.predict_proba(table)[:, 1]).groupby(g).sum()
     assert model.converged_ and model.n_iter_ < 300
     assert_allclose(np.sort(pulls.abs())[-2], 1 / 2.0, rtol=0.01)
+
+
+def long_table(gap):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=12_000)
+    rows = pd.DataFrame(rng.normal(size=(len(y), 3)) + gap * y[:, None], columns=list("abc"))
+    return rows.assign(g=rng.choice(list("pqr"), len(y)), w=rng.integers(1, 4, len(y)), y=y)
+
+
+@pytest.fixture
+def thinnings(monkeypatch):
+    found, thinned = [], variational.thinned
+    monkeypatch.setattr(variational, "thinned", lambda *a: found.append(thinned(*a)) or found[-1])
+    return found
+
+
+@pytest.mark.filterwarnings("ignore::likelier.SeparationWarning")
+def test_a_long_separated_table_gets_the_posterior_of_all_its_rows(
+    thinnings, monkeypatch, tmp_path
+):
+    rows, between = long_table(gap=7), long_table(gap=3.5)[:200]
+    rows.to_parquet(path := tmp_path / "rows.parquet", row_group_size=1000)
+
+    def probs(source):
+        return lk.LogisticRegression().fit(source, "y", "w").predict_dist(between).probs
+
+    quick = probs(rows)
+    assert thinnings[0].designs.n_rows < len(rows) / 2
+    assert_allclose(probs(path), quick, atol=1e-6)
+    monkeypatch.setattr(variational, "thinned", lambda *_: None)
+    assert_allclose(quick, probs(rows), atol=0.01)
+
+
+def test_rows_that_overlap_are_never_thinned(thinnings):
+    rows = long_table(gap=1)
+    rows.loc[rows.index[rows.y == 1][:5], "g"] = "rare"
+    with pytest.warns(lk.SeparationWarning):
+        lk.LogisticRegression().fit(rows, "y", "w")
+    assert thinnings == [None]

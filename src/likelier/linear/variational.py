@@ -5,7 +5,7 @@ likelihood rules it out. This one minimises the divergence, and needs no random 
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from likelier.linear.coordinates import DesignSums
 from likelier.linear.covariance import covariance_of
 from likelier.linear.objective import RowLoss
 from likelier.linear.penalty import Penalty
+from likelier.linear.thinning import thinned
 from likelier.linear.warm_start import cut_up
 from likelier.optimize.arrowhead import added
 from likelier.optimize.curvature import Curvature, Hessian, factorise
@@ -26,6 +27,8 @@ _HESSIANS_A_PASS = 5
 """The cost of a pass that also finds each score's variance, and averages over it."""
 _HOPELESS = 1e3
 """The divergence for each coefficient of a start that is too wide, as for a mean of exp(score)."""
+_MISSED = 0.1
+"""The divergence for each coefficient that all the rows may add to that of a thinned table."""
 
 
 class _Normal(NamedTuple):
@@ -42,12 +45,25 @@ def nearest_normal(
     loss: RowLoss, penalty: Penalty, mode: Array, hessian: Hessian, dispersion: float
 ) -> tuple[Array, Curvature]:
     """The mean, and the precision at dispersion 1."""
-    work = _HESSIANS_A_PASS * loss.designs.n_rows * float(len(mode)) ** 2
-    loss = replace(loss, designs=cut_up(loss.designs, work))
-    # In many dimensions, the averages' own error hides a smaller gain.
-    negligible = 1e-3 * len(mode) * max(len(mode) / 50, 1)
+    fewer = thinned(loss, mode, dispersion)
+    rough = fewer and _Search.of(fewer, penalty, dispersion).from_mode(mode, hessian)
+    search = _Search.of(loss, penalty, dispersion)
+    best = (rough and search.from_rough(rough)) or search.from_mode(mode, hessian)
+    return (best.mean, best.curvature) if best else (mode, factorise(hessian))
 
-    def assess(mean: Array, precision: Hessian) -> _Normal:
+
+class _Search(NamedTuple):
+    loss: RowLoss
+    penalty: Penalty
+    dispersion: float
+
+    @classmethod
+    def of(cls, loss: RowLoss, penalty: Penalty, dispersion: float) -> Self:
+        work = _HESSIANS_A_PASS * loss.designs.n_rows * float(loss.coordinates.size) ** 2
+        return cls(replace(loss, designs=cut_up(loss.designs, work)), penalty, dispersion)
+
+    def assess(self, mean: Array, precision: Hessian) -> _Normal:
+        loss, penalty, dispersion = self
         curvature, slope = factorise(precision), penalty.gradient(mean)
         average, gradient, information = _average(loss, mean, curvature, dispersion)
         assert information is not None
@@ -56,37 +72,51 @@ def nearest_normal(
         target = penalty.added_to(information)
         return _Normal(mean, precision, curvature, float(divergence), gradient + slope, target)
 
-    level = (loss(mode, Information.NONE).loss + penalty.value(mode)) / dispersion
-    level += factorise(hessian).log_determinant / 2 + _HOPELESS * len(mode)
-    for narrowing in 4.0 ** np.arange(10):
-        best, rate = assess(mode, narrowing * hessian), 1.0
-        if best.divergence < level and np.isfinite(best.target.trace()):
-            break
-    else:
-        return mode, factorise(hessian)
-    # Where every direction separates, the mass lies about twice as far out as the mode.
-    if (outer := assess(2 * mode, narrowing * hessian)).divergence < best.divergence:
-        best, rate = outer, 0.3
-    for _ in range(60):
-        precision = added((1 - rate) * best.precision, rate * best.target)
-        step = factorise(precision).solve(best.gradient)
-        trial = assess(best.mean - rate * step, precision)
-        gain = best.divergence - trial.divergence
-        if gain > 0:
+    def from_mode(self, mode: Array, hessian: Hessian) -> _Normal | None:
+        level = (
+            self.loss(mode, Information.NONE).loss + self.penalty.value(mode)
+        ) / self.dispersion
+        level += factorise(hessian).log_determinant / 2 + _HOPELESS * len(mode)
+        for narrowing in 4.0 ** np.arange(10):
+            best = self.assess(mode, narrowing * hessian)
+            if best.divergence < level and np.isfinite(best.target.trace()):
+                break
+        else:
+            return None
+        # Where every direction separates, the mass lies about twice as far out as the mode.
+        if (outer := self.assess(2 * mode, narrowing * hessian)).divergence < best.divergence:
+            return self.descend(outer, 0.3)
+        return self.descend(best, 1.0)
+
+    def from_rough(self, rough: _Normal) -> _Normal | None:
+        """From the answer for fewer rows, unless the others show that it missed something."""
+        start = self.assess(rough.mean, rough.precision)
+        close = start.divergence < rough.divergence + _MISSED * len(rough.mean)
+        return self.descend(start, 0.1) if close and np.isfinite(start.target.trace()) else None
+
+    def descend(self, best: _Normal, rate: float) -> _Normal:
+        # In many dimensions, the averages' own error hides a smaller gain.
+        negligible = 1e-3 * len(best.mean) * max(len(best.mean) / 50, 1)
+        for _ in range(60):
+            precision = added((1 - rate) * best.precision, rate * best.target)
+            step = factorise(precision).solve(best.gradient)
+            trial = self.assess(best.mean - rate * step, precision)
+            gain = best.divergence - trial.divergence
+            if gain > 0:
+                best = trial
+            if abs(gain) < negligible * rate or rate < 0.02:
+                break
+            rate = min(1.0, 1.25 * rate) if gain > 0 else rate / 2
+        # Predictions depend most on the mean suiting the covariance, which the last step changed.
+        for _ in range(3):
+            step = factorise(best.target).solve(best.gradient)
+            if step @ best.gradient < 1e-4 * self.dispersion:
+                break
+            trial = self.assess(best.mean - step, best.precision)
+            if not trial.divergence < best.divergence:
+                break
             best = trial
-        if abs(gain) < negligible * rate or rate < 0.02:
-            break
-        rate = min(1.0, 1.25 * rate) if gain > 0 else rate / 2
-    # Predictions depend most on the mean suiting the covariance, which the last step changed.
-    for _ in range(3):
-        step = factorise(best.target).solve(best.gradient)
-        if step @ best.gradient < 1e-4 * dispersion:
-            break
-        trial = assess(best.mean - step, best.precision)
-        if not trial.divergence < best.divergence:
-            break
-        best = trial
-    return best.mean, best.curvature
+        return best
 
 
 def _average(loss: RowLoss, mean: Array, curvature: Curvature, dispersion: float) -> Quadratic:
