@@ -295,6 +295,16 @@ def test_an_interval_for_whole_numbers_reaches_their_extra_zeros():
     assert 0.93 < covered(outcome, y).mean() < 0.98
 
 
+def test_steady_growth_goes_on_past_the_highest_day():
+    days, rng = (
+        pd.DataFrame({"day": pd.date_range("2020-01-01", periods=800)}),
+        np.random.default_rng(0),
+    )
+    truth = 100 * np.exp(np.arange(800) / 300)
+    model = lk.AutoRegressor().fit(days[:700], (truth * rng.lognormal(0, 0.03, 800))[:700])
+    assert_allclose(model.predict(days[700:]), truth[700:], rtol=0.06)
+
+
 def test_hours_of_the_day():
     rng = np.random.default_rng(0)
     hours = rng.uniform(0, 24 * 60, 1500)

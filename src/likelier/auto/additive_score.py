@@ -38,6 +38,8 @@ class AdditiveScore:
     level_doubts: Array
     """The posterior variance of each of those."""
     level_edf: Array
+    level_spreads: Array
+    """For each feature of few levels, the variance of their effects before any row is seen."""
     information: float
     share_means: Array = field(default_factory=lambda: np.zeros(0))
     share_sds: Array = field(default_factory=lambda: np.zeros(0))
@@ -46,6 +48,10 @@ class AdditiveScore:
     @classmethod
     def of(cls, features: Features, shares: list[Array], mode: JointMode, output: int = 0) -> Self:
         draft, root = mode.drafts[output], mode.root(output)
+        spreads = np.zeros(len(features))
+        for term in draft.terms:
+            if term.kind == TermKind.LEVELS and not features[term.features[0]].is_ordered:
+                spreads[term.features] = term.variance
         return cls(
             features,
             shares,
@@ -58,6 +64,7 @@ class AdditiveScore:
             draft.level_effects,
             1 / np.split(mode.hessian.diagonal, len(mode.drafts))[output],
             draft.level_edf,
+            spreads,
             max(float(mode.information[output]), 1e-9),
         )
 
@@ -98,10 +105,25 @@ class AdditiveScore:
         basis, coef = self._quick
         return coef @ basis.columns(rows)
 
+    @cached_property
+    def lone_doubts(self) -> dict[int, Array]:
+        """The variance in each cell of a category that no column has: that of one among many
+        levels, or of a level too rare to have been given a column."""
+        own = np.split(self.level_doubts, self.pooling.starts[1:-1])
+        found = dict(zip(self.pooling.features.tolist(), own))
+        functions = self.basis.factors[1:, 0][self.kinds == TermKind.LEVELS]
+        for j in np.flatnonzero(self.level_spreads * (self.features.sizes > 2)).tolist():
+            fitted = [self.basis.tables[k].argmax() for k in functions if self.basis.owners[k] == j]
+            found[j] = np.full(len(self.shares[j]), self.level_spreads[j])
+            found[j][fitted] = 0
+        return found
+
     def variance(self, rows: Located, design: Array | None = None) -> Array:
         """From the coefficients. `design` is `basis.columns(rows)`, if that is at hand."""
         Z = self.basis.columns(rows) if design is None else design
-        found = self.level_doubts[self.pooling.places(rows)].sum(axis=0)
+        found = np.zeros(Z.shape[1])
+        for j, doubts in self.lone_doubts.items():
+            found += doubts[rows.cells[j]]
         # By bands, most of the root's zeros are skipped.
         for stop in range(_BAND, len(Z) + _BAND, _BAND):
             part = self.root[stop - _BAND : stop, :stop].astype(Z.dtype, copy=False) @ Z[:stop]
@@ -166,6 +188,15 @@ class AdditiveScore:
         # by a twelfth of its squared rise. The line is held still past its reach, but may go on.
         far = 6 * bent @ beyond + 12 * straight @ np.maximum(beyond - REACH, 0) ** 2
         return _MOST_DOUBT * np.tanh(far / _MOST_DOUBT)
+
+    def growth(self, rows: Placed) -> Array:
+        """What the dates' trends add after the last training day."""
+        found, (cells, fractions) = np.zeros(rows.located.cells.shape[1]), rows.located
+        for j, table in self.main_tables.items() if rows.beyond is not None else ():
+            if (feature := self.features[j]).reading == "trend":
+                last = feature.size - 2
+                found += (cells[j] == last) * fractions[j] * (table[last + 1] - table[last])
+        return found
 
     def doubt(self, rows: Placed) -> Array:
         return self.cell_doubt(rows.located) + self.far_doubt(rows)

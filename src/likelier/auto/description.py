@@ -16,7 +16,7 @@ from likelier.errors import counted, listing
 from likelier.estimator.summary import Grid, shown
 
 _WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
-_PARTS = {"hour": "hour", "day": "day of the month", "anniversary": "fixed days of the year"}
+_PARTS = {"day": "day of the month", "anniversary": "fixed days of the year"}
 _NOTABLE = 0.5
 """The degrees of freedom from which a term is mentioned."""
 _SLIGHT = 0.05
@@ -37,16 +37,12 @@ def level_names(feature: Feature, schema: Schema) -> list[str]:
     return list(map(level_text, levels))
 
 
-def is_date(feature: Feature, schema: Schema) -> bool:
-    return feature.reading == "number" and feature.name in schema.dates
-
-
-def _value(feature: Feature, schema: Schema, knot: int) -> str:
+def _value(feature: Feature, knot: int) -> str:
     x = float(feature.knots[knot])
     if feature.reading == "season":
         day = date(2001, 1, 1) + timedelta(min(x, 365) - 1)
         return f"{day.day} {day:%b}"
-    return str(np.datetime64(round(x), "D")) if is_date(feature, schema) else shown(x)
+    return str(np.datetime64(round(x), "D")) if feature.reading == "trend" else shown(x)
 
 
 def _condition(feature: Feature, schema: Schema, table: Array, shares: Array) -> str:
@@ -60,8 +56,8 @@ def _condition(feature: Feature, schema: Schema, table: Array, shares: Array) ->
         chosen = [*names[holds == few], *["empty"] * (bool(shares[-2]) and empty == few)]
         return f"{name} is {'' if few else 'not '}{' or '.join(chosen)}"
     first, last = np.flatnonzero(holds)[[0, -1]]
-    sides = [f"≥ {_value(feature, schema, first)}"] * bool(first)
-    sides += [f"≤ {_value(feature, schema, last)}"] * bool(last < feature.size - 1)
+    sides = [f"≥ {_value(feature, first)}"] * bool(first)
+    sides += [f"≤ {_value(feature, last)}"] * bool(last < feature.size - 1)
     return f"{name} {' and '.join(sides)}" + " or is empty" * empty
 
 
@@ -127,10 +123,7 @@ def _words(
         )
     if owner[0] in schema.dates:
         parts = {f.reading for (_, f), size in spent.items() if size > _NOTABLE}
-        return (
-            ", ".join(sorted(_PARTS.get(p, p).replace("number", "trend") for p in parts))
-            or "a trend"
-        )
+        return ", ".join(sorted(_PARTS.get(p, p) for p in parts)) or "a trend"
     if owner[0] in schema.categorical:
         return counted(len(schema.levels[schema.categorical.index(owner[0])]), "pooled level")
     found, straight = [], edf(TermKind.LINE, TermKind.FAR_LINE)

@@ -123,7 +123,10 @@ def choose_features(training: Training, sample: Block, *, contrasts: bool) -> Fe
         return [with_knots(each, x, sample.weight) for each, x in own if _varies(x)]
 
     named = list(enumerate(schema.numeric))
-    numbers = knotted(Feature(name, (name,), "line", 0, (place,)) for place, name in named)
+    numbers = knotted(
+        Feature(name, (name,), "line", 0, (place,), "trend" if name in schema.dates else "number")
+        for place, name in named
+    )
     # The order of a table's columns must not break ties.
     numbers.sort(key=lambda feature: feature.name)
     every = numbers + (knotted(_contrasts(numbers, sample)) if contrasts else [])

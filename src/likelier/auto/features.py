@@ -47,7 +47,8 @@ class Feature:
     places: tuple[int, ...]
     """Of its columns, among a block's numbers or, if `reading` is "codes", among its codes."""
     reading: str = "number"
-    """"number", "codes", one of `PARTS`, or a "sum" or "log sum" of the columns times `mix`."""
+    """A column's "number", "trend" (of a date) or "codes"; one of the `PARTS` of a date; or a
+    "sum" or "log sum" of two columns times `mix`."""
     knots: Array = field(default_factory=lambda: np.empty(0))
     """A line's first and last lie beyond the training rows, and are as far as it reaches."""
     mix: Array = field(default_factory=lambda: np.empty(0))
@@ -133,7 +134,7 @@ class Features:
     def _readings(self) -> tuple[Index, Index, Index, Index, list[int]]:
         """The numbers that are read as they stand, with their places; the same for categories;
         and the other features. A wide table's are then read together."""
-        plain = [j for j, f in enumerate(self.every) if f.reading == "number"]
+        plain = [j for j, f in enumerate(self.every) if f.reading in ("number", "trend")]
         coded = [
             j
             for j, f in enumerate(self.every)

@@ -25,6 +25,11 @@ _WORTH_A_ROUND = 0.002
 """The gain in log likelihood a row, below which the search ends."""
 
 
+def most_columns(scores: int) -> int:
+    """Of each."""
+    return min(MOST_COLUMNS, max(_ALL_COLUMNS // scores, _FEWEST_COLUMNS))
+
+
 class Growth:
     def __init__(
         self,
@@ -38,7 +43,7 @@ class Growth:
         """`repeats` are the observations that each row stands for."""
         self.mode, self.repeats, self._progress = mode, repeats, progress
         self._scouts = [Scout(catalogue, draft, most_pairs) for draft in mode.drafts]
-        self._most = min(MOST_COLUMNS, max(_ALL_COLUMNS // len(mode.drafts), _FEWEST_COLUMNS))
+        self._most = most_columns(len(mode.drafts))
         self.use(held)
 
     def use(self, held: HeldRows) -> None:

@@ -16,7 +16,6 @@ from likelier.auto.term_variances import TermKind, log_bayes_factors
 
 _MOST_FUNCTIONS = 300
 """Whose products are screened. The time grows with its square."""
-_OWN = 0.5
 _MOST_EACH, _LEAST_SHARE = 12, 0.02
 """A feature's functions that are screened, and the least variance of one beside the first's."""
 
@@ -54,10 +53,9 @@ class PairScreen:
         ]
         factors = np.full((sum(counts), MOST_FACTORS), -1)
         factors[:, 0] = [number for numbers, _ in first for number in numbers]
-        self._values = catalogue.library.basis(factors).columns(
-            catalogue.rows, precision_for(catalogue.rows.cells.shape[1])
-        )
-        spectrum = np.array([size for _, sizes in first for size in sizes], self._values.dtype)
+        self._basis, self._rows = catalogue.library.basis(factors), catalogue.rows
+        dtype = precision_for(catalogue.rows.cells.shape[1])
+        spectrum = np.array([size for _, sizes in first for size in sizes], dtype)
         self._spectra, self._starts = np.outer(spectrum, spectrum), np.cumsum([0, *counts])[:-1]
         self._members = np.eye(len(counts), dtype=spectrum.dtype).repeat(counts, axis=1)
 
@@ -80,17 +78,15 @@ class PairScreen:
         self, r: Array, w: Array, repeats: Array, grid: Array, inside: set[tuple[int, ...]]
     ) -> Screened:
         """Each product is judged as if it were unrelated to any other column."""
-        P, members, total = self._values, self._members, float(w.sum())
+        members, total = self._members, float(w.sum())
+        P = self._basis.columns(self._rows, members.dtype)
         if self._information is None:
             # Half the variance is the residuals' own, so that a few odd rows cannot make a pair.
-            variance = (w + _OWN * (r**2 / np.maximum(repeats, 1e-300) - w)) / total
+            variance = (w + r**2 / np.maximum(repeats, 1e-300)) / (2 * total)
             squares = P**2 * np.sqrt(variance).astype(P.dtype)
             self._information = np.maximum(squares @ squares.T, 1e-9)
-        information = self._information * total
-        x, squared_z = (
-            information * self._spectra,
-            ((P * r.astype(P.dtype)) @ P.T) ** 2 / information,
-        )
+        information, scores = self._information * total, (P * r.astype(P.dtype)) @ P.T
+        x, squared_z = information * self._spectra, scores**2 / information
         factors = [
             members @ log_bayes_factors(x * size, squared_z) @ members.T for size in grid.tolist()
         ]

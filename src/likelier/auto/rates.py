@@ -56,7 +56,9 @@ class Rates:
         shared = score.variance(located) if averaged else unused
         own, far = score.cell_doubt(located), score.far_doubt(rows)
         # An unknown cell may be any of its values, and the mean is their average.
-        return Beliefs(log_rate + own / 2, shared, own, far, unused, unused, unused)
+        return Beliefs(
+            log_rate + own / 2, shared, own, far, unused, unused, unused, score.growth(rows)
+        )
 
     @property
     def scores(self) -> dict[str, AdditiveScore]:
@@ -66,7 +68,10 @@ class Rates:
         return beliefs._replace(score=beliefs.score + move)
 
     def distribution(self, beliefs: Beliefs) -> Distribution:
-        mean = np.exp(np.clip(beliefs.score, -200, self.highest)) * beliefs.exposure
+        mean = (
+            np.exp(np.clip(beliefs.score, -200, self.highest + np.maximum(beliefs.growth, 0)))
+            * beliefs.exposure
+        )
         return _widened(self.outcome, mean, beliefs.variance)
 
 

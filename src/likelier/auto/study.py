@@ -13,7 +13,7 @@ from likelier.auto.catalogue import Catalogue
 from likelier.auto.copies import without_copies
 from likelier.auto.feature_choice import choose_features
 from likelier.auto.features import Features
-from likelier.auto.growth import Growth
+from likelier.auto.growth import Growth, most_columns
 from likelier.auto.joint_mode import JointMode
 from likelier.auto.passes import Examples, HeldRows, ScoreLoss, StreamedRows
 from likelier.data.block import Block
@@ -23,12 +23,16 @@ from likelier.engine.progress import Progress
 from likelier.engine.source import Source
 
 SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_SAMPLED = 30_000, 3_000_000, 2_000
+_DESIGN_CELLS = 75_000_000
 _MEASURED_ROWS = 8_192
 
 
 def sample_size(training: Training) -> int:
+    """Smaller for a wide table, or for many classes, each of which has a design to hold."""
     columns = len(training.schema.numeric) + len(training.schema.categorical)
-    return max(min(SAMPLE_ROWS, _SAMPLE_CELLS // max(columns, 1)), _FEWEST_SAMPLED)
+    scores = len(training.schema.classes or (0,))
+    room = _SAMPLE_CELLS // max(columns, 1), _DESIGN_CELLS // (scores * most_columns(scores))
+    return max(min(SAMPLE_ROWS, *room), _FEWEST_SAMPLED)
 
 
 class LeftOut(NamedTuple):

@@ -73,7 +73,7 @@ class WarpedAmounts:
             zeros = self.zeros.mean(located) / np.sqrt(1 + np.pi / 8 * unsure)
             unsure += self.zeros.variance(located) if averaged else 0
         own, far = score.cell_doubt(located), score.far_doubt(rows)
-        return Beliefs(location, shared, own, far, log_sd, zeros, unsure)
+        return Beliefs(location, shared, own, far, log_sd, zeros, unsure, score.growth(rows))
 
     @property
     def scores(self) -> dict[str, AdditiveScore]:
@@ -86,9 +86,8 @@ class WarpedAmounts:
 
     def distribution(self, beliefs: Beliefs) -> Distribution:
         variance = self.spread.sd(beliefs.log_sd) ** 2 + beliefs.variance
-        amounts = Warped(
-            self.warp.bounded(beliefs.score), np.sqrt(variance), self.warp, self.errors
-        )
+        location = self.warp.bounded(beliefs.score - beliefs.growth) + beliefs.growth
+        amounts = Warped(location, np.sqrt(variance), self.warp, self.errors)
         return WithZeros(beliefs.zeros, amounts) if self.zeros else amounts
 
 

@@ -56,7 +56,7 @@ def _write_features(features: Features, shares: list[Array]) -> Plain:
 
 def _read_feature(entry: Document, schema: Schema, knots: Array) -> Feature:
     form = next(each for each in FORMS if each == entry.text("form", FORMS))
-    reading = entry.text("reading", ["number", "codes", "sum", "log sum", *PARTS])
+    reading = entry.text("reading", ["number", "trend", "codes", "sum", "log sum", *PARTS])
     columns, size = tuple(entry.list_of("columns", str)), entry.integer("size")
     among = schema.categorical if reading == "codes" else schema.numeric
     entry.require(
@@ -116,6 +116,7 @@ def _write_score(score: AdditiveScore) -> Plain:
         "level_effects": score.level_effects,
         "level_variances": score.level_doubts,
         "level_edf": score.level_edf,
+        "level_spreads": score.level_spreads,
         "information": score.information,
         "share_means": score.share_means,
         "share_sds": score.share_sds,
@@ -156,6 +157,7 @@ def _read_score(document: Document, features: Features, shares: list[Array]) -> 
         document.array("level_effects", int(pooling.starts[-1])),
         document.array("level_variances", int(pooling.starts[-1])),
         document.array("level_edf", len(pooling.features)),
+        document.array("level_spreads", len(features)),
         document.number("information"),
     )
     count = len(Attribution.of(score).owners)

@@ -12,7 +12,7 @@ from likelier.auto.additive_score import AdditiveScore
 from likelier.auto.auto_classifier import AutoClassifier
 from likelier.auto.auto_model import AutoModel
 from likelier.auto.auto_regressor import AutoRegressor
-from likelier.auto.description import is_date, level_names
+from likelier.auto.description import level_names
 from likelier.auto.features import Feature, Features, Located
 from likelier.auto.warped_amounts import WarpedAmounts
 from likelier.data.cells import Level, level_text
@@ -101,12 +101,9 @@ def _effect(score: AdditiveScore, values: dict[int, Array]) -> tuple[Array, Arra
             )
         else:
             rows.cells[j, 1:] = x
-    for j, places in zip(score.pooling.features, score.pooling.places(rows)[:, 1:]):
-        if j in values:
-            estimate, variance = (
-                estimate + score.level_effects[places],
-                variance + score.level_doubts[places],
-            )
+    for j in values.keys() & score.lone_doubts.keys():
+        variance += score.lone_doubts[j][rows.cells[j, 1:]]
+        estimate += score.main_tables[j][rows.cells[j, 1:]] if j in score.pooling.features else 0
     design = score.basis.columns(rows)
     design = design[:, 1:] - design[:, :1]
     return estimate + score.coef @ design, variance + np.square(score.root @ design).sum(axis=0)
@@ -129,7 +126,7 @@ def auto_effect(
             f"A surface shows one class. Pass one of {listing(series.names)} as score=."
         )
     points = drawing.SURFACE_POINTS if is_surface else drawing.CURVE_POINTS
-    ends = None if between is None else drawing.axis_ends(between, dates=is_date(across, schema))
+    ends = None if between is None else drawing.axis_ends(between, dates=across.reading == "trend")
     values, names = (
         [_values(across, points, ends), *(_values(f, points) for f in others)],
         series.names,
@@ -159,6 +156,6 @@ def auto_effect(
             ax, across.name, level_names(across, schema), bands, names, banded, False
         )
     for feature, shown in zip((across, *others), (ax.xaxis, ax.yaxis)):
-        if is_date(feature, schema):
+        if feature.reading == "trend":
             drawing.date_ticks(shown)
     return ax
