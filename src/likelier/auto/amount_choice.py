@@ -11,7 +11,7 @@ from likelier.arrays import Array
 from likelier.auto.class_scores import ClassLoss
 from likelier.auto.feature_choice import weighted_quantiles
 from likelier.auto.features import Features
-from likelier.auto.passes import Examples
+from likelier.auto.passes import ScoreRows
 from likelier.auto.rates import Rates, RateSearch
 from likelier.auto.study import Study
 from likelier.auto.warp import Warp
@@ -57,8 +57,8 @@ def _warps(y: Array, w: Array, lowest: float) -> list[Warp]:
     return found
 
 
-def _zero_examples(features: Features, block: Block) -> Examples:
-    return Examples(features.locate(block), (block.target == 0).astype(np.intp), block.weight)
+def _zero_examples(features: Features, block: Block) -> ScoreRows:
+    return ScoreRows(features.locate(block), (block.target == 0).astype(np.intp), block.weight)
 
 
 def fit_amounts(study: Study, lowest: float) -> WarpedAmounts | Rates:

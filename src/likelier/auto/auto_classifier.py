@@ -9,7 +9,7 @@ from scipy import special
 from likelier.arrays import Array
 from likelier.auto import description
 from likelier.auto.additive_score import AdditiveScore
-from likelier.auto.auto_model import AutoModel, Shares
+from likelier.auto.auto_model import AutoModel, ShareLayout
 from likelier.auto.class_scores import ClassScores, fit_classes
 from likelier.auto.features import Placed
 from likelier.auto.forecast import shared_errors
@@ -187,7 +187,7 @@ class AutoClassifier(Classifier, AutoModel):
 
 
 def _explained(
-    model: ClassScores, shares: Shares, place: int | None, rows: Placed, _: Block
+    model: ClassScores, shares: ShareLayout, place: int | None, rows: Placed, _: Block
 ) -> Array:
     scores = np.array([score.mean(rows.located) for score in model.scores])
     logits = model.loadings.T @ scores

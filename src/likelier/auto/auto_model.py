@@ -24,7 +24,7 @@ _PIECE_WIDTH = 128
 """Gives pieces of a thousand rows, whose design stays in the processor's cache."""
 
 
-class Shares:
+class ShareLayout:
     """The shares of several scores, laid out alike: each column, and then each pair."""
 
     def __init__(self, columns: Sequence[str], scores: Sequence[AdditiveScore]) -> None:
@@ -92,10 +92,10 @@ class AutoModel(Estimator):
         """`function` gives an entry for each row."""
         return by_pieces(partial(_of_piece, function, self._features), _PIECE_WIDTH, block)
 
-    def _shares(self) -> Shares:
+    def _shares(self) -> ShareLayout:
         schema = self._schema
         used = {*schema.numeric, *schema.categorical}
-        return Shares([name for name in schema.features if name in used], self._scores)
+        return ShareLayout([name for name in schema.features if name in used], self._scores)
 
     @property
     def edf_(self) -> dict[str, float]:

@@ -12,7 +12,7 @@ from likelier.arrays import Array
 from likelier.auto import description
 from likelier.auto.additive_score import AdditiveScore
 from likelier.auto.amount_choice import fit_amounts
-from likelier.auto.auto_model import AutoModel, Shares
+from likelier.auto.auto_model import AutoModel, ShareLayout
 from likelier.auto.features import Placed
 from likelier.auto.forecast import AmountModel, Beliefs, Forecast, shared_errors
 from likelier.auto.outcome_words import outcome_name, outcome_remarks, score_unit
@@ -232,7 +232,9 @@ def _mean(model: AmountModel, beliefs: Beliefs) -> Array:
     return model.distribution(beliefs).mean()
 
 
-def _explained(model: WarpedAmounts | Rates, shares: Shares, rows: Placed, block: Block) -> Array:
+def _explained(
+    model: WarpedAmounts | Rates, shares: ShareLayout, rows: Placed, block: Block
+) -> Array:
     """Each score in turn is moved to its average, and its shares split what that changes."""
     beliefs, located = model.beliefs(rows, averaged=False), rows.located
     rate = before = _mean(model, beliefs)

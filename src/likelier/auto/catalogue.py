@@ -9,7 +9,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.auto import functions
 from likelier.auto.basis import MOST_FACTORS
-from likelier.auto.draft import Candidate, Draft, Library
+from likelier.auto.draft import Draft, Library, OfferedTerm
 from likelier.auto.features import Feature, Features, Located
 from likelier.auto.functions import FunctionSet
 from likelier.auto.passes import Pooling
@@ -88,7 +88,7 @@ class Catalogue:
         variances = np.full(len(self.pooling.features), _LEVEL_VARIANCE)
         return Draft(self.library, np.array([intercept]), effects, variances)
 
-    def rule_term(self, rule: Conditions, handicap: float) -> Candidate:
+    def rule_term(self, rule: Conditions, handicap: float) -> OfferedTerm:
         factors, own = np.full((1, MOST_FACTORS), -1), tuple(dict.fromkeys(c.feature for c in rule))
         for k, j in enumerate(own):
             cells = np.arange(len(shares := self.shares[j]))
@@ -96,4 +96,4 @@ class Catalogue:
             # A cell that no training row had meets the condition as often as the rows did.
             table[functions.first_unknown(shares) :] = table @ shares
             factors[0, k] = self.library.add(j, [table])[0]
-        return Candidate(TermKind.RULE, own, factors, np.ones(1), np.zeros(1), handicap)
+        return OfferedTerm(TermKind.RULE, own, factors, np.ones(1), np.zeros(1), handicap)

@@ -12,7 +12,7 @@ from likelier.arrays import Array
 from likelier.auto.additive_score import AdditiveScore
 from likelier.auto.features import Features, Placed
 from likelier.auto.growth import Growth
-from likelier.auto.passes import Examples
+from likelier.auto.passes import ScoreRows
 from likelier.auto.study import Study, sample_size
 from likelier.data.block import Block
 from likelier.data.training import Note, Training
@@ -98,8 +98,8 @@ def _sampled(rates: Array, seed: int, block: Block) -> list[Block]:
     return [block.take(np.flatnonzero(row_uniforms(block.rows, seed) < rates[block.class_codes]))]
 
 
-def _examples(features: Features, block: Block) -> Examples:
-    return Examples(features.locate(block), block.target, block.weight)
+def _examples(features: Features, block: Block) -> ScoreRows:
+    return ScoreRows(features.locate(block), block.target, block.weight)
 
 
 def _ordering(growth: Growth) -> Array | None:
@@ -123,7 +123,7 @@ def fit_classes(training: Training, most_pairs: float, seed: int) -> tuple[Class
     def centred(logs: Array) -> list[float]:
         return (np.diff(logs) if two else logs - logs.mean()).tolist()
 
-    rows = Examples(study.catalogue.rows, study.sample.target, study.sample.weight)
+    rows = ScoreRows(study.catalogue.rows, study.sample.target, study.sample.weight)
     loadings, intercepts = np.eye(len(rates))[two:], centred(np.log(training.class_weights * rates))
     growth = study.search(rows, ClassLoss(loadings), intercepts)
     growth.round(crossed=False)

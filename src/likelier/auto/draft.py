@@ -37,7 +37,7 @@ class Library:
 
 
 @dataclass(eq=False)
-class Candidate:
+class OfferedTerm:
     """A term on offer. Its columns share one `variance`, in the proportions of `spectrum`."""
 
     kind: TermKind
@@ -112,7 +112,7 @@ class Candidate:
 class Offer(NamedTuple):
     """Some columns of one term."""
 
-    term: Candidate
+    term: OfferedTerm
     places: Index
     shrinkage: Array
     """Each one's degree of freedom, as it is or is expected to be."""
@@ -136,7 +136,7 @@ class Draft:
     """For each kind, terms × grid: the likelihoods of the terms that were left out."""
 
     @property
-    def terms(self) -> list[Candidate]:
+    def terms(self) -> list[OfferedTerm]:
         return [part.term for part in self.parts]
 
     @property

@@ -9,7 +9,7 @@ from likelier.arrays import Array, Index
 from likelier.auto import functions
 from likelier.auto.basis import MOST_FACTORS
 from likelier.auto.catalogue import Catalogue
-from likelier.auto.draft import Candidate
+from likelier.auto.draft import OfferedTerm
 from likelier.auto.functions import FunctionSet
 from likelier.auto.passes import precision_for
 from likelier.auto.term_variances import TermKind, log_bayes_factors
@@ -41,8 +41,8 @@ class PairScreen:
             if len(own.tables):
                 own = own._replace(spectrum=own.spectrum * heredity[j])
                 self._partners[j] = catalogue.library.add(j, own.tables), own
-        self._terms: dict[tuple[int, ...], Candidate] = {}
-        self._products: dict[tuple[int, ...], Candidate] = {}
+        self._terms: dict[tuple[int, ...], OfferedTerm] = {}
+        self._products: dict[tuple[int, ...], OfferedTerm] = {}
         self._lines = {
             j: (at, own) for kind, j, at, own in catalogue.mains if kind == TermKind.LINE
         }
@@ -59,17 +59,17 @@ class PairScreen:
         self._spectra, self._starts = np.outer(spectrum, spectrum), np.cumsum([0, *counts])[:-1]
         self._members = np.eye(len(counts), dtype=spectrum.dtype).repeat(counts, axis=1)
 
-    def term(self, key: tuple[int, ...]) -> Candidate:
+    def term(self, key: tuple[int, ...]) -> OfferedTerm:
         if key not in self._terms:
-            self._terms[key] = Candidate.product(
+            self._terms[key] = OfferedTerm.product(
                 TermKind.PAIR, key, [self._partners[j] for j in key]
             )
         return self._terms[key]
 
-    def product(self, key: tuple[int, ...]) -> Candidate | None:
+    def product(self, key: tuple[int, ...]) -> OfferedTerm | None:
         """Of the two features' straight lines. A surface would need many columns to match it."""
         if key not in self._products and all(j in self._lines for j in key):
-            self._products[key] = Candidate.product(
+            self._products[key] = OfferedTerm.product(
                 TermKind.PRODUCT, key, [self._lines[j] for j in key]
             )
         return self._products.get(key)

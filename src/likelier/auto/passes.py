@@ -57,7 +57,7 @@ class OutcomeLoss(NamedTuple):
         return iter(())
 
 
-class Examples(NamedTuple):
+class ScoreRows(NamedTuple):
     located: Located
     y: Array
     weight: Array
@@ -65,9 +65,11 @@ class Examples(NamedTuple):
     precision: Array | float = 1.0
     offset: Array | float = 0.0
 
-    def take(self, rows: slice) -> "Examples":
+    def take(self, rows: slice) -> "ScoreRows":
         precision, offset = (v if isinstance(v, float) else v[rows] for v in self[3:])
-        return Examples(self.located.take(rows), self.y[rows], self.weight[rows], precision, offset)
+        return ScoreRows(
+            self.located.take(rows), self.y[rows], self.weight[rows], precision, offset
+        )
 
 
 class LossSums(NamedTuple):
@@ -109,11 +111,11 @@ class Passes(Protocol):
         """The Hessian has one block for the coefficients or, if they are many, one a score."""
 
 
-class Piece:
+class DesignPiece:
     """A few thousand rows, with their design for each score: columns × rows."""
 
     def __init__(
-        self, rows: Examples, designs: list[Array], score_loss: ScoreLoss, pooling: Pooling
+        self, rows: ScoreRows, designs: list[Array], score_loss: ScoreLoss, pooling: Pooling
     ) -> None:
         self.rows, self.designs, self._loss, self._pooling = rows, designs, score_loss, pooling
         self._places, self._fit_weight = pooling.places(rows.located), rows.weight * rows.precision
@@ -165,7 +167,7 @@ class HeldRows:
 
     def __init__(
         self,
-        rows: Examples,
+        rows: ScoreRows,
         score_loss: ScoreLoss,
         pooling: Pooling,
         like: "HeldRows | int",
@@ -179,16 +181,16 @@ class HeldRows:
         self.rows, self.score_loss, self._steady = rows, score_loss, steady
         self._hessian: BlockDiagonal | None = None
         self._last: tuple[Array, LossSums] | None = None
-        dtype, self.pieces = precision_for(len(rows.y)), list[Piece]()
+        dtype, self.pieces = precision_for(len(rows.y)), list[DesignPiece]()
         for number, start in enumerate(range(0, len(rows.y), _PIECE)):
             own = rows.take(slice(start, start + _PIECE))
             if isinstance(like, HeldRows):
                 designs = like.pieces[number].designs
             else:
                 designs = [np.ones((1, len(own.y)), dtype) for _ in range(like)]
-            self.pieces.append(Piece(own, designs, score_loss, pooling))
+            self.pieces.append(DesignPiece(own, designs, score_loss, pooling))
 
-    def each(self, task: Callable[[Piece], Summary]) -> list[Summary]:
+    def each(self, task: Callable[[DesignPiece], Summary]) -> list[Summary]:
         return results_of(lambda number: task(self.pieces[number]), len(self.pieces))
 
     def redesign(self, drafts: Sequence[Draft], origins: Sequence[Index]) -> None:
@@ -204,7 +206,7 @@ class HeldRows:
                 self._hessian = BlockDiagonal([gram], self._hessian.diagonal)
 
     def _redesign(
-        self, k: int, origin: Index, new: Index, basis: ProductBasis, piece: Piece
+        self, k: int, origin: Index, new: Index, basis: ProductBasis, piece: DesignPiece
     ) -> Array:
         """Returns the new columns' part of a Hessian that is kept."""
         piece.designs[k] = Z = piece.designs[k].take(origin, axis=0)
@@ -225,7 +227,7 @@ class HeldRows:
 
     def expansion(self, parts: Sequence[Array]) -> tuple[LossSums, BlockDiagonal]:
         sums = self.loss(parts)
-        hessian = self._hessian or reduce(BlockDiagonal.merge, self.each(Piece.hessian))
+        hessian = self._hessian or reduce(BlockDiagonal.merge, self.each(DesignPiece.hessian))
         self._hessian = hessian if self._steady else None
         return sums, hessian
 
@@ -233,20 +235,20 @@ class HeldRows:
 @dataclass(frozen=True, eq=False)
 class StreamedRows:
     blocks: Source[Block]
-    examples: Callable[[Block], Examples]
+    examples: Callable[[Block], ScoreRows]
     score_loss: ScoreLoss
     pooling: Pooling
     bases: Sequence[ProductBasis]
     information: float
     """Roughly the sum of every row's curvature."""
 
-    def _total(self, summarize: Callable[[Piece, Block], Summary], rows: int) -> Summary:
+    def _total(self, summarize: Callable[[DesignPiece, Block], Summary], rows: int) -> Summary:
         examples, bases, rest = self.examples, self.bases, (self.score_loss, self.pooling)
 
         def of_piece(block: Block) -> Summary:
             own = examples(block)
             designs = [basis.columns(own.located, np.float32) for basis in bases]
-            return summarize(Piece(own, designs, *rest), block)
+            return summarize(DesignPiece(own, designs, *rest), block)
 
         # Each piece has a sum for every level, so it must not be short beside their number.
         rows = max(rows, min(int(self.pooling.starts[-1]) // 16, 2 * _PIECE))
@@ -260,7 +262,7 @@ class StreamedRows:
 
 
 def _thinned(
-    parts: Sequence[Array], enough: float, piece: Piece, block: Block
+    parts: Sequence[Array], enough: float, piece: DesignPiece, block: Block
 ) -> tuple[LossSums, BlockDiagonal]:
     """A row is kept with a chance in proportion to its curvature, and stands for those that go."""
     sums = piece.score(parts)

@@ -11,7 +11,7 @@ from likelier.auto.additive_score import AdditiveScore
 from likelier.auto.features import Features, Located, Placed
 from likelier.auto.forecast import Beliefs
 from likelier.auto.growth import Growth
-from likelier.auto.passes import Examples, HeldRows, OutcomeLoss
+from likelier.auto.passes import HeldRows, OutcomeLoss, ScoreRows
 from likelier.auto.study import Study, left_out
 from likelier.data.block import Block
 from likelier.distributions import counts
@@ -131,11 +131,11 @@ class RateSearch(NamedTuple):
         return Rates(outcome, study.measured(score), float((eta - rows.offset).max()) + _HEADROOM)
 
 
-def _examples(features: Features, cap: float, block: Block) -> Examples:
+def _examples(features: Features, cap: float, block: Block) -> ScoreRows:
     y = np.minimum(block.target, cap)
-    return Examples(features.locate(block), y, block.weight, offset=_offset(block))
+    return ScoreRows(features.locate(block), y, block.weight, offset=_offset(block))
 
 
-def _refitted(outcome: RateOutcome, block: Block, rows: Examples, eta: Array) -> RateOutcome:
+def _refitted(outcome: RateOutcome, block: Block, rows: ScoreRows, eta: Array) -> RateOutcome:
     scored = ScoredRows.of(replace(block, roles=block.roles | {"y": rows.y}), eta)
     return outcome.refitted(LocalSource.of(scored))[0]

@@ -9,7 +9,7 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.auto import term_variances as variances
 from likelier.auto.catalogue import Catalogue
-from likelier.auto.draft import Candidate, Draft, Offer
+from likelier.auto.draft import Draft, Offer, OfferedTerm
 from likelier.auto.pair_screen import PairScreen, Screened
 from likelier.auto.rules import Condition, Conditions, Proposal, Residuals
 from likelier.auto.term_variances import GRID, TermKind
@@ -33,12 +33,12 @@ class Scout:
     draft: Draft
     most_pairs: float
     """Of columns. With a limit, no term has more than two."""
-    _rules: dict[Candidate, Conditions] = field(default_factory=dict)
+    _rules: dict[OfferedTerm, Conditions] = field(default_factory=dict)
 
     @cached_property
-    def _mains(self) -> list[Candidate]:
+    def _mains(self) -> list[OfferedTerm]:
         mains = self.catalogue.mains
-        return [Candidate.product(kind, (j,), [(at, own)]) for kind, j, at, own in mains]
+        return [OfferedTerm.product(kind, (j,), [(at, own)]) for kind, j, at, own in mains]
 
     @cached_property
     def _effects(self) -> list[Array]:
@@ -79,7 +79,7 @@ class Scout:
         self,
         kind: TermKind,
         screened: Screened,
-        term_of: Callable[[tuple[int, ...]], Candidate],
+        term_of: Callable[[tuple[int, ...]], OfferedTerm],
         information: float,
         least: float,
     ) -> Iterator[Offer]:

@@ -15,7 +15,7 @@ from likelier.auto.feature_choice import choose_features
 from likelier.auto.features import Features
 from likelier.auto.growth import Growth, most_columns
 from likelier.auto.joint_mode import JointMode
-from likelier.auto.passes import Examples, HeldRows, ScoreLoss, StreamedRows
+from likelier.auto.passes import HeldRows, ScoreLoss, ScoreRows, StreamedRows
 from likelier.data.block import Block
 from likelier.data.training import Note, Training
 from likelier.data.weights import with_weights_times
@@ -81,7 +81,7 @@ class Study:
 
     def search(
         self,
-        rows: Examples,
+        rows: ScoreRows,
         loss: ScoreLoss,
         intercepts: Sequence[float],
         *,
@@ -101,7 +101,7 @@ class Study:
     def conclude(
         self,
         growth: Growth,
-        examples: Callable[[Block], Examples],
+        examples: Callable[[Block], ScoreRows],
         *,
         prepare: Callable[[Block], Block] | None = None,
         shifts: Sequence[float] = (),

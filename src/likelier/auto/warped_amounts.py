@@ -12,7 +12,7 @@ from likelier.auto.feature_choice import prediction_feature, weighted_quantiles,
 from likelier.auto.features import Features, Located, Placed
 from likelier.auto.forecast import Beliefs
 from likelier.auto.growth import Growth
-from likelier.auto.passes import Examples, HeldRows, OutcomeLoss
+from likelier.auto.passes import HeldRows, OutcomeLoss, ScoreRows
 from likelier.auto.study import Study, left_out
 from likelier.auto.term_variances import TermKind
 from likelier.auto.warp import ErrorShape, Warp, Warped
@@ -99,7 +99,7 @@ class WarpedSearch(NamedTuple):
 
     @classmethod
     def begun(cls, study: Study, warp: Warp, weight: Array) -> "WarpedSearch":
-        rows = Examples(study.catalogue.rows, warp.tamed(study.sample.target), weight)
+        rows = ScoreRows(study.catalogue.rows, warp.tamed(study.sample.target), weight)
         growth = study.search(rows, _SQUARES, [0.0], dispersion=1.0, steady=True)
         growth.round(crossed=False, rules=False)
         return cls(warp, growth)
@@ -176,8 +176,8 @@ def _prepared(
     return replace(block, roles=block.roles | own)
 
 
-def _examples(features: Features, block: Block) -> Examples:
-    return Examples(features.locate(block), block.target, block.weight, block.roles["precision"])
+def _examples(features: Features, block: Block) -> ScoreRows:
+    return ScoreRows(features.locate(block), block.target, block.weight, block.roles["precision"])
 
 
 def _choices(growth: Growth) -> float:
@@ -205,7 +205,7 @@ def _fit_spread(
     )
     sizes = np.abs(errors) * np.sqrt(np.pi / 2) + _LEAST_ERROR
     mean = sizes @ w / w.sum()
-    rows = Examples(own.catalogue.rows, np.clip(sizes, 1e-3 * mean, _LARGEST_SIZE * mean), w)
+    rows = ScoreRows(own.catalogue.rows, np.clip(sizes, 1e-3 * mean, _LARGEST_SIZE * mean), w)
     growth = own.search(rows, _SIZES, [np.log(mean)], dispersion=0.7, steady=True)
     growth.grow(rounds, crossed=False, rules=False)
     log_sd = left_out(growth, score := own.scores(growth.mode)[0]).score
