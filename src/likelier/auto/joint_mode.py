@@ -128,6 +128,7 @@ class JointMode:
             tolerance=lambda _: min(_TOLERANCE * self.rows, 10.0),
             max_iter=_MOST_STEPS,
             hessian_cost=12,
+            rounding=0.1,
             guess=cast(Hessian, self.hessian),
         )
         # The last step is negligible, and taking it would leave the sums behind.

@@ -73,12 +73,14 @@ def newton(
     guess: Hessian | None = None,
     trusted_decrement: float = math.inf,
     stop: StoppingRule = settled,
+    rounding: float = 1e3,
 ) -> Solution:
     """Minimise until Newton's decrement, gradient' Hessian⁻¹ gradient, is within `tolerance(loss)`.
 
     Unlike the gradient's norm, the decrement ignores the columns' units. Only an exact Hessian can
     end the search. `hessian_cost` counts one in gradient passes, and `guess` stands in for the
     first. A start whose decrement is above `trusted_decrement` counts as outside the model.
+    The loss may be out by `rounding` times the tolerance.
     """
     lasso = objective.lasso
 
@@ -118,7 +120,8 @@ def newton(
         # The tolerance shrinks with a vanishing loss, so `stop` must get to look for separation.
         refresh |= 0 < history[-1] < 1e-9 * history[0]
         # Near the optimum a true decrement is smaller than the rounding of the loss.
-        slack, length = 1e-12 * abs(history[-1]) + 1e3 * enough * (decrement < 1e3 * enough), 1.0
+        hidden = rounding * enough
+        slack, length = 1e-12 * abs(history[-1]) + hidden * (decrement < hidden), 1.0
         blocked, reach = False, np.maximum(np.abs(point), np.abs(point - previous))
         may_rein = len(history) > 1
         while True:
