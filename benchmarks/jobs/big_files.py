@@ -81,6 +81,11 @@ def logistic_on_text():
     return fit("LogisticRegression()", "csv", ROWS_IN_2_GB_OF_TEXT, "y")[1]
 
 
+@check("Peak memory: AutoClassifier on a 4 GB Parquet file", " MB", 600)
+def automatic():
+    return fit("AutoClassifier()", "parquet", ROWS_IN_4_GB, "y")[1]
+
+
 @check("Peak memory: k-means on a 4 GB Parquet file", " MB", 600)
 def kmeans():
     return fit("KMeans(4, random_state=0)", "parquet", ROWS_IN_4_GB)[1]
