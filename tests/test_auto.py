@@ -305,6 +305,33 @@ def test_steady_growth_goes_on_past_the_highest_day():
     assert_allclose(model.predict(days[700:]), truth[700:], rtol=0.06)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_rare_extremes_keep_their_part_of_the_mean(seed):
+    rng = np.random.default_rng(seed)
+    risky, x = rng.integers(2, size=5000), rng.normal(size=5000)
+    y = rng.lognormal(5, 0.3, 5000) * np.where(rng.random(5000) < 0.05 * risky, 50, 1)
+    outcome = lk.AutoRegressor().fit({"risky": risky}, y).predict_dist({"risky": [0, 1]})
+    assert_allclose(outcome.mean(), [y[risky == 0].mean(), y[risky == 1].mean()], rtol=0.06)
+    assert_allclose(outcome.sample(50_000, 0).mean(axis=0), outcome.mean(), rtol=0.06)
+    assert_allclose(outcome.cdf(outcome.quantile(0.97)), 0.97)
+    assert outcome.quantile(0.97)[0] < 300 < 4000 < outcome.quantile(0.97)[1]
+    grid = np.geomspace(10, 1e5, 4000)[:, None]
+    assert_allclose(np.trapezoid(np.exp(outcome.log_prob(grid)), grid, axis=0), 1, atol=0.01)
+    y = np.where(rng.random(5000) < 0.03, -5000.0, 200) + 20 * x + rng.normal(0, 10, 5000)
+    found = lk.AutoRegressor().fit({"x": x}, y).predict({"x": [-1, 0, 1]})
+    # The extremes alone give a slope a standard error of 12.
+    assert abs(found[1] - y.mean()) < 10 and 0 < found[2] - found[1] < 45
+
+
+def test_dates_may_be_text_and_shares_stay_shares():
+    days, rng = pd.date_range("2023-01-01", periods=300), np.random.default_rng(0)
+    y = special.expit(3 * (days.day_of_week < 5) + rng.normal(size=300))
+    dates, text = ({"day": own} for own in (days, days.strftime("%Y-%m-%d")))
+    model = lk.AutoRegressor().fit(text, y)
+    assert_allclose(model.predict(text), lk.AutoRegressor().fit(dates, y).predict(dates))
+    assert model.predict_dist(text).interval(0.99)[1].max() <= 1
+
+
 def test_hours_of_the_day():
     rng = np.random.default_rng(0)
     hours = rng.uniform(0, 24 * 60, 1500)

@@ -107,6 +107,13 @@ ENTRIES = [
         moments,
         train=lambda model, X, y: model.fit(X, y * (y > 1)),
     ),
+    Variant(
+        "auto-extremes",
+        lk.AutoRegressor(),
+        "real",
+        moments,
+        train=lambda model, X, y: model.fit(X, y + 40 * (np.arange(len(y)) % 12 == 0)),
+    ),
     Entry("auto-counts", lk.AutoRegressor(), "count", moments),
     Entry("amounts", lk.Policy(lk.LinearRegression(), lk.AsymmetricLoss(3, 1)), "real"),
     Variant(

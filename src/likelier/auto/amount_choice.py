@@ -43,6 +43,8 @@ def _warps(y: Array, w: Array, lowest: float) -> list[Warp]:
     floor = 0.0 if lowest >= 0 else -np.inf
     floor = low if w[y == low].sum() >= tied and low == lowest else floor
     ceiling = high if w[y == high].sum() >= tied and high > low else np.inf
+    # Values that fill much of the range from 0 to 1, and never leave it, are shares.
+    ceiling = min(ceiling, 1.0) if lowest >= 0 and 0.8 < high <= 1 else ceiling
     top, found = min(high, b + 3 * (b - a)) if b > a else high, []
     for power in (1.0, 0.5, 0.0) if lowest >= 0 and b > 1.5 * a else (1.0,):
         shift = 0.0 if lowest > 0 or power else float(y[y > 0].min())

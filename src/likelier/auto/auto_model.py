@@ -86,7 +86,7 @@ class AutoModel(Estimator):
                 f"{type(self).__name__} does not take a sparse matrix. Pass it dense or, if it is "
                 "too wide for that, use a linear model with prior='evidence'."
             )
-        return read_training(X, roles, target=target, categorical=self.categorical)
+        return read_training(X, roles, target=target, categorical=self.categorical, text_dates=True)
 
     def _by_pieces(self, function: Callable[[Placed, Block], Array], block: Block) -> Array:
         """`function` gives an entry for each row."""

@@ -35,6 +35,7 @@ from likelier.linear.prediction import snapshot
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROUTES = {"zeros": "by the chance of a zero", "extremes": "by the chance of an extreme"}
 _NUDGE = 1e-6
 """Where shares cancel, a score is moved this far to find what they are worth."""
 
@@ -196,9 +197,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         }
         slopes = {name: score_unit(model, name) for name in sds if name != "log_sd"}
         sizes = np.sqrt(sum((slope * sds[name]) ** 2 for name, slope in slopes.items()))
-        units = [
-            (slope, "by the chance of a zero" * (name == "zeros")) for name, slope in slopes.items()
-        ]
+        units = [(slope, _ROUTES.get(name, "")) for name, slope in slopes.items()]
         grids = description.grids(
             self._mean_scores, self.schema_, shares.names, shares.places, sizes, units
         )

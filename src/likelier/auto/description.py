@@ -185,5 +185,5 @@ def remarks(
     idle = [c for c in names if c in columns and not any(c in (n, *n.split(":")) for n in notable)]
     found = [f"Little or no part is played by {listing(idle, 12)}."] * bool(idle)
     if not set(notable) - columns:
-        found.append("No columns were found to act together, so the effects simply add up.")
+        found.append("No pair of columns was found to act together to any notable degree.")
     return found

@@ -36,6 +36,8 @@ class Beliefs(NamedTuple):
     zeros: Array
     """The log-odds of a zero."""
     zeros_variance: Array
+    extremes: Array
+    """The log-odds of an extreme error."""
     growth: Array
     """The part of the score that comes of trends after the last training day."""
     exposure: Array | float = 1.0

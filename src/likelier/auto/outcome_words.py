@@ -37,7 +37,7 @@ def outcome_remarks(
             return [
                 f"{target} is taken for a sum of separate amounts (Tweedie), and effects multiply."
             ]
-        more = model.outcome.theta < np.inf
+        more = np.exp(model.location.middle) > model.outcome.theta / 8
         family = (
             "more than chance alone would (negative binomial)" if more else "by chance (Poisson)"
         )
@@ -51,6 +51,11 @@ def outcome_remarks(
     ]
     if model.zeros:
         found.append("Zeros are common, so one model gives their chance, and another the rest.")
+    if model.extremes:
+        share = shown(100 * sum(model.errors.extremes), 2)
+        found.append(
+            f"About {share} % of rows lie very far off. A further model gives that chance."
+        )
     low, below, middle, above, high = model.errors.error_at(np.array([-2.3, -0.7, 0, 0.7, 2.3]))
     if (high - low) / (above - below) > _HEAVY * 2.3 / 0.7:
         found.append(

@@ -57,7 +57,7 @@ class Rates:
         own, far = score.cell_doubt(located), score.far_doubt(rows)
         # An unknown cell may be any of its values, and the mean is their average.
         return Beliefs(
-            log_rate + own / 2, shared, own, far, unused, unused, unused, score.growth(rows)
+            log_rate + own / 2, shared, own, far, unused, unused, unused, unused, score.growth(rows)
         )
 
     @property

@@ -5,17 +5,20 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Mask
 from likelier.auto.additive_score import AdditiveScore
+from likelier.auto.class_scores import ClassLoss
+from likelier.auto.error_shape import ErrorShape, extreme_rows
 from likelier.auto.feature_choice import prediction_feature, weighted_quantiles, with_knots
 from likelier.auto.features import Features, Located, Placed
 from likelier.auto.forecast import Beliefs
 from likelier.auto.growth import Growth
 from likelier.auto.passes import HeldRows, OutcomeLoss, ScoreRows
-from likelier.auto.study import Study, left_out
+from likelier.auto.study import LeftOut, Study, left_out
 from likelier.auto.term_variances import TermKind
-from likelier.auto.warp import ErrorShape, Warp, Warped
+from likelier.auto.warp import Warp, Warped
 from likelier.data.block import Block
 from likelier.data.pieces import by_pieces
 from likelier.distributions.amounts import WithZeros
@@ -30,6 +33,7 @@ _LARGEST_SIZE = 12.0
 """In mean errors. No row counts for more than this in the spread."""
 _HUBER = 4.0
 """In sds. An error beyond this pulls on the location no harder than one at it."""
+_MOST_REWEIGHINGS = 2
 _LEAST_ERROR = 1e-9
 
 
@@ -59,6 +63,8 @@ class WarpedAmounts:
     errors: ErrorShape
     zeros: AdditiveScore | None = None
     """The log-odds of a zero. The other scores are then of the amounts above it."""
+    extremes: AdditiveScore | None = None
+    """The log-odds of an extreme error."""
 
     def beliefs(self, rows: Placed, *, averaged: bool) -> Beliefs:
         located, score = rows.located, self.location
@@ -73,11 +79,15 @@ class WarpedAmounts:
             zeros = self.zeros.mean(located) / np.sqrt(1 + np.pi / 8 * unsure)
             unsure += self.zeros.variance(located) if averaged else 0
         own, far = score.cell_doubt(located), score.far_doubt(rows)
-        return Beliefs(location, shared, own, far, log_sd, zeros, unsure, score.growth(rows))
+        extremes = self.extremes.mean(located) if self.extremes else np.zeros(len(location))
+        return Beliefs(
+            location, shared, own, far, log_sd, zeros, unsure, extremes, score.growth(rows)
+        )
 
     @property
     def scores(self) -> dict[str, AdditiveScore]:
         found = {"score": self.location, "log_sd": self.spread.score, "zeros": self.zeros}
+        found["extremes"] = self.extremes
         return {name: score for name, score in found.items() if score}
 
     def relocated(self, beliefs: Beliefs, rows: Located, move: Array) -> Beliefs:
@@ -85,9 +95,14 @@ class WarpedAmounts:
         return beliefs._replace(score=beliefs.score + move, log_sd=beliefs.log_sd + after - before)
 
     def distribution(self, beliefs: Beliefs) -> Distribution:
-        variance = self.spread.sd(beliefs.log_sd) ** 2 + beliefs.variance
+        scale = np.sqrt((sd := self.spread.sd(beliefs.log_sd)) ** 2 + beliefs.variance)
         location = self.warp.bounded(beliefs.score - beliefs.growth) + beliefs.growth
-        amounts = Warped(location, np.sqrt(variance), self.warp, self.errors)
+        amounts = Warped(location, scale, self.warp, self.errors)
+        if self.extremes:
+            chance = np.clip(special.expit(beliefs.extremes), 1e-9, 0.9)
+            amounts = replace(
+                amounts, extremity=chance / sum(self.errors.extremes), noise_share=sd / scale
+            )
         return WithZeros(beliefs.zeros, amounts) if self.zeros else amounts
 
 
@@ -132,26 +147,40 @@ class WarpedSearch(NamedTuple):
         warp, growth = self
         rows, mode = growth.held.rows, growth.mode
         growth.round(crossed=False)
-        first = study.scores(mode)[0]
-        location, variance, independence = left_out(growth, first)
-        errors = rows.y - location
-        spread, sd = _fit_spread(study, growth, errors * np.sqrt(independence), 1)
-        precision = _precision(errors, sd, variance)
-        unit = float(precision @ rows.weight / rows.weight.sum())
-        reweighted = rows._replace(precision=precision / unit)
-        growth.use(HeldRows(reweighted, _SQUARES, mode.pooling, growth.held, steady=True))
-        mode.estimate_dispersion()
+        spread, unit, shrinking = _reweigh_rows(study, growth)
+        for _ in range(_MOST_REWEIGHINGS):
+            if shrinking:
+                growth.round(crossed=False)
+                spread, unit, shrinking = _reweigh_rows(study, growth)
         growth.grow()
-        if study.everything:
-            first = study.scores(mode)[0]
-        prepare = partial(_prepared, warp, first, spread, unit, positive)
+        prepare = partial(_prepared, warp, study.scores(mode)[0], spread, unit, positive)
         (score,) = study.conclude(growth, partial(_examples, study.features), prepare=prepare)
-        location, variance, independence = left_out(growth, score)
-        errors, reach = (rows.y - location) * np.exp(_choices(growth) / mode.rows), np.ptp(rows.y)
-        errors = np.clip(errors, -reach, reach)
-        spread, sd = _fit_spread(study, growth, errors * np.sqrt(independence), 2)
-        shape = ErrorShape.of(errors / np.sqrt(sd**2 + variance), rows.weight)
-        return WarpedAmounts(warp, study.measured(score), spread, shape)
+        left, reach = left_out(growth, score), np.ptp(rows.y)
+        errors = np.clip(
+            (rows.y - left.score) * np.exp(_choices(growth) / mode.rows), -reach, reach
+        )
+        spread, sd, extreme = _usual_spread(study, growth, errors, left, 2)
+        errors /= np.sqrt(sd**2 + left.variance)
+        shape = ErrorShape.with_extremes(errors, rows.weight, extreme)
+        extremes = _fit_extremes(study, extreme, rows.weight) if extreme.any() else None
+        return WarpedAmounts(warp, study.measured(score), spread, shape, extremes=extremes)
+
+
+def _reweigh_rows(study: Study, growth: Growth) -> tuple[ErrorSpread, float, bool]:
+    """Weigh the rows by their spread, and by their errors where those are large.
+
+    Returns the spread, what the weights were divided by, and whether extreme errors had made up
+    so much of the noise that the location will now change, and the spread with it.
+    """
+    rows, mode, before = growth.held.rows, growth.mode, growth.mode.dispersion
+    left = left_out(growth, study.scores(mode)[0])
+    spread, sd, _ = _usual_spread(study, growth, errors := rows.y - left.score, left, 1)
+    precision = _precision(errors, sd, left.variance)
+    unit = float(precision @ rows.weight / rows.weight.sum())
+    reweighted = rows._replace(precision=precision / unit)
+    growth.use(HeldRows(reweighted, _SQUARES, mode.pooling, growth.held, steady=True))
+    mode.estimate_dispersion()
+    return spread, unit, mode.dispersion < before / 3
 
 
 def _precision(errors: Array, sd: Array, variance: Array | float) -> Array:
@@ -192,12 +221,31 @@ def _choices(growth: Growth) -> float:
     )
 
 
+def _fit_extremes(study: Study, extreme: Mask, w: Array) -> AdditiveScore:
+    """The location all but ignores such rows, so their chance must carry their part of the mean."""
+    rows = ScoreRows(study.catalogue.rows, extreme.astype(np.intp), w)
+    growth = study.search(rows, ClassLoss(np.eye(2)[1:]), [special.logit(w @ extreme / w.sum())])
+    growth.grow(2, crossed=False)
+    return study.measured(study.scores(growth.mode)[0])
+
+
+def _usual_spread(
+    study: Study, growth: Growth, errors: Array, left: LeftOut, rounds: int
+) -> tuple[ErrorSpread, Array, Mask]:
+    """Of the errors that are not extreme. With each row's sd, and which rows are extreme."""
+    w, sizes = growth.held.rows.weight, errors * np.sqrt(left.independence)
+    spread, sd = _fit_spread(study, growth, sizes, w, rounds)
+    if (extreme := extreme_rows(errors / np.sqrt(sd**2 + left.variance), w)).any():
+        spread, sd = _fit_spread(study, growth, sizes, w * ~extreme, rounds)
+    return spread, sd, extreme
+
+
 def _fit_spread(
-    study: Study, mean: Growth, errors: Array, rounds: int
+    study: Study, mean: Growth, errors: Array, w: Array, rounds: int
 ) -> tuple[ErrorSpread, Array]:
     """With each row's sd, as it would be had that row been left out."""
     # Among like rows, a left-out location would give away the row's own error. So would rounding.
-    location, w = mean.held.scored(mean.mode.parts)[0][0].round(5), mean.held.rows.weight
+    location = mean.held.scored(mean.mode.parts)[0][0].round(5)
     feature = with_knots(prediction_feature(), location, study.sample.weight)
     located = Features((feature,)).at(location[None])
     own = replace(

@@ -11,12 +11,13 @@ from likelier.auto.auto_classifier import AutoClassifier
 from likelier.auto.auto_regressor import AutoRegressor
 from likelier.auto.basis import MOST_FACTORS, ProductBasis
 from likelier.auto.class_scores import ClassScores
+from likelier.auto.error_shape import ErrorShape
 from likelier.auto.feature_choice import prediction_feature
 from likelier.auto.features import FORMS, PARTS, Feature, Features
 from likelier.auto.passes import Pooling
 from likelier.auto.rates import Rates
 from likelier.auto.term_variances import TermKind
-from likelier.auto.warp import ErrorShape, Warp
+from likelier.auto.warp import Warp
 from likelier.auto.warped_amounts import ErrorSpread, WarpedAmounts
 from likelier.data.schema import Schema
 from likelier.outcomes.count import NegativeBinomialOutcome
@@ -203,7 +204,12 @@ def write_auto_regressor(model: AutoRegressor) -> Plain:
     return head | {
         "warp": {key: float(getattr(warp, key)) for key in _WARP_KEYS} | {"whole": warp.whole},
         "spread": _write_score(spread.score) | last | {"limits": np.array(spread.limits)},
-        "errors": {"normals": amounts.errors.normals, "values": amounts.errors.errors},
+        "errors": {
+            "normals": amounts.errors.normals,
+            "values": amounts.errors.errors,
+            "extremes": np.array(amounts.errors.extremes),
+        },
+        "extremes": amounts.extremes and _write_score(amounts.extremes),
         "zeros": amounts.zeros and _write_score(amounts.zeros),
     }
 
@@ -234,8 +240,14 @@ def read_auto_regressor(model: AutoRegressor, document: Document) -> None:
     more = Features((*features.every, replace(prediction_feature(), size=len(knots), knots=knots)))
     score = _read_score(spread, more, [*shares, spread.array("shares", len(knots) + 2)])
     low, high = spread.array("limits", 2).tolist()
-    zeros = (
-        _read_score(document.section("zeros"), features, shares) if "zeros" in document else None
+    zeros, extremes = (
+        _read_score(document.section(key), features, shares) if key in document else None
+        for key in ("zeros", "extremes")
     )
-    shape = ErrorShape(normals, errors.array("values", len(normals)))
-    model.amounts_ = WarpedAmounts(warp, location, ErrorSpread(score, (low, high)), shape, zeros)
+    below, above = errors.array("extremes", 2).tolist()
+    suits = min(below, above) >= 0 and below + above < 1 and bool(below + above) == bool(extremes)
+    errors.require(suits, "extremes", "does not suit the model")
+    shape = ErrorShape(normals, errors.array("values", len(normals)), (below, above))
+    model.amounts_ = WarpedAmounts(
+        warp, location, ErrorSpread(score, (low, high)), shape, zeros, extremes
+    )
