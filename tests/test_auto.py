@@ -382,6 +382,16 @@ def test_coefficients_use_all_the_rows_on_every_source(monkeypatch, tmp_path):
             assert rmse(model.decision_function(X), truth - 5) < 0.25
 
 
+def test_many_levels_settle_beside_the_intercept_in_a_few_passes(monkeypatch):
+    monkeypatch.setattr(study, "SAMPLE_ROWS", 2000)
+    rng, calls, loss = np.random.default_rng(0), [], passes.StreamedRows.loss
+    monkeypatch.setattr(passes.StreamedRows, "loss", lambda *given: calls.append(1) or loss(*given))
+    level = rng.integers(200, size=60_000)
+    y = rng.normal(size=200)[level] > rng.logistic(size=60_000)
+    lk.AutoClassifier().fit(pd.DataFrame({"level": pd.Categorical(level)}), y)
+    assert 0 < len(calls) <= 12
+
+
 def test_a_long_fit_shows_progress(monkeypatch, capsys):
     monkeypatch.setattr("likelier.engine.progress.QUIET_SECONDS", 0)
     X, _ = normals(100, 2)

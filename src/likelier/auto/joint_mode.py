@@ -17,6 +17,8 @@ from likelier.optimize.triangles import damped_cholesky
 _LEAST_DISPERSION = 1e-10
 _TOLERANCE = 1e-4
 """In log likelihood a row, which is far less than a sample of any size can tell."""
+_LOOSEST = 100.0
+"""In all. On millions of rows, more could hide a rare level that is far from its place."""
 _MOST_STEPS = 8
 _MOST_EXPANSIONS = 3
 _SEPARATED = 0.7
@@ -125,7 +127,7 @@ class JointMode:
         found = newton(
             self,
             start,
-            tolerance=lambda _: min(_TOLERANCE * self.rows, 10.0),
+            tolerance=lambda _: min(_TOLERANCE * self.rows, _LOOSEST),
             max_iter=_MOST_STEPS,
             hessian_cost=12,
             rounding=0.1,

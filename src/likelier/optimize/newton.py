@@ -9,7 +9,7 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.optimize.arrowhead import in_full
-from likelier.optimize.curvature import Hessian, factorise, plus
+from likelier.optimize.curvature import BlockDiagonal, Hessian, factorise, plus
 from likelier.optimize.lasso import lasso_step
 from likelier.optimize.secant import Secant, corrected_solve
 
@@ -140,7 +140,8 @@ def newton(
             refresh, blocked = True, blocked or not math.isfinite(there.loss)
             if length < _SHORTEST_STEP:
                 return _unfinished(objective, point, Status.STALLED, history)
-        if there.hessian is None:
+        # A stand-in never becomes exact, and so keeps its corrections.
+        if there.hessian is None or isinstance(there.hessian, BlockDiagonal):
             secants.append((trial - point, there.gradient - here.gradient))
         else:
             hessian, secants = there.hessian, []
