@@ -209,7 +209,11 @@ class Draft:
 
 
 def reweigh(
-    drafts: Sequence[tuple[Draft, float]], covariance: Array, sharing: float, leniency: float
+    drafts: Sequence[tuple[Draft, float]],
+    covariance: Array,
+    sharing: float,
+    leniency: float,
+    most_growth: float,
 ) -> None:
     """Revise each term's variance in turn, given the coefficients' posterior `covariance`.
 
@@ -240,6 +244,7 @@ def reweigh(
                 term.log_decay[at],
                 prior,
                 sharing,
+                most_growth,
             )
             left = np.minimum(np.maximum(own.diagonal(), 1e-14), 1 - 1e-9)
             term.novelty[at] = (1 / left - 1) / (sd[start:stop] ** 2 * information)

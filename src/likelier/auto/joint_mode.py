@@ -99,14 +99,17 @@ class JointMode:
         gradient = self.sums.gradient / self.dispersion + pull
         return Quadratic(loss, gradient, cast(Hessian, self.hessian) if hessian else None)
 
-    def settle(self) -> None:
-        """Take the rows' curvature here, find the mode, revise the variances, and find it again."""
+    def settle(self, most_growth: float = np.inf) -> None:
+        """Take the rows' curvature here, find the mode, revise the variances, and find it again.
+
+        No variance grows over `most_growth` times.
+        """
         for _ in range(_MOST_EXPANSIONS):
             self.sums, curvature = self.passes.expansion(self.parts)
             self._summed_at = np.concatenate(self.parts)
             if self._solve(curvature):
                 break
-        self._reweigh(curvature.diagonal / self.dispersion)
+        self._reweigh(curvature.diagonal / self.dispersion, most_growth)
         self.estimate_dispersion()
         self._solve(curvature)
         # Later terms have since changed what was left to the earlier ones.
@@ -140,7 +143,7 @@ class JointMode:
             draft.coef, draft.level_effects = coef, effects
         return found.status is Status.CONVERGED
 
-    def _reweigh(self, level_information: Array) -> None:
+    def _reweigh(self, level_information: Array, most_growth: float) -> None:
         curvatures, drafts = self.hessian.curvatures, list(zip(self.drafts, self.information))
         groups = [drafts] if len(curvatures) == 1 else [[each] for each in drafts]
         sharing = 1.0 if len(groups) == 1 else _SHARING
@@ -148,7 +151,7 @@ class JointMode:
             sharing *= 1 + _SEPARATED * (1 - self.overlap)
         leniency = 1.0 if self.estimates_dispersion else _LENIENCY
         for group, curvature in zip(groups, curvatures):
-            reweigh(group, curvature.inverse, sharing, leniency)
+            reweigh(group, curvature.inverse, sharing, leniency, most_growth)
         for draft, information in zip(self.drafts, np.split(level_information, len(drafts))):
             self._reweigh_levels(draft, information)
 

@@ -127,7 +127,8 @@ class Study:
         loss, information = growth.held.score_loss, mode.sums.information.sum() * more
         mode.passes = StreamedRows(blocks, examples, loss, mode.pooling, bases, information)
         mode.rows = count
-        mode.settle()
+        # A thinned Hessian misses rare cells, whose effects would then seem beyond doubt.
+        mode.settle(most_growth=5.0)
         return self.scores(mode)
 
     def scores(self, mode: JointMode) -> list[AdditiveScore]:

@@ -140,6 +140,7 @@ def revised(
     log_decay: Array,
     prior: Array,
     sharing: float,
+    most_growth: float,
 ) -> Revision:
     """From the posterior of a term's coefficients, each in units of its prior sd.
 
@@ -156,6 +157,7 @@ def revised(
         float(matching_variance(likelihood * prior, (information / (1 + x)).sum(axis=1))),
         1e-3 * min(variance, 1 / information.sum()),
     )
+    new = min(new, most_growth * variance)
     left = 1 / (1 + new * information)
     shrinkage = axes**2 @ (1 - left)
     if log_decay[-1] < log_decay[0]:
@@ -173,7 +175,8 @@ def revised(
 
 def level_variance(information: Array, score: Array, start: float) -> float:
     """The likeliest variance of a category's many levels, by MacKay's steps."""
-    variance = start
+    # From next to zero, the steps would take too long to rise.
+    variance = max(start, 0.1 / max(information.max(), 1e-9))
     for _ in range(10):
         shrunk = variance / (1 + variance * information)
         variance = max(np.square(shrunk * score).sum() / max(shrunk @ information, 1e-300), 1e-12)
