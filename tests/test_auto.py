@@ -323,6 +323,12 @@ def test_rare_extremes_keep_their_part_of_the_mean(seed):
     assert abs(found[1] - y.mean()) < 10 and 0 < found[2] - found[1] < 45
 
 
+def test_one_extreme_in_a_thousand_keeps_its_part_too():
+    X, rng = normals(20_000, 1)
+    y = 100 + X.x0 + rng.normal(size=len(X)) + 20_000 * (rng.random(len(X)) < 0.001)
+    assert_allclose(lk.AutoRegressor().fit(X, y).predict(X).mean(), y.mean(), rtol=0.04)
+
+
 def test_dates_may_be_text_and_shares_stay_shares():
     days, rng = pd.date_range("2023-01-01", periods=300), np.random.default_rng(0)
     y = special.expit(3 * (days.day_of_week < 5) + rng.normal(size=300))

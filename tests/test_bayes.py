@@ -167,6 +167,7 @@ def test_a_predictives_methods_agree_with_each_other(family):
     assert_allclose(mass, outcome.cdf(3), rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*far above its greatest training value")
 def test_large_counts_with_an_uncertain_rate_stay_smooth():
     model = lk.GLM("poisson", formula="y ~ 1").fit({"y": [100], "t": [1]}, exposure="t")
     outcome = model.predict_dist({"t": [1000]})

@@ -247,6 +247,7 @@ def test_draws_are_of_the_table_as_it_was_predicted():
 
 
 @pytest.mark.parametrize("exposure", [1e4, 1e7])
+@pytest.mark.filterwarnings("ignore:.*far above its greatest training value")
 def test_counts_far_from_the_training_exposure(exposure):
     model = lk.GLM("poisson", formula="y ~ 1").fit({"y": [25], "t": [25]}, exposure="t")
     outcome, y = model.predict_dist({"t": [exposure]}), 1.3 * exposure

@@ -36,7 +36,8 @@ def _warps(y: Array, w: Array, lowest: float) -> list[Warp]:
     """`lowest` is the least of the whole table's targets."""
     y, w = y[w > 0], w[w > 0]
     count, low, high = w.sum(), float(y.min()), float(y.max())
-    far = min(max(3 / count, 0.002), 0.2)
+    # Only a handful of rows can be slips. More are extreme outcomes, which belong in the mean.
+    far = min(np.clip(0.002 * count, 3, 7) / count, 0.2)
     a, b = weighted_quantiles(y, w, np.array([far, 1 - far])).tolist()
     # Many rows at exactly the least or the greatest value show that the target stops there.
     tied, whole = max(5, 0.01 * count), bool((y == np.rint(y)).all())
