@@ -9,7 +9,7 @@ from scipy import special
 
 from likelier.arrays import Array
 from likelier.auto.class_scores import ClassLoss
-from likelier.auto.feature_choice import weighted_quantiles
+from likelier.auto.feature_choice import counted_quantiles
 from likelier.auto.features import Features
 from likelier.auto.passes import ScoreRows
 from likelier.auto.rates import Rates, RateSearch
@@ -38,7 +38,7 @@ def _warps(y: Array, w: Array, lowest: float) -> list[Warp]:
     count, low, high = w.sum(), float(y.min()), float(y.max())
     # Only a handful of rows can be slips. More are extreme outcomes, which belong in the mean.
     far = min(np.clip(0.002 * count, 3, 7) / count, 0.2)
-    a, b = weighted_quantiles(y, w, np.array([far, 1 - far])).tolist()
+    a, b = counted_quantiles(y, w, np.array([far, 1 - far])).tolist()
     # Many rows at exactly the least or the greatest value show that the target stops there.
     tied, whole = max(5, 0.01 * count), bool((y == np.rint(y)).all())
     floor = 0.0 if lowest >= 0 else -np.inf
@@ -70,7 +70,7 @@ def fit_amounts(study: Study, lowest: float) -> WarpedAmounts | Rates:
     counts, cap = False, np.inf
     if lowest >= 0 and above.any():
         shares = np.array([0.5, max(1 - 2.5 / w[above].sum(), 0.5)])
-        median, large = weighted_quantiles(y[above], w[above], shares)
+        median, large = counted_quantiles(y[above], w[above], shares)
         counts, cap = whole and median <= _LARGEST_COUNT, _ABSURD * large
     if "exposure" in study.sample.roles:
         outcome = (

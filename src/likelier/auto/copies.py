@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from likelier.arrays import Array, Index
-from likelier.auto.feature_choice import weighted_quantiles
+from likelier.auto.feature_choice import counted_quantiles
 from likelier.data.block import Block
 from likelier.engine.blocks import row_uniforms
 
@@ -38,7 +38,7 @@ def without_copies(sample: Block) -> tuple[Block, float]:
     keys, y = _keys(x), sample.target
     _, first, same = np.unique(_keys([keys.view(float), y]), return_index=True, return_inverse=True)
     weight = np.asarray(np.bincount(same, sample.weight), float)
-    usual = np.minimum(weight, weighted_quantiles(weight, np.ones(len(first)), np.array(_HEAVIEST)))
+    usual = np.minimum(weight, counted_quantiles(weight, np.ones(len(first)), np.array(_HEAVIEST)))
     factor = float(usual.sum() / (usual @ usual))
     # Where equal rows arise by chance, rows that differ only in their target arise too.
     by_chance = (y == np.rint(y)).all() and len(np.unique(keys)) < _NEARLY_ALL * len(first)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from likelier.arrays import Array, Mask
-from likelier.auto.feature_choice import weighted_quantiles
+from likelier.auto.feature_choice import counted_quantiles
 from likelier.distributions.base import Reals
 from likelier.distributions.continuous import LOG_2PI
 
@@ -21,9 +21,9 @@ _OUTWARDS = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97])
 
 def extreme_rows(errors: Array, w: Array) -> Mask:
     """Errors so large that they are another kind of event, such as a rare large claim."""
-    errors = errors - weighted_quantiles(errors, w, np.array(0.5))
+    errors = errors - counted_quantiles(errors, w, np.array(0.5))
     # A quantile above the median is not thrown by rows that tie.
-    sd = weighted_quantiles(np.abs(errors), w, np.array(0.7)) / special.ndtri(0.85)
+    sd = counted_quantiles(np.abs(errors), w, np.array(0.7)) / special.ndtri(0.85)
     sides = [side * errors > max(_EXTREME * sd, 1e-3 * np.ptp(errors)) for side in (-1, 1)]
     return np.any([own & (w @ own >= _FEWEST_EXTREME) for own in sides], axis=0) & (w > 0)
 
@@ -50,7 +50,7 @@ class ErrorShape:
         edges = usual.error_at(usual.normals[[0, -1]] + [-0.3, 0.3])
         for side, own, share, edge in zip((-1, 1), sides, (low, high), edges):
             if share:
-                sizes = np.append(side * edge, weighted_quantiles(side * errors, own, _OUTWARDS))
+                sizes = np.append(side * edge, counted_quantiles(side * errors, own, _OUTWARDS))
                 found.append(side * (np.maximum.accumulate(sizes) + 1e-3 * np.arange(len(sizes))))
                 chances.append(0.5 + side * (0.5 - share * (1 - np.append(0, _OUTWARDS))))
         normals = special.ndtri(np.sort(np.concatenate(chances)))
@@ -66,7 +66,7 @@ class ErrorShape:
         shares = special.ndtr(normals[:, None] + near)
         # A new error falls below the k-th of n with the chance k / (n + 1).
         shares = np.clip(shares * (count + 1) / count - 0.5 / count, 0, 1)
-        found = weighted_quantiles(errors, w, shares).mean(axis=1)
+        found = counted_quantiles(errors, w, shares).mean(axis=1)
         spread = max(found[-1] - found[0], 1e-6) / (2 * reach)
         steps = np.maximum(np.diff(found), 0.05 * spread * np.diff(normals))
         # A few dozen rows cannot show that errors are not normal.

@@ -8,6 +8,7 @@ import numpy as np
 from likelier.arrays import Array
 from likelier.auto.features import Feature, Features, Form
 from likelier.data.block import Block
+from likelier.data.quantiles import weighted_quantiles
 from likelier.data.training import Training
 
 _MOST_KNOTS = 200
@@ -23,12 +24,9 @@ _MOST_CONTRASTS = 12
 _MOST_COMPARED = 300
 
 
-def weighted_quantiles(x: Array, w: Array, shares: Array) -> Array:
-    """Values of `x`, as they would be with each row written out `w` times."""
-    order = np.argsort(x)
-    order = order[w[order] > 0]
-    passed = np.cumsum(w[order])
-    return x[order][np.searchsorted(passed, shares * passed[-1] * (1 - 1e-12))]
+def counted_quantiles(x: Array, w: Array, shares: Array) -> Array:
+    """Of the rows that count. Rounding in the weights never moves one to the next value."""
+    return weighted_quantiles(x[w > 0], w[w > 0], shares * (1 - 1e-12))
 
 
 def with_knots(feature: Feature, x: Array, w: Array) -> Feature:
@@ -38,7 +36,7 @@ def with_knots(feature: Feature, x: Array, w: Array) -> Feature:
         shares = np.linspace(0, 1, _MOST_KNOTS - 40)
         # Where most rows tie, quantiles alone would leave few knots for the other values.
         spaced = values[np.linspace(0, len(values) - 1, 40).astype(int)]
-        knots = np.union1d(weighted_quantiles(x[seen], w[seen], shares), spaced)
+        knots = np.union1d(counted_quantiles(x[seen], w[seen], shares), spaced)
     reach = max(REACH * (knots[-1] - knots[0]), 1e-9 * abs(knots[-1]), 1e-200)
     knots = np.concatenate([[knots[0] - reach], knots, [knots[-1] + reach]])
     return replace(feature, size=len(knots), knots=knots)

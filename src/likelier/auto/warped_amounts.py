@@ -11,7 +11,7 @@ from likelier.arrays import Array, Mask
 from likelier.auto.additive_score import AdditiveScore
 from likelier.auto.class_scores import ClassLoss
 from likelier.auto.error_shape import ErrorShape, extreme_rows
-from likelier.auto.feature_choice import prediction_feature, weighted_quantiles, with_knots
+from likelier.auto.feature_choice import counted_quantiles, prediction_feature, with_knots
 from likelier.auto.features import Features, Located, Placed
 from likelier.auto.forecast import Beliefs
 from likelier.auto.growth import Growth
@@ -258,6 +258,6 @@ def _fit_spread(
     growth.grow(rounds, crossed=False, rules=False)
     log_sd = left_out(growth, score := own.scores(growth.mode)[0]).score
     log_sd = np.clip(log_sd, *np.log([rows.y[w > 0].min(), rows.y[w > 0].max()]))
-    low, high = weighted_quantiles(log_sd, w, np.array([0.005, 0.995])).tolist()
+    low, high = counted_quantiles(log_sd, w, np.array([0.005, 0.995])).tolist()
     spread = ErrorSpread(own.measured(score), (low, high))
     return spread, spread.sd(log_sd)

@@ -1,4 +1,4 @@
-"""Exact weighted quantiles from histogram passes, in memory that does not grow with the rows."""
+"""Exact weighted quantiles. A source's come from histogram passes, in flat memory."""
 
 from collections.abc import Callable
 from functools import partial
@@ -38,6 +38,13 @@ def quantiles(blocks: Source[Block], values: Callable[[Block], Array], shares: A
         np.where(prefixes & _SIGN, prefixes ^ _SIGN, ~prefixes).view(float).reshape(2, -1)
     )
     return below + (position % 1) * (above - below)
+
+
+def weighted_quantiles(values: Array, w: Array, shares: Array | float) -> Array:
+    """Of rows that are in memory. Each is one of the `values`, which may be dates."""
+    order = values.argsort()
+    running = w[order].cumsum()
+    return values[order[np.searchsorted(running[:-1], np.multiply(shares, running[-1]))]]
 
 
 def _histograms(prefixes: Index, shift: int, pair: tuple[Index, Array]) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likelier.arrays import Array, Index
+from likelier.data.quantiles import weighted_quantiles
 from likelier.data.remarks import Remarks
 from likelier.decision.cases import Cases, known_cases
 from likelier.decision.cost_expression import UsedColumns
@@ -15,7 +16,7 @@ from likelier.decision.quantile_rule import QuantileRule
 from likelier.decision.reweighting import WeightTotals
 from likelier.decision.rule import BayesRule
 from likelier.engine.source import Source
-from likelier.reporting.sample import Sample, weighted_quantiles
+from likelier.reporting.sample import Sample
 from likelier.reporting.scorecard import Measured, known_rows, sizes
 from likelier.reporting.trial import Holdout, Trial
 from likelier.reporting.wording import amount, quoted

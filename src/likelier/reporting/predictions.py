@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from likelier.data.cells import level_text
+from likelier.data.quantiles import weighted_quantiles
 from likelier.errors import counted
 from likelier.estimator.summary import Grid
 from likelier.reporting import charts, page
 from likelier.reporting.account import Check, Severity
-from likelier.reporting.sample import weighted_quantiles
 from likelier.reporting.scorecard import Measured, Scorecard, known_rows, outcomes, sizes, weights
 from likelier.reporting.target_words import TargetWords
 from likelier.reporting.trial import Holdout

@@ -15,6 +15,7 @@ from likelier.data.frames import as_frame
 from likelier.data.names import Matcher, find_columns
 from likelier.data.opening import open_table
 from likelier.data.pairing import paired
+from likelier.data.quantiles import weighted_quantiles
 from likelier.decision.other_libraries import features_for, take_rows
 from likelier.errors import DataError
 from likelier.estimator.estimator import Estimator
@@ -223,13 +224,6 @@ def numbers_of(column: Any) -> Any:
     if column.dtype.kind == "M":
         return (column - pd.Timestamp(0)) / pd.Timedelta(days=1)
     return pd.to_numeric(column).astype(float)
-
-
-def weighted_quantiles(values: Array, w: Array, shares: Array | float) -> Array:
-    """Each is one of the `values`, which may be dates."""
-    order = values.argsort(kind="stable")
-    running = w[order].cumsum()
-    return values[order[np.searchsorted(running[:-1], np.multiply(shares, running[-1]))]]
 
 
 def _typical(column: pd.Series, numeric: bool, w: Array) -> Any:

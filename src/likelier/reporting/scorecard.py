@@ -14,10 +14,11 @@ from sklearn.base import is_classifier
 
 from likelier.arrays import Array, Index
 from likelier.data.names import Matcher
+from likelier.data.quantiles import weighted_quantiles
 from likelier.decision.beliefs import target_transform
 from likelier.decision.transforms import Transform
 from likelier.errors import DataError
-from likelier.reporting.sample import Sample, weighted_quantiles
+from likelier.reporting.sample import Sample
 from likelier.reporting.trial import Holdout, Trial
 
 _CLEAR = 2.0

@@ -15,11 +15,12 @@ import pandas as pd
 from scipy.ndimage import median_filter
 
 from likelier.arrays import Array, Index
+from likelier.data.quantiles import weighted_quantiles
 from likelier.errors import DataError, counted
 from likelier.reporting import charts, page
 from likelier.reporting.column_groups import Redundancy
 from likelier.reporting.ranking import Driver
-from likelier.reporting.sample import Sample, numbers_of, weighted_quantiles
+from likelier.reporting.sample import Sample, numbers_of
 from likelier.reporting.scorecard import forecast, rarer_class, sizes
 from likelier.reporting.target_words import TargetWords
 from likelier.reporting.wording import amount, cell_text, joined, percent, quoted, signed
