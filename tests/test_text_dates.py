@@ -19,6 +19,6 @@ DAYS = ["2024-01-30", "2024-01-31 08:00", None, "2024-01-30"]
 def test_text_is_a_date_only_if_every_cell_is_one(cells, marked, is_date):
     table = pd.DataFrame({"day": cells})
     training = read_training(table, {}, target="none", categorical=marked, text_dates=True)
-    assert training.schema.dates == ("day",) * is_date
+    assert tuple(training.schema.dates) == ("day",) * is_date
     if is_date:
         assert training.measured.ranges.low[0] == (pd.Timestamp(DAYS[0]) - pd.Timestamp(0)).days

@@ -155,18 +155,22 @@ def _joined(records: Batches, parts: Iterator[Columns]) -> Batches:
 
 
 def _typed(table: FileTable) -> Batches:
-    """The input, with the numbers and dates that a text file holds as text given their types."""
+    """The input, with the numbers and dates that a text file holds as text given their types.
+
+    Times with a zone stay as they were written, since no type holds offsets that differ.
+    """
     names = []
     for name in table.names:
         with suppress(DataError):
-            names += [name] * (table.kind(name) in (Kind.NUMBER, Kind.DATE))
+            typed = table.kind(name) in (Kind.NUMBER, Kind.DATE)
+            names += [name] * (typed and not table.clock(name).zones)
     if not names:
         yield from table.records()
         return
-    for given, typed in _aligned(table.records(), table.exact(names)):
+    for given, exact in _aligned(table.records(), table.exact(names)):
         pairs = zip(given.schema.names, given.columns)
         yield pa.record_batch(
-            {n: typed[n] if n in names and pa.types.is_string(c.type) else c for n, c in pairs}
+            {n: exact[n] if n in names and pa.types.is_string(c.type) else c for n, c in pairs}
         )
 
 

@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 from likelier.arrays import Array, Index
 from likelier.data.cell_types import MISSING, Cells, Kind, Level, Where, level_text
 from likelier.data.dictionary import FEW_LEVELS, Dictionary, Encoded, Values, listed
+from likelier.data.wall_clock import OWN_CLOCK, Clock, later_by, minutes_ahead_at, offset_names
 from likelier.errors import DataError
 from likelier.settings import thread_count
 
 TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_WITH_OFFSET = r"^\s*(?P<local>.*\d:\d\d[:.\d]*) ?(?:Z|(?P<hours>[-+]\d\d):?(?P<minutes>\d\d)?)\s*$"
 _HASHED_AT_ONCE = 2**13
 """Hashing needs each level as a Python object, so it takes this many at a time."""
 
@@ -102,24 +104,73 @@ def _whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def as_numbers(
-    cells: pa.Array | pa.ChunkedArray, column: str, where: Where, *, date: bool
+    cells: pa.Array | pa.ChunkedArray, column: str, where: Where, *, date: Clock | None
 ) -> Array:
     cells = decoded(_whole(cells))
     if kind_of(cells.type) is Kind.TEXT:
-        cells = _parse(cells, pa.timestamp("us") if date else pa.float64(), column, where)
+        if date is None:
+            return _parse(cells, pa.float64(), column, where).to_numpy(zero_copy_only=False)
+        local, ahead = _split_offsets(cells)
+        days = _days(_parse(local, pa.timestamp("us"), column, where))
+        return days if ahead is None else date.shows(days, ahead)
+    if zone := getattr(cells.type, "tz", None):
+        ahead = minutes_ahead_at(instants := _days(cells), zone)
+        days = later_by(ahead, instants)
+        return date.shows(days, ahead) if date and date.zone != zone else days
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
     if pa.types.is_time(cells.type):
         cells = cells.cast(pa.time64("ns"))
     if pa.types.is_temporal(cells.type):
-        ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False)
-        return ticks.to_numpy(zero_copy_only=False) / TICKS_A_DAY[cells.type.unit]
+        return _days(cells)
     if pa.types.is_decimal(cells.type):
         # Arrow's own cast can miss the nearest float, so that 3.00 is no longer whole.
         cells = cells.cast(pa.string())
     if cells.type != pa.float64():
         cells = cells.cast(pa.float64(), safe=False)
     return cells.to_numpy(zero_copy_only=False)
+
+
+def _days(cells: pa.Array) -> Array:
+    ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False)
+    return ticks.to_numpy(zero_copy_only=False) / TICKS_A_DAY[cells.type.unit]
+
+
+def _split_offsets(cells: pa.Array) -> tuple[pa.Array, Array | None]:
+    """ISO 8601 times without their offsets, and those in minutes if there are any."""
+    text = _strings(cells)
+    found = pc.extract_regex(text, _WITH_OFFSET)
+    if found.null_count == len(found):
+        return text, None
+    local, hours, minutes = found.flatten()
+    hour, minute = (
+        pc.utf8_lpad(digits, 1, "0").cast(pa.float64()).to_numpy(zero_copy_only=False)
+        for digits in (hours, minutes)
+    )
+    return pc.coalesce(local, text), 60 * hour + np.copysign(minute, hour)
+
+
+def clock_of(cells: pa.Array | pa.ChunkedArray) -> Clock:
+    """Of a column of dates, or of text that holds them."""
+    if kind_of(cells.type) is not Kind.TEXT:
+        return clock_of_type(cells.type)
+    ahead = _split_offsets(_whole(cells))[1]
+    return OWN_CLOCK if ahead is None else Clock(tuple(sorted(offset_names(ahead))))
+
+
+def clock_of_type(stored: pa.DataType) -> Clock:
+    zone = getattr(stored, "tz", None)
+    return Clock(("UTC" if zone == "+00:00" else zone,)) if zone else OWN_CLOCK
+
+
+def in_several_zones(values: Any) -> pa.Array | None:
+    """Python's times as text, if their zones differ. Arrow would give them all the first one's."""
+    if not (isinstance(values, list | tuple) or str(getattr(values, "dtype", None)) == "object"):
+        return None
+    times = [value if isinstance(value, Date) and value == value else None for value in values]
+    if len({str(getattr(time, "tzinfo", None)) for time in times if time}) < 2:
+        return None
+    return pa.array([time and time.isoformat() for time in times], pa.string())
 
 
 def _parse(cells: pa.Array, wanted: pa.DataType, column: str, where: Where) -> pa.Array:

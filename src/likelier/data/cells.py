@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from likelier.arrays import Array
 from likelier.data.cell_types import MISSING, Cells, Kind, Labels, Where
 from likelier.data.dictionary import FEW_LEVELS, Dictionary, Encoded
+from likelier.data.wall_clock import Clock
 
 from likelier.data.cell_types import UNSEEN, Level, level_text  # noqa: F401  # isort: skip
 
@@ -67,8 +68,11 @@ def holds_numbers(cells: Cells) -> bool:
     return arrow.kind_of(stored) not in (Kind.TEXT, Kind.DATE)
 
 
-def as_numbers(cells: Cells, column: str, where: Where, *, date: bool = False) -> Array:
-    """float64, with NaN for a missing cell. A date becomes days since 1970."""
+def as_numbers(cells: Cells, column: str, where: Where, *, date: Clock | None = None) -> Array:
+    """float64, with NaN for a missing cell. A date becomes days since 1970 on its wall clock.
+
+    `date` says that text holds dates, and on which clock to read any that have a zone.
+    """
     if isinstance(cells, np.ndarray):
         return np.ascontiguousarray(cells, dtype=np.float64)
     from likelier.data import arrow

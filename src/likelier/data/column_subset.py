@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from likelier.data.cells import Cells, Kind
 from likelier.data.names import find_columns
 from likelier.data.opening import open_table
-from likelier.data.table import Chunk, Expected, Table
+from likelier.data.table import Chunk, Expected, Table, clock_in
+from likelier.data.wall_clock import Clock
 from likelier.engine.source import Source
 
 
@@ -22,6 +23,9 @@ class Without:
 
     def kind(self, name: str) -> Kind:
         return self._table.kind(name)
+
+    def clock(self, name: str) -> Clock:
+        return clock_in(self._table, name)
 
     def chunks(
         self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]

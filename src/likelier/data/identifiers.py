@@ -147,7 +147,7 @@ def find_codes(
     }
     if not hints:
         return Codes()
-    layout = replace(layout, numeric=tuple(hints), dates=(), categorical=())
+    layout = replace(layout, numeric=tuple(hints), dates={}, categorical=())
 
     def summarize(block: Block) -> tuple[float, float, tuple[_SmallestValues, ...]]:
         once, w = np.ones(len(block)), block.weight

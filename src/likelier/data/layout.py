@@ -14,6 +14,7 @@ from likelier.data.cells import MISSING, Cells, as_numbers, encode, holds_number
 from likelier.data.names import Matcher, find_columns
 from likelier.data.successes import are_shares
 from likelier.data.table import Chunk, Table, is_lazy
+from likelier.data.wall_clock import Clock
 from likelier.engine.source import Source
 from likelier.errors import DataError, counted, warn
 from likelier.inputs import ColumnLike
@@ -33,7 +34,7 @@ class Layout:
     """Columns by the table's own spelling."""
 
     numeric: tuple[str, ...]
-    dates: tuple[str, ...]
+    dates: Mapping[str, Clock]
     categorical: tuple[str, ...]
     roles: Mapping[str, str | None]
     """Each role's column, or `None` where an array came beside the table."""

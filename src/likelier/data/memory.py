@@ -12,6 +12,7 @@ from likelier.arrays import Array, Matrix
 from likelier.data.cells import Cells, Kind, encode, kind_of, read_only, to_cells
 from likelier.data.dictionary import Encoded
 from likelier.data.table import Chunk, RowNamer, name_by_position
+from likelier.data.wall_clock import OWN_CLOCK, Clock
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
 from likelier.engine.memory_budget import MemoryBudget
@@ -134,6 +135,7 @@ class FrameTable:
         self._column = column
         self._name_row = name_row
         self._cells: dict[str, Cells] = {}
+        self._dates_as_text: set[str] = set()
         self._position = {name: at for at, name in enumerate(self.names)}
         if len(self._position) < len(self.names):
             twice = {name for at, name in enumerate(self.names) if self._position[name] != at}
@@ -141,14 +143,26 @@ class FrameTable:
 
     def cells(self, name: str) -> Cells:
         if name not in self._cells:
-            cells = to_cells(self._column(self._position[name]), name)
+            cells = to_cells(values := self._column(self._position[name]), name)
+            if getattr(getattr(cells, "type", None), "tz", None):
+                from likelier.data.arrow import in_several_zones
+
+                if (text := in_several_zones(values)) is not None:
+                    cells = text
+                    self._dates_as_text.add(name)
             if len(cells) != self.n_rows or getattr(cells, "ndim", 1) != 1:
                 raise DataError(f"Column {name!r} must hold one value for each of the rows.")
             self._cells[name] = cells
         return self._cells[name]
 
     def kind(self, name: str) -> Kind:
-        return kind_of(self.cells(name))
+        cells = self.cells(name)
+        return Kind.DATE if name in self._dates_as_text else kind_of(cells)
+
+    def clock(self, name: str) -> Clock:
+        from likelier.data.arrow import clock_of
+
+        return OWN_CLOCK if isinstance(cells := self.cells(name), np.ndarray) else clock_of(cells)
 
     def matrix(self, numeric: Sequence[str]) -> Array | None:
         """These columns as one array, if the table has a quick way to that."""

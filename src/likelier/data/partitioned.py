@@ -13,9 +13,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
+from likelier.data.arrow import clock_of
 from likelier.data.cells import Cells, Kind, to_cells
 from likelier.data.memory import MatrixTable, PandasTable
-from likelier.data.table import Chunk, RowNamer, name_by_position
+from likelier.data.table import Chunk, RowNamer, clock_in, name_by_position
+from likelier.data.wall_clock import Clock
 from likelier.engine.cluster import ClusterSource, task
 from likelier.engine.local import LocalSource
 from likelier.engine.progress import Progress
@@ -104,6 +106,12 @@ class PartitionedTable:
 
     def kind(self, name: str) -> Kind:
         return (_table(self._parts.head) if name in self._objects else self._like).kind(name)
+
+    def clock(self, name: str) -> Clock:
+        if name not in self._objects and self.kind(name) is not Kind.TEXT:
+            return clock_in(self._like, name)
+        each = self.chunks((), [name], {}).map(lambda chunk: clock_of(chunk.cells(name)).zones)
+        return Clock(tuple(sorted(set().union(*each))))
 
     def beside(self, values: Any, role: str) -> LazyColumn:
         return LazyColumn(values, role, self.n_rows)

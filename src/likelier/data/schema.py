@@ -16,9 +16,10 @@ from likelier.data.names import find_columns
 from likelier.data.opening import open_table
 from likelier.data.pairing import paired
 from likelier.data.remarks import Finding, Remarks
-from likelier.data.table import Expectation, Expected, Table
+from likelier.data.table import Expectation, Expected, Table, clock_in
+from likelier.data.wall_clock import Clock
 from likelier.engine.source import Source
-from likelier.errors import DataError, listing
+from likelier.errors import DataError, DataWarning, listing, warn
 from likelier.inputs import ColumnLike, TableLike
 
 
@@ -29,7 +30,8 @@ class Schema:
     named: bool
     sparse: bool
     numeric: tuple[str, ...]
-    dates: tuple[str, ...]
+    dates: Mapping[str, Clock]
+    """Those of `numeric` that hold dates, and the clock on which each is read."""
     categorical: tuple[str, ...]
     levels: tuple[tuple[Level, ...], ...]
     """Each categorical column's, sorted."""
@@ -51,9 +53,8 @@ class Schema:
     def _expected(self) -> Expected:
         expected: dict[str, Expectation] = {}
         if self.named:
-            expected |= dict.fromkeys(self.numeric, Kind.NUMBER) | dict.fromkeys(
-                self.dates, Kind.DATE
-            )
+            expected |= dict.fromkeys(self.numeric, Kind.NUMBER)
+            expected |= self.dates
             expected |= zip(self.categorical, self.levels)
         if self.classes and (target := self.roles.get("y")):
             expected[target] = self.classes
@@ -108,10 +109,11 @@ class Schema:
             numeric, dates, categorical = self.numeric, self.dates, self.categorical
         else:
             spelling = self._spelling(table, roles, model)
-            numeric, dates, categorical = (
+            numeric, categorical = (
                 tuple(spelling[name] for name in names)
-                for names in (self.numeric, self.dates, self.categorical)
+                for names in (self.numeric, self.categorical)
             )
+            dates = {spelling[name]: clock for name, clock in self.dates.items()}
         if table.named:
             for name in numeric:
                 if table.kind(name) is Kind.DATE and name not in dates:
@@ -119,6 +121,8 @@ class Schema:
                         f"Column {name!r} holds dates, but it held numbers when the model was "
                         "fitted. Convert it as the training table's was."
                     )
+        for name, clock in dates.items():
+            _check_zone(table, name, clock)
         doubtful = tuple(name for name in dates if table.kind(name) is not Kind.DATE)
         return Layout(numeric, dates, categorical, roles, labelled, doubtful)
 
@@ -171,6 +175,17 @@ class Schema:
             )
         unseen = levels.take(np.unique(block.codes[strange, j]))
         remarks.add(_unseen_levels, column, block, strange, unseen)
+
+
+def _check_zone(table: Table, name: str, fitted: Clock) -> None:
+    """pandas turns a column of several offsets into UTC, which loses its local times."""
+    if len(fitted.zones) > 1 and "UTC" not in fitted.zones and clock_in(table, name).zone == "UTC":
+        warn(
+            f"Column {name!r} is in UTC, but the model was fitted on local times at the offsets "
+            f"{listing(fitted.zones)}, which name no zone to convert to. Its hours and weekdays "
+            "may be shifted. Give local times, as with pandas's dt.tz_convert.",
+            DataWarning,
+        )
 
 
 def _as_sparse(block: Block, names: tuple[str, ...]) -> scipy.sparse.csr_array:

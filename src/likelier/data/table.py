@@ -9,12 +9,13 @@ import numpy as np
 from likelier.arrays import Matrix
 from likelier.data.cells import Cells, Kind, Level, as_numbers, encode
 from likelier.data.dictionary import Encoded
+from likelier.data.wall_clock import OWN_CLOCK, Clock
 from likelier.engine.source import Source
 
 RowNamer = Callable[[int], str]
 """Names a row as the user would find it, given its position in the table."""
-Expectation = Kind | tuple[Level, ...]
-"""What a model knows a column to be: its kind, or its sorted levels."""
+Expectation = Kind | Clock | tuple[Level, ...]
+"""What a model knows a column to be: its kind, the clock of its dates, or its sorted levels."""
 Expected = Mapping[str, Expectation]
 
 
@@ -46,18 +47,19 @@ class Chunk:
     def encoded(self, name: str) -> Encoded:
         return self.shared_codes(name) if self.shared_codes else encode(self.cells(name))
 
-    def numbers(self, names: Sequence[str], dates: Sequence[str] = ()) -> Matrix:
+    def numbers(self, names: Sequence[str], dates: Mapping[str, Clock] = {}) -> Matrix:
         """The columns side by side: a float array, or a CSR matrix if the table is sparse."""
         if self.matrix is not None:
             return self.matrix
         stacked = np.empty((len(self), len(names)), order="F")
         for j, name in enumerate(names):
-            stacked[:, j] = as_numbers(self.cells(name), name, self.where, date=name in dates)
+            stacked[:, j] = as_numbers(self.cells(name), name, self.where, date=dates.get(name))
         return stacked
 
 
 class Table(Protocol):
-    """It may also have `index`, which holds pandas's row labels, and `case`, as in `lk.read`."""
+    """It may also have `index`, which holds pandas's row labels; `case`, as in `lk.read`; and
+    `clock`, for `clock_in`."""
 
     named: bool
     """False where the names are ours (x0, x1, ...), so that columns are matched by position."""
@@ -90,6 +92,11 @@ class LazyTable(Table, Protocol):
 
     def beside(self, values: object, role: str) -> Cells:
         """A Dask column, such as the target, cut as this table's partitions are."""
+
+
+def clock_in(table: Table, name: str) -> Clock:
+    """The zones in which a column's dates are given."""
+    return table.clock(name) if hasattr(table, "clock") else OWN_CLOCK
 
 
 # These run on every prediction, and `isinstance` on a protocol takes microseconds.

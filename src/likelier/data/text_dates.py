@@ -6,6 +6,7 @@ from functools import partial
 
 from likelier.data.cells import Kind, as_labels, as_numbers
 from likelier.data.table import Chunk, Table, is_inferred
+from likelier.data.wall_clock import OWN_CLOCK
 from likelier.errors import DataError
 
 ISO_DATE = r"\d{4}-\d\d-\d\d"
@@ -34,7 +35,7 @@ def _verdict(name: str, chunk: Chunk) -> bool | None:
     if not all(re.match(ISO_DATE, str(label)) for label in labels):
         return False
     try:
-        as_numbers(cells, name, chunk.where, date=True)
+        as_numbers(cells, name, chunk.where, date=OWN_CLOCK)
     except DataError:
         return False
     return True

@@ -8,7 +8,14 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.block import Block
-from likelier.data.cells import Cells, Kind, Level, kind_of
+from likelier.data.cells import Cells, Kind, Level
+from likelier.data.column_choice import (
+    TargetKind,
+    lay_out,
+    marked_columns,
+    offered_features,
+    on_one_clock,
+)
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.column_ranges import ColumnRanges
 from likelier.data.column_stats import CheckLevel, ColumnStats
@@ -21,8 +28,6 @@ from likelier.data.identifiers import (
     with_labels,
 )
 from likelier.data.layout import Layout, locate_roles
-from likelier.data.memory import MatrixTable
-from likelier.data.names import find_columns
 from likelier.data.opening import open_table
 from likelier.data.pairing import paired
 from likelier.data.schema import Schema
@@ -33,8 +38,6 @@ from likelier.data.weights import kish_factor, with_weights_times
 from likelier.engine.source import Source
 from likelier.errors import DataError, DataWarning, counted, listing
 from likelier.inputs import ColumnLike, TableLike
-
-TargetKind = Literal["labels", "numbers", "either", "none"]
 
 # Squares and their inverses must stay well inside float64.
 LARGEST_SCALE = 1e100
@@ -109,6 +112,7 @@ def read_training(
     missing: str = "keep",
     look: CheckLevel = CheckLevel.MEASURE,
     text_dates: bool = False,
+    combined: Sequence[str] = (),
 ) -> Training:
     """Read a table for fitting.
 
@@ -117,15 +121,16 @@ def read_training(
     taken for one. `codes` says what becomes of postcodes and the like, and "numbers" keeps
     numeric identifiers too. Rows with missing cells stay, unless `missing` is "drop" or "error".
     Without `scale_weights`, weights stay as given, even if they are below their effective size.
-    With `text_dates`, a frame's text such as 2024-01-31 is a date, as it is in a file.
+    With `text_dates`, a frame's text such as 2024-01-31 is a date, as it is in a file. `combined`
+    columns meet in arithmetic and need no calendar, so dates among them must keep to one clock.
     """
     table, arguments = paired(open_table(X), arguments)
     roles, given = locate_roles(table, arguments)
-    offered = _features(table, roles, features)
-    if marked := _marked(table, categorical):
+    offered = offered_features(table, roles, features)
+    if marked := marked_columns(table, categorical):
         table = open_table(table, dict.fromkeys(marked, Kind.CATEGORY))
     dates = find_text_dates(table, offered if text_dates else ())
-    layout = _lay_out(table, offered, marked, dates, roles, given, target)
+    layout = lay_out(table, offered, marked, dates, roles, given, target)
     named = {*marked, *named}
 
     found = Codes() if features or codes == "numbers" else find_codes(table, layout, given, named)
@@ -134,7 +139,9 @@ def read_training(
     if any(found):
         table = open_table(table, dict.fromkeys(found.categories, Kind.CATEGORY))
         used = tuple(name for name in offered if name not in found.identifiers)
-        layout = _lay_out(table, used, marked + found.categories, dates, roles, given, target)
+        layout = lay_out(table, used, marked + found.categories, dates, roles, given, target)
+
+    table, layout = on_one_clock(table, layout, combined)
 
     doubtful = (
         may_be_unique(table, layout, named) if features is None and layout.categorical else ()
@@ -226,60 +233,6 @@ def _with_levels(
         tuple(notes),
         stats.squared_weight,
         BatchMeasures(stats.spread, stats.ranges, float(stats.exposures.high[0])),
-    )
-
-
-def _features(
-    table: Table, roles: Mapping[str, str | None], wanted: Sequence[str] | None
-) -> tuple[str, ...]:
-    if wanted is not None:
-        return find_columns(wanted, table.names, "the formula uses")
-    taken = set(roles.values())
-    return tuple(name for name in table.names if name not in taken) if any(taken) else table.names
-
-
-def _marked(table: Table, categorical: Iterable[str | int] | None) -> tuple[str, ...]:
-    if categorical is None:
-        return ()
-    columns = [categorical] if isinstance(categorical, str) else list(categorical)
-    if columns and all(isinstance(flag, bool | np.bool_) for flag in columns):
-        if len(columns) != len(table.names):
-            raise DataError(
-                f"categorical is a mask of {len(columns):,}, but the table has "
-                f"{counted(len(table.names), 'column')}. Give a flag for each, or their names."
-            )
-        return tuple(name for name, flag in zip(table.names, columns) if flag)
-    names = []
-    for column in columns:
-        by_position = not isinstance(column, str) and 0 <= column < len(table.names)
-        names.append(table.names[int(column)] if by_position else str(column))
-    return find_columns(names, table.names, "was marked as categorical")
-
-
-def _lay_out(
-    table: Table,
-    features: tuple[str, ...],
-    marked: tuple[str, ...],
-    dates: Collection[str],
-    roles: Mapping[str, str | None],
-    given: Mapping[str, Cells],
-    target: TargetKind,
-) -> Layout:
-    labels = (Kind.TEXT, Kind.CATEGORY)
-    labelled = target == "labels"
-    if target == "either":
-        column = roles["y"]
-        labelled = (kind_of(given["y"]) if column is None else table.kind(column)) in labels
-    if isinstance(table, MatrixTable) and not marked:
-        return Layout(features, (), (), roles, labelled and "y" in roles)
-    stated = dict.fromkeys(dates, Kind.DATE) | dict.fromkeys(marked, Kind.CATEGORY)
-    kinds = {name: stated[name] if name in stated else table.kind(name) for name in features}
-    return Layout(
-        tuple(name for name, kind in kinds.items() if kind not in labels),
-        tuple(name for name, kind in kinds.items() if kind is Kind.DATE),
-        tuple(name for name, kind in kinds.items() if kind in labels),
-        roles,
-        labelled and "y" in roles,
     )
 
 

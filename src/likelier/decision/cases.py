@@ -65,7 +65,7 @@ class CostColumns(NamedTuple):
         numeric, text = spelling[: len(used.numeric)], spelling[len(used.numeric) :]
         for name, column in zip(used.text, text):
             _check_spelling(table, column, [label for own, label in used.compared if own == name])
-        return cls(Layout(numeric, (), text, found, labelled), given)
+        return cls(Layout(numeric, {}, text, found, labelled), given)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -124,7 +124,8 @@ def model_cases(
         costs = CostColumns.locate(table, used, {k: found[k] for k in outcome}, labelled)
         table, own = model._predictive_roles(table, own)
         predictor, chunks = model._predictor(table, own, remarks, costs.names, costs.given)
-        believe, layout = forecaster.by_block(bool(roles.get("plug_in"))), costs.layout
+        believe = forecaster.by_block(bool(roles.get("plug_in")))
+        layout = replace(costs.layout, dates=predictor.layout.dates)
         return chunks.derive(lambda chunk: chunk_cases(layout, chunk, predictor(believe, chunk)))
     X, found = together(X, {"data": data, **roles, **outcome})
     data, roles, outcome = found["data"], *({k: found[k] for k in m} for m in (roles, outcome))

@@ -38,11 +38,12 @@ class RowFeed:
         else:
             own = tuple(name for name in schema.features if name in profile.names)
             names = find_columns(own, table.names, "the model was fitted on")
+        dates = {name: schema.dates[o] for name, o in zip(names, own) if o in schema.dates}
         # Another library's model may rely on a frame's own types.
         parts = (
             [X.iloc[:, [table.names.index(n) for n in names]]]
             if isinstance(X, pd.DataFrame)
-            else frames(table, names)
+            else frames(table, names, dates=dates)
         )
         self._parts: Iterator[pd.DataFrame] = (part.set_axis(list(own), axis=1) for part in parts)
         self._waiting = pd.DataFrame()

@@ -93,6 +93,7 @@ class ScoreModel(Estimator):
         marked = [self.categorical] if isinstance(self.categorical, str) else self.categorical
         formula = features = None
         others: dict[str, Formula] = {}
+        combined: list[str] = []
         if self.formula is not None or self._other_formulas:
             X = open_table(X)
             taken = {value for value in arguments.values() if isinstance(value, str)}
@@ -116,6 +117,8 @@ class ScoreModel(Estimator):
                 )
             used = dict.fromkeys(name for each in every for name in each.columns)
             features = list(used) if formula else None
+            calendars = {name for f in every for name in f.date_columns}
+            combined = [name for f in every for name in f.combined - calendars]
             marked = [
                 *(() if marked is None else marked),
                 *(n for f in every for n in f.categorical),
@@ -129,6 +132,7 @@ class ScoreModel(Estimator):
             categorical=marked,
             missing=self.missing,
             scale_weights=scale_weights,
+            combined=combined,
         )
         return training, Terms.learn(training, formula, bool(self.fit_intercept), **others)
 

@@ -60,7 +60,8 @@ class Sample:
             rows = np.sort(np.random.default_rng(0).permutation(opened.n_rows)[:most])
             table = scipy.sparse.csr_array(X)[rows]
         else:
-            table = as_frame(opened, most=most)
+            dates = model.schema_.match(opened, {}, type(model).__name__).dates if own else {}
+            table = as_frame(opened, most=most, dates=dates)
             rows = table.index.to_numpy()
         values = {}
         for role, value in roles.items():
@@ -70,9 +71,6 @@ class Sample:
                 values[role] = np.broadcast_to(np.ravel(value), opened.n_rows)[rows]
         if own and not opened.sparse:
             table = table.rename(columns=_model_names(model, opened))
-            for name in model.schema_.dates:
-                if table[name].dtype.kind != "M":
-                    table[name] = as_dates(table[name])
         counts = ~pd.isna(values.get("y", rows)) & (values.get("sample_weight", 1) > 0)
         counts &= (values.get("exposure", 1) != 0) & (values.get("trials", 1) != 0)
         fraction = len(rows) / max(opened.n_rows, 1)

@@ -3,6 +3,7 @@
 from likelier.data.column_moments import ColumnMoments
 from likelier.data.imputer import Imputer
 from likelier.data.schema import Schema
+from likelier.data.wall_clock import UTC, Clock, is_zone
 from likelier.store.document import Document, Plain
 
 
@@ -13,7 +14,8 @@ def write_columns(schema: Schema) -> Plain:
         "named": schema.named,
         "sparse": schema.sparse,
         "numeric": schema.numeric,
-        "dates": schema.dates,
+        "dates": tuple(schema.dates),
+        "clocks": [{"zones": clock.zones} for clock in schema.dates.values()],
         "categorical": [{"name": name, "levels": levels} for name, levels in categories],
         "roles": schema.roles,
         "classes": schema.classes,
@@ -28,7 +30,7 @@ def read_columns(columns: Document) -> Schema:
         named=columns.flag("named"),
         sparse=columns.flag("sparse"),
         numeric=tuple(columns.list_of("numeric", str)),
-        dates=tuple(columns.list_of("dates", str)),
+        dates=_read_dates(columns),
         categorical=tuple(each.text("name") for each in categories),
         levels=tuple(each.levels("levels") for each in categories),
         roles={role: roles.text(role) if role in roles else None for role in roles.plain},
@@ -39,6 +41,17 @@ def read_columns(columns: Document) -> Schema:
     listed = len(set(used).intersection(schema.features)) == len(used)
     columns.require(listed, "names", "does not list each numeric and categorical column once")
     return schema
+
+
+def _read_dates(columns: Document) -> dict[str, Clock]:
+    names = columns.list_of("dates", str)
+    if "clocks" not in columns:
+        return dict.fromkeys(names, UTC)
+    clocks = [Clock(tuple(each.list_of("zones", str))) for each in columns.sections("clocks")]
+    columns.require(len(clocks) == len(names), "clocks", "does not have one entry for each date")
+    known = all(is_zone(clock.zone) for clock in clocks if clock.zone is not None)
+    columns.require(known, "clocks", "names a time zone that is unknown here")
+    return dict(zip(names, clocks))
 
 
 def write_column_moments(spread: ColumnMoments) -> Plain:

@@ -153,6 +153,17 @@ class Formula:
         return tuple(dict.fromkeys(name for v in self.variables for name in v.expression.columns))
 
     @property
+    def combined(self) -> set[str]:
+        """The columns that meet another in arithmetic, as in `I(end - start)`."""
+        each = (variable.expression.columns for variable in self.variables)
+        return {name for names in each if len(names) > 1 for name in names}
+
+    @property
+    def date_columns(self) -> set[str]:
+        """Those whose calendar is used, as in `hour(start)`."""
+        return {name for variable in self.variables for name in variable.expression.date_columns}
+
+    @property
     def measured(self) -> list[Variable]:
         """The variables that are used otherwise than to group rows or to derive levels."""
         terms = (*self.terms, *(term for effects in self.random for term in effects.terms))

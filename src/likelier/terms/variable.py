@@ -14,8 +14,9 @@ from likelier.data.cells import MISSING, Labels, Level
 from likelier.data.expressions import Expression, dotted_name, parse
 from likelier.data.names import Matcher
 from likelier.data.schema import Schema
+from likelier.data.wall_clock import Clock
 from likelier.engine.source import Source
-from likelier.errors import DataError
+from likelier.errors import DataError, listing
 from likelier.terms.bases import Basis, Polynomial, Spline, Standardized, TrainingValues
 from likelier.terms.derived import DATE_NAMES, Component, DerivedLevels
 
@@ -51,6 +52,11 @@ class Columns:
         """The column's place among the categorical ones, if it is one."""
         j = self.place(name) - len(self.schema.numeric)
         return j if j >= 0 else None
+
+    def clock(self, name: str) -> Clock | None:
+        """The column's clock, if it holds dates."""
+        numeric, at = self.schema.numeric, self.place(name)
+        return self.schema.dates.get(numeric[at]) if at < len(numeric) else None
 
     def cells(self, name: str, block: Block) -> Array | Labels:
         if (j := self.category(name)) is None:
@@ -115,7 +121,19 @@ class Variable:
     def argument(self, block: Block, columns: Columns) -> Array:
         """The values before any basis: NaN where a cell is missing, and otherwise finite."""
         cells = {name: columns.cells(name, block) for name in self.expression.columns}
+        clocks = self._combined_clocks(columns)
+        if all(clock.zone for clock in clocks.values()):
+            cells |= {
+                name: clock.instants(np.asarray(cells[name])) for name, clock in clocks.items()
+            }
         return self.evaluate(cells, block)
+
+    def _combined_clocks(self, columns: Columns) -> dict[str, Clock]:
+        """Of dates that meet in arithmetic, where what counts is the time between them."""
+        if len(columns.schema.dates) < 2 or self.expression.date_columns:
+            return {}
+        clocks = {name: clock for name in self.expression.columns if (clock := columns.clock(name))}
+        return clocks if len(clocks) > 1 else {}
 
     def evaluate(self, cells: Mapping[str, Array | Labels], block: Block) -> Array:
         values = self.expression(cells)
@@ -147,10 +165,18 @@ class Variable:
 
     def learn(self, blocks: Source[Block], columns: Columns) -> Self:
         for name in self.expression.date_columns:
-            if Matcher(columns.schema.dates).find(name) is None:
+            if columns.clock(name) is None:
                 raise DataError(
                     f"The formula's {self.text!r} needs dates, but column {name!r} has none. "
                     "Convert it, as with pandas.to_datetime."
+                )
+        for name, clock in self._combined_clocks(columns).items():
+            if len(clock.zones) > 1:
+                raise DataError(
+                    f"The formula's {self.text!r} needs the time between dates, but column "
+                    f"{name!r} has the offsets {listing(clock.zones)}, and its calendar is used "
+                    "too. Give it a zone, as with "
+                    "pandas.to_datetime(..., utc=True).dt.tz_convert('Europe/Paris')."
                 )
         for name in () if self.is_column else self.expression.columns:
             if (j := columns.category(name)) is not None:

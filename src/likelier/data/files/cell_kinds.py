@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
@@ -23,6 +23,7 @@ from likelier.data.files.dates import (
 )
 from likelier.data.files.numerals import matches, read_numerals
 from likelier.data.files.options import NOTATIONS, Options
+from likelier.data.wall_clock import OWN_CLOCK, Clock
 
 _SPREADSHEET_ERRORS = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
@@ -99,6 +100,7 @@ class CellCounts(NamedTuple):
     counts: dict[CellKind | str, int]
     examples: dict[CellKind, list[tuple[str, int]]]
     """Text, and its first row."""
+    zones: Set[str] = frozenset()
 
 
 class HeadCells(NamedTuple):
@@ -117,8 +119,10 @@ class ColumnProfile:
     counts: Counter[CellKind | str] = field(default_factory=Counter)
     examples: dict[CellKind, dict[str, str]] = field(default_factory=dict)
     """Text, and where it first stands."""
+    zones: set[str] = field(default_factory=set)
 
     def add(self, found: CellCounts, where: Callable[[int], str]) -> None:
+        self.zones |= found.zones
         for kind, count in found.counts.items():
             self.counts[kind] += count
         for kind, examples in found.examples.items():
@@ -147,14 +151,18 @@ class CellReader:
             self._sentinels = np.fmax(named.by_point, named.by_comma)
 
     def read(
-        self, cells: pa.Array, notation: str | None, likely: CellKind | None
+        self,
+        cells: pa.Array,
+        notation: str | None,
+        likely: CellKind | None,
+        clock: Clock = OWN_CLOCK,
     ) -> tuple[CellCounts, Array | pa.Array]:
         """Floats in the given notation, or else labels. `likely` is the kind to try first."""
         if likely is not None and (values := self._read_plain(cells, likely)) is not None:
             return self.of_one_kind(values, likely)
         labels = _tidied(cells)
         codes = labels.indices.to_numpy()
-        kinds, readings, signs = self._classify(labels.dictionary)
+        kinds, readings, signs, zones = self._classify(labels.dictionary, clock)
         repeats = np.bincount(codes, minlength=len(kinds))
         counts: dict[CellKind | str, int] = {
             sign: int(repeats[at].sum()) for sign, at in signs.items()
@@ -168,9 +176,9 @@ class CellReader:
             texts = [text[:60] for text in labels.dictionary.take(levels).to_pylist()]
             examples[kind] = list(zip(texts, np.searchsorted(highest, levels).tolist()))
         if notation is None:
-            return CellCounts(counts, examples), labels
+            return CellCounts(counts, examples, zones), labels
         values = self._less_sentinels(readings[NOTATIONS.index(notation)])
-        return CellCounts(counts, examples), values[codes]
+        return CellCounts(counts, examples, zones), values[codes]
 
     def read_head(self, cells: pa.Array) -> HeadCells:
         """Count a file's first rows. Plain numbers are tried first, as most columns hold them."""
@@ -226,8 +234,11 @@ class CellReader:
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return None
 
-    def _classify(self, text: pa.Array) -> tuple[Index, Array, dict[str, Index]]:
-        """Each cell's kind, its value in each of `NOTATIONS`, and which cells have which sign."""
+    def _classify(
+        self, text: pa.Array, clock: Clock
+    ) -> tuple[Index, Array, dict[str, Index], set[str]]:
+        """Each cell's kind and its value in each of `NOTATIONS`; which cells have which sign; and
+        the zones of any times."""
         kinds, readings = np.full(len(text), CellKind.WORD.value), np.full((4, len(text)), np.nan)
         kinds[pc.is_in(text, self._missing).to_numpy(zero_copy_only=False)] = CellKind.MISSING
 
@@ -238,7 +249,7 @@ class CellReader:
             left = np.flatnonzero(candidates & (kinds == CellKind.WORD))
             return left[matches(text.take(left), pattern)] if len(left) else left
 
-        signs = {}
+        signs, zones = {}, set[str]()
         if len(at := unsettled(r"^[^\pL]*\d|^[-+]?(?i:inf|infinity)$")):
             point, comma, signed = read_numerals(text.take(at), self._options.thousands)
             readings[:2, at] = point, comma
@@ -250,7 +261,8 @@ class CellReader:
             at = at[matches(text.take(at), r"^\d{6,}$")]
             kinds[at[~np.isnan(read_dates(text.take(at), given)[0])]] = CellKind.WORD
         if len(at := unsettled(r"\d")):
-            readings[2:, at] = day, month = read_dates(text.take(at), given, first_year)
+            day, month, zones = read_dates(text.take(at), given, first_year, clock)
+            readings[2:, at] = day, month
             kinds[at] = _by_validity(day, month, _BY_DAY_AND_MONTH)
             if not first_year:
                 far = in_either_century(text.take(at), np.fmax(day, month), given)
@@ -264,7 +276,7 @@ class CellReader:
         kinds[unsettled(r"^(?i:true|false)$")] = CellKind.TRUTH
         kinds[unsettled(_UNIT)] = CellKind.MEASURE
         kinds[unsettled("^[A-Z]{2}$")] = CellKind.TWO_CAPITALS
-        return kinds, readings, signs
+        return kinds, readings, signs, zones
 
 
 def _by_validity(a: Array, b: Array, kinds: tuple[CellKind, ...]) -> Index:

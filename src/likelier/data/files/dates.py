@@ -1,6 +1,8 @@
-"""Dates as people write them, as days since 1970. A time with no zone is taken as UTC."""
+"""Dates as people write them, as days since 1970 on a wall clock."""
 
+import re
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +11,8 @@ import pyarrow.compute as pc
 from likelier.arrays import Array, Mask
 from likelier.data.arrow import TICKS_A_DAY
 from likelier.data.files.numerals import matches
-from likelier.data.files.zones import ZONE, minutes_ahead
+from likelier.data.files.zones import ZONE, minutes_ahead, zone_names
+from likelier.data.wall_clock import OWN_CLOCK, Clock, offset_names
 from likelier.errors import DataError
 
 _MONTHS = (
@@ -20,7 +23,7 @@ _MONTH_NAMES = pa.array([*_MONTHS, *(name[:3] for name in _MONTHS), *[""] * 8, "
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _TIME = (
     r"(?:(?:t|,? +)(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d(?:\.\d+)?))? ?(?:(?P<half>[ap]m)\b)?"
-    r" ?(?:(?:z|utc|gmt)\b)?(?:(?P<sign>[-+])(?P<zH>\d\d?):?(?P<zM>\d\d)?)?"
+    r" ?(?:(?P<utc>z|utc|gmt)\b)?(?:(?P<sign>[-+])(?P<zH>\d\d?):?(?P<zM>\d\d)?)?"
     rf"(?: ?[(\[]?(?P<zone>{ZONE})[)\]]?)?)?"
 )
 # Unix and Java put the year last, as in Mon Mar 1 10:00:00 EST 2021.
@@ -41,20 +44,34 @@ _PATTERNS = (
 )
 DAY_OR_YEAR_FIRST = r"^\d\d-\d\d?-\d\d($|[ T])"
 """24-01-15 is written both for 15 January 2024 and for 24 January 2015."""
+_WRITTEN_FOR = {"%z": r"Z|[-+]\d\d:?\d\d", "%Z": r"(?<![\w/])[A-Z][A-Za-z_/-]{2,}"}
+
+
+class Dates(NamedTuple):
+    """Each cell's value if days come before months, and if they come after. NaN where invalid."""
+
+    day_first: Array
+    month_first: Array
+    zones: set[str]
 
 
 def read_dates(
-    text: pa.Array, given_format: str | None, first_year: int | None = None
-) -> tuple[Array, Array]:
-    """Each cell's value if days come before months, and if they come after. NaN where invalid.
-
-    >>> read_dates(pa.array(["02/01/1970", "13/01/1970", "3 Jan 1970 6:00 PM"]), None)
+    text: pa.Array,
+    given_format: str | None,
+    first_year: int | None = None,
+    clock: Clock = OWN_CLOCK,
+) -> Dates:
+    """
+    >>> read_dates(pa.array(["02/01/1970", "13/01/1970", "3 Jan 1970 6:00 PM"]), None)[:2]
     (array([ 1.  , 12.  ,  2.75]), array([31.  ,   nan,  2.75]))
     """
     day_first, month_first = np.full((2, len(text)), np.nan)
     left, first_year = np.arange(len(text)), first_year or _POSIX_FIRST_YEAR
+    zones = set[str]()
     if given_format:
-        day_first[:] = month_first[:] = _by_format(text, given_format, first_year)
+        local, ahead = _by_format(text, given_format, first_year)
+        day_first[:] = month_first[:] = clock.shows(local, ahead)
+        zones |= offset_names(ahead)
         left = np.flatnonzero(np.isnan(day_first))
     left = left[
         matches(text.take(left), r"\d[-/.]\d\d?[-/.]\d|\d.*[A-Za-z]{3}.*\d\d|[A-Za-z]{3}.*\d{4}")
@@ -73,11 +90,14 @@ def read_dates(
                 zip((field.name for field in found.type), found.filter(matched).flatten())
             )
             at = left[matched]
-            day_first[at] = month_first[at] = _days(fields, first_year)
+            local, ahead = _days(fields, first_year)
+            day_first[at] = month_first[at] = clock.shows(local, ahead)
             if pattern is _EITHER_ORDER:
-                month_first[at] = _days(fields | {"d": fields["m"], "m": fields["d"]}, first_year)
+                local, other = _days(fields | {"d": fields["m"], "m": fields["d"]}, first_year)
+                month_first[at], ahead = clock.shows(local, other), np.fmax(ahead, other)
+            zones |= zone_names(fields["zone"], ahead)
         left = left[~matched]
-    return day_first, month_first
+    return Dates(day_first, month_first, zones)
 
 
 def in_either_century(text: pa.Array, days: Array, given_format: str | None) -> Mask:
@@ -86,7 +106,7 @@ def in_either_century(text: pa.Array, days: Array, given_format: str | None) -> 
     far = days >= horizon.astype("datetime64[D]").astype(np.int64)
     if far.any():
         earlier = read_dates(text.filter(far), given_format, _POSIX_FIRST_YEAR - 100)
-        far[far] = np.fmax(*earlier) != days[far]
+        far[far] = np.abs(np.fmax(*earlier[:2]) - days[far]) > 2
     return far
 
 
@@ -96,7 +116,7 @@ def in_unknown_zone(text: pa.Array) -> Mask:
     found = matches(text, zoned)
     if found.any():
         bare = pc.replace_substring_regex(text.filter(found), zoned, r"\1\2")
-        found[found] = ~np.isnan(np.fmax(*read_dates(bare, None)))
+        found[found] = ~np.isnan(np.fmax(*read_dates(bare, None)[:2]))
     return found
 
 
@@ -108,7 +128,9 @@ def iso_days(text: pa.Array) -> Array | None:
     return None
 
 
-def _days(fields: dict[str, pa.Array], first_year: int) -> Array:
+def _days(fields: dict[str, pa.Array], first_year: int) -> tuple[Array, Array]:
+    """The times as written, and the minutes by which each is ahead of UTC, if it says."""
+
     def number(name: str) -> Array:
         digits = pc.if_else(pc.equal(fields[name], ""), "0", fields[name])
         return digits.cast(pa.float64()).to_numpy()
@@ -130,13 +152,26 @@ def _days(fields: dict[str, pa.Array], first_year: int) -> Array:
     hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
     ahead = np.where(matches(fields["sign"], "-"), -1, 1) * (60 * number("zH") + number("zM"))
     clock = ((first + day - 1) * 24 + hour) * 60 + minute
-    if (named := valid & matches(fields["zone"], ".") & ~matches(fields["sign"], ".")).any():
+    signed, in_utc, named = (valid & matches(fields[key], ".") for key in ("sign", "utc", "zone"))
+    ahead[~(signed | in_utc)] = np.nan
+    if (named := named & ~signed).any():
         ahead[named] = minutes_ahead(fields["zone"].filter(named), clock[named])
-    seconds = (clock - ahead) * 60 + second
-    return np.where(valid, seconds / 86_400, np.nan)
+        valid &= ~(named & np.isnan(ahead))
+    return np.where(valid, (clock * 60 + second) / 86_400, np.nan), ahead
 
 
-def _by_format(text: pa.Array, given: str, first_year: int) -> Array:
+def _by_format(text: pa.Array, given: str, first_year: int) -> tuple[Array, Array]:
+    """As `_days`. pandas gives only the instants of times whose offsets differ."""
+    days = _parsed(text, given, first_year)
+    for directive, written in _WRITTEN_FOR.items():
+        if directive in given:
+            bare = [re.sub(f"^(.*)(?:{written})", r"\1", cell).strip() for cell in text.to_pylist()]
+            local = _parsed(pa.array(bare), given.replace(directive, "").strip(), first_year)
+            return np.where(np.isnan(days), np.nan, local), np.round((local - days) * 1440)
+    return days, np.full(len(days), np.nan)
+
+
+def _parsed(text: pa.Array, given: str, first_year: int) -> Array:
     """Arrow's own `strptime` takes 30 February for 1 March."""
     import pandas as pd
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -15,7 +15,8 @@ from likelier.data.arrow import TICKS_A_DAY, decoded, may_use_threads
 from likelier.data.cells import Cells, Kind
 from likelier.data.files.row_store import RowRange, RowStore
 from likelier.data.names import Matcher
-from likelier.data.table import Chunk, Expected, RowNamer
+from likelier.data.table import Chunk, Expectation, Expected, RowNamer
+from likelier.data.wall_clock import OWN_CLOCK, Clock
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
 from likelier.errors import DataError
@@ -43,6 +44,14 @@ class Column:
     """The stored labels that stand for no value."""
     problem: str | None = None
     """Why it cannot be read. That is an error only if the column is used."""
+    given: Clock = OWN_CLOCK
+    """The zones in which the file gives its times."""
+    clock: Clock = OWN_CLOCK
+    """The clock to which they are converted."""
+
+    def with_zones(self, given: Clock, expected: Expectation | None) -> "Column":
+        clock = expected if isinstance(expected, Clock) and expected.converts(given) else OWN_CLOCK
+        return replace(self, given=given, clock=clock)
 
     def restored(self, cells: Cells) -> Cells:
         if self.notation is None:
@@ -129,6 +138,10 @@ class FileTable:
             raise DataError(column.problem)
         return column.kind
 
+    def clock(self, name: str) -> Clock:
+        column = self._contents.columns[name]
+        return column.clock if column.clock.zones else column.given
+
     def chunks(
         self, numeric: Sequence[str], others: Sequence[str], given: Mapping[str, Cells]
     ) -> LocalSource[Chunk]:
@@ -191,7 +204,7 @@ class FileTable:
         return chunks.map(columns)
 
     def to_pandas(self) -> "DataFrame":
-        """The whole table in memory, as estimators see it."""
+        """The whole table in memory, as estimators see it. Times are local, with no zone."""
         import pandas as pd
 
         for name in self.names:

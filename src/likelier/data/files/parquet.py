@@ -21,6 +21,7 @@ from likelier.data.files.row_store import ParsedRows, RowStore
 from likelier.data.files.scratch import Scratch
 from likelier.data.names import check_names, find_columns, same_columns
 from likelier.data.table import Expected, name_by_position
+from likelier.data.wall_clock import Clock
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.pool import in_order
 from likelier.errors import DataError
@@ -112,13 +113,15 @@ class ParquetReader:
             if name in self._text or name in self._files[0].categories:
                 kind = Kind.CATEGORY
             # Floats cannot tell long codes apart.
-            coded = expected.get(name, kind) not in (Kind.NUMBER, Kind.DATE)
+            wanted = expected.get(name, kind)
+            coded = wanted not in (Kind.NUMBER, Kind.DATE) and not isinstance(wanted, Clock)
             if coded or kind in (Kind.TEXT, Kind.CATEGORY):
                 columns[name] = Column(kind)
             else:
                 whole = pa.types.is_integer(stored)
                 long = whole and name in self._long
-                columns[name] = Column(kind, "stored", whole=whole, long=long)
+                column = Column(kind, "stored", whole=whole, long=long)
+                columns[name] = column.with_zones(arrow.clock_of_type(stored), wanted)
         starts = [0, *accumulate(file.n_rows for file in self._files)]
         files = [file.origin.name for file in self._files]
         return Contents(columns, starts[-1], partial(_name_row, files, starts))
@@ -132,7 +135,10 @@ class ParquetReader:
         labelled = [name for name in names if not columns[name].notation]
 
         def convert(batch: pa.RecordBatch) -> ParsedRows:
-            numbers = [arrow.as_numbers(batch[n], n, name_by_position, date=False) for n in numeric]
+            numbers = [
+                arrow.as_numbers(batch[n], n, name_by_position, date=columns[n].clock)
+                for n in numeric
+            ]
             labels = [_encoded(batch[name], columns[name].kind) for name in labelled]
             return ParsedRows(len(batch), numbers, labels)
 

@@ -32,6 +32,7 @@ from likelier.data.files.sheet import Floats, Sheet, total_label
 from likelier.data.files.type_inference import TypeInference
 from likelier.data.names import find_columns, same_columns
 from likelier.data.table import Expected
+from likelier.data.wall_clock import Clock
 from likelier.engine.pool import in_order
 from likelier.errors import DataError
 
@@ -82,7 +83,7 @@ class TextReader:
         self._text = dict.fromkeys(named, Kind.TEXT)
         self._cells = CellReader(self._options)
         self._scan: _Scan | None = None
-        self._stored: tuple[dict[str, str | None], RowStore] | None = None
+        self._stored: tuple[dict[str, tuple[str | None, Clock]], RowStore] | None = None
 
     def contents(self, expected: Expected) -> Contents:
         expected = {**self._text, **expectations(expected, self._names)}
@@ -105,7 +106,7 @@ class TextReader:
         return [n for n in self._names if n not in unnamed or profiles[n].counts.total()]
 
     def store(self, columns: Mapping[str, Column], wanted: Sequence[str]) -> RowStore:
-        notations = {name: columns[name].notation for name in wanted}
+        notations = {name: (columns[name].notation, columns[name].clock) for name in wanted}
         if self._stored and notations.items() <= self._stored[0].items():
             return self._stored[1]
         known = self._scanned(self._text).profiles
@@ -158,7 +159,7 @@ class TextReader:
                 elif own.type == pa.float64():
                     found = self._cells.of_one_kind(own.to_numpy(zero_copy_only=False), kind)
                 else:
-                    found = self._cells.read(own, column.notation, plain[name])
+                    found = self._cells.read(own, column.notation, plain[name], column.clock)
                 tallies[name], values[name] = found
             numbers, labels = ([values[name] for name in names] for names in (numeric, labelled))
             return tallies, ParsedRows(len(cells), numbers, labels)
@@ -174,7 +175,7 @@ class TextReader:
 
         self._stored, store = None, RowStore(numeric, labelled)
         store.fill(batches(), self.name)
-        self._stored = {name: column.notation for name, column in columns.items()}, store
+        self._stored = {name: (c.notation, c.clock) for name, c in columns.items()}, store
         return store, scan
 
     def _each_slab(

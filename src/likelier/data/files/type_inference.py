@@ -9,6 +9,7 @@ from likelier.data.files.cell_kinds import EXAMPLES, NO_LABEL, CellKind, ColumnP
 from likelier.data.files.file_table import Column
 from likelier.data.files.options import COMMA, DAY_FIRST, MONTH_FIRST, POINT, Options, remedy
 from likelier.data.table import Expectation, Expected
+from likelier.data.wall_clock import Clock
 from likelier.errors import counted
 
 _WHOLE = CellKind.WHOLE, CellKind.LONG, CellKind.CODE
@@ -61,8 +62,10 @@ class TypeInference:
         if expected is Kind.TEXT or (levels and isinstance(levels[-1], str)):
             return self._text(seen, levels)
         # True and false serve for a number, as 1 and 0.
-        if expected is Kind.DATE or (expected is Kind.NUMBER and kind is not Kind.CATEGORY):
+        if expected is Kind.NUMBER and kind is not Kind.CATEGORY:
             kind = expected
+        if isinstance(expected, Clock):
+            kind = Kind.DATE
         if kind is Kind.CATEGORY:
             return Column(kind, truth=True)
         if kind is Kind.TEXT:
@@ -73,7 +76,8 @@ class TypeInference:
         coded = expected is Kind.CATEGORY or levels is not None
         if coded and (column.problem or kind is Kind.DATE or seen.counts[CellKind.LONG]):
             return self._text(seen, levels)
-        return column
+        zones = tuple(sorted(seen.zones))
+        return column.with_zones(Clock(zones), expected) if zones else column
 
     def _text(self, seen: ColumnProfile, levels: tuple[object, ...] | None) -> Column:
         if self._options.na_values is not None:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from likelier.arrays import Array
+from likelier.data.wall_clock import offset_names
 
 ZONE = r"[a-z]{1,5}|[a-z]+(?:/[a-z_-]+)+|[a-z. ]+ time"
 """The pattern of a name in lower case: est, europe/paris or eastern standard time."""
@@ -36,6 +37,14 @@ def minutes_ahead(names: pa.Array, clock: Array) -> Array:
             placed = local.tz_localize(_regions()[name], ambiguous="NaT", nonexistent="NaT")
             ahead[at] = (local - placed.tz_convert(None)).total_seconds() / 60
     return ahead
+
+
+def zone_names(names: pa.Array, ahead: Array) -> set[str]:
+    """Each time's region, or else its offset from UTC. NaN is `ahead` where a time has neither."""
+    coded = names.dictionary_encode()
+    regions = [_regions().get(n, "") if "/" in n else "" for n in coded.dictionary.to_pylist()]
+    in_region = np.array([bool(region) for region in regions])[coded.indices.to_numpy()]
+    return {*filter(None, regions), *offset_names(ahead[~in_region])}
 
 
 @cache

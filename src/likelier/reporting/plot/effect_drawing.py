@@ -133,8 +133,8 @@ def date_ticks(axis: matplotlib.axis.Axis) -> None:
 
 def axis_ends(between: Sequence[object], *, dates: bool) -> Array:
     if dates:
-        since = pd.to_datetime(list(between), utc=True) - pd.Timestamp(0, tz="UTC")
-        between = list(since / pd.Timedelta(days=1))
+        local = pd.DatetimeIndex([pd.Timestamp(end).tz_localize(None) for end in between])
+        between = list((local - pd.Timestamp(0)) / pd.Timedelta(days=1))
     ends = np.asarray(between, float)
     if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
         raise ValueError("between must be two values, the lower first.")
