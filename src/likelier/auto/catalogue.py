@@ -60,8 +60,7 @@ class Catalogue:
     def with_feature(self, feature: Feature, rows: Located, weight: Array) -> Self:
         """With a last feature, whose own cells are `rows`."""
         more = copy.copy(self)
-        for cached in "rules", "_flat":
-            vars(more).pop(cached, None)
+        vars(more).pop("rules", None)
         more.features, more.rows = Features((*self.features.every, feature)), self.rows.joined(rows)
         more.shares = self.shares + functions.cell_shares(Features((feature,)), rows, weight)
         more.function_sets, more.mains = dict(self.function_sets), list(self.mains)
@@ -72,16 +71,9 @@ class Catalogue:
     def rules(self) -> RuleSearch:
         return RuleSearch(self.features, self.rows, self.shares)
 
-    @cached_property
-    def _flat(self) -> tuple[Index, Index]:
-        starts = np.cumsum([0, *(self.features.sizes + 2)])
-        return starts, (self.rows.cells + starts[:-1, None]).ravel()
-
     def cell_sums(self, values: Array) -> list[Array]:
         """For each feature, the sum of the rows' values in each cell."""
-        starts, cells = self._flat
-        sums = functions.shared_out(cells, self.rows.fractions, values, starts[-1])
-        return np.split(sums, starts[1:-1])
+        return self.features.by_feature(self.features.cell_sums(self.rows, values))
 
     def draft(self, intercept: float) -> Draft:
         effects = np.zeros(self.pooling.starts[-1])

@@ -1,16 +1,21 @@
 """One score while it is being built: the terms on offer, and the columns of them that are in."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from statistics import fmean
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from likelier.arrays import Array, Index
 from likelier.auto import term_variances as variances
 from likelier.auto.basis import MOST_FACTORS, ProductBasis
 from likelier.auto.functions import FunctionSet
-from likelier.auto.term_variances import USUAL_SMOOTHNESS, TermKind
+from likelier.auto.term_variances import TermKind
+from likelier.kernels.bayes_factors import USUAL_SMOOTHNESS
 
 INTERCEPT_VARIANCE = 1e3
 _SPARED = 0.07
@@ -64,49 +69,44 @@ class OfferedTerm:
         cls, kind: TermKind, features: tuple[int, ...], parts: Sequence[tuple[Index, FunctionSet]]
     ) -> Self:
         """Every product of one function from each set, given their numbers in the library."""
-        places = np.indices([len(family.tables) for _, family in parts]).reshape(len(parts), -1)
-        factors = np.full((places.shape[1], MOST_FACTORS), -1)
-        spectrum, decay = np.ones((2, len(factors)))
-        for k, ((numbers, family), at) in enumerate(zip(parts, places)):
-            factors[:, k] = numbers[at]
-            spectrum, decay = spectrum * family.spectrum[at], decay * family.decay[at]
-        order = np.argsort(-spectrum, kind="stable")
+        (numbers, (_, spectrum, decay)), *others = parts
+        factors = np.full((len(numbers), MOST_FACTORS), -1)
+        factors[:, 0] = numbers
+        for k, (numbers, family) in enumerate(others, 1):
+            factors = factors.repeat(len(numbers), axis=0)
+            factors[:, k] = np.tile(numbers, len(spectrum))
+            spectrum, decay = np.outer(spectrum, family.spectrum), np.outer(decay, family.decay)
+            spectrum, decay = spectrum.ravel(), decay.ravel()
+        order = (-spectrum).argsort(kind="stable")
         return cls(kind, features, factors[order], spectrum[order], np.log(decay[order]))
-
-    def variances(self, places: Index | slice = slice(None)) -> Array:
-        return (
-            self.variance * self.spectrum[places] * np.exp(self.smoothness * self.log_decay[places])
-        )
 
     def offer(self, inside: Index, shrinkage: Array, information: float, least: float) -> "Offer":
         """The columns that are worth a place, given those `inside` and their degrees of freedom."""
-        edf = shrinkage.sum()
-        if len(inside) and edf < (_LEAST_RULE if self.kind == TermKind.RULE else least / 2):
-            return Offer(self, inside[:0], shrinkage[:0])
-        if len(inside) == len(self.spectrum) == 1:
-            return Offer(self, inside, shrinkage)
-        guess = 1.0
-        if len(inside):
-            # Untried columns are finer than any that are in, so the finest say most about them.
-            guess = float(self.novelty[inside[len(inside) // 2 :]].mean())
-        x = self.variances() * information * np.where(self.novelty > 0, self.novelty, guess)
+        if count := len(inside):
+            ordered = sorted(shrinkage.tolist())
+            if (edf := sum(ordered)) < (_LEAST_RULE if self.kind == TermKind.RULE else least / 2):
+                return Offer(self, inside[:0], shrinkage[:0])
+            if len(self.spectrum) == 1:
+                return Offer(self, inside, shrinkage)
+        # Untried columns are finer than any that are in, so the finest say most about them.
+        guess = fmean(self.novelty[inside[count // 2 :]].tolist()) if count else 1.0
+        x = self.variance * information * self.spectrum * np.exp(self.smoothness * self.log_decay)
+        x *= np.where(self.novelty > 0, self.novelty, guess)
         worth = x / (1 + x)
         worth[inside] = shrinkage
         wanted = worth > least
-        if not len(inside):
-            wanted[np.argmax(worth)] = worth.sum() > least / 2
-        if len(self.factors) > 1 and self.log_decay[-1] < 0:
+        if not count:
+            wanted[worth.argmax()] = worth.sum() > least / 2
+        if len(self.spectrum) > _FIRST_COLUMNS and self.log_decay[-1] < 0:
             # A term grows by stages, since its variance is not yet known.
-            added = wanted.copy()
-            added[inside] = False
-            outside = np.flatnonzero(added)
-            wanted[outside[max(_FIRST_COLUMNS, len(inside)) :]] = False
-        # Columns that overlap share their degrees of freedom, and cannot all be spared.
-        ordered = np.sort(shrinkage)
-        spared = np.searchsorted(np.cumsum(ordered), _SPARED * edf + least / 2)
-        if len(inside):
-            wanted[inside] |= shrinkage >= ordered[min(spared, len(inside) - 1)] * (1 - 1e-9)
-        return Offer(self, places := np.flatnonzero(wanted), worth[places])
+            wanted[inside] = False
+            wanted[wanted.nonzero()[0][max(_FIRST_COLUMNS, count) :]] = False
+        if count:
+            # Columns that overlap share their degrees of freedom, and cannot all be spared.
+            spared = bisect_left(list(accumulate(ordered)), _SPARED * edf + least / 2)
+            weakest = ordered[min(spared, count - 1)] * (1 - 1e-9)
+            wanted[inside] = (shrinkage > least) | (shrinkage >= weakest)
+        return Offer(self, places := wanted.nonzero()[0], worth[places])
 
 
 class Offer(NamedTuple):
@@ -135,23 +135,31 @@ class Draft:
     others: dict[TermKind, Array] = field(default_factory=dict)
     """For each kind, terms × grid: the likelihoods of the terms that were left out."""
 
-    @property
-    def terms(self) -> list[OfferedTerm]:
-        return [part.term for part in self.parts]
+    def __post_init__(self) -> None:
+        self._lay_out()
 
-    @property
-    def owners(self) -> Index:
+    def _lay_out(self) -> None:
+        parts, sizes = self.parts, [len(part.places) for part in self.parts]
+        self.terms = [part.term for part in parts]
+        self.owners = np.repeat(np.arange(len(parts)), sizes)
         """The term of each column but the first."""
-        return np.repeat(np.arange(len(self.parts)), [len(part.places) for part in self.parts])
+        self.factors = np.concatenate(
+            [np.full((1, MOST_FACTORS), -1), *(term.factors[at] for term, at, _ in parts)]
+        )
+        self._starts = list(accumulate(sizes, initial=0))
+        self._spectrum = np.concatenate([[], *(term.spectrum[at] for term, at, _ in parts)])
+        self._log_decay = np.concatenate([[], *(term.log_decay[at] for term, at, _ in parts)])
 
-    @property
-    def factors(self) -> Index:
-        own = [term.factors[at] for term, at, _ in self.parts]
-        return np.vstack([np.full((1, MOST_FACTORS), -1), *own])
+    def by_term(self, values: Array) -> Iterator[Array]:
+        """`values` has an entry for each column but the first."""
+        return (values[start:stop] for start, stop in pairwise(self._starts))
 
     @property
     def variances(self) -> Array:
-        return np.concatenate([[INTERCEPT_VARIANCE], *(t.variances(at) for t, at, _ in self.parts)])
+        variance = np.array([term.variance for term in self.terms])[self.owners]
+        smoothness = np.array([term.smoothness for term in self.terms])[self.owners]
+        own = variance * self._spectrum * np.exp(smoothness * self._log_decay)
+        return np.append(INTERCEPT_VARIANCE, own)
 
     @property
     def shrinkage(self) -> Array:
@@ -164,25 +172,23 @@ class Draft:
 
     def accept(self, offers: list[Offer]) -> Index:
         """Make these the columns. Returns where each was before, or -1 if it is new."""
-        ends = np.cumsum([1, *(len(part.places) for part in self.parts)])
-        before = {term: (at, end) for (term, at, _), end in zip(self.parts, ends)}
-        origins = [np.zeros(1, np.intp)]
+        before = {term: (at, first) for (term, at, _), first in zip(self.parts, self._starts)}
+        origins = [0]
         for term, places, _ in offers:
-            origin = np.full(len(term.spectrum), -1)
-            if term in before:
-                at, first = before[term]
-                origin[at] = first + np.arange(len(at))
+            at, first = before.get(term, (places[:0], 0))
+            columns = {place: column for column, place in enumerate(at.tolist(), first + 1)}
+            origins += [columns.get(place, -1) for place in places.tolist()]
             term.age = term.age + 1 if term in before else 0
-            origins.append(origin[places])
-        origin = np.concatenate(origins)
+        origin = np.array(origins)
         self.coef, self.parts = np.where(origin < 0, 0.0, self.coef[origin]), offers
+        self._lay_out()
         return origin
 
     def record(self, doubts: Array) -> None:
         """Set each column's degree of freedom, from its coefficient's posterior variance."""
-        edf, start = np.clip(1 - doubts / self.variances, 0, 1), 1
-        for part in self.parts:
-            part.shrinkage[:] = edf[start : (start := start + len(part.places))]
+        edf = np.clip(1 - doubts / self.variances, 0, 1)
+        for part, own in zip(self.parts, self.by_term(edf[1:])):
+            part.shrinkage[:] = own
 
     def standing_offers(self, information: float, least: float) -> list[Offer]:
         """The terms that are in, each with as many columns as its variance now warrants."""
@@ -218,43 +224,37 @@ def reweigh(
     """Revise each term's variance in turn, given the coefficients' posterior `covariance`.
 
     Terms overlap, so each must see what the earlier ones did. As in a Cholesky factorisation,
-    their changes to the posterior are kept as columns, and applied only where they are read.
+    their changes to the posterior are kept as rows, and applied only where they are read.
     """
     sd = np.sqrt(np.concatenate([draft.variances for draft, _ in drafts]))
-    mean, covariance = (
-        np.concatenate([draft.coef for draft, _ in drafts]) / sd,
-        covariance / sd / sd[:, None],
-    )
-    pulls, pushes = np.zeros((2, *covariance.shape))
-    start = 0
+    # The mean changes as a column of the covariance does, and so is kept as its last.
+    pulls = np.column_stack([covariance, np.concatenate([draft.coef for draft, _ in drafts])])
+    pulls /= sd[:, None]
+    pulls[:, :-1] /= sd
+    pushes, start = np.zeros(covariance.shape), 0
     for draft, information in drafts:
-        start += 1
+        first = start = start + 1
         for part, prior in zip(draft.parts, draft.priors(information, leniency)):
-            term, at, stop = part.term, part.places, start + len(part.places)
-            columns = (
-                covariance[start:, start:stop]
-                - pulls[start:, :start] @ pushes[start:stop, :start].T
-            )
-            own, later = columns[: len(at)], columns[len(at) :]
+            term, size, stop = part.term, len(part.places), start + len(part.places)
+            rows, log_decay = pulls[start:stop, start:], term.log_decay[part.places]
+            rows -= pushes[:start, start:stop].T @ pulls[:start, start:]
+            own, variance, smoothness = rows[:, :size], term.variance, term.smoothness
             term.variance, term.smoothness, term.likelihood, part.shrinkage[:] = variances.revised(
-                own,
-                mean[start:stop],
-                term.variance,
-                term.smoothness,
-                term.log_decay[at],
-                prior,
-                sharing,
-                most_growth,
+                own, rows[:, -1], variance, smoothness, log_decay, prior, sharing, most_growth
             )
-            left = np.minimum(np.maximum(own.diagonal(), 1e-14), 1 - 1e-9)
-            term.novelty[at] = (1 / left - 1) / (sd[start:stop] ** 2 * information)
-            added = sd[start:stop] ** 2 / term.variances(at) - 1
-            if len(at) == 1:
-                pushed = later * (added / (1 + added * left))
+            # The precision that the new prior adds, in units of the old.
+            added = variance / term.variance - 1
+            if size == 1:
+                left = min(max(own[0, 0], 1e-14), 1 - 1e-9)
+                pushes[start, stop:] = rows[0, 1:-1] * (added / (1 + added * left))
             else:
-                pushed = later @ np.linalg.solve(
-                    np.eye(len(at)) + added[:, None] * own, np.diag(added)
+                added = (added + 1) * np.exp((smoothness - term.smoothness) * log_decay) - 1
+                system = np.eye(size) + added[:, None] * own
+                pushes[start:stop, stop:] = (
+                    lapack.dgesv(system, np.diag(added))[2] @ rows[:, size:-1]
                 )
-            pulls[stop:, start:stop], pushes[stop:, start:stop] = later, pushed
-            mean[stop:] -= pushed @ mean[start:stop]
             start = stop
+        left = np.clip(pulls.diagonal()[first:start], 1e-14, 1 - 1e-9)
+        novelty = (1 / left - 1) / (sd[first:start] ** 2 * information)
+        for part, own in zip(draft.parts, draft.by_term(novelty)):
+            part.term.novelty[part.places] = own

@@ -7,6 +7,7 @@ category's are its levels. Two more follow: one for an empty cell, and one for a
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -15,7 +16,7 @@ from likelier.arrays import Array, Index, Mask
 from likelier.data.block import Block
 from likelier.data.cells import MISSING
 from likelier.data.date_parts import DATE_PARTS
-from likelier.kernels.lookup import locate
+from likelier.kernels.lookup import locate, share_out
 
 Form: TypeAlias = Literal["line", "cycle", "levels", "common levels", "many levels"]
 """Many levels are pooled one by one, and the common ones among them can interact."""
@@ -120,6 +121,19 @@ class Features:
     @cached_property
     def sizes(self) -> Index:
         return np.array([feature.size for feature in self.every], np.intp)
+
+    @cached_property
+    def starts(self) -> Index:
+        """Of each one's cells, when all are laid end to end."""
+        return np.cumsum([0, *(self.sizes + 2)])
+
+    def by_feature(self, values: Array) -> list[Array]:
+        return [values[start:stop] for start, stop in pairwise(self.starts.tolist())]
+
+    def cell_sums(self, rows: Located, values: Array) -> Array:
+        """The sum of the rows' values in each cell, laid end to end."""
+        share_out(*rows, self.starts, values, sums := np.zeros(self.starts[-1] + 1))
+        return sums[:-1]
 
     @cached_property
     def ordered(self) -> Mask:

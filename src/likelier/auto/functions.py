@@ -35,21 +35,10 @@ class FunctionSet(NamedTuple):
     """What a smoother prior multiplies each variance by. Levels have no order, so theirs is 1."""
 
 
-def shared_out(cells: Index, fractions: Array, values: Array, size: int) -> Array:
-    """Each cell's sum of the rows' values. A row between two knots is shared by them."""
-    upper = np.bincount(cells, (fractions * values).ravel(), size)
-    return (
-        np.bincount(cells, np.broadcast_to(values, fractions.shape).ravel(), size)
-        - upper
-        + np.roll(upper, 1)
-    )
-
-
 def cell_shares(features: Features, rows: Located, w: Array) -> list[Array]:
     """Each feature's distribution over its cells."""
-    own = zip(features.sizes + 2, *rows)
-    shares = [shared_out(cells, fractions, w / w.sum(), size) for size, cells, fractions in own]
-    return [np.where(each > 1e-13, each, 0.0) for each in shares]
+    shares = features.cell_sums(rows, w / w.sum())
+    return features.by_feature(np.where(shares > 1e-13, shares, 0.0))
 
 
 def first_unknown(shares: Array) -> int:
@@ -90,7 +79,7 @@ def _ranks(shares: Array) -> Array:
     """Of the inner knots, from 0 to 1. Ranks of rows alone would give the values beside a large
     tie no room to bend, so the knots' own order counts too."""
     known = shares[1:-3] / shares[1:-3].sum()
-    u = 0.8 * (np.cumsum(known) - known / 2) + 0.2 * np.linspace(0, 1, len(known))
+    u = 0.8 * (known.cumsum() - known / 2) + 0.2 / (len(known) - 1) * np.arange(len(known))
     return (u - u[0]) / (u[-1] - u[0])
 
 
@@ -128,7 +117,9 @@ def curve(feature: Feature, shares: Array, rows: float) -> FunctionSet:
         u, inner = _ranks(shares), knots[1:-1]
         tame = inner.clip(*np.interp([0.01, 0.99], u, inner))
         u += _RAW * ((tame - tame[0]) / (tame[-1] - tame[0]) - u)
-        waves = np.cos(np.pi * k * np.pad(u, 1, "edge")) / k
+        # The cosines of an angle's multiples come far sooner from powers than one by one.
+        turn = np.exp(1j * np.pi * np.concatenate([u[:1], u, u[-1:]]))
+        waves = turn[None].repeat(count, axis=0).cumprod(axis=0).real / k
     return _principal(_centred(waves, shares), shares, count)
 
 

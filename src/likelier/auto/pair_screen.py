@@ -54,10 +54,16 @@ class PairScreen:
         factors = np.full((sum(counts), MOST_FACTORS), -1)
         factors[:, 0] = [number for numbers, _ in first for number in numbers]
         self._basis, self._rows = catalogue.library.basis(factors), catalogue.rows
-        dtype = precision_for(catalogue.rows.cells.shape[1])
-        spectrum = np.array([size for _, sizes in first for size in sizes], dtype)
-        self._spectra, self._starts = np.outer(spectrum, spectrum), np.cumsum([0, *counts])[:-1]
-        self._members = np.eye(len(counts), dtype=spectrum.dtype).repeat(counts, axis=1)
+        self._dtype = precision_for(catalogue.rows.cells.shape[1])
+        # The products of two features' functions are listed pair by pair.
+        owners = np.repeat(np.arange(len(counts)), counts)
+        a, b = np.nonzero(owners[:, None] < owners)
+        order = np.argsort(pairs := owners[a] * len(counts) + owners[b], kind="stable")
+        self._places = a[order], b[order]
+        self._starts = np.flatnonzero(np.diff(pairs[order], prepend=-1, append=-2))
+        self._keys = list(combinations(self._partners, 2))
+        spectrum = np.concatenate([[], *(sizes for _, sizes in first)])
+        self._spectra = spectrum[a[order]] * spectrum[b[order]]
 
     def term(self, key: tuple[int, ...]) -> OfferedTerm:
         if key not in self._terms:
@@ -78,26 +84,17 @@ class PairScreen:
         self, r: Array, w: Array, repeats: Array, grid: Array, inside: set[tuple[int, ...]]
     ) -> Screened:
         """Each product is judged as if it were unrelated to any other column."""
-        members, total = self._members, float(w.sum())
-        P = self._basis.columns(self._rows, members.dtype)
+        P, total = self._basis.columns(self._rows, self._dtype), float(w.sum())
         if self._information is None:
             # Half the variance is the residuals' own, so that a few odd rows cannot make a pair.
             variance = (w + r**2 / np.maximum(repeats, 1e-300)) / (2 * total)
             squares = P**2 * np.sqrt(variance).astype(P.dtype)
-            self._information = np.maximum(squares @ squares.T, 1e-9)
+            self._information = np.maximum((squares @ squares.T)[self._places], 1e-9, dtype=float)
         information, scores = self._information * total, (P * r.astype(P.dtype)) @ P.T
-        x, squared_z = information * self._spectra, scores**2 / information
-        factors = [
-            members @ log_bayes_factors(x * size, squared_z) @ members.T for size in grid.tolist()
-        ]
-        keys = list(combinations(self._partners, 2))
-        free = np.array([key not in inside for key in keys], bool)
-        a, b = (each[free] for each in np.triu_indices(len(members), 1))
-        return Screened(
-            [key for key in keys if key not in inside],
-            np.array(factors, float)[:, a, b].T,
-            x[self._starts[a], self._starts[b]],
-        )
+        x, squared_z = information * self._spectra, scores[self._places] ** 2 / information
+        free = [k for k, key in enumerate(self._keys) if key not in inside]
+        factors = log_bayes_factors(x, squared_z, self._starts, grid)
+        return Screened([self._keys[k] for k in free], factors[free], x[self._starts[free]])
 
 
 def _leading(spectra: list[Array]) -> list[int]:

@@ -78,7 +78,8 @@ class RuleSearch:
     ) -> list[Proposal]:
         """Rules that would lower the loss. `odds` are each feature's, of being in one."""
         self._residuals, self._whole = rows, float(rows.curvature.sum())
-        self._costs = _COST * np.log(np.maximum(self._cuts * odds[self._usable].sum() / odds, 2))
+        costs = _COST * np.log(np.maximum(self._cuts * odds[self._usable].sum() / odds, 2))
+        self._costs, self._hurdles = costs.tolist(), _HOPEFUL * costs[self._usable]
         self._masks: dict[Condition, Mask] = {}
         found = {rule: worth for rule, worth in self._extensions((), _MOST_OFFERED) if allows(rule)}
         frontier, seen = list(seeds), set[Conditions]([()])
@@ -117,7 +118,7 @@ class RuleSearch:
         return Proposal(rule, score[cut] / (information[cut] + 1), cost)
 
     def _cost(self, rule: Conditions) -> float:
-        return float(sum(self._costs[condition.feature] for condition in rule))
+        return sum(self._costs[condition.feature] for condition in rule)
 
     def _rows(self, rule: Conditions) -> Index:
         inside = np.ones(len(self._bins), bool)
@@ -125,15 +126,15 @@ class RuleSearch:
             if condition not in self._masks:
                 self._masks[condition] = condition.holds(self._cells[condition.feature])
             inside &= self._masks[condition]
-        return np.flatnonzero(inside)
+        return inside.nonzero()[0]
 
     def _extensions(self, rule: Conditions, count: int) -> Iterator[tuple[Conditions, float]]:
         """The best with one more condition, at most one a feature, with gain less cost."""
         sums, best = np.zeros((self._starts[-1], 2)), np.zeros((len(self._usable), 4))
         add_cell_sums(self._bins, self._rows(rule), *self._residuals[:2], sums)
         best_ranges(sums, self._starts, self._ordered, self._whole, best)
-        worth = best[:, 0] - _HOPEFUL * (self._costs[self._usable] + self._cost(rule))
-        for k in np.argsort(-worth.round(6), kind="stable")[:count].tolist():
+        worth = best[:, 0] - self._hurdles - _HOPEFUL * self._cost(rule)
+        for k in np.rint(-1e6 * worth).argsort(kind="stable")[:count].tolist():
             gain, start, stop, outside = best[k].tolist()
             if gain > 0:
                 added = Condition(int(self._usable[k]), int(start), int(stop), bool(outside))

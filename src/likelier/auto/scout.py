@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,18 +28,27 @@ _SMOOTH = 5
 _NONE = np.zeros(0, np.intp)
 
 
+class CellSums(NamedTuple):
+    """Of the residuals, in each cell of each feature."""
+
+    slope: list[Array]
+    curvature: list[Array]
+
+
 @dataclass(eq=False)
 class Scout:
     catalogue: Catalogue
     draft: Draft
     most_pairs: float
     """Of columns. With a limit, no term has more than two."""
+    _mains: dict[int, OfferedTerm] = field(default_factory=dict)
     _rules: dict[OfferedTerm, Conditions] = field(default_factory=dict)
 
-    @cached_property
-    def _mains(self) -> list[OfferedTerm]:
-        mains = self.catalogue.mains
-        return [OfferedTerm.product(kind, (j,), [(at, own)]) for kind, j, at, own in mains]
+    def _main(self, key: tuple[int, ...]) -> OfferedTerm:
+        if (k := key[0]) not in self._mains:
+            kind, j, at, own = self.catalogue.mains[k]
+            self._mains[k] = OfferedTerm.product(kind, (j,), [(at, own)])
+        return self._mains[k]
 
     @cached_property
     def _effects(self) -> list[Array]:
@@ -61,19 +71,23 @@ class Scout:
     def _pairs(self) -> PairScreen:
         return PairScreen(self.catalogue, self._effects, self._heredity)
 
-    def _screen_mains(self, rows: Residuals, grid: Array) -> dict[TermKind, Screened]:
-        scores, information = map(self.catalogue.cell_sums, (rows.slope, rows.curvature))
-        inside, found = set(self.draft.terms), dict[TermKind, list[tuple[int, Array, float]]]()
-        for k, (kind, j, _, (tables, spectrum, _)) in enumerate(self.catalogue.mains):
-            if self._mains[k] not in inside:
-                own = np.maximum(tables**2 @ information[j], 1e-12)
-                x, squared_z = own * spectrum, (tables @ scores[j]) ** 2 / own
-                factors = variances.log_bayes_factors(grid[:, None] * x, squared_z).sum(axis=1)
-                found.setdefault(kind, []).append((k, factors, x[0]))
-        return {
-            kind: Screened([(k,) for k, _, _ in own], *map(np.array, list(zip(*own))[1:]))
-            for kind, own in found.items()
-        }
+    def _screen_mains(self, sums: CellSums, grid: Array) -> dict[TermKind, Screened]:
+        inside, mains = set(self.draft.terms), self.catalogue.mains
+        outside = [k for k in range(len(mains)) if self._mains.get(k) not in inside]
+        found = {}
+        for kind in dict.fromkeys(mains[k].kind for k in outside):
+            keys = [(k,) for k in outside if mains[k].kind == kind]
+            own = [(mains[k].functions, mains[k].feature) for (k,) in keys]
+            scores = np.concatenate([f.tables.dot(sums.slope[j]) for f, j in own])
+            known = np.concatenate([(f.tables**2).dot(sums.curvature[j]) for f, j in own])
+            known, starts = (
+                np.maximum(known, 1e-12),
+                np.cumsum([0, *(len(f.tables) for f, _ in own)]),
+            )
+            x = known * np.concatenate([f.spectrum for f, _ in own])
+            factors = variances.log_bayes_factors(x, scores**2 / known, starts, grid)
+            found[kind] = Screened(keys, factors, x[starts[:-1]])
+        return found
 
     def _promising(
         self,
@@ -131,15 +145,13 @@ class Scout:
                 seeds += [(Condition(j, cell, cell + 1, False),) for cell in common]
         return seeds
 
-    def _steps(self, rows: Residuals) -> Iterator[Proposal]:
+    def _steps(self, sums: CellSums) -> Iterator[Proposal]:
         """A curve that wiggles may be standing in for a step, which its residuals would hide."""
-        catalogue, tables, start = self.catalogue, self.draft.library.tables, 1
-        sums = [catalogue.cell_sums(each) for each in rows[:2]]
-        for term, places, edf in self.draft.parts:
-            coef = self.draft.coef[start : (start := start + len(places))]
+        catalogue, draft, tables = self.catalogue, self.draft, self.draft.library.tables
+        for (term, places, edf), coef in zip(draft.parts, draft.by_term(draft.coef[1:])):
             if term.kind == TermKind.CURVE and edf.sum() > _SMOOTH:
                 (j,), waves = term.features, [tables[k] for k in term.factors[:, 0]]
-                r, w = sums[0][j], sums[1][j]
+                r, w = sums.slope[j], sums.curvature[j]
                 own = np.array([r + w * (coef @ np.take(waves, places, axis=0)), w])
                 if found := catalogue.rules.step(j, own, np.array(waves[: int(edf.sum() / 2) + 2])):
                     yield found
@@ -147,7 +159,7 @@ class Scout:
     def _columns(self, features: Iterable[int]) -> frozenset[str]:
         return frozenset(name for j in features for name in self.catalogue.features[j].columns)
 
-    def _new_rules(self, rows: Residuals, crossed: bool) -> Iterator[Offer]:
+    def _new_rules(self, rows: Residuals, sums: CellSums, crossed: bool) -> Iterator[Offer]:
         most = np.inf if self.most_pairs == np.inf else 1 + bool(self.most_pairs)
 
         def allows(rule: Conditions) -> bool:
@@ -156,7 +168,7 @@ class Scout:
         odds = self._heredity if crossed else np.ones(len(self.catalogue.features))
         seeds, tried = self._seeds() if crossed else [], set(self._rules.values())
         proposed = self.catalogue.rules.propose(rows, odds, seeds, allows)
-        for rule, effect, cost in [*self._steps(rows), *proposed]:
+        for rule, effect, cost in [*self._steps(sums), *proposed]:
             if rule not in tried:
                 tried.add(rule)
                 self._rules[term := self.catalogue.rule_term(rule, cost)] = rule
@@ -169,21 +181,20 @@ class Scout:
         if not len(self.catalogue.features):
             return found
         grid, self.draft.others = GRID[: variances.detectable(information)], {}
-        mains = self._screen_mains(rows, grid)
+        sums = CellSums(*map(self.catalogue.cell_sums, rows[:2]))
+        mains = self._screen_mains(sums, grid)
         if not self.draft.parts and not self.draft.level_effects.any():
             alone = {kind: variances.likelihoods(own.log_factors) for kind, own in mains.items()}
             self.draft.signal = variances.chance_of_signal(alone, information)
         for kind, screened in sorted(mains.items()):
-            found += self._promising(
-                kind, screened, lambda k: self._mains[k[0]], information, least
-            )
+            found += self._promising(kind, screened, self._main, information, least)
         if crossed:
             inside = {term.features for term in self.draft.terms if term.kind == TermKind.PAIR}
             if (screened := self._pairs.screen(*rows, grid, inside)).keys:
                 found += self._promising(
                     TermKind.PAIR, screened, self._pairs.term, information, least
                 )
-        return self._allowed([*found, *(self._new_rules(rows, crossed) if rules else ())])
+        return self._allowed([*found, *(self._new_rules(rows, sums, crossed) if rules else ())])
 
     def _allowed(self, offers: list[Offer]) -> list[Offer]:
         if self.most_pairs == np.inf:

@@ -14,8 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
+from likelier.kernels.bayes_factors import average_variance, fill_log_factors, revise_smoothness
 
 
 class TermKind(IntEnum):
@@ -31,7 +33,6 @@ class TermKind(IntEnum):
 
 GRID = np.append(81 / 3.0 ** np.arange(36), 0.0)
 """The variances that a term may have, on the scale of log-odds or of a standardised target."""
-USUAL_SMOOTHNESS, _SMOOTHNESS_SD = 0.2, 0.3
 _STRENGTH = 3.0
 """The number of terms that the first guess at a kind's prior is worth."""
 _USELESS = {
@@ -53,12 +54,13 @@ _BLUR /= _BLUR.sum(axis=1, keepdims=True)
 
 def detectable(information: float) -> int:
     """How many of the grid's variances this much information can tell from zero."""
-    return int(np.clip(np.count_nonzero(GRID * information > 0.3), 6, len(GRID) - 1))
+    return max(int(np.count_nonzero(GRID * information > 0.3)), 6)
 
 
-def log_bayes_factors(x: Array, squared_z: Array) -> Array:
-    """Against a variance of zero."""
-    return (squared_z * x / (1 + x) - np.log1p(x)) / 2
+def log_bayes_factors(x: Array, squared_z: Array, starts: Index, grid: Array) -> Array:
+    """Terms × grid, against a variance of zero. Each term's columns lie between two `starts`."""
+    fill_log_factors(x, squared_z, starts, grid, found := np.empty((len(starts) - 1, len(grid))))
+    return found
 
 
 def likelihoods(log_factors: Array) -> Array:
@@ -84,7 +86,7 @@ def shared_priors(kind: TermKind, likelihood: Array, information: float, signal:
     """Terms × grid: the prior that each term gets from the others of its kind."""
     prior = guess = _STRENGTH * first_guess(kind, information, len(likelihood))
     for _ in range(_ROUNDS):
-        prior = guess + prior * ((1 / (likelihood @ prior)) @ likelihood)
+        prior = guess + prior * np.reciprocal(likelihood.dot(prior)).dot(likelihood)
     own = normalised(likelihood * prior) @ _BLUR
     return _if_any(normalised(guess + np.maximum(own.sum(axis=0) - own, 0)), signal)
 
@@ -147,29 +149,17 @@ def revised(
     A greater `smoothness` lowers each column's variance by a power of its decay. Where scores
     compete, as classes' do, each sees only a part of an effect, for which `sharing` makes up.
     """
-    left, axes = np.linalg.eigh(covariance) if len(mean) > 1 else (covariance[0], np.ones((1, 1)))
-    left = np.minimum(np.maximum(left, 1e-14), 1 - 1e-9)
-    information, score = (1 / left - 1) / variance, mean @ axes / left * sharing**0.5
-    x = GRID[:, None] * information
-    log_factors = log_bayes_factors(x, score**2 / (information * variance)).sum(axis=1)
-    likelihood = np.exp(np.maximum(log_factors - log_factors.max(), -600))
-    new = max(
-        float(matching_variance(likelihood * prior, (information / (1 + x)).sum(axis=1))),
-        1e-3 * min(variance, 1 / information.sum()),
-    )
-    new = min(new, most_growth * variance)
-    left = 1 / (1 + new * information)
-    shrinkage = axes**2 @ (1 - left)
+    left, axes, _ = lapack.dsyevd(covariance)
+    left, likelihood = np.minimum(np.maximum(left, 1e-14), 1 - 1e-9), np.empty(len(GRID))
+    x, score = 1 / left - 1, mean.dot(axes) / left
+    new = average_variance(x / variance, score * score / x * sharing, GRID, prior, likelihood)
+    growth = min(max(new / variance, 1e-3 * min(1, 1 / x.sum())), most_growth)
+    new, left = growth * variance, 1 / (1 + growth * x)
+    shrinkage = (axes * axes).dot(1 - left)
     if log_decay[-1] < log_decay[0]:
-        squares = (axes @ (left * score)) ** 2 * (new / variance)
-        pivot = log_decay @ shrinkage**2 / max(shrinkage @ shrinkage, 1e-300)
-        lever = log_decay - pivot
-        slope = (
-            lever @ (squares - shrinkage) / 2 + (USUAL_SMOOTHNESS - smoothness) / _SMOOTHNESS_SD**2
-        )
-        step = slope / (lever**2 @ (shrinkage * (shrinkage + squares)) / 4 + _SMOOTHNESS_SD**-2)
-        moved = min(max(smoothness + min(max(step, -0.4), 0.4), -0.6), 1.5)
-        new, smoothness = new * np.exp((smoothness - moved) * pivot), moved
+        squares = axes.dot(left * score) ** 2 * (growth * sharing)
+        smoothness, factor = revise_smoothness(shrinkage, squares, log_decay, smoothness)
+        new *= factor
     return Revision(new, smoothness, likelihood, shrinkage)
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from likelier.arrays import Array, Index, Mask
-from likelier.kernels.compile import kernel
+from likelier.kernels.compile import bare_kernel, kernel
 from likelier.kernels.small import unless_small
 
 _TILE = 128
@@ -99,6 +99,19 @@ def fill_products(
                     break
                 for i in range(end - begin):
                     column[i] *= tile[k, i]
+
+
+@bare_kernel
+def share_out(cells: Index, fractions: Array, starts: Index, values: Array, sums: Array) -> None:
+    """Add each row's value to its cell of each feature. A row between two knots is shared by them.
+
+    `sums` needs one spare entry at its end.
+    """
+    for j in range(cells.shape[0]):
+        for i in range(cells.shape[1]):
+            at, upper = np.uint64(starts[j] + cells[j, i]), fractions[j, i] * values[i]
+            sums[at] += values[i] - upper
+            sums[at + np.uint64(1)] += upper
 
 
 @kernel
