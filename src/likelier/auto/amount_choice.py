@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from likelier.arrays import Array
-from likelier.auto.class_scores import ClassLoss
+from likelier.auto.class_scores import event_search
 from likelier.auto.feature_choice import counted_quantiles
 from likelier.auto.features import Features
 from likelier.auto.passes import ScoreRows
@@ -101,8 +100,7 @@ def fit_amounts(study: Study, lowest: float) -> WarpedAmounts | Rates:
             best, finish = score, partial(rates.finished, study)
     if not hurdle:
         return finish()
-    rows = _zero_examples(study.features, study.sample)
-    zero = study.search(rows, ClassLoss(np.eye(2)[1:]), [special.logit(zeros / w.sum())])
+    zero = event_search(study, y == 0, w)
     zero.round(crossed=False, rules=False)
     chosen = None
     for warp in _warps(y, w * above, 1.0 if whole else np.finfo(float).tiny):

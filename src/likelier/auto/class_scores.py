@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from scipy import special
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Mask
 from likelier.auto.additive_score import AdditiveScore
 from likelier.auto.features import Features, Placed
 from likelier.auto.growth import Growth
@@ -81,6 +81,12 @@ class ClassScores:
         """classes × rows"""
         logits = self.loadings.T @ np.array([score.mean(rows.located) for score in self.scores])
         return logits * self.tempering(rows, logits, averaged=averaged)
+
+
+def event_search(study: Study, happened: Mask, w: Array) -> Growth:
+    """For the log-odds of something that happens in some of the sample's rows."""
+    rows = ScoreRows(study.catalogue.rows, happened.astype(np.intp), w)
+    return study.search(rows, ClassLoss(np.eye(2)[1:]), [special.logit(w @ happened / w.sum())])
 
 
 def _sampling_rates(training: Training) -> Array:

@@ -182,8 +182,10 @@ class HeldRows:
         self._hessian: BlockDiagonal | None = None
         self._last: tuple[Array, LossSums] | None = None
         dtype, self.pieces = precision_for(len(rows.y)), list[DesignPiece]()
-        for number, start in enumerate(range(0, len(rows.y), _PIECE)):
-            own = rows.take(slice(start, start + _PIECE))
+        # An even count of equal pieces keeps two threads equally busy.
+        count = 1 if len(rows.y) <= _PIECE else 2 * -(-len(rows.y) // (2 * _PIECE))
+        for number in range(count):
+            own = rows.take(slice(*(len(rows.y) * k // count for k in (number, number + 1))))
             if isinstance(like, HeldRows):
                 designs = like.pieces[number].designs
             else:

@@ -9,7 +9,7 @@ from scipy import special
 
 from likelier.arrays import Array, Mask
 from likelier.auto.additive_score import AdditiveScore
-from likelier.auto.class_scores import ClassLoss
+from likelier.auto.class_scores import event_search
 from likelier.auto.error_shape import ErrorShape, extreme_rows
 from likelier.auto.feature_choice import counted_quantiles, prediction_feature, with_knots
 from likelier.auto.features import Features, Located, Placed
@@ -223,8 +223,7 @@ def _choices(growth: Growth) -> float:
 
 def _fit_extremes(study: Study, extreme: Mask, w: Array) -> AdditiveScore:
     """The location all but ignores such rows, so their chance must carry their part of the mean."""
-    rows = ScoreRows(study.catalogue.rows, extreme.astype(np.intp), w)
-    growth = study.search(rows, ClassLoss(np.eye(2)[1:]), [special.logit(w @ extreme / w.sum())])
+    growth = event_search(study, extreme, w)
     growth.grow(2, crossed=False)
     return study.measured(study.scores(growth.mode)[0])
 
