@@ -315,6 +315,42 @@ def test_selection():
     assert_allclose(np.take(bic, [0, 2]), [their_mixture(k).bic(X) for k in (1, 3)], rtol=1e-6)
 
 
+def test_selection_says_each_structure_in_words_that_fit_the_figure():
+    ax = Figure((4.4, 3.6), layout="constrained").subplots()
+    lk.plot.selection(fitted(lk.GaussianMixture([2, 3], ["EEE", "VVV", "VII"], n_init=1)), ax=ax)
+    ax.figure.draw_without_rendering()
+    assert set(texts(ax.get_legend().get_texts())) == {
+        "equal size, equal shape, equal tilt",
+        "own size, own shape, own tilt",
+        "own size, round",
+        "chosen",
+    }
+    assert ax.get_legend().get_window_extent().x1 < ax.figure.bbox.x1
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "target", "needed"),
+    [
+        ("regions", lk.LinearRegression(), "c", "a classifier"),
+        ("regions", lk.KMeans(2), None, "a classifier"),
+        ("residuals", lk.LogisticRegression(), "binary", "a regression"),
+        ("residuals", lk.KMeans(2), None, "a regression"),
+        ("regression", lk.NaiveBayes(), "binary", "a regression"),
+        ("calibration", lk.GaussianMixture(1), None, "a classifier or a regression"),
+        ("clusters", lk.LinearRegression(), "c", "a clustering"),
+        ("selection", lk.KMeans(2), None, "a clustering that has chosen"),
+        ("em", lk.KMeans(2), None, "a fitted mixture"),
+        ("risk", lk.NaiveBayes(), "binary", "an lk.Policy"),
+        ("capacity", lk.NaiveBayes(), "binary", "an lk.Policy"),
+    ],
+)
+def test_the_wrong_kind_of_model_is_told_what_a_plot_needs(name, model, target, needed):
+    model = model.fit(NUMBERS, "c") if target == "c" else fitted(model, target)
+    table = () if name in ("selection", "em", "risk") else (TABLE,)
+    with pytest.raises(lk.DataError, match=f"needs {needed}.*This {type(model).__name__} is not"):
+        drawn(name, model, *table)
+
+
 def test_selection_of_k_means():
     curve, chosen = drawn("selection", fitted(lk.KMeans(range(1, 5)))).lines
     counts, gaps = curve.get_xydata().T

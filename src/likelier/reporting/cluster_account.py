@@ -125,7 +125,7 @@ def _selection(model: Any) -> list[str]:
     if len(getattr(model, "selection_", ())) < 2 or isinstance(model, AutoMixture):
         return []
     caption = "Each count of segments that was tried, judged on the training rows."
-    return [page.figure(partial(plot.selection, model), caption)]
+    return [page.figure(partial(plot.selection, model), caption, 3.6)]
 
 
 def _oddest(sample: Sample) -> list[str]:

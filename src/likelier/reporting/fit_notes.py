@@ -11,7 +11,7 @@ from likelier.estimator.summary import Grid, Summary
 from likelier.margins.perceptron import Perceptron
 from likelier.reporting import page
 from likelier.reporting.account import Check, Severity
-from likelier.reporting.wording import requoted
+from likelier.reporting.wording import requoted, structure_text
 
 _ASK = "Ask the analyst to read the notes at the foot of this page."
 _FEW = "Too few rows, or rows that are too alike,"
@@ -60,7 +60,6 @@ _TERMS = {
     ),
     "standard errors, posterior or test": "standard errors, intervals or test",
 }
-_STRUCTURE = {"E": "equal", "V": "own"}
 
 
 def fit_checks(model: BaseEstimator) -> list[Check]:
@@ -107,21 +106,9 @@ def _spelt_out(summary: Summary) -> Summary:
     def structures(grid: Grid) -> Grid:
         if grid.caption != "selection" or "covariance_type" not in grid.columns:
             return grid
-        spelt = [_structure(code) for code in grid.columns["covariance_type"]]
+        spelt = [structure_text(code) for code in grid.columns["covariance_type"]]
         return replace(grid, columns=grid.columns | {"covariance_type": spelt})
 
-    facts = {k: _structure(v) if k == "covariance" else v for k, v in summary.facts.items()}
+    facts = {k: structure_text(v) if k == "covariance" else v for k, v in summary.facts.items()}
     notes = [reworded(note) for note in summary.notes]
     return Summary(summary.title, facts, [structures(grid) for grid in summary.grids], notes)
-
-
-def _structure(code: str) -> str:
-    """A covariance structure's three letters, in words.
-
-    >>> _structure("VEI")
-    'own size, equal shape, no tilt'
-    """
-    if not re.fullmatch("[EV][EVI]{2}", str(code)):
-        return code
-    size, shape, tilt = (_STRUCTURE.get(letter) for letter in code)
-    return f"{size} size, {shape} shape, {tilt or 'no'} tilt" if shape else f"{size} size, round"

@@ -31,6 +31,11 @@ def model_of(fitted: Any) -> Any:
     return getattr(fitted, "model_", fitted)
 
 
+def require_kind(model: Any, is_right: bool, kind: str) -> None:
+    if not is_right:
+        raise DataError(f"This plot needs {kind}. This {type(model).__name__} is not one.")
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     model: Any

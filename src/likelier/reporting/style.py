@@ -63,8 +63,9 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any]) -> None:
     """Above the axes, where it hides nothing."""
     # A leading underscore would make matplotlib drop the entry.
     texts = [f" {text}" if text.startswith("_") else text for text in map(plain, labels[:12])]
-    lines = -(-sum(len(text) + 5 for text in texts) // 62)
-    columns = max(-(-len(texts) // max(lines, 1)), 1)
+    widths = [len(text) + 5 for text in texts]
+    # On several lines, each column is as wide as its longest entry.
+    columns = max(len(texts) if sum(widths) <= 62 else 62 // max(widths), 1)
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
     look: dict[str, Any] = {
         "frameon": False,

@@ -10,6 +10,8 @@ import pandas as pd
 from likelier.data.cells import level_text
 from likelier.errors import printable
 
+_STRUCTURE = {"E": "equal", "V": "own"}
+
 
 def percent(share: float) -> str:
     """A share that is not quite none or all is never rounded to that.
@@ -73,3 +75,15 @@ def joined(names: Iterable[object], most: int = 4) -> str:
     every = [quoted(name) for name in names]
     *first, last = every if len(every) <= most else [*every[:most], f"{len(every) - most:,} more"]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def structure_text(code: str) -> str:
+    """A covariance structure's three letters, in words.
+
+    >>> structure_text("VEI")
+    'own size, equal shape, no tilt'
+    """
+    if not re.fullmatch("[EV][EVI]{2}", str(code)):
+        return code
+    size, shape, tilt = (_STRUCTURE.get(letter) for letter in code)
+    return f"{size} size, {shape} shape, {tilt or 'no'} tilt" if shape else f"{size} size, round"

@@ -16,7 +16,7 @@ from likelier.decision.policy import Policy
 from likelier.inputs import ColumnLike, TableLike
 from likelier.reporting import style
 from likelier.reporting.plot.ranked import MOST_ROWS, Z_90, Outcomes, draw_mean_calibration
-from likelier.reporting.sample import Sample, numbers_of
+from likelier.reporting.sample import Sample, numbers_of, require_kind
 from likelier.reporting.style import GREY, INK, plain
 
 
@@ -32,6 +32,7 @@ def calibration(
     sample = Sample.of(model, X, {"y": y, **roles}, most=MOST_ROWS)
     if is_regressor(sample.model):
         return draw_mean_calibration(Outcomes.of(sample), ax)
+    require_kind(sample.model, hasattr(sample.model, "classes_"), "a classifier or a regression")
     require_probabilities(sample.model)
     classes = sample.model.classes_
     probs = sample.model.predict_proba(sample.X)
@@ -76,6 +77,9 @@ def regions(
 ) -> Axes:
     """What any classifier or policy chooses over two columns. Other columns are typical."""
     sample = Sample.of(model, X, {"y": y}, most=600)
+    require_kind(
+        sample.model, hasattr(sample.model, "classes_"), "a classifier, such as lk.AutoClassifier"
+    )
     classes = sample.model.classes_
     codes = sample.class_codes(classes) if "y" in sample.roles else None
     names = sample.axes(columns, 2, codes)

@@ -18,7 +18,7 @@ from likelier.decision.thresholds import cost_lines, winning_ranges
 from likelier.errors import DataError
 from likelier.inputs import TableLike
 from likelier.reporting import style
-from likelier.reporting.sample import Sample
+from likelier.reporting.sample import Sample, require_kind
 from likelier.reporting.style import BLUE, GREY, INK, ORANGE, plain
 
 _MOST_ROWS = 20_000
@@ -35,6 +35,7 @@ def risk(
 
     If the costs use columns, `data` is the one row to use. Frozen prices count, and limits do not.
     """
+    require_kind(policy, isinstance(policy, Policy), "an lk.Policy")
     rule = policy._action_rule("Risk plots")
     lines, k = cost_lines(rule, state, data)
     ax = style.prepared(ax, f"probability of {plain(rule.loss.states[k])}", "expected cost")
@@ -75,6 +76,7 @@ def capacity(
 
     Rows with a target are reweighted, as they are for shadow prices.
     """
+    require_kind(policy, isinstance(policy, Policy), "an lk.Policy")
     return capacity_curve(policy, Sample.of(policy, X, {}, _MOST_ROWS), action=action, ax=ax)
 
 

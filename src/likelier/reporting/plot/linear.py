@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 
 from likelier.arrays import Array
 from likelier.distributions.base import Distribution
 from likelier.errors import DataError
 from likelier.inputs import ColumnLike, TableLike, Values
 from likelier.reporting import style
-from likelier.reporting.sample import Sample, model_of
+from likelier.reporting.sample import Sample, model_of, require_kind
 from likelier.reporting.style import BLUE, GREY, INK, ORANGE, plain
 
 _LEAST_TAIL = 1e-9
@@ -38,6 +38,7 @@ def regression(
     **roles: ColumnLike,
 ) -> Axes:
     """The prediction along the column `x`, with a band for new outcomes. All else is typical."""
+    _require_regression(model_of(model))
     sample = Sample.of(model, X, {"y": y, **roles})
     (name,) = sample.axes(None if x is None else [x], 1)
     column = sample.table[name]
@@ -71,11 +72,17 @@ def residuals(
     **roles: ColumnLike,
 ) -> Axes:
     """Quantile residuals against predictions: for a right model of any family, a level band."""
+    _require_regression(model_of(model))
     sample = Sample.of(model, X, {"y": y, **roles})
     outcome = sample.model.predict_dist(sample.X, **sample.outcome_roles)
     return draw_residuals(
         sample.predict(), quantile_residuals(outcome, sample.amounts()), sample.target_name, ax
     )
+
+
+def _require_regression(model: BaseEstimator) -> None:
+    is_right = hasattr(model, "predict_dist") and not is_classifier(model)
+    require_kind(model, is_right, "a regression that has predict_dist, such as lk.AutoRegressor")
 
 
 def quantile_residuals(outcome: Distribution, y: Array) -> Array:

@@ -15,8 +15,9 @@ from likelier.errors import DataError
 from likelier.inputs import ColumnLike, TableLike
 from likelier.reporting import style
 from likelier.reporting.plot.classes import regions
-from likelier.reporting.sample import Sample, numbers_of
+from likelier.reporting.sample import Sample, numbers_of, require_kind
 from likelier.reporting.style import BLUE, INK, ORANGE, plain
+from likelier.reporting.wording import structure_text
 
 _CIRCLE = np.array([np.cos(_ANGLES := np.linspace(0, 2 * np.pi, 100)), np.sin(_ANGLES)])
 _RADIUS_OF_90_PERCENT = np.sqrt(-2 * np.log(0.1))
@@ -45,6 +46,8 @@ def clusters(
     A skewed amount gets a log axis, and a column of few values is jittered.
     """
     sample = Sample.of(model, X, {})
+    is_right = hasattr(sample.model, "predict_proba") or hasattr(sample.model, "cluster_centers_")
+    require_kind(sample.model, is_right, "a clustering, such as lk.Mixture or lk.KMeans")
     shares = memberships(sample)
     labels, colours = shares.argmax(axis=1), style.colours(shares.shape[1])
     names = sample.axes(columns, 2, labels)
@@ -97,6 +100,7 @@ def _shapes(model: Any, numbers: int, pair: list[int]) -> tuple[Array, Array | N
 
 def selection(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     """The criterion for each count of clusters that was tried, and the one that was chosen."""
+    require_kind(model, hasattr(model, "selection_"), "a clustering that has chosen among counts")
     table = model.selection_.reset_index()
     mixture = "n_components" in table
     count = "n_components" if mixture else "n_clusters"
@@ -111,12 +115,15 @@ def selection(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     chosen = ax.axvline(getattr(model, f"{count}_"), color=INK, lw=1, ls="--")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     named = lines if len(groups) > 1 else []
-    style.legend(ax, [*named, chosen], [*(name for name, _ in groups[: len(named)]), "chosen"])
+    names = [structure_text(code) for code, _ in groups[: len(named)]]
+    style.legend(ax, [*named, chosen], [*names, "chosen"])
     return ax
 
 
 def em(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     """EM's objective, and Jensen's bound: an M step raises it, and an E step closes the gap."""
+    is_right = hasattr(getattr(model, "history_", None), "bound")
+    require_kind(model, is_right, "a fitted mixture, such as lk.Mixture")
     objective, bound = np.asarray(model.history_.objective), np.asarray(model.history_.bound)
     ax, step = style.prepared(ax, "step", "log-likelihood"), np.arange(len(objective))
     stairs = ax.plot(
