@@ -248,11 +248,9 @@ def reweigh(
                 left = min(max(own[0, 0], 1e-14), 1 - 1e-9)
                 pushes[start, stop:] = rows[0, 1:-1] * (added / (1 + added * left))
             else:
-                added = (added + 1) * np.exp((smoothness - term.smoothness) * log_decay) - 1
-                system = np.eye(size) + added[:, None] * own
-                pushes[start:stop, stop:] = (
-                    lapack.dgesv(system, np.diag(added))[2] @ rows[:, size:-1]
-                )
+                each = (added + 1) * np.exp((smoothness - term.smoothness) * log_decay) - 1
+                gain = lapack.dgesv(np.eye(size) + each[:, None] * own, np.diag(each))[2]
+                pushes[start:stop, stop:] = gain @ rows[:, size:-1]
             start = stop
         left = np.clip(pulls.diagonal()[first:start], 1e-14, 1 - 1e-9)
         novelty = (1 / left - 1) / (sd[first:start] ** 2 * information)

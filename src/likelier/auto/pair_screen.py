@@ -1,5 +1,6 @@
 """The evidence that every pair of features would add to a fit, from two matrix products."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ _MOST_EACH, _LEAST_SHARE = 12, 0.02
 class Screened(NamedTuple):
     """Terms of one kind that are not in the model."""
 
-    keys: list[tuple[int, ...]]
+    keys: Sequence[tuple[int, ...]]
     log_factors: Array
     """terms × variances"""
     leading: Array
