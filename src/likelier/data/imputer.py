@@ -5,20 +5,21 @@ The numbers are taken as normal, with one covariance, about a mean that each lev
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-import scipy.sparse
 
-from likelier.arrays import Array, Matrix, Sparse
+from likelier.arrays import Array, Sparse
 from likelier.data.block import Block, ones
 from likelier.data.column_moments import ColumnMoments
+from likelier.data.level_sums import LevelSums
 from likelier.data.moments import Moments
+from likelier.engine.blocks import Rows
+from likelier.engine.merge import merge_summaries
 from likelier.engine.pool import one_blas_thread
 from likelier.engine.source import Source
 from likelier.kernels.conditional import fill_missing
-from likelier.optimize.conjugate_gradients import conjugate_gradients
 
 CELL_ENTROPY = float(1 + np.log(2 * np.pi)) / 2
 """That of a standard normal."""
@@ -28,12 +29,6 @@ _SETTLED = 1e-3
 """The change, in each column's sds, at which EM ends. It is far below a fill's own error."""
 _MOST_STEPS = 50
 """A slower EM has little information on the missing cells, so further steps change little."""
-_PSEUDO_ROWS = 0.01
-"""Rows at the overall mean that each level gets, so that one with no observed cell has a mean."""
-_FEW_LEVELS = 500
-"""Up to this many, a dense factorisation is quicker than conjugate gradients."""
-_FEW_CELLS = 2**16
-"""Up to this many, a dense matrix is quicker than the calls that a sparse one needs."""
 
 
 def expected_moments(X: Array, w: Array, mean: Array, precision: Array) -> tuple[Moments, float]:
@@ -62,43 +57,30 @@ def conditional_fill(
     return filled, conditional_covariance, half_log_det
 
 
-class LevelSums(NamedTuple):
-    """The weighted sums of indicator columns D, one for every level, over some rows."""
+@dataclass(frozen=True, slots=True, eq=False)
+class LevelledRows(Rows):
+    """What an imputer learns from."""
 
-    counts: Array
-    gram: Matrix
-    """D'D"""
+    numbers: Array
+    weight: Array
+    indicators: "Sparse | None"
+    """A column for every level, if the mean depends on levels."""
 
     @classmethod
-    def of(cls, D: Sparse, w: Array) -> Self:
-        if D.shape[0] * D.shape[1] > _FEW_CELLS:
-            return cls(w @ D, D.T @ (scipy.sparse.diags_array(w) @ D))
-        dense = D.toarray()
-        return cls(w @ dense, dense.T * w @ dense)
+    def plain(cls, block: Block) -> Self:
+        return cls(block.rows, block.numbers, block.weight, None)
 
-    def effects(self, moments: Moments, totals: Array) -> tuple[Array, Moments]:
-        """Regress numbers X on D, given D'X. Gives D's coefficients, and the residuals' moments."""
-        if len(self.counts) ** 2 > _FEW_CELLS and not self.counts.all():
-            # A sample lacks most of very many levels, and their effects are zero.
-            seen, B = np.flatnonzero(self.counts), np.zeros(totals.shape)
-            fewer = LevelSums(self.counts[seen], self.gram[seen][:, seen])
-            B[seen], residuals = fewer.effects(moments, totals[seen])
-            return B, residuals
-        shares, right = self.counts / moments.weight, totals - np.outer(self.counts, moments.mean)
+    def level_sums(self) -> LevelSums | None:
+        return None if self.indicators is None else LevelSums.of(self.indicators, self.weight)
 
-        if len(shares) <= _FEW_LEVELS:
-            gram = self.gram if isinstance(self.gram, np.ndarray) else self.gram.toarray()
-            matrix = gram - np.outer(self.counts, shares) + _PSEUDO_ROWS * np.eye(len(shares))
-            B = np.asarray(np.linalg.solve(matrix, right), np.float64)
-        else:
+    def sums(self) -> tuple[Moments, Array | None]:
+        """The numbers' moments, and their totals by level. No number may be missing."""
+        X, w, D = self.numbers, self.weight, self.indicators
+        return Moments.of(X, w), None if D is None else D.T @ (X * w[:, None])
 
-            def product(B: Array) -> Array:
-                return self.gram @ B - np.outer(self.counts, shares @ B) + _PSEUDO_ROWS * B
-
-            diagonal = self.counts * (1 - shares) + _PSEUDO_ROWS
-            B = conjugate_gradients(product, right, lambda R: R / diagonal[:, None])
-        scatter = moments.scatter - right.T @ B
-        return B, Moments(moments.weight, moments.mean - shares @ B, (scatter + scatter.T) / 2)
+    def with_gaps(self, wanted: bool) -> Self:
+        """The rows that lack a number, or else the others."""
+        return self.take(np.flatnonzero(np.isnan(self.numbers).any(axis=1) == wanted))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,33 +94,44 @@ class Imputer:
 
     @classmethod
     def of_sums(
-        cls, weight: float, moments: Moments, levels: LevelSums | None, totals: Array | None
+        cls, weight: float, moments: Moments, totals: Array | None, levels: LevelSums | None
     ) -> Self:
         """From complete numbers' moments, and their `totals` by level."""
         if levels is None or totals is None:
             return cls(weight, moments.mean, moments.covariance)
-        effects, residuals = levels.effects(moments, totals)
-        return cls(weight, residuals.mean, residuals.covariance, effects)
+        centred = totals - np.outer(levels.counts, moments.mean)
+        return cls._of_effects(weight, moments, levels, centred, levels.solver()(centred))
 
     @classmethod
-    def fit(
-        cls,
-        blocks: Source[Block],
-        spread: ColumnMoments,
-        weight: float,
-        indicators: Callable[[Block], Sparse] | None = None,
-        numbers: Callable[[Block], Matrix] = lambda block: block.numbers,
+    def _of_effects(
+        cls, weight: float, moments: Moments, levels: LevelSums, centred: Array, effects: Array
     ) -> Self:
-        """By EM over all the rows. `indicators` gives a block a column for every level, and
-        `numbers` gives those that are to be filled."""
+        covariance = (moments.scatter - centred.T @ effects) / moments.weight
+        mean = moments.mean - levels.counts @ effects / moments.weight
+        return cls(weight, mean, (covariance + covariance.T) / 2, effects)
+
+    @classmethod
+    def fit(cls, rows: Source[LevelledRows], spread: ColumnMoments, weight: float) -> Self:
+        """By EM. Only the rows and columns that have gaps change from step to step."""
         if len(spread.mean) > MAX_COLUMNS:
             return cls(weight, spread.mean, None)
         unit = np.where(spread.scatter > 0, spread.sd, np.inf)
         imputer = cls(weight, spread.mean, covariance := np.diag(spread.sd**2))
-        levels = indicators and blocks.reduce(lambda b: LevelSums.of(indicators(b), b.weight))
+        levels, complete = rows.reduce(lambda r: (r.level_sums(), r.with_gaps(False).sums()))
+        incomplete = rows.derive(lambda r: r.with_gaps(True)).cached()
+        solve, lacking = levels and levels.solver(), np.flatnonzero(spread.absent)
         for _ in range(_MOST_STEPS):
-            moments, totals = blocks.reduce(partial(imputer._expected, indicators, numbers))
-            imputer = cls.of_sums(weight, moments, levels, totals)
+            moments, totals = merge_summaries(incomplete.reduce(imputer._expected), complete)
+            if levels and solve:
+                centred = totals - np.outer(levels.counts, moments.mean)
+                if (effects := imputer.effects) is None:
+                    effects = solve(centred)
+                else:
+                    effects = effects.copy()
+                    effects[:, lacking] = solve(centred[:, lacking])
+                imputer = cls._of_effects(weight, moments, levels, centred, effects)
+            else:
+                imputer = cls(weight, moments.mean, moments.covariance)
             assert imputer.covariance is not None
             change = (imputer.covariance - covariance) / np.outer(unit, unit)
             # Rounding must not give a constant column a spread of its own.
@@ -148,23 +141,16 @@ class Imputer:
                 break
         return imputer
 
-    def _expected(
-        self,
-        indicators: Callable[[Block], Sparse] | None,
-        numbers: Callable[[Block], Matrix],
-        block: Block,
-    ) -> tuple[Moments, Array | None]:
-        """The moments that the complete numbers would have, and their sums by level."""
-        w, D = block.weight, indicators and indicators(block)
+    def _expected(self, rows: LevelledRows) -> tuple[Moments, Array | None]:
+        """The sums that the rows would have if they were complete."""
+        D = rows.indicators
         shift = 0.0 if D is None or self.effects is None else D @ self.effects
-        filled, conditional_covariance = conditional_fill(
-            numbers(block) - shift, w, self.mean, self.precision
-        )[:2]
-        moments = Moments.of(filled := filled + shift, w)
-        totals = None if D is None else D.T @ (filled * w[:, None])
-        return Moments(
-            moments.weight, moments.mean, moments.scatter + conditional_covariance
-        ), totals
+        filled, conditional_covariance, _ = conditional_fill(
+            rows.numbers - shift, rows.weight, self.mean, self.precision
+        )
+        filled += shift
+        moments, totals = replace(rows, numbers=filled).sums()
+        return replace(moments, scatter=moments.scatter + conditional_covariance), totals
 
     @cached_property
     def precision(self) -> Array:

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from likelier.arrays import Array, Index
 from likelier.data.block import Block
-from likelier.data.imputer import MAX_COLUMNS, Imputer
+from likelier.data.imputer import MAX_COLUMNS, Imputer, LevelledRows
 from likelier.data.opening import open_table
 from likelier.data.schema import Schema
 from likelier.data.training import Note, Training, read_training
@@ -123,7 +123,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Fi
             training = self._read(X := open_table(X), sample_weight)
             spread, metric, filler = training.spread, METRICS[self.metric], None
             if spread.absent.any():
-                filler = Imputer.fit(training.blocks, spread, training.weight)
+                filler = Imputer.fit(
+                    training.blocks.derive(LevelledRows.plain), spread, training.weight
+                )
             units = Units.of(spread, self.standardize)
             convert = partial(as_points, self.metric, filler, units)
             points = training.blocks.derive(convert).cached()

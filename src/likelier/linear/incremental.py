@@ -9,7 +9,8 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.data.column_moments import ColumnMoments
-from likelier.data.imputer import Imputer, LevelSums
+from likelier.data.imputer import Imputer
+from likelier.data.level_sums import LevelSums
 from likelier.data.moments import Moments
 from likelier.data.training import Training
 from likelier.errors import DataError, listing
@@ -159,5 +160,7 @@ def _with_imputer(terms: Terms, root: Array) -> Terms:
     sums, moments = D @ leading, Moments.from_gram(leading.T @ leading, centre)
     totals = sums[:, 1:] + np.outer(sums[:, 0], centre)
     return terms.with_imputer(
-        Imputer.of_sums(moments.weight, moments, LevelSums(sums[:, 0], D @ D.T), totals)
+        Imputer.of_sums(
+            moments.weight, moments, totals, LevelSums(moments.weight, sums[:, 0], D @ D.T)
+        )
     )

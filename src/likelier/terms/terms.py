@@ -12,10 +12,11 @@ import scipy.sparse
 from likelier.arrays import Array, Index, Mask, Matrix, Sparse
 from likelier.data.block import Block
 from likelier.data.column_moments import ColumnMoments
-from likelier.data.imputer import MAX_COLUMNS, Imputer, LevelSums
+from likelier.data.imputer import MAX_COLUMNS, Imputer, LevelledRows
 from likelier.data.moments import Moments
 from likelier.data.schema import Schema
 from likelier.data.training import Training, check_scales
+from likelier.engine.local import LocalSource
 from likelier.errors import DataError
 from likelier.terms.coding import (
     Coded,
@@ -85,8 +86,7 @@ class Terms:
             check_scales(spread, terms.number_names)
             terms = terms.changed(spread=spread)
         if spread.absent.any():
-            levels = terms._every_level if terms.groupings else None
-            imputer = Imputer.fit(blocks, spread, training.weight, levels, terms._numbers)
+            imputer = Imputer.fit(blocks.derive(terms._levelled), spread, training.weight)
             terms = terms.with_imputer(imputer)
         return terms
 
@@ -297,15 +297,13 @@ class Terms:
             moments = Moments.from_gram(gram[: count + 1, : count + 1], self.centre[1 : count + 1])
             return self.with_imputer(Imputer(training.weight, self.spread.mean, moments.covariance))
         sample = blocks.subsample(_IMPUTER_ROWS, saving=1)
-        sums = self._sums(sample) if sample else blocks.reduce(self._sums)
+        rows = (LocalSource.over([sample]) if sample else blocks).derive(self._levelled)
+        sums = rows.reduce(lambda block: (*block.sums(), block.level_sums()))
         return self.with_imputer(Imputer.of_sums(training.weight, *sums))
 
-    def _sums(self, block: Block) -> tuple[Moments, LevelSums | None, Array | None]:
-        X, w = self._numbers(block), block.weight
-        if not self.groupings:
-            return Moments.of(X, w), None, None
-        D = self._every_level(block)
-        return Moments.of(X, w), LevelSums.of(D, w), D.T @ (X * w[:, None])
+    def _levelled(self, block: Block) -> LevelledRows:
+        indicators = self._every_level(block) if self.groupings else None
+        return LevelledRows(block.rows, self._numbers(block), block.weight, indicators)
 
     # Rows
 
