@@ -238,9 +238,22 @@ def test_a_long_separated_table_gets_the_posterior_of_all_its_rows(
     assert_allclose(quick, probs(rows), atol=0.01)
 
 
-def test_rows_that_overlap_are_never_thinned(thinnings):
+@pytest.mark.filterwarnings("ignore::likelier.SeparationWarning")
+def test_a_rare_separated_level_gets_the_posterior_of_all_the_rows(
+    thinnings, monkeypatch, tmp_path
+):
     rows = long_table(gap=1)
-    rows.loc[rows.index[rows.y == 1][:5], "g"] = "rare"
-    with pytest.warns(lk.SeparationWarning):
-        lk.LogisticRegression().fit(rows, "y", "w")
+    rows.loc[rare := rows.index[rows.y == 1][:5], "g"] = "rare"
+    rows.to_parquet(path := tmp_path / "rows.parquet", row_group_size=1000)
+    new = pd.concat([rows.loc[rare], rows[:50]])
+
+    def probs(source):
+        return lk.LogisticRegression().fit(source, "y", "w").predict_dist(new).probs
+
+    quick = probs(rows)
+    assert_allclose(probs(path), quick, atol=1e-6)
+    assert not thinnings
+    monkeypatch.setattr(variational, "_vague_rows_search", lambda *_: None)
+    assert_allclose(quick, probs(rows), atol=1e-3)
+    # Rows that overlap are never thinned.
     assert thinnings == [None]

@@ -11,6 +11,8 @@ import numpy as np
 
 from likelier.arrays import Array
 from likelier.distributions.quadrature import score_clouds
+from likelier.engine.local import LocalSource
+from likelier.engine.merge import merge_summaries
 from likelier.linear.coordinates import DesignSums
 from likelier.linear.covariance import covariance_of
 from likelier.linear.objective import RowLoss
@@ -25,6 +27,10 @@ from likelier.terms.design import Design
 
 _HESSIANS_A_PASS = 5
 """The cost of a pass that also finds each score's variance, and averages over it."""
+_VAGUE_SD = 0.7
+"""A row whose score has a smaller sd is well described by one expansion about the mode."""
+_MOST_VAGUE_CELLS = 2**20
+"""In the other rows, which are held in memory."""
 _HOPELESS = 1e3
 """The divergence for each coefficient of a start that is too wide, as for a mean of exp(score)."""
 _MISSED = 0.1
@@ -45,17 +51,37 @@ def nearest_normal(
     loss: RowLoss, penalty: Penalty, mode: Array, hessian: Hessian, dispersion: float
 ) -> tuple[Array, Curvature]:
     """The mean, and the precision at dispersion 1."""
-    fewer = thinned(loss, mode, dispersion)
-    rough = fewer and _Search.of(fewer, penalty, dispersion).from_mode(mode, hessian)
-    search = _Search.of(loss, penalty, dispersion)
-    best = (rough and search.from_rough(rough)) or search.from_mode(mode, hessian)
+    if few := _vague_rows_search(loss, penalty, mode, hessian, dispersion):
+        best = few.from_mode(mode, hessian)
+    else:
+        fewer = thinned(loss, mode, dispersion)
+        rough = fewer and _Search.of(fewer, penalty, dispersion).from_mode(mode, hessian)
+        search = _Search.of(loss, penalty, dispersion)
+        best = (rough and search.from_rough(rough)) or search.from_mode(mode, hessian)
     return (best.mean, best.curvature) if best else (mode, factorise(hessian))
+
+
+class _Expansion(NamedTuple):
+    """The average loss of some rows, as a quadratic about the mode."""
+
+    mode: Array
+    at_mode: Quadratic
+
+    def at(self, mean: Array, covariance: Array) -> Quadratic:
+        """Its loss leaves out a constant."""
+        _, gradient, hessian = self.at_mode
+        assert isinstance(hessian, np.ndarray)
+        pull = hessian @ (step := mean - self.mode)
+        loss = (gradient + pull / 2) @ step + np.vdot(hessian, covariance) / 2
+        return Quadratic(float(loss), gradient + pull, hessian)
 
 
 class _Search(NamedTuple):
     loss: RowLoss
     penalty: Penalty
     dispersion: float
+    others: _Expansion | None = None
+    """Stands for any rows that `loss` leaves out."""
 
     @classmethod
     def of(cls, loss: RowLoss, penalty: Penalty, dispersion: float) -> Self:
@@ -63,9 +89,12 @@ class _Search(NamedTuple):
         return cls(replace(loss, designs=cut_up(loss.designs, work)), penalty, dispersion)
 
     def assess(self, mean: Array, precision: Hessian) -> _Normal:
-        loss, penalty, dispersion = self
+        loss, penalty, dispersion, others = self
         curvature, slope = factorise(precision), penalty.gradient(mean)
-        average, gradient, information = _average(loss, mean, curvature, dispersion)
+        found = _average(loss, mean, curvature, dispersion)
+        if others and (inverse := curvature.inverse) is not None:
+            found = merge_summaries(found, others.at(mean, dispersion * inverse))
+        average, gradient, information = found
         assert information is not None
         divergence = (average + slope @ mean / 2) / dispersion
         divergence += (penalty.trace(curvature) + curvature.log_determinant) / 2
@@ -119,20 +148,66 @@ class _Search(NamedTuple):
         return best
 
 
+class _SortedRows(NamedTuple):
+    sure: DesignSums
+    """Averaged over Laplace's approximation."""
+    n_sure: int
+    n_vague: int
+    vague: list[Design]
+    """Empty once they are too many to hold."""
+
+    def merge(self, other: "_SortedRows") -> "_SortedRows":
+        sure, n_sure, n_vague, vague = merge_summaries(tuple(self), tuple(other))
+        fits = n_vague * sure.gradient.shape[-1] <= _MOST_VAGUE_CELLS
+        return _SortedRows(sure, n_sure, n_vague, vague if fits else [])
+
+
+def _vague_rows_search(
+    loss: RowLoss, penalty: Penalty, mode: Array, hessian: Hessian, dispersion: float
+) -> _Search | None:
+    """A search that revisits only the rows whose scores are vague, if those are the fewer.
+
+    Separation by a rare level leaves most scores as sure as they would be without it.
+    """
+    if not isinstance(hessian, np.ndarray):
+        return None
+    coef = loss.coordinates.coef(mode)
+    covariance = covariance_of(factorise(hessian), loss.coordinates)
+
+    def sort(design: Design) -> _SortedRows:
+        spread = dispersion * covariance.of_scores(design)
+        is_sure = np.einsum("ikk->ik", spread).max(axis=1) < _VAGUE_SD**2
+        weighted = replace(
+            design, roles={**design.roles, "fit_weight": design.fit_weight * is_sure}
+        )
+        sums = _averaged_sums(loss, coef, weighted, spread * is_sure[:, None, None])
+        vague = design.take(np.flatnonzero(~is_sure))
+        return _SortedRows(sums, len(design) - len(vague), len(vague), [vague])
+
+    with np.errstate(all="ignore"):
+        rows = loss.designs.reduce(sort)
+    if not (rows.vague and rows.n_vague < rows.n_sure):
+        return None
+    few = replace(loss, designs=LocalSource.over([Design.join(rows.vague)]))
+    others = _Expansion(mode, loss.coordinates.quadratic(rows.sure))
+    return _Search.of(few, penalty, dispersion)._replace(others=others)
+
+
 def _average(loss: RowLoss, mean: Array, curvature: Curvature, dispersion: float) -> Quadratic:
     """The loss and its derivatives, averaged over normal coefficients."""
     coef, covariance = loss.coordinates.coef(mean), covariance_of(curvature, loss.coordinates)
-    m = len(coef)
 
     def summarize(design: Design) -> DesignSums:
-        pairs = len(output_pairs(m)[0])
-        averages = np.empty((1 + m + pairs, len(design)))
-        spread = dispersion * covariance.of_scores(design)
-        clouds = score_clouds(design.offset_scores(coef), spread, rough=True)
-        for rows, scores, weights in clouds:
-            terms = loss.likelihood.mean_derivatives(design.target[rows], scores, weights)
-            averages[0, rows], averages[1 : 1 + m, rows], averages[1 + m :, rows] = terms
-        return loss.add_up(design, Derivatives(averages[0], averages[1 : 1 + m], averages[1 + m :]))
+        return _averaged_sums(loss, coef, design, dispersion * covariance.of_scores(design))
 
     with np.errstate(all="ignore"):
         return loss.coordinates.quadratic(loss.designs.reduce(summarize))
+
+
+def _averaged_sums(loss: RowLoss, coef: Array, design: Design, spread: Array) -> DesignSums:
+    m = len(coef)
+    averages = np.empty((1 + m + len(output_pairs(m)[0]), len(design)))
+    for rows, scores, weights in score_clouds(design.offset_scores(coef), spread, rough=True):
+        terms = loss.likelihood.mean_derivatives(design.target[rows], scores, weights)
+        averages[0, rows], averages[1 : 1 + m, rows], averages[1 + m :, rows] = terms
+    return loss.add_up(design, Derivatives(averages[0], averages[1 : 1 + m], averages[1 + m :]))
