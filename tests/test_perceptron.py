@@ -242,3 +242,11 @@ def test_a_fit_ends_early_only_where_no_plane_separates(classes):
         else:
             assert model.converged_ or model.n_iter_ == 1000
     assert 5 < ended < 28
+
+
+def test_a_level_that_separates_a_few_rows_does_not_hide_the_overlap_of_the_rest():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(1000, 3)), np.arange(1000) < 5]
+    y = (X[:, 0] > rng.logistic(size=1000)) | (X[:, 3] > 0)
+    model = lk.Perceptron().fit(X, y)
+    assert "no plane separates" in model.notes_[-1] and model.n_iter_ == 10

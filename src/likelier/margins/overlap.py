@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likelier.arrays import Array
+from likelier.arrays import Array, Index
 from likelier.margins.planes import Planes, predicted_classes
 from likelier.optimize.triangles import damped_cholesky, solve_with
 from likelier.terms.design import Design
@@ -11,6 +11,7 @@ MAX_COLUMNS = 300
 """Past this, the proof could cost more than the passes that it saves."""
 _MOST_STEPS, _LARGEST_MOVE = 12, 0.9
 """The proof needs every move below 1, with room for rounding. It usually takes a few steps."""
+_PATIENCE = 4
 
 
 def classes_overlap(planes: Planes, coef: Array) -> bool:
@@ -21,10 +22,10 @@ def classes_overlap(planes: Planes, coef: Array) -> bool:
 
     def prove(design: Design) -> bool:
         y, (first, second) = design.class_codes, _most_confused(design, coef)
-        signed = design.matrix()[:, columns] * np.where(y == first, 1.0, -1.0)[:, None]
-        return _has_positive_dependence(
-            signed if len(coef) == 1 else signed[(y == first) | (y == second)]
+        pair = (
+            design if len(coef) == 1 else design.take(np.flatnonzero(np.isin(y, (first, second))))
         )
+        return _has_positive_dependence(pair, columns, np.where(pair.class_codes == first, 1, -1))
 
     return planes.designs.reduce(prove)
 
@@ -37,17 +38,21 @@ def _most_confused(design: Design, coef: Array) -> tuple[int, int]:
     return divmod(int(np.bincount(pairs[own != predicted], minlength=2).argmax()) or 1, len(coef))
 
 
-def _has_positive_dependence(signed: Array) -> bool:
-    """Whether positive multiples of the rows sum to zero, so that no plane has all on one side.
+def _has_positive_dependence(design: Design, columns: Index, signs: Index) -> bool:
+    """Whether positive multiples of some signed rows sum to zero, so no plane has all on one side.
 
     Each Newton step on the logistic loss gives multiples that sum to zero: p (1 - (1 - p) move).
     """
-    margins = np.zeros(len(signed))
-    for _ in range(_MOST_STEPS):
-        p = 1 / (1 + np.exp(np.clip(margins, -30, 30)))
-        hessian = signed.T * (p * (1 - p)) @ signed
-        move = signed @ solve_with(damped_cholesky(hessian), p @ signed)
-        if ((1 - p) * move).max() < _LARGEST_MOVE:
+    margins, step, kept = np.zeros(len(design)), np.zeros(design.width), np.ones(len(design), bool)
+    for steps in range(1, _MOST_STEPS + 1):
+        p = kept / (1 + np.exp(np.clip(margins, -30, 30)))
+        hessian = design.grams((p * (1 - p))[None])[0][columns[:, None], columns]
+        step[columns] = solve_with(damped_cholesky(hessian), design.project(signs * p)[columns])
+        move = signs * design.scores(step)
+        if not (receding := kept & ~((1 - p) * move < _LARGEST_MOVE)).any():
             return True
+        # Any overlapping rows are proof, so those that a rare level separates can be left out.
+        if steps >= _PATIENCE and not (kept := kept & ~receding).any():
+            return False
         margins += move
     return False
