@@ -10,9 +10,8 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import add
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
@@ -28,6 +27,16 @@ _PRIORITY, _WIDEST_PRIORITY = 1e6, 1e12
 """How much more a finer term's size counts than the next one's, and than the coarsest one's."""
 _ROUNDING = 1e-6
 """In sds: a row that is this near the training rows' span is in it."""
+
+
+class _NormPart(NamedTuple):
+    """A weight times the squares of some sums of coefficients."""
+
+    weight: float
+    columns: Index
+    sums: Index
+    """The sum to which each of the columns belongs."""
+    n_sums: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +69,9 @@ class Unidentified:
         touched = self.terms.mask(self.directions.indices)
         return [term for term in self.terms.members if touched[term.columns].any()]
 
-    def _norm_parts(self, term: Term) -> Iterator[tuple[float, Sparse]]:
-        """Weights c and matrices A: the sum of c |A b|² is the sum of squares of the term's effects
-        about their means, whichever levels are the baselines."""
+    def _norm_parts(self, term: Term) -> Iterator[_NormPart]:
+        """Their total is the sum of squares of the term's effects about their means, whichever
+        levels are the baselines."""
         spread = self.terms.spread
         for piece in term.pieces:
             sizes = [len(coded.factor.states) - coded.skipped for coded in piece.coded]
@@ -71,34 +80,45 @@ class Unidentified:
             for summed in itertools.product(*([False, True][: 1 + c.skipped] for c in piece.coded)):
                 kept = [1 if flag else size for flag, size in zip(summed, sizes)]
                 cell = np.broadcast_to(np.arange(math.prod(kept)).reshape(kept), sizes).ravel()
-                entries = np.full(len(cell), unit), (cell, piece.columns)
                 weight = math.prod(-1 / (size + 1) for flag, size in zip(summed, sizes) if flag)
-                yield weight, scipy.sparse.csr_array(entries, (math.prod(kept), self.terms.width))
-
-    def _normal_equations(self, weights: Array) -> tuple[Array, list[tuple[Sparse, Sparse]]]:
-        """The directions' Gram matrix under the terms' weighted norms, with its parts."""
-        parts = [
-            (weight * c * (self.directions @ A.T), A)
-            for term, weight in zip(self._involved, weights)
-            for c, A in self._norm_parts(term)
-        ]
-        gram = reduce(add, (left @ (A @ self.directions.T) for left, A in parts))
-        return gram.toarray(), parts
+                yield _NormPart(weight * unit**2, piece.columns, cell, math.prod(kept))
 
     @cached_property
-    def _projection(self) -> tuple[Array, list[tuple[Sparse, Sparse]]]:
+    def _norms(self) -> tuple[Sparse, Array, Index]:
+        """A, c and each row's term: a term's norm of b is the sum of c (A b)² over its rows."""
+        found = [(at, p) for at, term in enumerate(self._involved) for p in self._norm_parts(term)]
+        owners, parts = zip(*found)
+        weights, columns, cells, sizes = zip(*parts)
+        starts = np.cumsum([0, *sizes])
+        rows = np.concatenate([first + cell for first, cell in zip(starts, cells)])
+        entries = np.ones(len(rows)), (rows, np.concatenate(columns))
+        A = scipy.sparse.csr_array(entries, (starts[-1], self.terms.width))
+        return A, np.repeat(weights, sizes), np.repeat(owners, sizes)
+
+    @cached_property
+    def _images(self) -> Sparse:
+        return self.directions @ self._norms[0].T
+
+    def _normal_equations(self, weights: Array) -> tuple[Array, Sparse]:
+        """The directions' Gram matrix under the terms' weighted norms, and its left factor."""
+        (_, c, owners), weighted = self._norms, self._images.copy()
+        weighted.data *= (c * weights[owners])[weighted.indices]
+        return (weighted @ self._images.T).toarray(), weighted
+
+    @cached_property
+    def _projection(self) -> tuple[Array, Sparse]:
         fineness = [(term.cells, term.order) for term in self._involved]
         ranks = np.array(list(map(sorted(set(fineness)).index, fineness)))
         step = min(_PRIORITY, _WIDEST_PRIORITY ** (1 / max(ranks.max(), 1)))
-        gram, parts = self._normal_equations(step**ranks)
-        return damped_cholesky(gram), parts
+        gram, weighted = self._normal_equations(step**ranks)
+        return damped_cholesky(gram), weighted
 
     def smallest(self, coef: Array) -> Array:
         """The coefficients that give training rows the same scores, with the least fine terms."""
-        (factor, parts), flat = self._projection, coef.reshape(-1, coef.shape[-1]).T
+        (factor, weighted), flat = self._projection, coef.reshape(-1, coef.shape[-1]).T
         # The priorities make these equations stiff, so a second round mends the first.
         for _ in range(2):
-            along = solve_with(factor, reduce(add, (left @ (A @ flat) for left, A in parts)))
+            along = solve_with(factor, weighted @ (self._norms[0] @ flat))
             flat = flat - self.directions.T @ along
         return flat.T.reshape(coef.shape)
 
@@ -106,20 +126,22 @@ class Unidentified:
         mean = self.smallest(mean)
         if covariance is None:
             return mean, None
-        precisions = np.array([1 / self._variance(term, mean) for term in self._involved])
+        A, c, owners = self._norms
+        squares = np.bincount(owners, c * ((A @ mean.T) ** 2).mean(axis=1))
+        precisions = 1 / np.array(list(map(self._variance, self._involved, squares)))
         root = invert(damped_cholesky(self._normal_equations(precisions)[0])).T
         # A sparse covariance would fill in. What it loses is slight beside what is added.
         if isinstance(covariance, DenseCovariance):
             covariance = covariance.mapped(self.smallest)
         return mean, covariance.widened(self.directions, root)
 
-    def _variance(self, term: Term, mean: Array) -> float:
+    def _variance(self, term: Term, squares: float) -> float:
         """Of the term's effects, with one more of an unknown size so that none is called zero."""
         if term.pieces[0].is_flag:
             # What a gap hides is allowed for where it is filled.
             return _ROUNDING**2 * self.spread
-        squares = sum(c * ((A @ mean.T) ** 2).sum() for c, A in self._norm_parts(term)) / len(mean)
-        open_directions = np.count_nonzero(np.diff(self.directions[:, term.columns].indptr))
+        own = self.terms.mask(term.columns)[self.directions.indices]
+        open_directions = np.logical_or.reduceat(own, self.directions.indptr[:-1]).sum()
         settled = max(len(term.columns) - int(open_directions), 0)
         return (squares / self.dispersion + self.spread) / (settled + 1)
 
