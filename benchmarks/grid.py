@@ -117,6 +117,8 @@ def estimators(k):
 
 
 NUMBERS_ONLY = ("GaussianClassifier", "KMeans", "GaussianMixture")
+# LightGBM takes minutes to explain a whole table, and BayesianRidge to fit thousands of levels.
+EXPLAINED_ROWS, MOST_DENSE_COLUMNS = 500, 1_000
 # Each of these takes minutes.
 TOO_SLOW = {
     ("LinearClassifier", "2M × 20"),
@@ -224,11 +226,14 @@ def cells(name, case):
         reached, rival = ours.score(X), peers[0].score(X)
         fit = fit._replace(objective=run.verdict((rival - reached) / abs(rival), 1e-6))
     yield fit
-    for step in filter(partial(hasattr, ours), ("predict", "predict_proba", "explain")):
+    for step in filter(partial(hasattr, ours), ("predict", "predict_proba")):
         yield race(
             step, partial(getattr(ours, step), mine), lambda p, s=step: getattr(p, s)(theirs())
         )
-    if name == "LinearRegression":
+    if hasattr(ours, "explain"):
+        head = X[:EXPLAINED_ROWS]
+        yield race("explain", partial(ours.explain, head), lambda p: p.explain(head))
+    if name == "LinearRegression" and len(ours.coef_) <= MOST_DENSE_COLUMNS:
         # BayesianRidge cannot give a spread for a Polars frame.
         rows = theirs if isinstance(X, np.ndarray) or case.untidy else lambda: theirs().to_numpy()
         peer = linear_model.BayesianRidge()
@@ -253,8 +258,8 @@ def applies(name, case_name, target):
 
 
 def measured(name, case, target):
-    """The cells, up to any step at which our model refuses the table, as Poisson's may."""
-    if target and getattr(case, target) is None:
+    """The cells, up to any step at which our model refuses the table."""
+    if target and (getattr(case, target) is None or (name == "GLM" and case.amounts.min() < 0)):
         return
     try:
         yield from cells(name, case)
@@ -270,9 +275,9 @@ def main(words):
             for name, (_, target, _) in estimators(2).items():
                 title = f"{name} {case_name}"
                 if applies(name, case_name, target) and all(word in title for word in words):
-                    print(title, file=sys.stderr)
-                    found = measured(name, make(target is None), target)
-                    rows += [(cell.theirs / cell.ours, name, case_name, cell) for cell in found]
+                    for cell in measured(name, make(target is None), target):
+                        rows.append((cell.theirs / cell.ours, name, case_name, cell))
+                        print(f"{title}, {cell.step}: {rows[-1][0]:.2f}x", file=sys.stderr)
     print("| Ratio | Estimator | Step | Input | Ours | Fastest peer | Objective |")
     print("|---" * 7 + "|")
     for ratio, name, case_name, cell in sorted(rows, key=lambda r: np.nan_to_num(r[0], nan=np.inf)):
@@ -280,6 +285,29 @@ def main(words):
             ("no peer", "") if np.isnan(ratio) else (f"{ratio:.2f}x", run.duration(cell.theirs))
         )
         shown = lead, name, cell.step, case_name, run.duration(cell.ours), theirs, cell.objective
+        print(f"| {' | '.join(shown)} |")
+    print_summary([row for row in rows if not np.isnan(row[0])])
+
+
+def print_summary(rows):
+    """By estimator: the median and the worst ratio of its fits, and of its other calls."""
+    ratios = np.array([row[0] for row in rows])
+    print(
+        f"\nOf {len(rows)} cells that have a peer, the median is {np.median(ratios):.1f}x, "
+        f"{(ratios >= 2).sum()} are at least 2x, and {(ratios < 1).sum()} are slower.\n\n"
+        "| Estimator | Fit: median | Fit: worst | Predict: median | Predict: worst |\n"
+        + "|---" * 5
+        + "|"
+    )
+    for name in sorted({row[1] for row in rows}):
+        shown = [f"`{name}`"]
+        for fits in (True, False):
+            own = sorted(
+                (ratio, case_name.removeprefix("real: "))
+                for ratio, model, case_name, cell in rows
+                if model == name and (cell.step in ("fit", "command")) == fits
+            ) or [(np.nan, "")]
+            shown += [f"{np.median([r for r, _ in own]):.1f}x", "{:.2f}x, {}".format(*own[0])]
         print(f"| {' | '.join(shown)} |")
 
 
