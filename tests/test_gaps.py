@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 
 import likelier as lk
+from likelier.data.level_sums import LevelSums
 
 
 def gappy(levels, rows=20_000, share=0.3):
@@ -73,3 +75,17 @@ def test_batches_of_small_weights_equal_one_fit():
     for rows in np.array_split(np.arange(len(table)), 3):
         parts.partial_fit(table.iloc[rows], sample_weight="w")
     assert_allclose([parts.coef_, parts.coef_se_], [whole.coef_, whole.coef_se_])
+
+
+@pytest.mark.parametrize("sizes", [(30, 5), (900, 20), (900, 900)])
+def test_levels_shift_the_fills_by_the_same_least_squares_however_many_they_are(sizes):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(sizes, size=(2500, 2)) + np.array([0, sizes[0]])
+    D = scipy.sparse.csr_array(
+        (np.ones(5000), codes.ravel(), range(0, 5001, 2)), (2500, sum(sizes))
+    )
+    X, w = rng.normal(size=(2500, 2)), rng.uniform(0.5, 2, 2500)
+    right = D.T @ (w[:, None] * (X - np.average(X, 0, w)))
+    effects = LevelSums.of(D, w).solver()(right)
+    shifts = D @ effects - np.average(D @ effects, 0, w)
+    assert_allclose(D.T @ (w[:, None] * shifts) + 0.01 * effects, right, atol=1e-8)

@@ -61,10 +61,10 @@ def _fill_missing(
     for i in range(len(X)):
         m = 0
         for j in range(p):
-            gap[j] = X[i, j] - mean[j]
-            if gap[j] != gap[j]:
-                absent[m], gap[j] = j, 0.0
-                m += 1
+            # A branch here would be mispredicted at every gap.
+            apart = X[i, j] - mean[j]
+            absent[m], gap[j] = j, apart if apart == apart else 0.0
+            m += apart != apart
         for a in range(m):
             total, row = 0.0, precision[absent[a]]
             for j in range(p):

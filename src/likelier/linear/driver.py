@@ -42,8 +42,19 @@ def solve(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> Solved
     # Least squares makes one pass, and shapes and variances are first sought on samples of rows.
     if not (outcome.is_least_squares or outcome.shape or rows.terms.is_penalised):
         rows = with_repeats_merged(rows)
-    (problem, start), steps = prepare(rows, outcome, options), 0
-    for turns_left in range(options.max_iter, -1, -1):
+    return _solved(*prepare(rows, outcome, options))
+
+
+def solve_reweighted(earlier: Solved, rows: TrainingDesign, outcome: Outcome) -> Solved:
+    """For the same rows under other weights and offsets, from the `earlier` mode if possible."""
+    if problem := earlier.problem.reweighted(rows):
+        return _solved(problem, Start(earlier.found.point, earlier.found.last.hessian))
+    return solve(rows, outcome, earlier.problem.options)
+
+
+def _solved(problem: Problem, start: Start) -> Solved:
+    steps = 0
+    for turns_left in range(problem.options.max_iter, -1, -1):
         if problem.penalty.blocks and not problem.tuned:
             tuned, near = with_variances(problem, start.point)
             if not _is_trusted(tuned):

@@ -19,7 +19,7 @@ from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
 from likelier.kernels.gram import weighted_grams
 from likelier.linear.conclusion import conclude
-from likelier.linear.driver import Solved, solve
+from likelier.linear.driver import Solved, solve, solve_reweighted
 from likelier.linear.fit import Fit, FitStatistics
 from likelier.linear.problem import FitOptions
 from likelier.linear.training_design import TrainingDesign, outcome_design
@@ -139,7 +139,7 @@ def fit_allowing_for_gaps(
         # A perfect fit has no noise for gaps to add to.
         if allowance.is_like(used) or not allowance.dispersion or not fit.convergence.converged:
             break
-        used, solved = allowance, solve(allowance.rows(every), outcome, options)
+        used, solved = allowance, solve_reweighted(solved, allowance.rows(every), outcome)
         fit, notes = conclude(solved, training)
     if used and not used.cells.shows_spread:
         fit = replace(fit, statistics=_of_whole_rows(solved, fit.statistics))

@@ -17,6 +17,8 @@ from likelier.terms.design import Design, SparseGram
 
 # Cells up to which QR factors, and a pass in double length, cost little beside a call's overhead.
 _CHEAP_QR, _CHEAP_REFINEMENT = 2**20, 2**15
+_NARROW = 32
+"""With more columns, each cell of a QR factorisation costs more in proportion."""
 _NOTABLE_INFLATION = 1e3
 """A variance inflation that costs a Gram matrix three digits."""
 _SLIGHT_NOISE = 1e-5
@@ -42,7 +44,7 @@ def reduce_rows(
         if not rows.has_too_few_rows:
             measure = partial(rank.residual_norms, rows.designs, columns)
             info = rank.from_gram(gram, terms.centre[columns], measure)
-        cheap = target.rows * terms.width <= _CHEAP_QR
+        cheap = target.rows * terms.width * max(terms.width / _NARROW, 1) <= _CHEAP_QR
         if info is None or (cheap and info.inflation > _NOTABLE_INFLATION):
             info, root = None, rank.qr_root(rows.designs, columns, target=shifted)
         else:

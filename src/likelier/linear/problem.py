@@ -147,6 +147,17 @@ class Problem:
             tuned=False,
         )
 
+    def reweighted(self, rows: TrainingDesign) -> Self | None:
+        """For the same rows under other weights and offsets, which leave the same terms redundant
+        or separated. `None` if this problem's rows or penalty were worked out from the old ones."""
+        own = self.rows
+        recast = own.unmerged or own.unmixing is not None or own.is_sparse or self.premultiplied
+        if recast or not (self.pilot and is_flat(self.options.prior)) or own.terms.is_penalised:
+            return None
+        rows = shared_out(rows, self.outcome.outputs)
+        moved = replace(self, rows=rows, null=rows.null_model(self.outcome))
+        return moved.recompiled(self.identified)
+
     def preconditioned(self, root: Array) -> Self:
         """On axes along which a Hessian of root' root would be the identity."""
         mixing = invert(root)
@@ -193,6 +204,9 @@ def prepare(rows: TrainingDesign, outcome: Outcome, options: FitOptions) -> tupl
     identified = Identification.of(rows)
     if info:
         identified = identified.with_rank(rows, prior, info)
+        # Nearly collinear terms may stand in for a held level, so theirs are all sought together.
+        if info.inflation <= rank.GRAM_INFLATION and _may_lack(identified, pilot, outcome, null):
+            identified = _with_lacking_held(identified, rows, outcome, prior, null)
     elif flat and has_hessian and len(rows.candidates):
         identified = _identified_by_gram(rows, outcome, prior, null)
     elif flat and rows.has_too_few_rows:
@@ -269,6 +283,16 @@ def _identified_by_gram(
     return _with_lacking_held(identified.with_pivots(rows, prior), rows, outcome, prior, null)
 
 
+def _may_lack(
+    identified: Identification, pilot: Pilot | None, outcome: Outcome, null: NullModel
+) -> bool:
+    """A level that has every outcome in a sample has them in the table, which spares a pass."""
+    if not (pilot and pilot.sample and null.can_separate):
+        return True
+    _, lacking = identified.with_baselines(replace(pilot.rows, designs=pilot.sample), outcome)
+    return bool(lacking.any())
+
+
 def _with_lacking_held(
     identified: Identification,
     rows: TrainingDesign,
@@ -276,7 +300,7 @@ def _with_lacking_held(
     prior: Prior,
     null: NullModel,
 ) -> Identification:
-    """Among many levels some lack an outcome, and Newton's steps would take long to show it."""
+    """A rare level often lacks an outcome, and Newton's steps would take long to show it."""
     if not null.can_separate or prior == "jeffreys":
         return identified
     if rows.terms.schema.sparse and has_one_sided_column(rows, outcome):

@@ -22,6 +22,7 @@ Key = tuple[tuple[str, str | None], ...]
 
 
 _FLAG = "observed", "missing"
+_MANY_FLAGS = 4
 
 
 def name_of(key: Key) -> str:
@@ -131,6 +132,14 @@ class CodedTerm:
     def width(self) -> int:
         return math.prod(coded.size for coded in self.coded)
 
+    @property
+    def flags(self) -> int | None:
+        """The numeric column whose gaps this marks, if that is all that it does."""
+        only, *others = self.parts
+        if others or isinstance(only, str) or only.factor.state_of_code is not None:
+            return None
+        return only.factor.column if only.skipped else None
+
     def averages(self) -> Sparse:
         return reduce(scipy.sparse.kron, (coded.averages() for coded in self.coded))
 
@@ -207,6 +216,30 @@ def with_averages(terms: Sequence[Averaging], values: Array) -> Array:
 
 
 def indicator_matrix(terms: tuple[CodedTerm, ...], block: Block, numbers: Array) -> Sparse:
+    # Flags of gaps come last. They are many and mostly zero, so they are found together.
+    flags = list(itertools.takewhile(lambda term: term.flags is not None, reversed(terms)))[::-1]
+    if len(flags) < _MANY_FLAGS:
+        return _slotted(terms, block, numbers)
+    gaps, others = _gap_matrix(flags, block), terms[: -len(flags)]
+    if not others:
+        return gaps
+    return scipy.sparse.hstack([_slotted(others, block, numbers), gaps], format="csr")
+
+
+def _gap_matrix(flags: list[CodedTerm], block: Block) -> Sparse:
+    absent = np.isnan(block.numbers).take([term.flags or 0 for term in flags], axis=1)
+    cells = np.flatnonzero(absent)
+    rows = cells // len(flags)
+    starts = np.zeros(len(block) + 1, np.int32)
+    np.cumsum(np.bincount(rows, minlength=len(block)), out=starts[1:])
+    # Each flag's second column is for its average.
+    columns = 2 * (cells - rows * len(flags)).astype(np.int32)
+    return scipy.sparse.csr_array(
+        (np.ones(len(cells)), columns, starts), (len(block), 2 * len(flags))
+    )
+
+
+def _slotted(terms: tuple[CodedTerm, ...], block: Block, numbers: Array) -> Sparse:
     slots, width = np.empty((len(block), len(terms)), np.int32, order="F"), 0
     for j, term in enumerate(terms):
         slots[:, j] = term.slots(block, width)
