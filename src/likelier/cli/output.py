@@ -19,6 +19,7 @@ from likelier.store.atomic import written_atomically
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
 # A lone sign, or a signed number however it is grouped, is only ever data to a spreadsheet.
 _NUMBER = r"^\s*[+\-]?(?:[\d.,' ]*\d[.,]?(?:[eE][+\-]?\d+)?%?)?\s*$"
+_BEFORE_DIGITS = pa.array(["", "-"], pa.large_string())
 _FORMATS = {
     **{"": "csv", ".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv", ".xlsx": "xlsx"},
     **{".parquet": "parquet", ".parq": "parquet", ".pq": "parquet"},
@@ -143,6 +144,12 @@ def _as_cell(column: pa.Array) -> pa.Array:
     raw = b"" if (data := text.buffers()[2]) is None else data.to_pybytes()
     if not any(byte in raw for byte in b'=+-@",;\t\r\n'):
         return text
+    # Nor does a minus before plain digits.
+    odd = pc.invert(pc.is_in(pc.ascii_rtrim(text, "0123456789."), _BEFORE_DIGITS))
+    return pc.replace_with_mask(text, odd, _escaped(text.filter(odd))) if odd.true_count else text
+
+
+def _escaped(text: pa.Array) -> pa.Array:
     risky = pc.match_substring_regex(text, _FORMULA)
     if pc.any(risky).as_py():
         risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
