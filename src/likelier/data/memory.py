@@ -186,7 +186,7 @@ class PandasTable(FrameTable):
 
     def __init__(self, frame: Any, name_row: RowNamer = name_by_position) -> None:
         labels = frame.columns.tolist()
-        super().__init__(labels, len(frame), lambda at: frame[labels[at]], name_row)
+        super().__init__(labels, len(frame), lambda at: _values(frame[labels[at]]), name_row)
         self._frame, self.index = frame, frame.index
         self._dtypes = dict(zip(self.names, frame.dtypes.tolist()))
 
@@ -209,8 +209,13 @@ class PandasTable(FrameTable):
             return None
         frame = self._frame
         if tuple(numeric) != self.names:
-            frame = frame.iloc[:, [self._position[name] for name in numeric]]
+            frame = frame.take([self._position[name] for name in numeric], axis=1)
         return read_only(frame.to_numpy() if floats else frame.to_numpy(np.float64))
+
+
+def _values(column: Any) -> object:
+    """A Series is slow to say that it lacks an attribute, which `to_cells` and Arrow both ask."""
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column
 
 
 class PolarsTable(FrameTable):
