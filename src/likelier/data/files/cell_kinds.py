@@ -44,6 +44,7 @@ NO_NUMBER = sorted(
     {f(word) for word in NO_LABEL + _ALSO for f in (str, str.lower, str.upper, str.title)}
 )
 """And among numbers or dates, where they cannot be levels."""
+_NO_NUMBER = pa.array(NO_NUMBER)
 
 NO_BREAK_SPACE = "[\u00a0\u2007\u202f]"
 _ZERO_WIDTH = "\0\u200b\u2060\ufeff"
@@ -54,6 +55,7 @@ _EXACT_DIGITS = 15
 """A float holds every whole number of this many digits."""
 # Only these cells can be anything but words, so the rest skip the slower patterns.
 _MAYBE_NO_WORD = r"^(?:[^A-Za-z]|(?i:inf|true|false)|[A-Z]{2}$|[A-Za-z]{3,9}[-/., ])"
+_TO_FLOATS = pc.CastOptions.safe(pa.float64())
 _SURELY_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
 
 
@@ -143,8 +145,8 @@ class CellReader:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self.missing = sorted({*NO_NUMBER, *(options.na_values or ())})
-        self._missing = pa.array(self.missing)
+        self.missing = (*NO_NUMBER, *(options.na_values or ()))
+        self._missing = pa.array(self.missing) if options.na_values else _NO_NUMBER
         self._sentinels = np.empty(0)
         if options.na_values:
             named = read_numerals(pa.array(options.na_values, pa.string()), "")
@@ -182,13 +184,11 @@ class CellReader:
 
     def read_head(self, cells: pa.Array) -> HeadCells:
         """Count a file's first rows. Plain numbers are tried first, as most columns hold them."""
-        first = cells[:20].to_pylist()
-        at = next((at for at, text in enumerate(first) if _SURELY_POINT.fullmatch(text)), None)
-        if at is not None:
+        first = (cells[at].as_py() for at in range(min(len(cells), 20)))
+        example = next(((t, at) for at, t in enumerate(first) if _SURELY_POINT.fullmatch(t)), None)
+        if example:
             if (values := self._read_plain(cells, CellKind.POINT)) is not None:
-                found = CellCounts(
-                    {CellKind.POINT: len(cells)}, {CellKind.POINT: [(first[at], at)]}
-                )
+                found = CellCounts({CellKind.POINT: len(cells)}, {CellKind.POINT: [example]})
                 return HeadCells(found, CellKind.POINT, self.of_one_kind(values, CellKind.POINT))
         elif (
             not self._options.date_format
@@ -210,6 +210,13 @@ class CellReader:
         return values
 
     def _read_plain(self, cells: pa.Array, kind: CellKind) -> Array | None:
+        # Most such columns have no gaps and no padding.
+        if (
+            kind is CellKind.POINT
+            and not self._options.na_values
+            and (values := _floats(cells)) is not None
+        ):
+            return values
         if (
             kind is not CellKind.WHOLE
             or pc.ascii_is_decimal(cells).false_count
@@ -225,14 +232,16 @@ class CellReader:
             return iso_days(cells)
         if kind is CellKind.WHOLE:
             length = pc.binary_length(cells)
-            padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(length, 1))
-            if padded.true_count or (pc.max(length).as_py() or 0) > _EXACT_DIGITS:
+            if (longest := pc.max(length).as_py() or 0) > _EXACT_DIGITS:
+                return None
+            if (
+                longest > 1
+                and pc.and_(pc.starts_with(cells, "0"), pc.greater(length, 1)).true_count
+            ):
                 return None
         if kind is CellKind.COMMA:
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
-        with suppress(pa.ArrowInvalid):
-            return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return None
+        return _floats(cells)
 
     def _classify(
         self, text: pa.Array, clock: Clock
@@ -277,6 +286,12 @@ class CellReader:
         kinds[unsettled(_UNIT)] = CellKind.MEASURE
         kinds[unsettled("^[A-Z]{2}$")] = CellKind.TWO_CAPITALS
         return kinds, readings, signs, zones
+
+
+def _floats(cells: pa.Array) -> Array | None:
+    with suppress(pa.ArrowInvalid):
+        return pc.call_function("cast", [cells], _TO_FLOATS).to_numpy(zero_copy_only=False)
+    return None
 
 
 def _by_validity(a: Array, b: Array, kinds: tuple[CellKind, ...]) -> Index:

@@ -48,7 +48,8 @@ class _SlabPosition(NamedTuple):
     blank: Index
 
     def name_row(self, at: int) -> str:
-        at += int(np.searchsorted(self.blank - np.arange(len(self.blank)), at, "right"))
+        if len(self.blank):
+            at += int(np.searchsorted(self.blank - np.arange(len(self.blank)), at, "right"))
         return f"row {self.rows_above + at + 1:,} of {self.file}"
 
 

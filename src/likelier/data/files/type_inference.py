@@ -88,6 +88,8 @@ class TypeInference:
         return Column(Kind.TEXT, missing=tuple(word for word in NO_LABEL if word not in levels))
 
     def _numbers(self, name: str, seen: ColumnProfile) -> Column:
+        if seen.counts.keys() == {CellKind.POINT} and self._options.decimal_mark != COMMA:
+            return Column(Kind.NUMBER, POINT, whole=not seen.counts[CellKind.POINT])
         points, commas = seen.count(CellKind.POINT), seen.count(CellKind.COMMA)
         own = POINT if points > commas else COMMA if commas and self.mark != POINT else None
         mark = self._options.decimal_mark or own or self.mark or POINT
@@ -138,6 +140,8 @@ class TypeInference:
 
 
 def _apparent_kind(seen: ColumnProfile) -> Kind:
+    if seen.counts.keys() <= {CellKind.POINT, CellKind.WHOLE}:
+        return Kind.NUMBER
     filled, numbers, dates = (seen.count(*kinds) for kinds in (_FILLED, _NUMBERS, _DATES))
     if filled and seen.count(CellKind.TRUTH) == filled:
         return Kind.CATEGORY
