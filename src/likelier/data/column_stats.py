@@ -13,6 +13,8 @@ from likelier.data.layout import Layout, missing_cells
 from likelier.data.tally import Tally
 from likelier.data.weights import sum_of_squares
 
+_UNMEASURED, _NO_EXPOSURE = ColumnMoments.zero(0), ColumnRanges.unknown(1)
+
 
 class CheckLevel(Enum):
     """What the first pass does with the numbers. Unless it measures them, their spread is zero."""
@@ -40,11 +42,12 @@ class ColumnStats(NamedTuple):
     def of(cls, block: Block, layout: Layout, check: CheckLevel, may_hash: Collection[str]) -> Self:
         """`may_hash` names the columns whose levels need only be counted, if they are many."""
         w = block.weight
-        spread, ranges = ColumnMoments.zero(0), ColumnRanges.unknown(block.numbers.shape[1])
         if check is CheckLevel.MEASURE:
             spread, ranges = ColumnMoments.with_ranges(block.numbers, w)
         elif isinstance(block.numbers, np.ndarray):
-            ranges = ColumnMoments.with_ranges(block.numbers, w)[1]
+            spread, ranges = _UNMEASURED, ColumnMoments.with_ranges(block.numbers, w)[1]
+        else:
+            spread, ranges = _UNMEASURED, ColumnRanges.unknown(block.numbers.shape[1])
         if check is CheckLevel.CHECK or not np.isfinite(spread.scatter).all():
             layout.check_numbers(block)
         coded: list[np.ndarray] = [*block.codes.T, *([block.target] if layout.labelled else [])]
@@ -55,7 +58,7 @@ class ColumnStats(NamedTuple):
         holes = spread.absent.any() or any(tally.absent for tally in tallies)
         incomplete = int(missing_cells(block).any(axis=1).sum()) if holes else 0
         sizes = len(block), float(w.sum()), sum_of_squares(block)
-        exposures = ColumnRanges.unknown(1)
+        exposures = _NO_EXPOSURE
         if (exposure := block.roles.get("exposure")) is not None:
             exposures = ColumnRanges(exposure.min(keepdims=True), exposure.max(keepdims=True))
         return cls(*sizes, spread, tallies, incomplete, ranges, exposures)

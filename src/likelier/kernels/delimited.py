@@ -54,7 +54,7 @@ def _number(text: Bytes, start: np.uint64, mark: int, powers: Array) -> tuple[np
     at, digits = _digits(text, first, np.uint64(0))
     if at == first:
         return at, np.nan
-    power = 0
+    power = np.int64(0)
     if text[at] == mark:
         first = at + _ONE
         at, digits = _digits(text, first, digits)

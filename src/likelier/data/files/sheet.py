@@ -157,7 +157,7 @@ class Sheet:
         text = np.frombuffer(slab if slab.endswith(b"\n") else slab + b"\n", np.uint8)
         is_number = np.array([name in floats.names for name in names])
         # Every cell takes at least a byte, which bounds the rows where most lines are blank.
-        most = min(np.count_nonzero(text == ord("\n")), len(text) // len(names))
+        most = min(int(np.count_nonzero(text == ord("\n"))), len(text) // len(names))
         numbers = np.empty((is_number.sum(), most))
         bounds = np.empty((len(names) - len(numbers), 2 * most), np.int32)
         marks = ord(delimiter), ord(floats.mark)
@@ -169,7 +169,7 @@ class Sheet:
         # The bounds cut the slab into cells and the stretches between them.
         cells, data = pa.array(np.arange(0, 2 * rows, 2)), pa.py_buffer(text)
         cut = (pa.StringArray.from_buffers(2 * rows - 1, pa.py_buffer(b), data) for b in bounds)
-        gaps = np.isnan(numbers[:, :rows]).any(axis=1).tolist()
+        gaps = map(bool, np.isnan(numbers[:, :rows].min(axis=1)))
         read = (pa.array(column[:rows], from_pandas=gap) for column, gap in zip(numbers, gaps))
         return pa.table([next(read) if n else next(cut).take(cells) for n in is_number], names)
 
