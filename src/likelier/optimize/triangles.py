@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from likelier.arrays import Array
 from likelier.kernels.gram import mirrored
@@ -66,6 +66,9 @@ def combination(root: Array, kept: list[int], j: int, count: int) -> Array:
 
 def solve_with(factor: Array, right: Array) -> Array:
     """The x for which factor' factor x = right."""
+    if right.ndim == 1:
+        # LAPACK takes a vector for a matrix, which is up to three times slower.
+        return blas.dtrsv(factor, blas.dtrsv(factor, right, trans=1))
     return lapack.dpotrs(factor, right)[0]
 
 
