@@ -16,13 +16,12 @@ print("The first run compiles its kernels, which takes a few seconds.\n", flush=
 policy = lk.Policy(lk.AutoClassifier(), **costs).fit(table, "diagnosis")
 print(policy.model_.summary(), policy.summary(), sep="\n\n", end="\n\n")
 
-held_out = policy.cross_validate(table, "diagnosis")
+# The report cross-validates the policy, and hands back the costs that it found.
+Path("build").mkdir(exist_ok=True)
+held_out = lk.report(policy, table, "build/breast_cancer.html")
 print(held_out, end="\n\n")
 print(
     f"Held out, with these illustrative costs, the policy costs {held_out.cost:.2f} a patient. "
     f"Taking the likeliest class costs {held_out.baselines['likeliest class']:.2f}."
 )
-
-Path("build").mkdir(exist_ok=True)
-lk.report(policy, table, "build/breast_cancer.html")
 print("The report is in build/breast_cancer.html.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from likelier.decision.evaluation import CostReport
 from likelier.reporting import page
 
 _MOST_ADVICE = 4
@@ -52,6 +53,7 @@ class Account(NamedTuple):
     """HTML."""
     technical: Sequence[str] = ()
     """HTML for the analyst."""
+    costs: CostReport | None = None
 
     def html(self, subject: str, closing: Sequence[str]) -> str:
         checks = sorted(self.checks, key=lambda check: -check.severity)

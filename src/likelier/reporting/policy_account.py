@@ -63,7 +63,7 @@ def of_policy(policy: Policy, examined: Examination, model: Account) -> Account:
     advice = [_plan(found), *_limit_advice(found), *model.advice[1:]]
     parts = [*_decisions_section(policy, trial, found, rows), *model.parts]
     technical = [*model.technical, *_risk_picture(policy, trial.sample)]
-    return Account(verdict, lead, advice, figures, checks, parts, technical)
+    return Account(verdict, lead, advice, figures, checks, parts, technical, found.report)
 
 
 def _saving_check(best: Rival, total: float, margin: float, rows: str) -> Check:

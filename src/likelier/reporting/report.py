@@ -5,6 +5,7 @@ import warnings
 
 from sklearn.base import BaseEstimator, is_classifier, is_clusterer
 
+from likelier.decision.evaluation import CostReport
 from likelier.decision.policy import Policy
 from likelier.errors import DataError, counted
 from likelier.estimator.estimator import Estimator
@@ -31,7 +32,7 @@ def report(
     path: str | os.PathLike[str],
     y: ColumnLike = None,
     **roles: ColumnLike,
-) -> None:
+) -> CostReport | None:
     """Write one HTML page that explains a fitted model or policy, and fetches nothing.
 
     It opens with a verdict and what to do. Its figures are from up to 50,000 rows of `data`.
@@ -45,6 +46,11 @@ def report(
     path : str or path
     y, **roles
         The target, weights, exposure and so on, if they were arrays and not columns of `data`.
+
+    Returns
+    -------
+    CostReport or None
+        For a policy whose outcomes are in `data`, the costs that the verdict rests on.
 
     Examples
     --------
@@ -72,6 +78,7 @@ def report(
     with written_atomically(path) as file:
         text = account.html(f"{subject} · {counted(sample.n_rows, 'row')}", closing)
         file.write(text.encode(errors="replace"))
+    return account.costs
 
 
 def _account(
