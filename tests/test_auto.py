@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import likelier as lk
-from likelier.auto import passes, study
+from likelier.auto import passes, study, term_variances
 
 pytestmark = pytest.mark.filterwarnings("ignore::likelier.DataWarning")
 
@@ -431,3 +431,13 @@ def test_they_serve_in_a_policy(shop):
 def test_refusals_give_a_remedy(fit, message):
     with pytest.raises(lk.DataError, match=message):
         fit()
+
+
+def test_a_terms_bayes_factor_is_a_ratio_of_normal_densities():
+    rng = np.random.default_rng(0)
+    # The last term has so many columns that their product would overflow.
+    x, z, starts = 10 ** rng.uniform(-3, 8, 400), rng.normal(0, 3, 400), np.array([0, 1, 9, 400])
+    grid = term_variances.GRID
+    ratios = stats.norm.logpdf(z, scale=np.sqrt(1 + grid[:, None] * x)) - stats.norm.logpdf(z)
+    found = term_variances.log_bayes_factors(x, z**2, starts, grid)
+    assert_allclose(found, np.add.reduceat(ratios, starts[:-1], axis=1).T, atol=1e-9)

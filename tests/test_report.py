@@ -42,6 +42,15 @@ def test_users_text_stays_text_and_nothing_is_fetched(policy_report):
     assert all(source.startswith("data:") for source in page.sources)
 
 
+def test_a_policys_report_returns_the_costs_that_cross_validation_finds(path):
+    table = TABLE[["b", "c", "binary"]]
+    loss = {"go": dict(zip(TABLE.binary.unique(), [0, 9])), "stop": 3}
+    policy = lk.Policy(lk.LogisticRegression(), loss).fit(table, "binary")
+    costs, expected = lk.report(policy, table, path), policy.cross_validate(table, "binary")
+    assert costs.cost == pytest.approx(expected.cost)
+    assert costs.baselines == pytest.approx(expected.baselines)
+
+
 def test_held_out_figures_do_not_flatter_a_fit_to_noise(path):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(120, 80)), np.arange(120) % 2

@@ -1,6 +1,6 @@
 """Which kind of outcome predicts an amount best, judged by a first round of each one's search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -32,7 +32,7 @@ _LEAST_LOG_PROB = -50.0
 
 
 def _warps(y: Array, w: Array, lowest: float) -> list[Warp]:
-    """`lowest` is the least of the whole table's targets."""
+    """By rising power. `lowest` is the least of the whole table's targets."""
     y, w = y[w > 0], w[w > 0]
     count, low, high = w.sum(), float(y.min()), float(y.max())
     # Only a handful of rows can be slips. More are extreme outcomes, which belong in the mean.
@@ -46,7 +46,7 @@ def _warps(y: Array, w: Array, lowest: float) -> list[Warp]:
     # Values that fill much of the range from 0 to 1, and never leave it, are shares.
     ceiling = min(ceiling, 1.0) if lowest >= 0 and 0.8 < high <= 1 else ceiling
     top, found = min(high, b + 3 * (b - a)) if b > a else high, []
-    for power in (1.0, 0.5, 0.0) if lowest >= 0 and b > 1.5 * a else (1.0,):
+    for power in (0.0, 0.5, 1.0) if lowest >= 0 and b > 1.5 * a else (1.0,):
         shift = 0.0 if lowest > 0 or power else float(y[y > 0].min())
         warp = Warp(power, shift, top, floor, ceiling, whole)
         near, beyond = warp.scores(np.array([a, b] if b > a else [low, high])).tolist()
@@ -57,6 +57,21 @@ def _warps(y: Array, w: Array, lowest: float) -> list[Warp]:
         least, most = ((limits - centre) / unit).tolist()
         found.append(replace(warp, centre=centre, unit=unit, least=least, most=most))
     return found
+
+
+def _worth(log_probs: Array, w: Array) -> float:
+    return float(np.maximum(log_probs[w > 0], _LEAST_LOG_PROB) @ w[w > 0])
+
+
+def _tried(study: Study, warps: list[Warp], w: Array) -> Iterator[tuple[float, WarpedSearch]]:
+    """The likelihood has one peak in the power, so once it clearly falls, the rest are skipped."""
+    before = -np.inf
+    for warp in warps:
+        search = WarpedSearch.begun(study, warp, w)
+        yield (score := _worth(search.log_probs(study.sample.target), w)), search
+        if score < before - _PLAINER:
+            break
+        before = score
 
 
 def _zero_examples(features: Features, block: Block) -> ScoreRows:
@@ -79,9 +94,6 @@ def fit_amounts(study: Study, lowest: float) -> WarpedAmounts | Rates:
         )
         return RateSearch.begun(study, outcome, cap).finished(study)
 
-    def worth(log_probs: Array) -> float:
-        return float(np.maximum(log_probs, _LEAST_LOG_PROB) @ w)
-
     hurdle = (
         lowest >= 0
         and zeros >= _MANY_ZEROS * w.sum()
@@ -90,25 +102,21 @@ def fit_amounts(study: Study, lowest: float) -> WarpedAmounts | Rates:
     best = -np.inf
     finish: Callable[[], WarpedAmounts | Rates]
     # Zeros among amounts that are not whole have a chance, which no density can be compared with.
-    for warp in _warps(y, w, lowest) if whole or not hurdle else ():
-        search = WarpedSearch.begun(study, warp, w)
-        if (score := worth(search.log_probs(y)) + _PLAINER * (warp.power == 1)) > best:
+    for score, search in _tried(study, _warps(y, w, lowest) if whole or not hurdle else [], w):
+        if (score := score + _PLAINER * (search.warp.power == 1)) > best:
             best, finish = score, partial(search.finished, study, positive=False)
     if counts:
         rates = RateSearch.begun(study, NegativeBinomialOutcome(), cap)
-        if (score := worth(rates.log_probs(y)) + _PLAINER / 2) > best:
+        if (score := _worth(rates.log_probs(y), w) + _PLAINER / 2) > best:
             best, finish = score, partial(rates.finished, study)
     if not hurdle:
         return finish()
     zero = event_search(study, y == 0, w)
     zero.round(crossed=False, rules=False)
-    chosen = None
-    for warp in _warps(y, w * above, 1.0 if whole else np.finfo(float).tiny):
-        search = WarpedSearch.begun(study, replace(warp, floor=max(warp.floor, whole)), w * above)
-        score = worth(np.where(above, search.log_probs(y), 0)) - zero.mode.expected_loss
-        if score > best:
-            best, chosen = score, search
-    if chosen is None:
+    warps = _warps(y, w * above, 1.0 if whole else np.finfo(float).tiny)
+    warps = [replace(warp, floor=max(warp.floor, whole)) for warp in warps]
+    score, chosen = max(_tried(study, warps, w * above), key=lambda each: each[0])
+    if score - zero.mode.expected_loss <= best:
         return finish()
     zero.round(crossed=False)
     zero.grow()
