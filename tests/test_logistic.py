@@ -180,3 +180,20 @@ def test_a_certain_class_has_a_probability_of_at_most_one():
     y = np.arange(600) % 3
     model = lk.LogisticRegression().fit(rng.normal(size=(600, 1)) + 2 * y[:, None], y)
     assert model.predict_dist(np.linspace(-300, 300, 2001)[:, None]).probs.max() == 1
+
+
+@pytest.mark.parametrize(("unit", "gap", "digits"), [(1, 0, 6), (1e25, 0, 6), (1, 7, 8)])
+def test_errors_of_many_classes_keep_their_digits_whatever_the_precision_of_the_sums(
+    unit, gap, digits
+):
+    """Large Hessians are summed in float32, unless that would overflow or be ill conditioned."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(6, size=20_000)
+    X = rng.normal(size=(len(y), 6)) + 0.3 * np.eye(6)[y]
+    X[:, 0] += gap * (y == 0)
+    X[:, 1] *= unit
+    model = lk.LogisticRegression(prior=None).fit(X, y)
+    Z, p = np.c_[np.ones(len(y)), X / X.std(axis=0)], model.predict_proba(X)[:, 1:]
+    blocks = [[Z.T * (p[:, a] * ((a == b) - p[:, b])) @ Z for b in range(5)] for a in range(5)]
+    errors = np.sqrt(np.linalg.inv(np.block(blocks)).diagonal()).reshape(5, 7)[:, 1:]
+    assert_allclose(model.coef_se_[1:] * X.std(axis=0), errors, rtol=10.0**-digits)

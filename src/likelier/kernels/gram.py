@@ -19,10 +19,13 @@ _FEW_COLUMNS = 16
 _BELOW = np.tri(TILE, k=-1, dtype=bool)
 
 
-def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None = None) -> Array:
+def weighted_grams(
+    X: Array, centre: Array, weights: Array, last: Array | None = None, *, single: bool = False
+) -> Array:
     """Z' diag(w) Z for each row w of `weights`, where Z is [1, X - centre] and then `last`.
 
-    Weights may be negative. `X` may have any layout, and be float32.
+    Weights may be negative. `X` may have any layout, and be float32. In `single` precision
+    each tile's products are rounded to float32, which is twice as fast.
     """
     extra = np.empty((0, len(X))) if last is None else last[None]
     width = 1 + X.shape[1] + len(extra)
@@ -36,7 +39,8 @@ def weighted_grams(X: Array, centre: Array, weights: Array, last: Array | None =
     padded = -(-width // 4) * 4 + 2
     grams = np.zeros((len(weights), padded, padded))
     extra, weights = np.ascontiguousarray(extra), np.ascontiguousarray(weights)
-    _accumulate(X, centre, extra, weights, aligned_zeros(padded + 5, TILE), grams)
+    room = aligned_zeros(padded + 5, TILE).view(np.float32 if single else np.float64)
+    _accumulate(X, centre, extra, weights, room, grams)
     return grams[:, :width, :width]
 
 
@@ -58,20 +62,20 @@ def _fill_few(Z: Array, centre: Array, weights: Array, grams: Array) -> None:
 def _accumulate(
     X: Array, centre: Array, extra: Array, weights: Array, room: Array, grams: Array
 ) -> None:
-    (n, p), padded = X.shape, grams.shape[1]
+    (n, p), padded, size = X.shape, grams.shape[1], room.shape[1]
     tile, scaled, w = room[:padded], room[padded:-1], room[-1]
     # The next tile is prefetched in contiguous strips: its rows, or its columns, as X is stored.
     by_rows = X.strides[0] >= X.strides[1]
-    gap, length = (X.strides[0], p) if by_rows else (X.strides[1], TILE)
-    for i in range(TILE):
+    gap, length = (X.strides[0], p) if by_rows else (X.strides[1], size)
+    for i in range(size):
         tile[0, i] = 1.0
-    for start in range(0, n, TILE):
-        m = min(TILE, n - start)
+    for start in range(0, n, size):
+        m = min(size, n - start)
         load_tile(X[start : start + m], centre, tile[1:])
         for j in range(len(extra)):
             _copy_padded(extra[j, start : start + m], tile[1 + p + j])
-        ahead = np.int64(X.ctypes.data) + (start + TILE) * X.strides[0]
-        strips = TILE if by_rows else p
+        ahead = np.int64(X.ctypes.data) + (start + size) * X.strides[0]
+        strips = size if by_rows else p
         for k in range(len(weights)):
             _copy_padded(weights[k, start : start + m], w)
             _add_tile(tile, w, scaled, grams[k], ahead, strips, gap, length * X.itemsize)
@@ -86,7 +90,7 @@ def _accumulate(
 def _copy_padded(values: Array, out: Array) -> None:
     for i in range(len(values)):
         out[i] = values[i]
-    for i in range(len(values), TILE):
+    for i in range(len(values), len(out)):
         out[i] = 0.0
 
 
@@ -112,7 +116,7 @@ def _add_tile(
     size: int,
 ) -> None:
     """Add the lower triangle, four columns by three: the most sums that fit in AVX2's registers."""
-    padded, m = len(tile) - 2, tile.shape[1]
+    padded, m, zero = len(tile) - 2, tile.shape[1], tile.dtype.type(0)
     fetched, each = 0, -(-strips // max(padded * padded // 24, 1))
     for a in range(0, padded, 4):
         for r in range(4):
@@ -123,7 +127,7 @@ def _add_tile(
                 for line in range(0, size, CACHE_LINE):
                     prefetch(ahead + strip * gap + line)
             fetched += each
-            s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0)
+            s0 = s1 = s2 = s3 = (zero, zero, zero)
             for i in range(m):
                 x = (tile[b, i], tile[b + 1, i], tile[b + 2, i])
                 s0, s1 = _add_times(s0, scaled[0, i], x), _add_times(s1, scaled[1, i], x)

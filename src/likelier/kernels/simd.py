@@ -87,7 +87,8 @@ def store(_context: object, matrix: Type, i: Type, j: Type, vector: Type) -> Def
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
     ) -> None:
-        builder.store(arguments[3], _cells(context, builder, signature, arguments), align=1)
+        cells = _cells(context, builder, signature, arguments)
+        builder.store(builder.fptrunc(arguments[3], cells.type.pointee), cells, align=1)
 
     return numba.void(matrix, numba.intp, numba.intp, _VECTOR), emit
 

@@ -1,6 +1,7 @@
 """Step two of a fit, `find_mode`: the minimum of one problem, or the terms that have none."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from likelier.arrays import Array, Mask
 from likelier.errors import DataError
 from likelier.linear.identification import SEPARATION, Identification
 from likelier.linear.lbfgs import lbfgs, newton_cg
+from likelier.linear.objective import Objective
 from likelier.linear.priors import is_flat
 from likelier.linear.problem import Problem
 from likelier.linear.separation import (
@@ -16,7 +18,7 @@ from likelier.linear.separation import (
     separated_terms,
     separates_every_row,
 )
-from likelier.linear.warm_start import Start
+from likelier.linear.warm_start import Start, suits_single_precision
 from likelier.optimize.newton import Solution, Status, StoppingRule, newton, settled
 
 _LONG_PAST = 1e-3
@@ -39,12 +41,14 @@ class Mode(NamedTuple):
 
 def find_mode(problem: Problem, start: Start) -> Mode:
     options, tolerance = problem.options, partial(_tolerance, problem)
-    search = partial(newton, problem.objective, tolerance=tolerance, max_iter=options.max_iter)
+    search = partial(newton, tolerance=tolerance, max_iter=options.max_iter)
+    objective = problem.objective
     if problem.rows.reduced:
-        return Mode(search(start.point))
+        return Mode(search(objective, start.point))
     if options.prior == "jeffreys":
         # The Hessian leaves out the prior's curvature, so steps converge only linearly.
         found = search(
+            objective,
             start.point,
             tolerance=lambda loss: 1e-4 * tolerance(abs(loss) + problem.noise),
             max_iter=5 * options.max_iter,
@@ -70,9 +74,18 @@ def find_mode(problem: Problem, start: Start) -> Mode:
             separated.append(Separation(problem.identified, every, SEPARATION))
         return Mode(found, separated[0] if separated else None)
     search = partial(search, hessian_cost=problem.pilot.hessian_cost, stop=stop)
-    found = search(start.point, guess=start.hessian, trusted_decrement=start.trusted_decrement)
+    single = problem.pilot.takes_single(start.hessian)
+    first = (
+        Objective(replace(problem.row_loss, single=True), problem.penalty) if single else objective
+    )
+    found = search(
+        first, start.point, guess=start.hessian, trusted_decrement=start.trusted_decrement
+    )
     if not math.isfinite(found.history[0]):
-        found = search(problem.null_point())
+        found = search(objective, problem.null_point())
+    elif single and not (separated or suits_single_precision(found.last.hessian)):
+        rest = search(objective, found.point)
+        found = rest._replace(history=found.history[:-1] + rest.history)
     if not math.isfinite(found.history[0]):
         raise DataError(
             "The fit has no valid start: some row's mean is outside the family's range even "

@@ -36,6 +36,8 @@ class RowLoss:
     coordinates: Coordinates
     scale: float = 1.0
     """Lets a sample stand for the whole."""
+    single: bool = False
+    """Whether the Hessian's products are rounded to single precision."""
 
     @property
     def canonical(self) -> bool:
@@ -73,7 +75,7 @@ class RowLoss:
 
     def add_up(self, design: Design, rows: Derivatives) -> DesignSums:
         if not (self.coordinates.stages and rows.second.size):
-            return add_up(design, rows, self.coordinates.has_terms)
+            return add_up(design, rows, self.coordinates.has_terms, single=self.single)
         sums = add_up(design, Derivatives(rows.loss, rows.first))
         return sums._replace(hessian=design.sparse_grams(design.weighted(rows.second)))
 
@@ -92,12 +94,17 @@ class RowLoss:
         return replace(self, designs=self.designs.derive(mix).cached(), coordinates=plain)
 
 
-def add_up(design: Design, rows: Derivatives, has_terms: Mask | None = None) -> DesignSums:
+def add_up(
+    design: Design, rows: Derivatives, has_terms: Mask | None = None, *, single: bool = False
+) -> DesignSums:
     """Where some outputs lack terms, the Hessian is one matrix, as `_bordered` lays it out."""
     loss, grams = float(rows.loss @ design.fit_weight), None
     if rows.second.size:
         second = design.weighted(rows.second)
-        grams = design.grams(second) if has_terms is None else _bordered(design, second, has_terms)
+        if has_terms is None:
+            grams = design.grams(second, single=single)
+        else:
+            grams = _bordered(design, second, has_terms)
     return DesignSums(loss, design.project(design.weighted(rows.first)), grams)
 
 

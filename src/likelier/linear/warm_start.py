@@ -16,11 +16,25 @@ from likelier.linear.training_design import TrainingDesign
 from likelier.linear.variance_blocks import PenaltyBlock, VarianceBlock
 from likelier.optimize.curvature import Hessian
 from likelier.optimize.newton import Status, newton
+from likelier.optimize.triangles import cholesky
 from likelier.outcomes.outcome import Information, output_pairs
 from likelier.terms.design import Design
 
 # Work is rows × coefficients². Below the first, a Hessian costs no more than a call's overhead.
 _NOTICEABLE_WORK, _WORK_FOR_THREADS = 2e7, 2e8
+_DEAR_HESSIAN, _LEAST_ROWS_FOR_SINGLE = 5, 2**14
+"""In gradient passes; and the rows over which rounding errors average out."""
+_MOST_INFLATION_FOR_SINGLE = 100
+"""Single precision then leaves about six digits in a standard error."""
+
+
+def suits_single_precision(hessian: Hessian | None) -> bool:
+    """Whether it is well conditioned, and far from overflow and underflow in float32."""
+    if not isinstance(hessian, np.ndarray) or (factor := cholesky(hessian)) is None:
+        return False
+    diagonal = hessian.diagonal()
+    in_range = 1e-20 < diagonal.min() and diagonal.max() < 1e20
+    return bool(in_range and all(factor.diagonal() ** 2 * _MOST_INFLATION_FOR_SINGLE > diagonal))
 
 
 def _work(rows: TrainingDesign, outputs: int) -> float:
@@ -82,6 +96,11 @@ class Pilot:
         cost *= _work(rows, outputs) > _NOTICEABLE_WORK
         return cls(rows, sample, gram, cost, typical), info if find_rank else None
 
+    def takes_single(self, guess: Hessian | None) -> bool:
+        """Whether single precision would save much, and is enough for Hessians like this one."""
+        dear = self.hessian_cost > _DEAR_HESSIAN and self.rows.visited >= _LEAST_ROWS_FOR_SINGLE
+        return dear and suits_single_precision(guess)
+
     def warm_start(self, loss: RowLoss, penalty: Penalty, point: Array, noise: float) -> Start:
         """A better start than the null model's `point`. `noise` is the dispersion, roughly."""
         if self.sample is None and penalty.blocks:
@@ -92,14 +111,16 @@ class Pilot:
         count = self.sample.n_rows
         if penalty.blocks:
             penalty = replace(penalty, blocks=tuple(_for_sample(b, share) for b in penalty.blocks))
+        guess = self._null_hessian(loss, penalty, point) if self.is_typical else None
+        loss = replace(loss, designs=self.sample, scale=1 / share, single=self.takes_single(guess))
         found = newton(
-            Objective(replace(loss, designs=self.sample, scale=1 / share), penalty),
+            Objective(loss, penalty),
             point,
             # The sample's own error is a decrement of about one row's loss for each coefficient.
             tolerance=lambda total: 0.5 * point.size * abs(total) / count,
             max_iter=20,
-            hessian_cost=self.hessian_cost * (self.hessian_cost > 5),
-            guess=self._null_hessian(loss, penalty, point) if self.is_typical else None,
+            hessian_cost=self.hessian_cost * (self.hessian_cost > _DEAR_HESSIAN),
+            guess=guess,
         )
         if found.status is not Status.CONVERGED:
             return Start(point)

@@ -92,9 +92,9 @@ class Design(Observations):
             parts.append(r @ self.sparse)
         return np.concatenate(parts, axis=-1)
 
-    def grams(self, weights: Array) -> Array:
-        """Z' diag(w) Z for each row w of `weights`."""
-        dense = weighted_grams(self.dense, self.centre, weights)
+    def grams(self, weights: Array, *, single: bool = False) -> Array:
+        """Z' diag(w) Z for each row w of `weights`. Dense columns may take `single` precision."""
+        dense = weighted_grams(self.dense, self.centre, weights, single=single)
         if self.sparse is None:
             return dense
         split, S = dense.shape[1], self.sparse
