@@ -28,7 +28,7 @@ def _add(a: float, b: float) -> Pair:
 
 
 @strict_kernel
-def add_product(total: Pair, a: Pair, b: Pair) -> Pair:
+def _add_product(total: Pair, a: Pair, b: Pair) -> Pair:
     product = a[0] * b[0]
     high, low = _add(total[0], product)
     lost: float = _fused(a[0], b[0], -product)
@@ -58,16 +58,16 @@ def add_residual_products(
             high[j + 1], low[j + 1] = _add(X[i, j], -centre[j])
         r = (y[i], 0.0)
         for j in range(p + 1):
-            r = add_product(r, (-high[j], -low[j]), (coef[0, j], coef[1, j]))
+            r = _add_product(r, (-high[j], -low[j]), (coef[0, j], coef[1, j]))
         for a in range(starts[i], starts[i + 1]):
             j = p + 1 + columns[a]
-            r = add_product(r, (-values[a], 0.0), (coef[0, j], coef[1, j]))
+            r = _add_product(r, (-values[a], 0.0), (coef[0, j], coef[1, j]))
         r = _add(r[0], r[1])
         squares += w[i] * r[0] * r[0]
-        r = add_product((0.0, 0.0), r, (w[i], 0.0))
+        r = _add_product((0.0, 0.0), r, (w[i], 0.0))
         for j in range(p + 1):
-            out[0, j], out[1, j] = add_product((out[0, j], out[1, j]), (high[j], low[j]), r)
+            out[0, j], out[1, j] = _add_product((out[0, j], out[1, j]), (high[j], low[j]), r)
         for a in range(starts[i], starts[i + 1]):
             j = p + 1 + columns[a]
-            out[0, j], out[1, j] = add_product((out[0, j], out[1, j]), (values[a], 0.0), r)
+            out[0, j], out[1, j] = _add_product((out[0, j], out[1, j]), (values[a], 0.0), r)
     return squares

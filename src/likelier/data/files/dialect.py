@@ -5,7 +5,6 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress, islice, pairwise, zip_longest
@@ -120,9 +119,7 @@ def _rows(text: str, start: int, delimiter: str, whole: bool) -> list[_Row]:
     """The first rows that are not blank."""
     lines = io.StringIO(text[start:], newline="")
     rows: list[_Row] = []
-    reader: Iterator[list[str]] = (line.split(delimiter) for line in lines)
-    if '"' in text:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
     # A cell too long for this parser ends the sample, and is no error.
     with suppress(csv.Error):
         for number, cells in enumerate(reader, 1):

@@ -18,12 +18,9 @@ from likelier.data.files.dialect import Dialect, sniff
 from likelier.data.files.input_files import InputFile
 from likelier.data.files.options import Options
 from likelier.errors import DataError
-from likelier.kernels.delimited import packed, powers_of_ten, split_rows
 
 _HEAD_BYTES = 2**16
 _BYTES_A_COLUMN = 2**13
-_KERNEL_BYTES = 2**18
-"""A shorter slab is not worth compiling for."""
 _TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|summe|gesamt)\s*:?\s*$"
 
 
@@ -116,7 +113,7 @@ class Sheet:
             slab = slabs.without_padded_quotes(slab, self.dialect.delimiter)
         if floats and floats.names:
             try:
-                cells = self._read_plain(slab, floats) or self._read(slab, floats, None)
+                cells = self._read(slab, floats, None)
                 # A row of nulls may be blank, or have its missing values spelled out.
                 if not len(_blank_rows(cells)):
                     return Parsed(cells, np.empty(0, int))
@@ -148,30 +145,6 @@ class Sheet:
         if len(blank):
             cells = cells.take(np.delete(np.arange(len(cells)), blank))
         return Parsed(cells, np.union1d(numbers, skipped).astype(int))
-
-    def _read_plain(self, slab: bytes, floats: Floats) -> pa.Table | None:
-        """What `_read` would give, but sooner, unless the slab has anything unusual."""
-        names, delimiter = self.dialect.names, self.dialect.delimiter
-        if len(slab) < _KERNEL_BYTES or delimiter in f"{floats.mark}0123456789eE+-":
-            return None
-        text = np.frombuffer(slab if slab.endswith(b"\n") else slab + b"\n", np.uint8)
-        is_number = np.array([name in floats.names for name in names])
-        # Every cell takes at least a byte, which bounds the rows where most lines are blank.
-        most = min(int(np.count_nonzero(text == ord("\n"))), len(text) // len(names))
-        numbers = np.empty((is_number.sum(), most))
-        bounds = np.empty((len(names) - len(numbers), 2 * most), np.int32)
-        marks = ord(delimiter), ord(floats.mark)
-        rows = split_rows(
-            text, *marks, is_number, packed(floats.missing), powers_of_ten(), numbers, bounds
-        )
-        if not rows:
-            return None
-        # The bounds cut the slab into cells and the stretches between them.
-        cells, data = pa.array(np.arange(0, 2 * rows, 2)), pa.py_buffer(text)
-        cut = (pa.StringArray.from_buffers(2 * rows - 1, pa.py_buffer(b), data) for b in bounds)
-        gaps = map(bool, np.isnan(numbers[:, :rows].min(axis=1)))
-        read = (pa.array(column[:rows], from_pandas=gap) for column, gap in zip(numbers, gaps))
-        return pa.table([next(read) if n else next(cut).take(cells) for n in is_number], names)
 
     def _read(self, slab: bytes, floats: Floats, on_ragged: Callable[..., str] | None) -> pa.Table:
         names = self.dialect.names
