@@ -19,7 +19,7 @@ from likelier.terms.design import Design, SparseGram
 _CHEAP_QR, _CHEAP_REFINEMENT = 2**20, 2**15
 _NARROW = 32
 """With more columns, each cell of a QR factorisation costs more in proportion."""
-_NOTABLE_INFLATION = 1e3
+NOTABLE_INFLATION = 1e3
 """A variance inflation that costs a Gram matrix three digits."""
 _SLIGHT_NOISE = 1e-5
 """The unexplained share of the variance below which the deviance loses five digits."""
@@ -45,7 +45,7 @@ def reduce_rows(
             measure = partial(rank.residual_norms, rows.designs, columns)
             info = rank.from_gram(gram, terms.centre[columns], measure)
         cheap = target.rows * terms.width * max(terms.width / _NARROW, 1) <= _CHEAP_QR
-        if info is None or (cheap and info.inflation > _NOTABLE_INFLATION):
+        if info is None or (cheap and info.inflation > NOTABLE_INFLATION):
             info, root = None, rank.qr_root(rows.designs, columns, target=shifted)
         else:
             root = np.vstack([info.root, np.zeros(len(gram))])
@@ -91,7 +91,7 @@ def refined(rows: TrainingDesign, rough: Refined, root: Array | None, inflation:
     # Rounding shows in the coefficients only where columns are alike, or the noise is slight.
     noise = rough.deviance / (rows.reduced.total_squares(rows.terms.intercept) or 1)
     cheap = rows.target.rows * rows.terms.width <= _CHEAP_REFINEMENT
-    fragile = inflation > _NOTABLE_INFLATION or (cheap and noise < 0.01 * inflation)
+    fragile = inflation > NOTABLE_INFLATION or (cheap and noise < 0.01 * inflation)
     if not (rows.is_whole and (fragile or noise < _SLIGHT_NOISE)):
         return rough
     measure = _compensated_residuals if fragile else _plain_residuals

@@ -33,7 +33,7 @@ def suits_single_precision(hessian: Hessian | None) -> bool:
     if not isinstance(hessian, np.ndarray) or (factor := cholesky(hessian)) is None:
         return False
     diagonal = hessian.diagonal()
-    in_range = 1e-20 < diagonal.min() and diagonal.max() < 1e20
+    in_range = diagonal.min() > 1e-20 and diagonal.max() < 1e20
     return bool(in_range and all(factor.diagonal() ** 2 * _MOST_INFLATION_FOR_SINGLE > diagonal))
 
 

@@ -13,6 +13,7 @@ from likelier.linear.conclusion import estimate
 from likelier.linear.coordinates import Coordinates
 from likelier.linear.driver import solve
 from likelier.linear.lbfgs import lbfgs
+from likelier.linear.least_squares import NOTABLE_INFLATION
 from likelier.linear.objective import Objective, RowLoss
 from likelier.linear.penalty import Penalty
 from likelier.linear.problem import FitOptions
@@ -163,13 +164,15 @@ def fit_squared(planes: Planes, tol: float, max_iter: int) -> list[Plane]:
         weighted = design.weighted(misses)
         return np.einsum("ki,ki->k", weighted, misses), design.project(weighted)
 
-    # The other classes share the first's factorisation: one step solves, and one more refines.
-    for _ in range(2 * (len(positives) > 1)):
+    # The other classes share the first's factorisation. One step solves, and one more may refine.
+    is_exact = problem.penalty.is_flat and problem.identified.inflation < NOTABLE_INFLATION
+    for _ in range((2 - is_exact) * (len(positives) > 1)):
         assert found.last.hessian is not None
         coef = coordinates.coef(points)[:, 0] + intercepts
         squares, products = planes.designs.reduce(partial(residuals, coef))
         slopes = coordinates.of_columns(products) - list(map(problem.penalty.gradient, points))
-        points += factorise(found.last.hessian).solve(slopes.T).T
+        points += (steps := factorise(found.last.hessian).solve(slopes.T).T)
+        squares = np.maximum(squares - np.vecdot(steps, slopes), 0)
     coef = coordinates.coef(points)[:, 0] + intercepts
     return [Plane(each, [float(total)], True) for each, total in zip(coef, squares)]
 
