@@ -15,11 +15,11 @@ from likelier.data.moments import GroupMoments, Moments, diagonals
 from likelier.distributions.continuous import LOG_2PI
 from likelier.engine.pool import one_blas_thread
 from likelier.groups.covariances import Structure
-from likelier.groups.gap_patterns import split_by_gaps
-from likelier.groups.memberships import HardAssignment, Memberships, SoftAssignment, rows_of
+from likelier.groups.gap_patterns import GappedRows
+from likelier.groups.memberships import HardAssignment, Memberships, SoftAssignment
 from likelier.kernels import quadratic
-from likelier.kernels.conditional import condition_groups
 from likelier.kernels.factors import invert_small
+from likelier.kernels.gap_corrections import correct_for_gaps
 from likelier.kernels.gram import weighted_grams
 from likelier.kernels.quadratic import LINEAR, PRODUCTS, SQUARES, SQUARES_AND_HOLES
 
@@ -29,6 +29,8 @@ _ROUNDING = 4e-15
 """A standard deviation below this share of the values' size is only their rounding."""
 _SMALL = 20
 """Up to this many columns, compiled loops are faster than calls to LAPACK and BLAS."""
+_MOST_IN_LANES = 128
+"""With more columns, gaps are filled group by group, since eight precisions overflow the cache."""
 _MOST_CANCELLED, _MOST_CANCELLED_IN_SEARCH = 3e4, 1e8
 """The factor by which the expanded form may magnify rounding."""
 
@@ -120,12 +122,11 @@ class Gaussians:
         most = _MOST_CANCELLED_IN_SEARCH if self.in_search else _MOST_CANCELLED
         return bool(reach.max() < most)
 
-    @cached_property
-    def _expands(self) -> bool:
-        # Writing out the products pays only if enough groups share them, and they stay in cache.
-        count, d = self.means.shape
-        worthwhile = self.diagonal or (d <= min(8 * count, 48) and not (self._pools and d > 8))
-        return worthwhile and self.is_compact
+    def _expands(self, worthwhile: bool) -> bool:
+        """Writing out the products pays only if enough groups share them, and they fit in cache."""
+        d = self.means.shape[1]
+        worthwhile = worthwhile and d <= 48 and not (self._pools and d > 8)
+        return (self.diagonal or worthwhile) and self.is_compact
 
     @cached_property
     def _pools(self) -> bool:
@@ -178,7 +179,8 @@ class Gaussians:
 
     def add_log_density(self, X: Array, complete: bool, scores: Array) -> None:
         """Add that of each row's observed cells to `scores`, which is groups × rows."""
-        if self._expands and (complete or self.diagonal):
+        count, d = self.means.shape
+        if self._expands(complete and count >= 2 * d):
             natural = self._natural if complete else self._natural_with_holes
             quadratic.add_scores(X, self.centre, self._form(complete), natural, scores)
         elif self.diagonal:
@@ -191,21 +193,17 @@ class Gaussians:
         elif complete:
             quadratic.add_distances(X, self.means, self.factors.roots, -0.5, scores)
             scores += self.factors.log_peaks[:, None]
+        elif self.is_compact and d <= _MOST_IN_LANES:
+            gaps = GappedRows.of(X, self.centre)
+            self.add_log_density(gaps.filled, True, scores)
+            self._correct(gaps, scores, np.empty((0, 0, 0)))
         else:
-            whole, others = split_by_gaps(X)
-            if len(whole):
-                part = np.zeros((len(scores), len(whole)))
-                self.add_log_density(rows_of(X, whole), True, part)
-                scores[:, whole] += part
-            if X.shape[1] <= _SMALL:
-                self._condition(X, others, scores, np.empty((0, 0, 0)))
-            else:
-                squared, log_peaks = self.distances(rows_of(X, others), False)
-                scores[:, others] += log_peaks - 0.5 * squared
+            squared, log_peaks = self.distances(X, False)
+            scores += log_peaks - 0.5 * squared
 
-    def _condition(self, X: Array, rows: Index, out: Array, grams: Array) -> None:
-        X, means = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(self.means)
-        condition_groups(X, rows, means, *self.factors, out, grams)
+    def _correct(self, gaps: GappedRows, out: Array, halves: Array) -> None:
+        slopes = np.ascontiguousarray(self.planes[:, 1:])
+        correct_for_gaps(gaps.gapped, gaps.rows, slopes, self.factors.precisions, out, halves)
 
     def distances(self, X: Array, complete: bool) -> tuple[Array, Array]:
         """Groups × rows, over a row's observed cells: the squared Mahalanobis distance, and the
@@ -238,16 +236,21 @@ class Gaussians:
 
     def moments(self, X: Array, complete: bool, members: Memberships) -> GroupMoments:
         """EM's E step: the moments that each group's rows would have, were they complete."""
-        if isinstance(members, SoftAssignment) and self._expands and (complete or self.diagonal):
-            return self._expanded_moments(X, complete, members.responsibilities)
-        if (
-            isinstance(members, SoftAssignment)
-            and not (complete or self.diagonal)
-            and self.is_compact
-        ):
-            return self._holed_moments(X, members.responsibilities)
-        if isinstance(members, SoftAssignment) and complete and self._pools:
-            return self._pooled_moments(X, members.responsibilities)
+        count, d = self.means.shape
+        if isinstance(members, SoftAssignment) and self.is_compact:
+            shares = members.responsibilities
+            if not (complete or self.diagonal) and d <= _MOST_IN_LANES:
+                gaps = GappedRows.of(X, self.centre)
+                weight, total, squares = self._sums(gaps.filled, True, shares)
+                self._correct(gaps, shares, halves := np.empty((count, d, 1 + d)))
+                half = halves[:, :, 1:] if len(squares) == count else halves[:, :, 1:].sum(axis=0)
+                total, squares = total + halves[:, :, 0], squares + (half + half.mT)
+                return GroupMoments.from_sums(weight, total, squares, self.centre)
+            # Wide groups that share few rows are quicker each on its own rows.
+            if self.diagonal or (
+                complete and (d <= 48 or self._pools or np.mean(shares > 0) > 0.5)
+            ):
+                return GroupMoments.from_sums(*self._sums(X, complete, shares), self.centre)
         if complete and not self.diagonal:
             return group_moments(X, members, pooled=False)
         return self.completed(X, members)[0]
@@ -273,43 +276,26 @@ class Gaussians:
             total += own
         return GroupMoments(weight, mean, scatter), total
 
-    def _expanded_moments(self, X: Array, complete: bool, responsibilities: Array) -> GroupMoments:
-        d, form = X.shape[1], self._form(complete)
-        sums = np.zeros((len(responsibilities), quadratic.feature_count(d, form)))
-        quadratic.add_sums(X, self.centre, form, responsibilities, sums)
+    def _sums(self, X: Array, complete: bool, shares: Array) -> tuple[Array, Array, Array]:
+        """Each group's weight, and its sums of z and of z z', where z is x - `centre`."""
+        count, d = self.means.shape
+        expands = self._expands(d <= 8 or 4 * count >= 3 * d)
+        if not (expands or self._pools):
+            grams = weighted_grams(X, self.centre, shares)
+            return grams[:, 0, 0], grams[:, 0, 1:], grams[:, 1:, 1:]
+        form = self._form(complete) if expands else LINEAR
+        sums = np.zeros((count, quadratic.feature_count(d, form)))
+        quadratic.add_sums(X, self.centre, form, shares, sums)
         total, squares = sums[:, 1 : 1 + d], sums[:, 1 + d :]
-        if form == PRODUCTS:
+        if form == LINEAR:
+            squares = weighted_grams(X, self.centre, shares.sum(axis=0, keepdims=True))[:, 1:, 1:]
+        elif form == PRODUCTS:
             squares = squares.take(_products(d), axis=1)
         elif form == SQUARES_AND_HOLES:
             offsets, absent = self.means - self.centre, squares[:, d:]
             total = total + absent * offsets
             squares = squares[:, :d] + absent * (offsets**2 + self.covariances)
-        return GroupMoments.from_sums(sums[:, 0], total, squares, self.centre)
-
-    def _holed_moments(self, X: Array, responsibilities: Array) -> GroupMoments:
-        (count, d), (whole, others) = self.means.shape, split_by_gaps(X)
-        if d <= _SMALL:
-            self._condition(X, others, responsibilities, sums := np.empty((count, 1 + d, 1 + d)))
-            found = GroupMoments.from_sums(
-                sums[:, 0, 0], sums[:, 0, 1:], sums[:, 1:, 1:], self.means
-            )
-        else:
-            members = SoftAssignment(responsibilities.take(others, 1))
-            found = self.completed(rows_of(X, others), members)[0]
-        if not len(whole):
-            return found
-        X, responsibilities = rows_of(X, whole), responsibilities.take(whole, 1)
-        if self._expands:
-            return found.merge(self._expanded_moments(X, True, responsibilities))
-        return found.merge(group_moments(X, SoftAssignment(responsibilities), pooled=False))
-
-    def _pooled_moments(self, X: Array, responsibilities: Array) -> GroupMoments:
-        sums = np.zeros((len(responsibilities), 1 + X.shape[1]))
-        quadratic.add_sums(X, self.centre, LINEAR, responsibilities, sums)
-        squares = weighted_grams(X, self.centre, responsibilities.sum(axis=0, keepdims=True))[
-            :, 1:, 1:
-        ]
-        return GroupMoments.from_sums(sums[:, 0], sums[:, 1:], squares, self.centre)
+        return sums[:, 0], total, squares
 
     def expected_log_density(self, moments: GroupMoments) -> float:
         """The total over rows that have these moments."""

@@ -13,6 +13,7 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import inlined_kernel, kernel
 from likelier.kernels.loading import aligned_zeros, load_tile
+from likelier.kernels.simd import WIDTH, load, plus_times, repeated, store
 from likelier.kernels.small import unless_small
 
 TILE = 128
@@ -119,27 +120,40 @@ def _measure_few(X: Array, means: Array, roots: Array, factor: float, scores: Ar
 @unless_small(_measure_few)
 @kernel
 def add_distances(X: Array, means: Array, roots: Array, factor: float, scores: Array) -> None:
-    """Add `factor` times |root (x - mean)|² to each group's scores. Groups may share one root."""
-    d = X.shape[1]
-    tile, centred, white, zero = (
-        aligned_zeros(d, TILE),
-        aligned_zeros(d, TILE),
-        aligned_zeros(d, TILE),
-        np.zeros(d),
-    )
+    """Add `factor` times |root (x - mean)|² to each group's scores.
+
+    The roots must be lower triangular, and groups may share one.
+    """
+    d, zero, minus = X.shape[1], repeated(0.0), repeated(-1.0)
+    tile, centred = aligned_zeros(d, TILE), aligned_zeros(d, WIDTH)
+    squared, origin = aligned_zeros(1, TILE), np.zeros(d)
     for start in range(0, len(X), TILE):
-        load_tile(X[start : start + TILE], zero, tile)
+        load_tile(X[start : start + TILE], origin, tile)
         for k in range(len(means)):
-            for j in range(d):
-                source, target, middle = tile[j], centred[j], means[k, j]
-                for i in range(TILE):
-                    target[i] = source[i] - middle
-            np.dot(roots[k % len(roots)], centred, white)
-            target = scores[k, start : start + TILE]
-            for j in range(d):
-                source = white[j]
-                for i in range(len(target)):
-                    target[i] += factor * source[i] * source[i]
+            root, mean, target = roots[k % len(roots)], means[k], scores[k, start : start + TILE]
+            for i in range(0, len(target), WIDTH):
+                for j in range(d):
+                    store(centred, j, 0, plus_times(load(tile, j, i), minus, repeated(mean[j])))
+                total = zero
+                # Four rows of the root share each load. The first few, and shortest, go singly.
+                for a in range(d % 4):
+                    one = zero
+                    for j in range(a + 1):
+                        one = plus_times(one, repeated(root[a, j]), load(centred, j, 0))
+                    total = plus_times(total, one, one)
+                for a in range(d % 4, d, 4):
+                    rows, one, two, three, four = root[a : a + 4], zero, zero, zero, zero
+                    for j in range(a + 4):
+                        z = load(centred, j, 0)
+                        one = plus_times(one, repeated(rows[0, j]), z)
+                        two = plus_times(two, repeated(rows[1, j]), z)
+                        three = plus_times(three, repeated(rows[2, j]), z)
+                        four = plus_times(four, repeated(rows[3, j]), z)
+                    total = plus_times(plus_times(total, one, one), two, two)
+                    total = plus_times(plus_times(total, three, three), four, four)
+                store(squared, 0, i, total)
+            for i in range(len(target)):
+                target[i] += factor * squared[0, i]
 
 
 def _score_few_cells(X: Array, means: Array, roots: Array, log_peaks: Array, scores: Array) -> None:
