@@ -23,6 +23,8 @@ _OPTIMISM = 20
 """EM's gains shrink, so it will not gain this many times what its last two steps did."""
 _LEAST_LEAP = 1.5
 """A shorter extrapolation, in plain steps, is not worth the pass that checks it."""
+_LONGEST_WAIT = 2
+"""The rounds of SQUAREM that Anderson's mixing sits out after it has failed repeatedly."""
 WINDOW = 10
 """The steps over which progress is judged, and that the accelerator remembers."""
 
@@ -255,7 +257,7 @@ def _accelerated(
         sound = there.following is not None and there.objective >= needed - rounding(needed) / 10
         return there if sound else None
 
-    reach = 4.0
+    reach, failures, turn = 4.0, 0, 0
     while True:
         first, here = here, visit(here.following, here.onward)
         yield here
@@ -266,5 +268,9 @@ def _accelerated(
             reach = max(length / 2, 2.0) if there is None else max(reach, 4 * length)
             if there:
                 yield (here := there)
-        while there := leap(history.fixed_point(), False):
-            yield (here := there)
+        # Far from a peak the mixing keeps failing, and each try costs a pass, so it waits.
+        if (turn := turn + 1) > min(failures, _LONGEST_WAIT):
+            failures, turn = failures + 1, 0
+            while there := leap(history.fixed_point(), False):
+                failures = 0
+                yield (here := there)

@@ -1,13 +1,12 @@
 """Sums of rows by group. With unsigned indices, numba skips its test for negative ones."""
 
 import numpy as np
-import scipy.sparse
 
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import bare_kernel, kernel
 from likelier.kernels.loading import aligned_zeros
 from likelier.kernels.simd import CACHE_LINE, WIDTH, load, plus_times, prefetch, repeated, store
-from likelier.kernels.small import unless_small
+from likelier.kernels.small import is_small, unless_small
 
 _BYTES_AHEAD = 8192
 """Two pages, since the processor's own prefetching stops at the end of each page."""
@@ -86,17 +85,19 @@ def count_levels_by_group(codes: Index, firsts: Index, groups: Index, w: Array, 
                 out[np.uint64(groups[i]), np.uint64(firsts[j] + codes[i, j])] += w[i]
 
 
-def _count_few_softly(codes: Index, firsts: Index, responsibilities: Array, out: Array) -> None:
-    known, levels = codes >= 0, firsts[:-1] + np.maximum(codes, 0)
-    entries = known.ravel() * 1.0, levels.ravel(), np.arange(len(codes) + 1) * codes.shape[1]
-    indicators = scipy.sparse.csc_array(entries, (len(out), len(codes)))
-    out[:, : len(responsibilities)] += indicators @ responsibilities.T
-
-
-@unless_small(_count_few_softly)
-@kernel
 def count_levels_softly(codes: Index, firsts: Index, responsibilities: Array, out: Array) -> None:
     """Count levels where each row is shared among the groups. `out` has `by_term`'s layout."""
+    if not is_small(len(codes) * len(out) // WIDTH):
+        return _count_levels_softly(codes, firsts, responsibilities, out)
+    # Missing cells go to a spare last row.
+    indicators = np.zeros((len(out) + 1, len(codes)))
+    indicators[np.where(codes < 0, -1, firsts[:-1] + codes), np.arange(len(codes))[:, None]] = 1
+    out[:, : len(responsibilities)] += indicators[:-1] @ responsibilities.T
+    return None
+
+
+@kernel
+def _count_levels_softly(codes: Index, firsts: Index, responsibilities: Array, out: Array) -> None:
     row, one = np.zeros((1, out.shape[1])), repeated(1.0)
     for i in range(len(codes)):
         for k in range(len(responsibilities)):
@@ -117,9 +118,9 @@ def by_term(table: Array) -> Array:
 
 
 def _score_few_levels(codes: Index, firsts: Index, table: Array, scores: Array) -> None:
-    entries = table[firsts[:-1, None] + np.maximum(codes.T, 0), : len(scores)]
+    entries = table.take(firsts[:-1, None] + np.maximum(codes.T, 0), axis=0)
     entries[codes.T < 0] = 0
-    scores += entries.sum(axis=0).T
+    scores += entries.sum(axis=0).T[: len(scores)]
 
 
 @unless_small(_score_few_levels)

@@ -75,6 +75,7 @@ class Starts:
     rows: Source[Block]
     prior: CovariancePrior | None
     log_base: float
+    least_variances: Array
 
     @classmethod
     def of(
@@ -86,6 +87,7 @@ class Starts:
         counts: Sequence[int],
         prior: CovariancePrior | None,
         log_base: float,
+        least_variances: Array,
     ) -> Self:
         """A run from each partition of the `sample`, whose blocks `rows` has."""
         if "labels" in sample.roles:
@@ -97,7 +99,8 @@ class Starts:
             stack = normal.gaussians.covariances[:1].repeat(sum(counts), axis=0)
             own = normal.holding(Gaussians(normal.gaussians.means, stack))
             product = Product(product.weights, (own, *product.parts[1:]))
-        batch = cls(product, runs, np.ones(len(counts), bool), rows, prior, log_base)
+        alive = np.ones(len(counts), bool)
+        batch = cls(product, runs, alive, rows, prior, log_base, least_variances)
         order, numbers = np.argsort(sample.rows), batch._numbers[:, None].astype(np.int16)
 
         def dealt(block: Block) -> tuple[float, Array]:
@@ -173,7 +176,8 @@ class Starts:
             sums = GroupMoments(sums.weight + 1, sums.mean, sums.scatter + runs.spread(within))
         covariances = part.structure.estimate(np.fmax(sums.weight, EMPTY), sums.scatter, near, runs)
         found = Gaussians(sums.mean, covariances, in_search=True)
-        if (collapsed := np.asarray(found.degenerate(part.sd).any(axis=1))).any():
+        lost = found.degenerate(part.sd) | (diagonals(covariances) < self.least_variances)
+        if (collapsed := np.asarray(lost.any(axis=1))).any():
             # Until their runs are dropped, such groups must not spoil the arithmetic of the rest.
             covariances[collapsed] = part.sd**2 if found.diagonal else np.diag(part.sd**2)
             means = np.where(collapsed[:, None], part.gaussians.means, sums.mean)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,8 @@ _MOST_COORDINATES = 64
 _NARROW_STEPS, _NARROW_SDS = 0.35, 0.25
 """A component whose sd is below both these shares, of a column's rounding step and of its sd, sits
 on one rounded value. Rounding alone gives an sd of 0.29 steps."""
+_STRAY_ROWS = 1e-4
+"""A component that has less than this much of a row off one value has collapsed onto it."""
 
 Statistics = tuple[Array, tuple[Any, ...]]
 """Each component's weight, and each part's summary."""
@@ -93,6 +95,13 @@ class ProductMixing:
     def _prior(self) -> CovariancePrior | None:
         return CovariancePrior(self.blank.normal.sd, self.grid) if self.has_prior else None
 
+    @cached_property
+    def least_variances(self) -> Array:
+        """With less, a component's rows all have one value of a column, and EM cannot return."""
+        structure = self.normal and self.normal.structure
+        free = structure and structure.is_linear and not (structure.spherical or self.has_prior)
+        return self.grid**2 * (_STRAY_ROWS / self.weight if free else 0.0)
+
     def penalty(self, parameters: Product) -> float:
         if not (prior := self._prior):
             return 0.0
@@ -130,7 +139,10 @@ class ProductMixing:
         sums, k = list(statistics[1]), len(weights)
         if prior := self._prior:
             sums[0] = prior.added_to(sums[0], np.full(k, k))
-        return _product(weights, [p.solve(s, 0.0) for p, s in zip(parameters.parts, sums)])
+        found = _product(weights, [p.solve(s, 0.0) for p, s in zip(parameters.parts, sums)])
+        normal = found and found.find(NormalPart)
+        lost = normal and (diagonals(normal.gaussians.covariances) < self.least_variances).any()
+        return None if lost else found
 
     def gain(self, statistics: Statistics, before: Product, after: Product) -> float:
         gain = weights_gain(statistics[0], before.weights, after.weights)
@@ -161,7 +173,8 @@ class ProductMixing:
 
     def heat(self, pilot: PilotSample, labels: Sequence[Index], counts: Sequence[int]) -> Starts:
         rows = pilot.source(sum(map(self.n_parameters, counts)))
-        return Starts.of(self.blank, rows, pilot.block, labels, counts, self._prior, self.log_base)
+        fixed = self._prior, self.log_base, self.least_variances
+        return Starts.of(self.blank, rows, pilot.block, labels, counts, *fixed)
 
     def is_sound(self, parameters: Product, rows: Array | None = None) -> bool:
         """A few rows can lie near a plane by chance, and rounding puts many on one line. Either is

@@ -6,8 +6,10 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from likelier.arrays import Array, Index, Mask
+from likelier.data.moments import diagonals
 from likelier.engine.local import LocalSource
 from likelier.engine.source import Source
 from likelier.groups import em
@@ -17,6 +19,7 @@ from likelier.mixtures.mixing import e_step, solved_weights, weights_at
 from likelier.mixtures.partitions import View, standardized
 from likelier.mixtures.pilot import PilotSample
 from likelier.mixtures.race import OneByOne
+from likelier.optimize.curvature import BlockDiagonal
 from likelier.optimize.newton import Quadratic, Status, newton
 from likelier.optimize.triangles import invert
 from likelier.outcomes.family import Family
@@ -330,10 +333,11 @@ class _MStep:
             self._expand(
                 coef, self._statistics.rows.reduce(lambda d: _sums(at, d, responsibilities(d)))
             )
-        k, p, scale = len(coef), len(ridge), 1 / self._start.dispersion
-        whole, own = np.zeros((k, p, k, p)), np.arange(k)
-        hessians = self._hessians + self._model.damping
-        whole[own, :, own] = hessians * scale[:, None, None] + np.diag(ridge)
+        scale, blocks = 1 / self._start.dispersion, self._hessians + self._model.damping
+        blocks *= scale[:, None, None]
+        diagonals(blocks)[:] += ridge
+        # Newton's method never renews a Hessian that is held in blocks, so it must be constant.
+        hessian = BlockDiagonal(list(blocks), ridge[:0]) if self._is_quadratic else block_diag(*blocks)
         gradient = self._slopes(point)[1] * scale[:, None] + ridge * coef
         loss = self.losses(point) @ scale + (coef**2 @ ridge).sum() / 2
-        return Quadratic(float(loss), gradient.ravel(), whole.reshape(k * p, k * p))
+        return Quadratic(float(loss), gradient.ravel(), hessian)

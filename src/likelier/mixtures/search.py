@@ -28,6 +28,8 @@ from likelier.mixtures.race import FIRST_STEPS, NEGLIGIBLE, Heat, Restart, race,
 
 _LEAST_MOVES = 9
 """Enough to try the three likeliest mergers, each with three splits."""
+_SCOUTS, _SCOUTS_STEPS = 10, 4
+"""If so many starts all collapse within so few steps, no more are tried."""
 _HEAT_CELLS = 2**17
 """Runs are stepped together until their parameters, or their scores for a few rows, are so many."""
 _LEAST_ROWS, _MOST_ROWS = 2048, 65_536
@@ -133,9 +135,8 @@ class Search:
 
     def start(self, model: Mixing[P], k: int) -> P | None:
         """The first that a search would try."""
-        pilot = self.pilot(model, k)
-        labels = next(partitions(self.views(model, pilot)[0], k, self._rng(k)))
-        return model.heat(pilot, [labels], [k]).parameters(0)
+        labels = self._entries(model, k, 1)[0].labels
+        return model.heat(self.pilot(model, k), [labels], [k]).parameters(0)
 
     def _rng(self, k: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, k, 0])
@@ -195,16 +196,20 @@ class Search:
     def peaks(self, model: Mixing[P], k: int, count: int, exits: bool) -> list[Restart[P]]:
         """Race `count` starts, and improve the winner. The best come first, and sound ones before
         spurious ones. If it `exits`, two that agree on clear clusters end the search."""
-        pilot, entries = self.pilot(model, k), partial(self._entries, model, k, count)
+        pilot, entries = self.pilot(model, k), partial(self._entries, model, k)
         if min(k, count) == 1 or model.has_prior:
-            return self._leading(model, self._race(model, entries()), k, 1)
+            return self._leading(model, self._race(model, entries(1)), k, 1)
         # Whitening hides clusters that lie far apart, so k-means also runs without it.
         invariant, others = self.views(model, pilot)
         starts = [_Start(labels, k, 0) for labels in self._starts(others or invariant, k, 2)]
         pair = self._race(model, starts, steps=FIRST_STEPS) if exits or others else []
         if exits and self._agree(model, pair, (others or invariant)[0], k):
             return self._leading(model, pair, k, 1)
-        best = self._leading(model, self._race(model, entries()), k, 2)
+        if exits and not ranked(pair):
+            # Where a column has few values, every start may collapse, and a few show that as well.
+            if not ranked(self._race(model, entries(_SCOUTS), steps=_SCOUTS_STEPS)):
+                return []
+        best = self._leading(model, self._race(model, entries(count)), k, 2)
         best = self._split_and_merge(model, best, k, count)
         if rival := self._beating(model, pair if others else [], best, k, _DECISIVE):
             best = self._split_and_merge(model, rival + best, k, count)

@@ -88,12 +88,14 @@ class Selection:
         """Among these, and any candidates that are listed already."""
         many, search = len(models) * len(counts) + len(self.candidates) > 1, self.search
         # A user who asks for a few plain steps wants to see them all, so no race comes first.
+        # Nor does one help a lone start on a table that needs no sample.
         few_steps = not self.stop.tol and self.stop.max_iter < _FEW_STEPS
-        if few_steps and not many and self._starts in (None, 1):
+        pilot = search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
+        lone = pilot.whole and (models[0].has_prior or 1 in (self._starts, counts[0]))
+        if not many and (lone or (few_steps and self._starts in (None, 1))):
             start = search.start(models[0], counts[0])
             if found := self.from_starts(models, [start], counts[0]):
                 return found
-        pilot = search.pilot(max(models, key=lambda m: m.rows_needed(1)), max(counts))
         if len(models) * len(counts) <= (_FEW_CANDIDATES if pilot.whole else 1):
             starts = _STARTS if len(pilot.block) <= _FEW_ROWS else _LARGE_STARTS
             self.candidates += [
