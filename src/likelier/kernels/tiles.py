@@ -10,7 +10,6 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.kernels.compile import bare_kernel, inner_kernel, kernel
 from likelier.kernels.loading import aligned_zeros, load_tile
-from likelier.kernels.small import unless_small
 
 Flag = bool | None
 """True, or `None` for false, which numba settles before it compiles either branch."""
@@ -27,15 +26,19 @@ _LEAST_SIZE = 1e-300
 """Avoids 0 / 0 for two empty clusters, and changes no other sum of sizes."""
 
 
-def _tile_few(X: Array) -> Array:
-    padded = np.concatenate([X, X[:1].repeat(-len(X) % LANES, axis=0)], dtype=np.float64)
-    return padded.reshape(-1, LANES, X.shape[1]).transpose(0, 2, 1).copy()
-
-
-@unless_small(_tile_few)
-@kernel
 def tiled(X: Array) -> Array:
     """The rows as tiles. The last tile is padded with copies of the first row."""
+    (n, d), whole = X.shape, len(X) // LANES
+    tiles = aligned_zeros(-(-n // LANES) * d, LANES).reshape(-1, d, LANES)
+    tiles[:whole] = X[: whole * LANES].reshape(whole, LANES, d).mT
+    if n % LANES:
+        tiles[-1], tiles[-1, :, : n % LANES] = X[:1].T, X[whole * LANES :].T
+    return tiles
+
+
+@kernel
+def tiled_in_bulk(X: Array) -> Array:
+    """The same, a few times faster once it has been compiled."""
     (n, d), zero = X.shape, np.zeros(X.shape[1])
     tiles = aligned_zeros(-(-n // LANES) * d, LANES).reshape(-1, d, LANES)
     for t in range(len(tiles)):

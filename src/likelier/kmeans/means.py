@@ -14,7 +14,14 @@ import numpy as np
 from likelier.arrays import Array, Index
 from likelier.engine.source import Source
 from likelier.kernels.nearest import Screen, Singles, add_rows, assign, unsettled
-from likelier.kmeans.points import LloydStep, Points, has_few_gaps, measure_nearest
+from likelier.kmeans.points import (
+    LloydStep,
+    Points,
+    are_few_centres,
+    has_few_gaps,
+    is_modest,
+    nearest_in_tiles,
+)
 
 
 class RoundingGrid(NamedTuple):
@@ -49,23 +56,29 @@ class Tracked:
     leads: Singles
     sums: Array | None
     """`None` where they would be large beside the rows."""
+    tiles: Array | None
+    """The rows, where measuring them all is about as quick as bounds and a screen."""
     screen: Screen | None = None
     grid: RoundingGrid | None = None
 
     @classmethod
-    def of(cls, k: int, points: Points) -> Self:
+    def of(cls, k: int, table_rows: int, points: Points) -> Self:
         n, d = points.X.shape
         sums = np.empty((k, 2, d + 2)) if 64 * k <= max(n, 2**16 // d) else None
-        return cls(points, np.zeros(n, np.int32), np.empty(n, np.float32), sums)
+        direct = has_few_gaps(points, k) or (is_modest(table_rows, d) and are_few_centres(k, d))
+        tiles = points.tiles(slice(None)) if direct else None
+        return cls(points, np.zeros(n, np.int32), np.empty(n, np.float32), sums, tiles)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def relabel(self, screen: Screen) -> tuple[Index, Index]:
         """The rows that change cluster, and the clusters that they leave."""
-        if has_few_gaps(self.points, screen.centres):
+        if self.tiles is not None:
             before, self.screen = self.labels, screen
-            self.labels = measure_nearest(self.points, screen.centres, False)[0]
+            self.labels = nearest_in_tiles(self.tiles, screen.centres, False)[0].ravel()[
+                : len(self)
+            ]
             rows = np.flatnonzero(before != self.labels).astype(np.int32)
             return rows, before[rows]
         rows = np.arange(len(self), dtype=np.int32)
@@ -104,7 +117,7 @@ class MeanSteps:
     """`guess` is a rough figure for the inertia, and a bad one costs only a pass or two."""
 
     def __init__(self, points: Source[Points], k: int, weight: float, guess: float) -> None:
-        self._blocks = points.derive(partial(Tracked.of, k)).cached()
+        self._blocks = points.derive(partial(Tracked.of, k, points.n_rows)).cached()
         self._weight, self._guess = weight, guess
         self._grid: RoundingGrid | None = None
 

@@ -10,11 +10,13 @@ from likelier.data.cells import read_only
 from likelier.engine.blocks import Rows
 from likelier.kernels.nearest import Screen, assign, own_squares
 from likelier.kernels.small import is_small
-from likelier.kernels.tiles import LANES, all_costs, least_costs, tiled
+from likelier.kernels.tiles import LANES, all_costs, least_costs, tiled, tiled_in_bulk
 
 Cost = TypeVar("Cost", float, Array)
 
 _FEW_CENTRES = 8
+_MODEST_ROWS, _MODEST_CELLS = 2**14, 2**18
+"""On fewer rows and cells, the kernels for bulk take seconds to compile and save a millisecond."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,10 +41,17 @@ class Points(Rows):
             labels, self.weight * costs, k
         )
 
+    def tiles(self, piece: slice) -> Array:
+        return (tiled if is_modest(*self.X.shape) else tiled_in_bulk)(self.positions(piece))
+
     def pieces(self) -> list[slice]:
         """Stretches of rows whose tiles stay in the processor's cache."""
         size = LANES * max(1, 1024 // self.X.shape[1])
         return [slice(start, start + size) for start in range(0, len(self), size)]
+
+
+def is_modest(rows: int, columns: int) -> bool:
+    return rows < _MODEST_ROWS and rows * columns < _MODEST_CELLS
 
 
 def weighted_counts(labels: Index, w: Array, k: int) -> Array:
@@ -78,15 +87,22 @@ class Metric(Protocol):
         """A total of costs, in the user's terms."""
 
 
-def _measures_directly(points: Points, centres: Array) -> bool:
+def are_few_centres(k: int, columns: int) -> bool:
     """A float32 screen pays only where it has many centres to rule out."""
-    few_centres = len(centres) <= _FEW_CENTRES and centres.shape[1] <= 48
-    return len(points) <= LANES or few_centres or has_few_gaps(points, centres)
+    return k <= _FEW_CENTRES and columns <= 48
 
 
-def has_few_gaps(points: Points, centres: Array) -> bool:
+def _measures_directly(points: Points, centres: Array) -> bool:
+    return (
+        len(points) <= LANES
+        or are_few_centres(*centres.shape)
+        or has_few_gaps(points, len(centres))
+    )
+
+
+def has_few_gaps(points: Points, k: int) -> bool:
     """Whether every row's gap to every centre is little enough to hold at once."""
-    return is_small(points.X.size * -(-len(centres) // _FEW_CENTRES))
+    return is_small(points.X.size * -(-k // _FEW_CENTRES))
 
 
 def _few_costs(points: Points, centres: Array, manhattan: bool) -> Array:
@@ -170,23 +186,30 @@ METRICS: dict[str, Metric] = {
 
 
 def measure_nearest(points: Points, centres: Array, manhattan: bool) -> tuple[Index, Array]:
-    if has_few_gaps(points, centres):
+    if has_few_gaps(points, len(centres)):
         costs = _few_costs(points, centres, manhattan)
         return costs.argmin(axis=0).astype(np.int32), costs.min(axis=0)
     shape = -(-len(points) // LANES), LANES
     labels, costs = np.empty(shape, np.int32), np.empty(shape)
     for piece in points.pieces():
         at = slice(piece.start // LANES, piece.stop // LANES)
-        least_costs(tiled(points.positions(piece)), centres, manhattan, labels[at], costs[at])
+        least_costs(points.tiles(piece), centres, manhattan, labels[at], costs[at])
     return labels.ravel()[: len(points)], costs.ravel()[: len(points)]
+
+
+def nearest_in_tiles(tiles: Array, centres: Array, manhattan: bool) -> tuple[Index, Array]:
+    """Each row's nearest centre and its cost, as tiles × lanes."""
+    labels, costs = np.empty((len(tiles), LANES), np.int32), np.empty((len(tiles), LANES))
+    least_costs(tiles, centres, manhattan, labels, costs)
+    return labels, costs
 
 
 def all_distances(points: Points, centres: Array, metric: Metric) -> Array:
     """Rows × centres."""
-    if has_few_gaps(points, centres):
+    if has_few_gaps(points, len(centres)):
         return metric.distances(_few_costs(points, centres, metric.manhattan).T.copy())
     costs = np.empty((-(-len(points) // LANES), LANES, len(centres)))
     for piece in points.pieces():
         at = slice(piece.start // LANES, piece.stop // LANES)
-        all_costs(tiled(points.positions(piece)), centres, metric.manhattan or None, costs[at])
+        all_costs(points.tiles(piece), centres, metric.manhattan or None, costs[at])
     return metric.distances(costs.reshape(-1, len(centres))[: len(points)])

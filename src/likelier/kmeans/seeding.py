@@ -9,16 +9,8 @@ import numpy as np
 
 from likelier.arrays import Array, Index
 from likelier.engine.pool import interruptible_slices, results_of, stop_if_interrupted
-from likelier.kernels.tiles import (
-    LANES,
-    add_seeds,
-    least_costs,
-    merge_closest,
-    tiled,
-    to_medians,
-    transfer,
-)
-from likelier.kmeans.points import weighted_counts
+from likelier.kernels.tiles import LANES, add_seeds, merge_closest, tiled, to_medians, transfer
+from likelier.kmeans.points import nearest_in_tiles, weighted_counts
 
 _ROUGHLY = 1e-3
 """A trial descent ends once a sweep gains less than this share of the cost."""
@@ -68,10 +60,7 @@ class DistinctRows:
 
     def nearest(self, centres: Array) -> tuple[Index, Array]:
         """Each row's nearest centre and its cost, as tiles × lanes."""
-        labels = np.empty(self.tiled_weights.shape, np.int32)
-        costs = np.empty_like(self.tiled_weights)
-        least_costs(self.tiles, centres, self.manhattan, labels, costs)
-        return labels, costs
+        return nearest_in_tiles(self.tiles, centres, self.manhattan)
 
 
 Seeds = Callable[[DistinctRows, int, np.random.Generator], Array]
