@@ -337,9 +337,9 @@ class _MStep:
         blocks *= scale[:, None, None]
         diagonals(blocks)[:] += ridge
         # Newton's method never renews a Hessian that is held in blocks, so it must be constant.
-        hessian = (
+        whole = (
             BlockDiagonal(list(blocks), ridge[:0]) if self._is_quadratic else block_diag(*blocks)
         )
         gradient = self._slopes(point)[1] * scale[:, None] + ridge * coef
         loss = self.losses(point) @ scale + (coef**2 @ ridge).sum() / 2
-        return Quadratic(float(loss), gradient.ravel(), hessian)
+        return Quadratic(float(loss), gradient.ravel(), whole)

@@ -205,10 +205,10 @@ class Search:
         pair = self._race(model, starts, steps=FIRST_STEPS) if exits or others else []
         if exits and self._agree(model, pair, (others or invariant)[0], k):
             return self._leading(model, pair, k, 1)
-        if exits and not ranked(pair):
-            # Where a column has few values, every start may collapse, and a few show that as well.
-            if not ranked(self._race(model, entries(_SCOUTS), steps=_SCOUTS_STEPS)):
-                return []
+        # Where a column has few values, every start may collapse, and a few starts can show it.
+        scouted = exits and not ranked(pair)
+        if scouted and not ranked(self._race(model, entries(_SCOUTS), steps=_SCOUTS_STEPS)):
+            return []
         best = self._leading(model, self._race(model, entries(count)), k, 2)
         best = self._split_and_merge(model, best, k, count)
         if rival := self._beating(model, pair if others else [], best, k, _DECISIVE):
