@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from likelier.arrays import Array, Index, Mask
 from likelier.data.moments import diagonals
@@ -19,7 +18,7 @@ from likelier.mixtures.mixing import e_step, solved_weights, weights_at
 from likelier.mixtures.partitions import View, standardized
 from likelier.mixtures.pilot import PilotSample
 from likelier.mixtures.race import OneByOne
-from likelier.optimize.curvature import BlockDiagonal
+from likelier.optimize.curvature import factorise
 from likelier.optimize.newton import Quadratic, Status, newton
 from likelier.optimize.triangles import invert
 from likelier.outcomes.family import Family
@@ -153,11 +152,8 @@ class RegressionMixing:
         if (weights := solved_weights(statistics.weight)) is None:
             return None
         objective = _MStep(self, statistics, parameters)
-        start = parameters.coef[:, self.columns].ravel()
         try:
-            point = newton(
-                objective, start, tolerance=lambda _: 0.0, max_iter=steps, stop=objective.verdict
-            ).point
+            point = objective.minimum(steps)
         except np.linalg.LinAlgError:
             return None
         found = replace(objective.at(point), weights=weights)
@@ -299,7 +295,6 @@ class _MStep:
     def __init__(self, model: RegressionMixing, statistics: Statistics, start: Regressions) -> None:
         self._model, self._statistics, self._start = model, statistics, start
         self._own = Coordinates(1, start.coef.shape[1], model.columns)
-        self._is_quadratic = start.family.is_least_squares
         self._expand(start.coef[:, model.columns], statistics.sums)
 
     def _expand(self, coef: Array, sums: tuple[DesignSums, ...]) -> None:
@@ -320,26 +315,40 @@ class _MStep:
         losses = self._losses + np.vecdot(step, self._gradients + slopes) / 2
         return np.maximum(losses, 1e-15 * self._losses)
 
-    def verdict(self, point: Array, step: Array, gain: float, tolerance: float) -> Status | None:
-        """A step needs no pass to confirm it if the objective is quadratic, or it is short."""
+    def minimum(self, steps: int) -> Array:
+        """As near as so many of Newton's steps come. Least squares needs only one."""
+        start = self._coef.ravel()
+        if not self._start.family.is_least_squares:
+            return newton(
+                self, start, tolerance=lambda _: 0.0, max_iter=steps, stop=self._verdict
+            ).point
+        gradients, hessians = self._derivatives(start)
+        solved = [factorise(each).solve(own) for each, own in zip(hessians, gradients)]
+        return start - np.concatenate(solved)
+
+    def _verdict(self, point: Array, step: Array, gain: float, tolerance: float) -> Status | None:
+        """A short step needs no pass to confirm it."""
         moves = step.reshape(self._coef.shape) @ self._model.root.T
         short = gain <= 1e-4 * min(self._model.weight, 100) and np.abs(moves).max() < 0.1
-        return Status.CONVERGED if self._is_quadratic or short else None
+        return Status.CONVERGED if short else None
+
+    def _derivatives(self, point: Array) -> tuple[Array, Array]:
+        """Each component's gradient and Hessian."""
+        scale, ridge = 1 / self._start.dispersion[:, None], self._model.ridge
+        hessians = self._hessians + self._model.damping
+        hessians *= scale[:, None]
+        diagonals(hessians)[:] += ridge
+        return self._slopes(point)[1] * scale + ridge * point.reshape(self._coef.shape), hessians
 
     def __call__(self, point: Array, hessian: bool) -> Quadratic:
         coef, ridge = point.reshape(self._coef.shape), self._model.ridge
-        if not (self._is_quadratic or np.array_equal(coef, self._coef)):
+        if not np.array_equal(coef, self._coef):
             at, responsibilities = self.at(point), self._statistics.responsibilities
             self._expand(
                 coef, self._statistics.rows.reduce(lambda d: _sums(at, d, responsibilities(d)))
             )
-        scale, blocks = 1 / self._start.dispersion, self._hessians + self._model.damping
-        blocks *= scale[:, None, None]
-        diagonals(blocks)[:] += ridge
-        # Newton's method never renews a Hessian that is held in blocks, so it must be constant.
-        whole = (
-            BlockDiagonal(list(blocks), ridge[:0]) if self._is_quadratic else block_diag(*blocks)
-        )
-        gradient = self._slopes(point)[1] * scale[:, None] + ridge * coef
-        loss = self.losses(point) @ scale + (coef**2 @ ridge).sum() / 2
-        return Quadratic(float(loss), gradient.ravel(), whole)
+        (k, p), (gradients, hessians) = coef.shape, self._derivatives(point)
+        whole, own = np.zeros((k, p, k, p)), np.arange(k)
+        whole[own, :, own] = hessians
+        loss = self.losses(point) @ (1 / self._start.dispersion) + (coef**2 @ ridge).sum() / 2
+        return Quadratic(float(loss), gradients.ravel(), whole.reshape(k * p, k * p))
