@@ -80,10 +80,8 @@ class Scout:
             own = [(mains[k].functions, mains[k].feature) for (k,) in keys]
             scores = np.concatenate([f.tables.dot(sums.slope[j]) for f, j in own])
             known = np.concatenate([(f.tables**2).dot(sums.curvature[j]) for f, j in own])
-            known, starts = (
-                np.maximum(known, 1e-12),
-                np.cumsum([0, *(len(f.tables) for f, _ in own)]),
-            )
+            known = np.maximum(known, 1e-12)
+            starts = np.cumsum([0, *(len(f.tables) for f, _ in own)])
             x = known * np.concatenate([f.spectrum for f, _ in own])
             factors = variances.log_bayes_factors(x, scores**2 / known, starts, grid)
             found[kind] = Screened(keys, factors, x[starts[:-1]])
