@@ -347,7 +347,7 @@ class _MStep:
             self._expand(
                 coef, self._statistics.rows.reduce(lambda d: _sums(at, d, responsibilities(d)))
             )
-        (k, p), (gradients, hessians) = coef.shape, self._derivatives(point)
+        k, p, (gradients, hessians) = len(coef), len(ridge), self._derivatives(point)
         whole, own = np.zeros((k, p, k, p)), np.arange(k)
         whole[own, :, own] = hessians
         loss = self.losses(point) @ (1 / self._start.dispersion) + (coef**2 @ ridge).sum() / 2
