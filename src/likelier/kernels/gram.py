@@ -39,7 +39,7 @@ def weighted_grams(
     padded = -(-width // 4) * 4 + 2
     grams = np.zeros((len(weights), padded, padded))
     extra, weights = np.ascontiguousarray(extra), np.ascontiguousarray(weights)
-    room = aligned_zeros(padded + 5, TILE).view(np.float32 if single else np.float64)
+    room = aligned_zeros(padded + 5, TILE).view("f4" if single else "f8")
     _accumulate(X, centre, extra, weights, room, grams)
     return grams[:, :width, :width]
 
@@ -116,7 +116,8 @@ def _add_tile(
     size: int,
 ) -> None:
     """Add the lower triangle, four columns by three: the most sums that fit in AVX2's registers."""
-    padded, m, zero = len(tile) - 2, tile.shape[1], tile.dtype.type(0)
+    padded, m = len(tile) - 2, tile.shape[1]
+    zero: float = tile.dtype.type(0)
     fetched, each = 0, -(-strips // max(padded * padded // 24, 1))
     for a in range(0, padded, 4):
         for r in range(4):

@@ -110,10 +110,10 @@ class GapAllowance(NamedTuple):
         cells, eta = self.cells, design.offset_scores(self.cells.coef)
         if (unknowns := cells.of(design, new_levels=False)) is None:
             return np.zeros((len(design), 1 + len(eta)))
-        offsets, _, information = _averaged(cells, design, eta, unknowns)
-        return np.vstack(
-            [information * cells.size(unknowns.covariance) / self.dispersion, offsets]
-        ).T
+        offsets = _offsets(cells.outcome, eta, unknowns)
+        information = _noise(cells, design, eta + offsets, offsets - unknowns.shift)[1]
+        added = information * cells.size(unknowns.covariance) / self.dispersion
+        return np.vstack([added, offsets]).T
 
 
 def unsure_designs(
@@ -167,28 +167,31 @@ def _of_whole_rows(solved: Solved, statistics: FitStatistics) -> FitStatistics:
     )
 
 
-def _averaged(
-    cells: UnknownCells, design: Design, eta: Array, unknowns: Unknowns | None
-) -> tuple[Array, Array, Array]:
-    """Each row's offsets, its Pearson square, and what a variance of its score adds to that."""
-    outcome, offsets, growth = cells.outcome, np.zeros(eta.shape), np.ones(len(design))
+def _offsets(outcome: Outcome, eta: Array, unknowns: Unknowns) -> Array:
     with np.errstate(all="ignore"):
-        if unknowns:
-            offsets = outcome.averaged_scores(unknowns, eta) - eta
-            offsets = np.where(np.isfinite(offsets) & unknowns.variances.any(axis=0), offsets, 0.0)
-            # Under a log link the mean is lognormal, so its variance outgrows the score's.
-            growth = special.exprel(2 * (offsets - unknowns.shift)[0])
+        offsets = outcome.averaged_scores(unknowns, eta) - eta
+    return np.where(np.isfinite(offsets) & unknowns.variances.any(axis=0), offsets, 0.0)
+
+
+def _noise(cells: UnknownCells, design: Design, eta: Array, bend: Array) -> tuple[Array, Array]:
+    """Each row's Pearson square, and what a variance of its score adds to that.
+
+    `bend` is the part of its offsets that comes from averaging over a curved link.
+    """
+    if not cells.shows_spread:
+        return np.ones(len(design)), np.full(len(design), _FLATTENING)
+    with np.errstate(all="ignore"):
+        # Under a log link the mean is lognormal, so its variance outgrows the score's.
+        growth = special.exprel(2 * bend[0])
         if "trials" in design.roles:
             # Only the trials after a row's first can show that its chance was unusual.
             growth = 1 - 1 / design.roles["trials"]
-        if not cells.shows_spread:
-            return offsets, np.ones(len(design)), np.full(len(design), _FLATTENING)
-        _, first, second = outcome.derivatives(design.target, eta + offsets, Information.EXPECTED)
+        _, first, second = cells.outcome.derivatives(design.target, eta, Information.EXPECTED)
         found = np.array([first[0] ** 2 / second[0], second[0] * growth])
     squares, information = (
         np.where(np.isfinite(found), found, 0) * design.fit_weight / design.weight
     )
-    return offsets, squares, information
+    return squares, information
 
 
 def _unsure_design(terms: Terms, outcome: Outcome, block: Block) -> UnsureDesign:
@@ -198,7 +201,11 @@ def _unsure_design(terms: Terms, outcome: Outcome, block: Block) -> UnsureDesign
 def _residuals(cells: UnknownCells, names: list[str], design: UnsureDesign) -> _Residuals:
     def figures(design: UnsureDesign) -> Array:
         eta, unknowns = design.offset_scores(cells.coef), cells.of(design, new_levels=False)
-        _, squares, information = _averaged(cells, design, eta, unknowns)
+        bend = np.zeros(eta.shape)
+        if unknowns and cells.shows_spread:
+            offsets = _offsets(cells.outcome, eta, unknowns)
+            eta, bend = eta + offsets, offsets - unknowns.shift
+        squares, information = _noise(cells, design, eta, bend)
         parts = unknowns.parts if unknowns else {}
         return np.array([squares, *(information * parts.get(name, 0.0) for name in names)]).T
 

@@ -29,7 +29,7 @@ def number_spread(terms: Terms, coef: Array, block: Block, numbers: Array) -> Nu
     absent = np.isnan(numbers)
     slopes, outputs = score_slopes(terms, coef, block), len(coef)
     shift, covariance = np.zeros((outputs, len(block))), np.zeros((len(block), outputs, outputs))
-    parts = np.zeros(absent.shape)
+    parts = 1e-300 * absent
     if terms.formula and terms.plan.smooths:
         sd, filled = np.zeros(absent.shape), terms.filled(block, numbers)
         for rows, columns, conditional in _conditionals(terms, absent):
@@ -40,13 +40,13 @@ def number_spread(terms: Terms, coef: Array, block: Block, numbers: Array) -> Nu
                 shift[:, rows] += along.shift
                 slopes[rows, j] += along.slopes
                 covariance[rows] += along.bends
-                parts[rows, j] = along.bends[:, 0, 0]
+                parts[rows, j] += along.bends[:, 0, 0]
     for rows, columns, conditional in _conditionals(terms, absent):
         own = slopes[rows[:, None], columns]
         covariance[rows] += own.transpose(0, 2, 1) @ conditional @ own
         parts[rows[:, None], columns] += own[..., 0] ** 2 * np.einsum("ikk->ik", conditional)
-    parts += 1e-300 * absent
-    return NumberSpread(shift, covariance, parts / parts.sum(axis=1, keepdims=True))
+    parts /= (parts @ np.ones(parts.shape[1]))[:, None]
+    return NumberSpread(shift, covariance, parts)
 
 
 def _conditionals(terms: Terms, absent: Mask) -> Iterator[tuple[Index, Index, Array]]:
