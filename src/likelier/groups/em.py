@@ -73,6 +73,8 @@ class Stopping(NamedTuple):
     patience: int = 0
     goal: float = -math.inf
     """The objective below which the result is of no use."""
+    is_wanted: Callable[[Any], bool] | None = None
+    """Asked about the parameters after each window of steps. If it says no, the run ends."""
 
     @classmethod
     def for_table(cls, n_rows: int, max_iter: int, tol: float) -> Self:
@@ -156,6 +158,8 @@ def run_em(
                 step = flatten(here.following) - flatten(here.parameters)
                 distance *= _norm(step) / _norm(here.step)
             status = _verdict(objectives, distance, stop)
+            if stop.is_wanted and not (status or len(objectives) % WINDOW):
+                status = None if stop.is_wanted(here.parameters) else EMStatus.ABANDONED
         if status:
             return EMRun(here.parameters, status, objectives, jensen)
         before, here = here, next(path)

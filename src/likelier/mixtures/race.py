@@ -75,9 +75,15 @@ class Restart(Generic[P]):
     def run(self) -> EMRun[P]:
         return EMRun(self.latest(), self.status, self.objectives, self.objectives)
 
-    def polish(self, model: Model[P], rows: Source[Any], unit: float) -> bool:
+    def polish(
+        self,
+        model: Model[P],
+        rows: Source[Any],
+        unit: float,
+        is_wanted: Callable[[P], bool] | None = None,
+    ) -> bool:
         """Climb to the peak with acceleration. Returns whether the run survives."""
-        stop = Stopping(_POLISHING_STEPS, _ROUGH, NEGLIGIBLE / 10 * unit)
+        stop = Stopping(_POLISHING_STEPS, _ROUGH, NEGLIGIBLE / 10 * unit, is_wanted=is_wanted)
         found = run_em(model, rows, self.latest(), stop, precise=False)
         self.latest, self.status = lambda: found.parameters, found.status
         self.objectives += found.objectives[1:]

@@ -238,24 +238,31 @@ class Search:
         sound = best and self.is_sound(model, best[0].latest(), pilot)
         goal = best[0].score + by * pilot.unit if sound else -np.inf
         hopeful = [each for each in rivals if not em.is_hopeless(each.objectives, goal)]
-        found = self._leading(model, hopeful, k, 1)[:1]
+        found = self._leading(model, hopeful, k, 1, bool(sound))[:1]
         wins = found and found[0].score > goal and self.is_sound(model, found[0].latest(), pilot)
         return found if wins or not best else []
 
     def _leading(
-        self, model: Mixing[P], restarts: list[Restart[P]], k: int, wanted: int
+        self,
+        model: Mixing[P],
+        restarts: list[Restart[P]],
+        k: int,
+        wanted: int,
+        rivalled: bool = False,
     ) -> list[Restart[P]]:
-        """Ranked, once the leaders have been polished until enough are sound, or none could win."""
+        """Ranked, once the leaders have been polished until enough are sound, or none could win.
+
+        Once there is a sound run, here or in a rival, any that turns spurious is climbed no further.
+        """
         pilot = self.pilot(model, k)
         rows, field = pilot.source(model.n_parameters(k)), ranked(restarts, pilot.unit)
-        sound = list[Restart[P]]()
+        sound, is_sound = list[Restart[P]](), partial(self.is_sound, model, pilot=pilot)
         for restart in field:
             lead = max((other.score for other in sound), default=-np.inf) + NEGLIGIBLE * pilot.unit
             if len(sound) == wanted or (sound and em.is_hopeless(restart.objectives, lead)):
                 break
-            if restart.polish(model, rows, pilot.unit) and self.is_sound(
-                model, restart.latest(), pilot
-            ):
+            is_wanted = is_sound if sound or rivalled else None
+            if restart.polish(model, rows, pilot.unit, is_wanted) and is_sound(restart.latest()):
                 sound.append(restart)
         rest = [restart for restart in field if restart not in sound]
         return ranked(sound, pilot.unit) + ranked(rest, pilot.unit)
