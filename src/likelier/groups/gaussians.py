@@ -112,7 +112,9 @@ class Gaussians:
 
     @cached_property
     def centre(self) -> Array:
-        return self.means.sum(axis=0) / len(self.means)
+        """The median of the means, which a group of a few wild rows cannot drag away."""
+        ordered, count = np.sort(self.means, axis=0), len(self.means)
+        return np.asarray(ordered[count // 2] + ordered[(count - 1) // 2]) / 2
 
     @cached_property
     def is_compact(self) -> bool:
