@@ -1,4 +1,5 @@
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -251,6 +252,36 @@ def test_where_zeros_collapse_every_start_the_count_and_the_structure_are_kept(c
     assert (np.diff(model.history_.objective) >= 0).all()
 
 
+def test_under_the_prior_columns_that_nearly_repeat_others_leave_the_clusters_whole():
+    minutes, g = clusters(900, apart=10)
+    X = np.c_[minutes.round(1), (0.17 * minutes.round(1)).round(2), g == 0]
+    with pytest.warns(lk.DataWarning, match="a weak prior"):
+        model = lk.GaussianMixture(3).fit(X)
+    assert same_partition(model.labels_, g)
+    # Each charge is its minutes' to the nearest cent, and the prior must not blur that.
+    rate = np.array([0.17, 0, 0, -1, 0, 0, 0])
+    assert (rate @ model.covariances_ @ rate).max() < 0.01**2 / 8
+
+
+@pytest.mark.parametrize("name", ["full", "tied"])
+def test_a_step_with_holes_takes_each_rows_conditional_moments(name):
+    X = with_holes(clusters(120, 22, 2, apart=0.2)[0], 0.2)
+    fit = partial(lk.GaussianMixture, 2, name, means_init=np.nan_to_num(X[:2]) / 9, tol=0)
+    before, after = (fit(max_iter=steps).fit(X) for steps in (1, 2))
+    Q, scatters = before.predict_proba(X), []
+    for q, mean, S, found in zip(Q.T, before.means_, before.full_covariances_, after.means_):
+        filled, hidden = X.copy(), np.zeros_like(S)
+        for row, share in zip(filled, q):
+            seen = ~np.isnan(row)
+            slopes = np.linalg.solve(S[np.ix_(seen, seen)], S[seen])
+            row[:] = mean + (row - mean)[seen] @ slopes
+            hidden += share * (S - S[:, seen] @ slopes)
+        assert_allclose(found, q @ filled / q.sum(), atol=1e-9)
+        scatters.append((filled - found).T * q @ (filled - found) + hidden)
+    own, shared = scatters / Q.sum(axis=0)[:, None, None], sum(scatters) / len(X)
+    assert_allclose(after.covariances_, own if name == "full" else shared, atol=1e-9)
+
+
 @pytest.mark.parametrize("code", STRUCTURES)
 @pytest.mark.parametrize("holes", [0, 0.15])
 def test_runs_that_step_together_step_as_each_would_alone(code, holes):
@@ -258,7 +289,7 @@ def test_runs_that_step_together_step_as_each_would_alone(code, holes):
     block, sd = read_training(X, {}, target="none").blocks.sample(200), np.nanstd(X, axis=0)
     spread = Gaussians(np.nanmean(X, axis=0)[None], sd[None] ** 2).shaped_for(STRUCTURES[code])
     blank = Product(np.ones(1), (NormalPart(np.arange(3), spread, code, sd),))
-    model, pilot = ProductMixing(blank, 200, np.zeros(3)), PilotSample(block, True, 1.0)
+    model, pilot = ProductMixing(blank, 200, np.zeros(3), None), PilotSample(block, True, 1.0)
     heat = model.heat(pilot, [np.arange(200) % k for k in (3, 1, 4)], (3, 1, 4))
     objectives, following = heat.step()
     for run, objective in enumerate(objectives):

@@ -42,28 +42,37 @@ class CovariancePrior(NamedTuple):
     sd: Array
     step: Array
     """Of each column in the whole table, and between its nearest values."""
+    correlations: Array | None
+    """The table's, unless the structure has none. Rows that ignored them would blur a small
+    component far more than a large one, which would then take all its rows."""
 
     @property
     def rows(self) -> int:
         """The least degrees of freedom at which an inverse Wishart distribution has a mean."""
         return len(self.sd) + 2
 
-    def variances(self, counts: Index) -> Array:
+    def covariances(self, counts: Index) -> Array:
         """For a component among each count of them: an equal share of the table's volume (Fraley
         and Raftery, 2007), and no less than a step, so that a rare value counts for little."""
-        return np.maximum(self.sd**2 / counts[:, None] ** (2 / len(self.sd)), self.step**2)
+        shares = self.sd**2 / counts[:, None] ** (2 / len(self.sd))
+        if self.correlations is None:
+            return np.maximum(shares, self.step**2)
+        # The error of rounding to a step is each column's own.
+        common = np.sqrt(np.maximum(shares - self.step**2 / 12, 0))
+        matrices = common[:, :, None] * self.correlations * common[:, None]
+        diagonals(matrices)[:] = np.maximum(shares, self.step**2)
+        return matrices
 
     def added_to(self, moments: GroupMoments, counts: Index) -> GroupMoments:
-        scatter, added = moments.scatter.copy(), self.rows * self.variances(counts)
-        diagonals(scatter)[:] += added if len(scatter) == len(added) else added.sum(axis=0)
+        scatter, added = moments.scatter, self.rows * self.covariances(counts)
+        scatter = scatter + (added if len(scatter) == len(added) else added.sum(axis=0))
         return GroupMoments(moments.weight + self.rows, moments.mean, scatter)
 
     def log_density(self, gaussians: Gaussians, counts: Index) -> Array:
         """That which each component expects of its extra rows."""
         _, precisions, log_peaks = gaussians.factors
-        return self.rows * (
-            log_peaks - np.vecdot(diagonals(precisions), self.variances(counts)) / 2
-        )
+        misfits = (precisions * self.covariances(counts)).reshape(len(counts), -1).sum(axis=1)
+        return np.asarray(self.rows * (log_peaks - misfits / 2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,6 +66,12 @@ def grid_of(X: Array) -> Array:
     return np.where(least < np.inf, least, 0.0)
 
 
+def correlations_of(X: Array, w: Array) -> Array:
+    """Shrunk towards zero where the rows are few for the columns, so that they have an inverse."""
+    Z, ridge = standardized(X, w), np.clip((X.shape[1] / w.sum()) ** 4, 1e-9, 1)
+    return np.asarray(Z.T * w @ Z * ((1 - ridge) / w.sum()))
+
+
 @dataclass(frozen=True, eq=False)
 class ProductMixing:
     blank: Product
@@ -73,6 +79,8 @@ class ProductMixing:
     weight: float
     grid: Array
     """The least gap between two values of each Gaussian column."""
+    correlations: Array | None
+    """Of those columns, if the structure has any."""
     log_base: float = 0.0
     """The part of the log-likelihood that no parameter affects."""
     has_prior: bool = False
@@ -93,7 +101,9 @@ class ProductMixing:
 
     @property
     def _prior(self) -> CovariancePrior | None:
-        return CovariancePrior(self.blank.normal.sd, self.grid) if self.has_prior else None
+        if not self.has_prior:
+            return None
+        return CovariancePrior(self.blank.normal.sd, self.grid, self.correlations)
 
     @cached_property
     def least_variances(self) -> Array:

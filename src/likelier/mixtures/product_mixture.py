@@ -26,7 +26,7 @@ from likelier.mixtures import traits
 from likelier.mixtures.batch import log_joint
 from likelier.mixtures.density import MixtureDensity
 from likelier.mixtures.hidden_components import by_name
-from likelier.mixtures.mixing import ProductMixing, grid_of
+from likelier.mixtures.mixing import ProductMixing, correlations_of, grid_of
 from likelier.mixtures.selection import Candidate, Selection
 
 if TYPE_CHECKING:
@@ -195,12 +195,17 @@ def _models(
     sd = training.spread.sd[kept]
     spread = Gaussians(training.spread.mean[None, kept], sd[None] ** 2)
     grid = grid_of(sample.numbers[:, kept]) if sample else np.zeros(len(kept))
+    correlations = None
+    if sample and len(kept) and not all(each.diagonal for each in structures):
+        correlations = correlations_of(sample.numbers[:, kept], sample.weight)
 
     def model(each: Structure) -> ProductMixing:
         normal = (NormalPart(kept, spread.shaped_for(each), each.code, sd),) if len(kept) else ()
-        return ProductMixing(
-            Product(np.ones(1), (*normal, *others)), training.weight, grid, log_base
+        blank, own = (
+            Product(np.ones(1), (*normal, *others)),
+            None if each.diagonal else correlations,
         )
+        return ProductMixing(blank, training.weight, grid, own, log_base)
 
     return list(map(model, distinct(structures, len(kept))))
 

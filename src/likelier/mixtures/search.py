@@ -252,7 +252,7 @@ class Search:
     ) -> list[Restart[P]]:
         """Ranked, once the leaders have been polished until enough are sound, or none could win.
 
-        Once there is a sound run, here or in a rival, any that turns spurious is climbed no further.
+        Once a sound run is in hand, or it is `rivalled` by one, a run that turns spurious stops.
         """
         pilot = self.pilot(model, k)
         rows, field = pilot.source(model.n_parameters(k)), ranked(restarts, pilot.unit)
