@@ -112,7 +112,12 @@ class Gaussians:
 
     @cached_property
     def centre(self) -> Array:
-        """The median of the means, which a group of a few wild rows cannot drag away."""
+        """The median of the means, which a group of a few wild rows cannot drag away.
+
+        Under a shared covariance it is their mean, from which a classifier's `coef_` is measured.
+        """
+        if len(self.covariances) == 1:
+            return self.means.sum(axis=0) / len(self.means)
         ordered, count = np.sort(self.means, axis=0), len(self.means)
         return np.asarray(ordered[count // 2] + ordered[(count - 1) // 2]) / 2
 
