@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from r_cases import cases, r_table, table_of
 from scipy import special, stats
 from sklearn import mixture
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
@@ -445,3 +445,9 @@ def test_pixels_that_are_nearly_always_blank_do_not_decide_the_clusters(name):
     with pytest.warns(lk.DataWarning, match="a weak prior"):
         model = lk.GaussianMixture(10, name).fit(X)
     assert adjusted_rand_score(model.labels_, digit) > 0.35
+
+
+def test_if_the_few_starts_asked_for_all_collapse_more_are_tried_before_giving_up():
+    X = make_blobs(30, centers=[[0, 0, 0], [1, 1, 1]], cluster_std=0.1, random_state=0)[0]
+    X.ravel()[np.random.RandomState(42).choice(X.size, 10, replace=False)] = np.nan
+    assert lk.GaussianMixture(3, n_init=4, random_state=0).fit(X).weights_.min() > 5 / 30

@@ -104,6 +104,8 @@ class HiddenComponents(Estimator):
         if failed and several and with_priors and (plenty or not (chosen.run or 1 in possible)):
             tried[:] = [candidate for candidate in tried if candidate.k == 1]
             chosen = selection.choose(with_priors, several, False)
+        if chosen.run is None and selection.widen():
+            chosen = selection.choose(models, possible, self.n_components == "auto")
         if chosen.run is None:
             raise DataError(
                 f"With {counted(possible[0], 'component')}, one empties or collapses from every "

@@ -69,6 +69,13 @@ class Selection:
         self.candidates: list[Candidate] = []
         self.search, self._criterion, self.stop, self._starts = search, criterion, stop, starts
 
+    def widen(self) -> bool:
+        """Start afresh with the default search, if the user had limited its starts."""
+        limited, self._starts = self._starts is not None, None
+        if limited:
+            self.candidates.clear()
+        return limited
+
     def bic(self, candidate: Candidate) -> float:
         penalty = candidate.model.n_parameters(candidate.k) * math.log(self.search.weight)
         return penalty - 2 * candidate.log_likelihood
