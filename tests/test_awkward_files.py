@@ -17,7 +17,6 @@ from numpy.testing import assert_allclose
 from test_files import column_of, file, table_of  # noqa: F401
 
 import likelier as lk
-from likelier.data.wall_clock import UTC
 
 # ruff: noqa: F811
 
@@ -122,9 +121,7 @@ def test_a_header_that_could_be_either_row_is_asked_about(content, option, rows,
     ],
 )
 def test_a_named_zone_places_the_time(cell, file):
-    table = lk.read(file(table_of(cell, "12/31/2021")))
-    in_utc = table.expecting(dict.fromkeys(table.names[:1], UTC)).to_pandas()
-    assert in_utc.iloc[0, 0] == datetime(2021, 7, 1, 14)
+    assert column_of(file(table_of(cell, "12/31/2021")))[0] == datetime(2021, 7, 1, 14)
 
 
 @pytest.mark.parametrize("zone", ["IST", "CST", "Mars/Olympus", "Romance Standard Time"])

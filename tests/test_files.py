@@ -111,7 +111,7 @@ SAME = {
         for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y")
     },
     "times": saved(date_format="%m/%d/%Y 12:00 AM"),
-    "zones": saved(date_format="%Y-%m-%dT00:00:00+05:30"),
+    "zones": saved(date_format="%Y-%m-%dT05:30:00+05:30"),
     "truth in capitals": saved().replace("True", "TRUE").replace("False", "false"),
     "gzip": gzip.compress(saved(sep=";").encode("cp1252")),
     "bzip2": bz2.compress(saved().encode()),

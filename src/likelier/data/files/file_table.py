@@ -16,7 +16,7 @@ from likelier.data.cells import Cells, Kind
 from likelier.data.files.row_store import RowRange, RowStore
 from likelier.data.names import Matcher
 from likelier.data.table import Chunk, Expectation, Expected, RowNamer
-from likelier.data.wall_clock import OWN_CLOCK, Clock
+from likelier.data.wall_clock import OWN_CLOCK, UTC, Clock
 from likelier.engine.blocks import rows_per_block
 from likelier.engine.local import LocalSource
 from likelier.errors import DataError
@@ -204,12 +204,13 @@ class FileTable:
         return chunks.map(columns)
 
     def to_pandas(self) -> "DataFrame":
-        """The whole table in memory, as estimators see it. Times are local, with no zone."""
+        """The whole table in memory. Times that had a zone are in UTC, to keep their instants."""
         import pandas as pd
 
         for name in self.names:
             self.kind(name)
-        parts = list(map(pa.table, self.exact(self.names)))
+        zoned = {name: UTC for name in self.names if self.clock(name).zones}
+        parts = list(map(pa.table, (self.expecting(zoned) if zoned else self).exact(self.names)))
         if not parts:
             return pa.table({name: [] for name in self.names}).to_pandas()
         whole = pa.concat_tables(parts, promote_options="permissive")
